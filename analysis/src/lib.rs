@@ -1,0 +1,1 @@
+//! Freezing a subject, and the built-in policies that read it.

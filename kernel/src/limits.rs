@@ -1,0 +1,26 @@
+//! The sizes past which input is refused, or becomes a gap.
+
+const MIB: usize = 1 << 20;
+
+/// Files in a subject.
+pub const FILES: usize = 1_000_000;
+/// Bytes of one file that must be kept.
+pub const KEPT_FILE: usize = 512 * MIB;
+/// Bytes of one file that a policy reads.
+pub const POLICY_INPUT: usize = 64 * MIB;
+/// Bytes of a scanner's report.
+pub const REPORT: usize = 256 * MIB;
+/// Bytes of a worker's contribution.
+pub const CONTRIBUTION: usize = 16 * MIB;
+/// Bytes of one record.
+pub const RECORD: usize = MIB;
+/// Findings in one assessment.
+pub const FINDINGS: usize = 100_000;
+/// Depth of JSON and YAML.
+pub const NESTING: usize = 128;
+/// Nodes that YAML aliases may add to a file.
+pub const ALIAS_NODES: usize = 100_000;
+/// Bytes of a name that a worker puts in the journal: an id, weakness, control or condition.
+pub const NAME: usize = 200;
+/// Bytes of a reason that a person gives.
+pub const REASON: usize = 4096;
