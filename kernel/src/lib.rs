@@ -1,14 +1,58 @@
 //! The state machine of an assessment. It has no I/O, clock, randomness, async or SQL.
+//!
+//! [`decide`] turns a command into changes, [`apply`] folds a stored event into the [`State`],
+//! and [`audit`] checks that a stored event is one that `decide` would have given.
 
 #[macro_use]
 mod named;
 
+mod admission;
+mod apply;
+mod audit;
+mod command;
+mod contribution;
+mod decide;
 mod digest;
+mod event;
+mod finding;
+mod gate;
+mod ids;
 pub mod limits;
 mod manifest;
+mod plan;
+mod plan_check;
+mod refusal;
 mod severity;
+mod state;
+mod validation;
+mod verdict;
 
+pub use admission::Rejection;
+pub use apply::apply;
+pub use audit::audit;
+pub use command::{Command, Context, Decision, Resume};
+pub use contribution::{
+    Anchor, Candidate, Contribution, Disposition, Proof, ProofResult, Purpose, Stated,
+};
+pub use decide::{decide, lapsed};
 pub use digest::{Digest, Frame, NotADigest};
+pub use event::{Acceptance, Cause, Change, EVENT_FORMAT, Event, Idempotency, RiskDecision};
+pub use finding::{Finding, FindingState};
+pub use gate::{Baseline, Exception, Gate, GateAt, Waiver, glob};
+pub use ids::{AttemptId, BadId, CandidateId, Time};
 pub use manifest::{FileKind, FileRow, Manifest, is_clean_path, path_bytes, path_text};
 pub use named::UnknownName;
+pub use plan::{
+    Base, Builtin, Contract, Mode, Obligation, Plan, Report, ReportKind, Role, Subject, Worker,
+};
+pub use plan_check::PlanError;
+pub use refusal::Refusal;
 pub use severity::Severity;
+pub use state::{Attempt, AttemptState, Progress, Stage, State, Status};
+pub use validation::{Missing, Outcome};
+pub use verdict::{CoverageStatus, Seal, Verdict};
+
+/// Payloads leave out what has its default, so that a new optional field changes no old entry.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

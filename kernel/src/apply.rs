@@ -1,0 +1,99 @@
+//! Folding one event into the state.
+
+use crate::{Attempt, AttemptId, AttemptState, Change, Event, Progress, State, Time};
+
+/// Folds the event stored at `revision`. It does not ask whether the event was legal, which is
+/// [`audit`](crate::audit)'s job, but no event makes it or a later question panic.
+pub fn apply(state: &mut State, revision: u64, event: &Event) {
+    state.revision = revision;
+    match &event.change {
+        Change::Created { plan } => {
+            let progress = vec![Progress::default(); plan.roles.len()];
+            let (plan, created_at) = (plan.clone(), event.at);
+            *state = State { revision, created_at, plan, progress, ..State::default() };
+        }
+        Change::Began {} => state.began = true,
+        Change::OwnerTaken { generation } => state.generation = *generation,
+        Change::AttemptStarted { role, parent, generation, fence, .. } => {
+            let Some(role) = state.plan.role_index(role) else { return };
+            let id = AttemptId(state.attempts.len());
+            state.progress[role].latest = Some(id);
+            state.attempts.push(Attempt {
+                id,
+                role,
+                parent: *parent,
+                generation: *generation,
+                fence: *fence,
+                state: AttemptState::Running,
+                cause: None,
+                started_at: event.at,
+                ended_at: None,
+                revision,
+                submission: None,
+                acknowledged: false,
+            });
+        }
+        Change::Recorded { .. } => {}
+        Change::AdmissionRejected { attempt, submission, .. } => {
+            if let Some(attempt) = state.attempts.get_mut(attempt.0) {
+                attempt.submission = Some(*submission);
+            }
+        }
+        Change::ContributionAdmitted { attempt, submission, contribution, .. } => {
+            if let Some(attempt) = state.attempts.get_mut(attempt.0) {
+                end(attempt, AttemptState::Completed, revision, event.at);
+                attempt.submission = Some(*submission);
+                state.progress[attempt.role].contribution = Some(contribution.clone());
+            }
+        }
+        Change::AttemptFailed { attempt, cause } => {
+            if let Some(attempt) = state.attempts.get_mut(attempt.0) {
+                end(attempt, AttemptState::Failed, revision, event.at);
+                attempt.cause = Some(*cause);
+                state.progress[attempt.role].failures += 1;
+            }
+        }
+        Change::ContractsResolved { role, matches } => {
+            update(state, role, |progress| progress.matches = Some(matches.clone()));
+        }
+        Change::OutcomesDerived { role, outcomes } => {
+            update(state, role, |progress| progress.outcomes = Some(outcomes.clone()));
+        }
+        Change::Resumed { reopened, skipped, timeouts_ms, .. } => {
+            reopened.iter().for_each(|role| update(state, role, |progress| progress.failures = 0));
+            skipped.iter().for_each(|role| update(state, role, |progress| progress.skipped = true));
+            for (role, millis) in timeouts_ms {
+                update(state, role, |progress| progress.timeout_ms = Some(*millis));
+            }
+        }
+        Change::CancelRequested { .. } => state.cancel_requested = true,
+        Change::StopAcknowledged { attempt } => {
+            if let Some(attempt) = state.attempts.get_mut(attempt.0) {
+                attempt.acknowledged = true;
+            }
+        }
+        Change::Canceled {} => {
+            state.canceled = true;
+            for attempt in state.attempts.iter_mut().filter(|attempt| attempt.is_running()) {
+                end(attempt, AttemptState::Canceled, revision, event.at);
+            }
+        }
+        Change::ReviewOpened {} => state.review_open = true,
+        Change::RiskDecided { finding, decision } => {
+            state.decisions.insert(*finding, decision.clone());
+        }
+        Change::Sealed(seal) => state.seal = Some(seal.clone()),
+    }
+}
+
+fn end(attempt: &mut Attempt, state: AttemptState, revision: u64, at: Time) {
+    attempt.state = state;
+    attempt.revision = revision;
+    attempt.ended_at = Some(at);
+}
+
+fn update(state: &mut State, role: &str, change: impl FnOnce(&mut Progress)) {
+    if let Some(role) = state.plan.role_index(role) {
+        change(&mut state.progress[role]);
+    }
+}

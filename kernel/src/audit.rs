@@ -1,0 +1,104 @@
+//! Replay: whether a stored event is one that the kernel would have decided.
+
+use crate::{
+    AttemptId, AttemptState, Change, Command, Context, EVENT_FORMAT, Event, Resume, State,
+    decide::{judge, next_step, open},
+};
+
+/// Checks that `event` was legal in `state`, by asking for its decision again.
+///
+/// The caller gives the context's `origin`, `head`, `files` and `records`. Leases and the
+/// liveness of owners are not in the journal, so they are not judged.
+pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), String> {
+    if event.format != EVENT_FORMAT {
+        return Err(format!("its format, {}, is unknown", event.format));
+    }
+    let mut context = Context { now: event.at, ..context };
+    let running = |id: &AttemptId| {
+        let attempt = state.attempts.get(id.0).filter(|attempt| attempt.is_running());
+        attempt.map(|attempt| attempt.fence).ok_or(format!("attempt {id} was not running"))
+    };
+    let require = |holds: bool, fault: &str| if holds { Ok(()) } else { Err(fault.to_owned()) };
+
+    let command = match event.change.clone() {
+        Change::Created { plan } => Command::Start(plan),
+        Change::Began {} => return require(state.revision == 1, "it does not follow the creation"),
+        Change::OwnerTaken { .. } => {
+            let orphan = state.running().any(|attempt| attempt.generation.is_some());
+            require(!orphan, "an attempt of the previous owner was still running")?;
+            Command::Own
+        }
+        Change::AttemptStarted { role, generation, fence, executable, .. } => {
+            let owned = generation.is_none_or(|by| by == state.generation && by > 0);
+            require(owned, "its runner was not the owner")?;
+            context.runner = generation;
+            Command::Claim { role, fence, executable }
+        }
+        Change::Recorded { attempt } => Command::Record { fence: running(&attempt)? },
+        // What was rejected is not stored, so only the right to submit can be checked.
+        Change::AdmissionRejected { attempt, .. } => {
+            running(&attempt)?;
+            return open(state).map_err(|refusal| refusal.to_string());
+        }
+        Change::ContributionAdmitted { attempt, submission, contribution, .. } => {
+            Command::Submit { fence: running(&attempt)?, submission, contribution }
+        }
+        Change::AttemptFailed { attempt, cause } => {
+            Command::Fail { fence: running(&attempt)?, cause }
+        }
+        Change::StopAcknowledged { attempt } => {
+            running(&attempt)?;
+            return require(state.cancel_requested, "no cancellation was requested");
+        }
+        Change::ContractsResolved { .. }
+        | Change::OutcomesDerived { .. }
+        | Change::ReviewOpened {}
+        | Change::Sealed(_) => {
+            return match next_step(state, &context) {
+                Some(derived) if derived == event.change => Ok(()),
+                Some(Change::Sealed(seal)) if matches!(event.change, Change::Sealed(_)) => {
+                    Err(format!("replay gives another seal, with the verdict {}", seal.verdict))
+                }
+                _ => Err("the events before it do not justify it".into()),
+            };
+        }
+        Change::Resumed { reopened, skipped, timeouts_ms, reason } => {
+            return resumed(
+                state,
+                &reopened,
+                Resume { skip: skipped, timeouts_ms, reason, ..Resume::default() },
+                &context,
+            );
+        }
+        Change::CancelRequested { reason } => Command::RequestCancel { reason },
+        Change::Canceled {} => Command::Revoke,
+        Change::RiskDecided { finding, decision } => Command::DecideRisk { finding, decision },
+    };
+    let decision = judge(state, command, &context);
+    decision.result.map_err(|refusal| refusal.to_string())?;
+    require(decision.changes.first() == Some(&event.change), "replay decides otherwise")
+}
+
+/// Why a resume was accepted depends on who was alive, so only what it did is checked.
+fn resumed(
+    state: &State,
+    reopened: &[String],
+    request: Resume,
+    context: &Context,
+) -> Result<(), String> {
+    open(state).map_err(|refusal| refusal.to_string())?;
+    for role in reopened {
+        let latest = state.plan.role_index(role).and_then(|index| state.latest(index));
+        if latest.is_none_or(|attempt| attempt.state != AttemptState::Failed) {
+            return Err(format!("role `{role}` had not failed"));
+        }
+    }
+    if request.skip.is_empty() && request.timeouts_ms.is_empty() {
+        return Ok(());
+    }
+    let claimed = request.skip.clone();
+    match &judge(state, Command::Resume(request), context).changes[..] {
+        [Change::Resumed { skipped, .. }] if *skipped == claimed => Ok(()),
+        _ => Err("those roles could not have been skipped or extended".into()),
+    }
+}

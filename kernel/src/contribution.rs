@@ -1,0 +1,103 @@
+//! What an attempt found, without its prose. The prose is stored beside the entry.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{CandidateId, Digest, FileRow, Severity, is_default};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Contribution {
+    pub disposition: Disposition,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub candidates: Vec<Candidate>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub proofs: Vec<Proof>,
+    /// Other roles' candidates that it questions. A challenge alone decides nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub challenges: Vec<CandidateId>,
+    /// The frozen output of a role that prints a report.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub report: Option<FileRow>,
+}
+
+impl Contribution {
+    pub fn empty(disposition: Disposition) -> Self {
+        Self { disposition, candidates: vec![], proofs: vec![], challenges: vec![], report: None }
+    }
+}
+
+named! {
+    /// Whether a role did all of its work. PARTIAL is a gap.
+    pub enum Disposition {
+        Complete = "COMPLETE",
+        Partial = "PARTIAL",
+    }
+}
+
+/// A possible finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Candidate {
+    /// The worker's own name for it.
+    pub id: String,
+    pub weakness: String,
+    pub control: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ecosystem: Option<String>,
+    pub anchors: Vec<Anchor>,
+    /// Revisions of the role's own records.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence: Vec<u64>,
+    pub fingerprint: Digest,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub line: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stated: Option<Stated>,
+}
+
+/// A span of bytes in a frozen file.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Anchor {
+    pub path: String,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// What only a built-in role may say of its candidate.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Stated {
+    pub rule: String,
+    pub severity: Severity,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub advisory: bool,
+    /// The file to show, which for a report's entry is not the anchor's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub path: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Proof {
+    pub candidate: CandidateId,
+    pub purpose: Purpose,
+    pub condition: String,
+    pub result: ProofResult,
+}
+
+named! {
+    pub enum Purpose {
+        ClaimValidation = "CLAIM_VALIDATION",
+        ClaimRejection = "CLAIM_REJECTION",
+        NegativeControl = "NEGATIVE_CONTROL",
+    }
+}
+
+named! {
+    pub enum ProofResult {
+        Proved = "PROVED",
+        NotProved = "NOT_PROVED",
+        Inconclusive = "INCONCLUSIVE",
+    }
+}

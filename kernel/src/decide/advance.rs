@@ -1,0 +1,35 @@
+//! The pure steps, each of which takes a revision and a transaction of its own.
+
+use crate::{Change, Context, Progress, State, validation, verdict};
+
+/// The next resolution, outcome, review or seal that the state calls for.
+pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
+    if !state.began || state.is_final() || state.cancel_requested {
+        return None;
+    }
+    let name = |role: usize| state.plan.roles[role].id.clone();
+    let proposers = || state.progress.iter().enumerate().filter(|(_, p)| p.candidates() > 0);
+    if let Some((role, _)) = proposers().find(|(_, progress)| progress.matches.is_none()) {
+        let matches = validation::resolve(state, role);
+        return Some(Change::ContractsResolved { role: name(role), matches });
+    }
+    let mut undecided = proposers().filter(|(_, progress)| progress.outcomes.is_none());
+    if let Some((role, _)) = undecided.find(|&(role, _)| validation::is_due(state, role)) {
+        let outcomes = validation::outcomes(state, role);
+        return Some(Change::OutcomesDerived { role: name(role), outcomes });
+    }
+    if !state.progress.iter().all(Progress::is_settled) {
+        return None;
+    }
+    if state.under_review(context.now).next().is_some() {
+        return (!state.review_open).then_some(Change::ReviewOpened {});
+    }
+    Some(Change::Sealed(verdict::seal(state, context)))
+}
+
+impl State {
+    /// Whether [`Command::Advance`](crate::Command::Advance) would change anything.
+    pub fn can_advance(&self, now: crate::Time) -> bool {
+        next_step(self, &Context { now, ..Context::default() }).is_some()
+    }
+}

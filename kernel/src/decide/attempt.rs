@@ -1,0 +1,98 @@
+//! What a worker may do: claim, record, submit and fail.
+
+use std::sync::Arc;
+
+use super::{conclude, open};
+use crate::{
+    Attempt, AttemptId, AttemptState, Cause, Change, Context, Contribution, Decision, Digest,
+    Refusal, Stage, State, admission,
+};
+
+pub(super) fn claim(
+    state: &State,
+    role: String,
+    fence: Digest,
+    executable: Option<Digest>,
+    context: &Context,
+) -> Result<Vec<Change>, Refusal> {
+    let Some(index) = state.plan.role_index(&role) else {
+        return Err(Refusal::UnknownRole(role));
+    };
+    if let Some(earlier) = state.attempt_with(&fence) {
+        return match earlier.role == index {
+            true => fenced(state, &fence).map(|_| vec![]),
+            false => Err(Refusal::Invalid("this fence was already used for another role".into())),
+        };
+    }
+    open(state)?;
+    if state.plan.roles[index].is_local() != context.runner.is_some() {
+        let who = if context.runner.is_some() { "an outside worker" } else { "`assize run`" };
+        return Err(Refusal::Invalid(format!("role `{role}` is for {who} to start")));
+    }
+    match state.stage(index) {
+        Stage::Ready => Ok(vec![Change::AttemptStarted {
+            attempt: AttemptId(state.attempts.len()),
+            role,
+            parent: state.progress[index].latest,
+            generation: context.runner,
+            fence,
+            executable,
+        }]),
+        stage => Err(Refusal::WrongStage(role, stage)),
+    }
+}
+
+/// The fence check, which every write of a worker passes.
+pub(super) fn fenced<'a>(state: &'a State, fence: &Digest) -> Result<&'a Attempt, Refusal> {
+    match state.attempt_with(fence) {
+        Some(_) if state.cancel_requested => Err(Refusal::Canceled),
+        Some(attempt) if attempt.is_running() => Ok(attempt),
+        _ => Err(Refusal::StaleFence),
+    }
+}
+
+pub(super) fn submit(
+    state: &State,
+    fence: &Digest,
+    submission: Digest,
+    contribution: Arc<Contribution>,
+    context: &Context,
+) -> Decision {
+    let repeat = state.attempt_with(fence).filter(|a| a.submission == Some(submission));
+    if let Some(done) = repeat.filter(|attempt| attempt.state == AttemptState::Completed) {
+        return Decision { changes: vec![], result: Ok(done.revision) };
+    }
+    let attempt = match fenced(state, fence) {
+        Ok(attempt) => attempt,
+        Err(refusal) => return conclude(state, Err(refusal)),
+    };
+    let admitted = admission::admit(state, attempt, &contribution, context);
+    let attempt = attempt.id;
+    match admitted {
+        Err(Refusal::Rejected { code, candidate }) if repeat.is_none() => Decision {
+            result: Err(Refusal::Rejected { code, candidate: candidate.clone() }),
+            changes: vec![Change::AdmissionRejected { attempt, submission, code, candidate }],
+        },
+        admitted => {
+            let change =
+                |files| Change::ContributionAdmitted { attempt, submission, contribution, files };
+            conclude(state, admitted.map(|files| vec![change(files)]))
+        }
+    }
+}
+
+pub(super) fn fail(state: &State, fence: &Digest, cause: Cause) -> Result<Vec<Change>, Refusal> {
+    match state.attempt_with(fence) {
+        // The attempt stays RUNNING, so that the cancellation ends them all in one revision.
+        Some(attempt) if state.cancel_requested => match attempt.state {
+            AttemptState::Running if !attempt.acknowledged => {
+                Ok(vec![Change::StopAcknowledged { attempt: attempt.id }])
+            }
+            AttemptState::Running | AttemptState::Canceled => Ok(vec![]),
+            AttemptState::Completed | AttemptState::Failed => Err(Refusal::StaleFence),
+        },
+        _ => {
+            fenced(state, fence).map(|live| vec![Change::AttemptFailed { attempt: live.id, cause }])
+        }
+    }
+}

@@ -1,0 +1,46 @@
+//! Cancellation: a request that shuts out every later result, then the end, once all is quiet.
+
+use super::{check_reason, lapsed};
+use crate::{Cause, Change, Context, Refusal, State};
+
+pub(super) fn request(state: &State, reason: Option<String>) -> Result<Vec<Change>, Refusal> {
+    check_reason(reason.as_deref())?;
+    if state.is_final() {
+        Err(Refusal::WrongStatus(state.status()))
+    } else if state.cancel_requested {
+        Ok(vec![])
+    } else {
+        Ok(vec![Change::CancelRequested { reason }])
+    }
+}
+
+pub(super) fn finish(state: &State, context: &Context) -> Result<Vec<Change>, Refusal> {
+    if !state.cancel_requested {
+        Err(Refusal::WrongStatus(state.status()))
+    } else if state.canceled {
+        Ok(vec![])
+    } else if state.is_quiet(context) {
+        Ok(vec![Change::Canceled {}])
+    } else {
+        Err(Refusal::NotQuiet)
+    }
+}
+
+pub(super) fn revoke(state: &State) -> Vec<Change> {
+    if state.cancel_requested && !state.canceled {
+        return vec![Change::Canceled {}];
+    }
+    let ended = state.running().map(|attempt| attempt.id);
+    ended.map(|attempt| Change::AttemptFailed { attempt, cause: Cause::Restored }).collect()
+}
+
+impl State {
+    /// Whether each outside worker has acknowledged the cancellation, or has lapsed.
+    pub fn is_quiet(&self, context: &Context) -> bool {
+        self.running().all(|attempt| {
+            attempt.acknowledged
+                || self.role_of(attempt).is_local()
+                || lapsed(self, context).any(|(gone, _)| gone.id == attempt.id)
+        })
+    }
+}

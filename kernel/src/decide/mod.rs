@@ -1,0 +1,111 @@
+//! Turning a command into changes, one file for each family of commands.
+
+mod advance;
+mod attempt;
+mod cancel;
+mod lapse;
+mod resume;
+mod risk;
+
+pub(crate) use advance::next_step;
+pub use lapse::lapsed;
+
+use crate::{Change, Command, Context, Decision, Event, Refusal, State, apply, limits};
+
+/// Decides a command. Attempts that have lapsed are failed first, but that is recorded only
+/// together with a command that changes something.
+pub fn decide(state: &State, command: Command, context: &Context) -> Decision {
+    let refuse = |refusal| Decision { changes: vec![], result: Err(refusal) };
+    if let Some(expected) = context.expected_revision.filter(|&wanted| wanted != state.revision) {
+        return refuse(Refusal::WrongRevision(expected));
+    }
+    if context.runner.is_some_and(|generation| generation != state.generation) {
+        return refuse(Refusal::Deposed);
+    }
+
+    let mut changes: Vec<_> = lapsed(state, context)
+        .filter(|_| !state.cancel_requested)
+        .map(|(attempt, cause)| Change::AttemptFailed { attempt: attempt.id, cause })
+        .collect();
+    if changes.is_empty() {
+        return judge(state, command, context);
+    }
+    let reconciled = after(state, &changes, context);
+    if matches!(command, Command::Reconcile) {
+        return Decision { changes, result: Ok(reconciled.revision) };
+    }
+    let decision = judge(&reconciled, command, context);
+    if decision.changes.is_empty() {
+        return Decision { result: decision.result.map(|at| at.min(state.revision)), ..decision };
+    }
+    changes.extend(decision.changes);
+    Decision { changes, result: decision.result }
+}
+
+/// Decides a command in a state where nothing has lapsed.
+pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decision {
+    let changes = match command {
+        Command::Start(_) if state.revision > 0 => Err(Refusal::WrongStatus(state.status())),
+        Command::Start(plan) => match plan.check() {
+            Ok(()) => Ok(vec![Change::Created { plan }, Change::Began {}]),
+            Err(error) => Err(error.into()),
+        },
+        _ if !state.began => Err(Refusal::WrongStatus(state.status())),
+        Command::Own => resume::own(state, context),
+        Command::Claim { role, fence, executable } => {
+            attempt::claim(state, role, fence, executable, context)
+        }
+        Command::Heartbeat { fence } => attempt::fenced(state, &fence).map(|_| vec![]),
+        Command::Record { fence } => {
+            attempt::fenced(state, &fence).map(|live| vec![Change::Recorded { attempt: live.id }])
+        }
+        Command::Submit { fence, submission, contribution } => {
+            return attempt::submit(state, &fence, submission, contribution, context);
+        }
+        Command::Fail { fence, cause } => attempt::fail(state, &fence, cause),
+        Command::Advance => Ok(next_step(state, context).into_iter().collect()),
+        Command::Reconcile => Ok(vec![]),
+        Command::Resume(resume) => resume::resume(state, resume, context),
+        Command::RequestCancel { reason } => cancel::request(state, reason),
+        Command::FinishCancel => cancel::finish(state, context),
+        Command::DecideRisk { finding, decision } => {
+            risk::decide(state, finding, decision, context)
+        }
+        Command::Revoke => Ok(cancel::revoke(state)),
+    };
+    conclude(state, changes)
+}
+
+fn conclude(state: &State, changes: Result<Vec<Change>, Refusal>) -> Decision {
+    match changes {
+        Ok(changes) => Decision { result: Ok(state.revision + changes.len() as u64), changes },
+        Err(refusal) => Decision { changes: vec![], result: Err(refusal) },
+    }
+}
+
+/// The state as it will be once `changes` are appended.
+fn after(state: &State, changes: &[Change], context: &Context) -> State {
+    let mut next = state.clone();
+    for (revision, change) in (state.revision + 1..).zip(changes) {
+        apply(&mut next, revision, &Event::new(context.now, "", change.clone()));
+    }
+    next
+}
+
+/// Refuses new work on an assessment that is over, or is being canceled.
+pub(crate) fn open(state: &State) -> Result<(), Refusal> {
+    if state.is_final() {
+        Err(Refusal::WrongStatus(state.status()))
+    } else if state.cancel_requested {
+        Err(Refusal::Canceled)
+    } else {
+        Ok(())
+    }
+}
+
+fn check_reason(reason: Option<&str>) -> Result<(), Refusal> {
+    if reason.is_some_and(|text| text.len() > limits::REASON) {
+        return Err(Refusal::Limit(format!("a reason may have {} bytes", limits::REASON)));
+    }
+    Ok(())
+}

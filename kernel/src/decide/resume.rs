@@ -1,0 +1,106 @@
+//! Taking ownership, and reopening what failed.
+
+use std::collections::BTreeSet;
+
+use super::{after, check_reason, next_step, open};
+use crate::{AttemptState, Cause, Change, Context, Refusal, Resume, Stage, State};
+
+pub(super) fn own(state: &State, context: &Context) -> Result<Vec<Change>, Refusal> {
+    open(state)?;
+    if context.owner_alive {
+        return Err(Refusal::Owned);
+    }
+    Ok(vec![next_owner(state)])
+}
+
+fn next_owner(state: &State) -> Change {
+    Change::OwnerTaken { generation: state.generation.saturating_add(1) }
+}
+
+pub(super) fn resume(
+    state: &State,
+    request: Resume,
+    context: &Context,
+) -> Result<Vec<Change>, Refusal> {
+    open(state)?;
+    check_reason(request.reason.as_deref())?;
+    for role in request.timeouts_ms.keys() {
+        if state.plan.roles[unsettled(state, role)?].builtin().is_some() {
+            return Err(Refusal::Invalid(format!("built-in role `{role}` has no timeout")));
+        }
+    }
+    let skipped = with_followers(state, &request.skip)?;
+
+    let mut changes: Vec<_> = state
+        .running()
+        .filter_map(|attempt| {
+            let cause = match skipped.contains(&attempt.role) {
+                true => Cause::Skipped,
+                false => request.force.then_some(Cause::TakenOver)?,
+            };
+            Some(Change::AttemptFailed { attempt: attempt.id, cause })
+        })
+        .collect();
+    let next = after(state, &changes, context);
+    let reopened: BTreeSet<_> = (0..next.progress.len())
+        .filter(|role| !skipped.contains(role) && can_reopen(&next, *role, &request))
+        .collect();
+
+    let may_run = request.force || !context.owner_alive;
+    let mut roles = state.plan.roles.iter().zip(&state.progress);
+    let idle = reopened.is_empty()
+        && skipped.is_empty()
+        && request.timeouts_ms.is_empty()
+        && !(request.force && context.owner_alive)
+        && !(may_run && roles.any(|(role, progress)| role.is_local() && !progress.is_settled()))
+        && !(may_run && next_step(state, context).is_some());
+    if idle {
+        return Err(if context.owner_alive { Refusal::Owned } else { Refusal::NothingToResume });
+    }
+
+    if request.force {
+        changes.push(next_owner(state));
+    }
+    let names =
+        |roles: BTreeSet<usize>| roles.iter().map(|&r| state.plan.roles[r].id.clone()).collect();
+    changes.push(Change::Resumed {
+        reopened: names(reopened),
+        skipped: names(skipped),
+        timeouts_ms: request.timeouts_ms,
+        reason: request.reason,
+    });
+    Ok(changes)
+}
+
+fn can_reopen(state: &State, role: usize, request: &Resume) -> bool {
+    let Some(latest) = state.latest(role) else { return false };
+    let interrupted = matches!(latest.cause, Some(Cause::Interrupted | Cause::Restored));
+    latest.state == AttemptState::Failed
+        && state.progress[role].failures > 0
+        && !state.progress[role].skipped
+        && (interrupted || !request.interrupted_only)
+}
+
+/// The index of a role that still has work to do.
+fn unsettled(state: &State, role: &str) -> Result<usize, Refusal> {
+    let index = state.plan.role_index(role).ok_or_else(|| Refusal::UnknownRole(role.into()))?;
+    match state.stage(index) {
+        stage @ (Stage::Completed | Stage::Skipped) => Err(Refusal::WrongStage(role.into(), stage)),
+        _ => Ok(index),
+    }
+}
+
+/// The named roles and all that come after them, less those already given up.
+fn with_followers(state: &State, named: &[String]) -> Result<BTreeSet<usize>, Refusal> {
+    let mut queue =
+        named.iter().map(|role| unsettled(state, role)).collect::<Result<Vec<_>, _>>()?;
+    let mut found = BTreeSet::new();
+    while let Some(role) = queue.pop() {
+        if !state.progress[role].skipped && found.insert(role) {
+            let id = &state.plan.roles[role].id;
+            let roles = state.plan.roles.iter().enumerate();
+            queue.extend(roles.filter(|(_, next)| next.after.contains(id)).map(|(index, _)| index));
+        }
+    }
+    Ok(found)
+}

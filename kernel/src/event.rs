@@ -1,0 +1,188 @@
+//! The payloads of an assessment's journal entries. Every format ever written must stay readable.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    AttemptId, CandidateId, Contribution, Digest, FileRow, Outcome, Plan, Rejection, Seal, Time,
+    is_default,
+};
+
+/// The version of the payloads that this build writes.
+pub const EVENT_FORMAT: u32 = 1;
+
+/// One entry's payload. Other kinds of stream put their own changes in the same envelope.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Event<C = Change> {
+    pub format: u32,
+    pub at: Time,
+    pub actor: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idempotency: Option<Idempotency>,
+    /// The digest of the text stored beside the entry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub body: Option<Digest>,
+    pub change: C,
+}
+
+impl<C> Event<C> {
+    pub fn new(at: Time, actor: &str, change: C) -> Self {
+        Self {
+            format: EVENT_FORMAT,
+            at,
+            actor: actor.into(),
+            idempotency: None,
+            body: None,
+            change,
+        }
+    }
+}
+
+/// Digests of a caller's key, scoped to caller and target, and of the request made with it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Idempotency {
+    pub key: Digest,
+    pub request: Digest,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Change {
+    Created {
+        plan: Arc<Plan>,
+    },
+    Began {},
+    OwnerTaken {
+        generation: u32,
+    },
+    AttemptStarted {
+        attempt: AttemptId,
+        role: String,
+        parent: Option<AttemptId>,
+        /// The owner that runs it. `None` for an outside worker.
+        generation: Option<u32>,
+        fence: Digest,
+        executable: Option<Digest>,
+    },
+    /// The only change that leaves the state as it was, so a load may skip it.
+    Recorded {
+        attempt: AttemptId,
+    },
+    AdmissionRejected {
+        attempt: AttemptId,
+        submission: Digest,
+        code: Rejection,
+        candidate: String,
+    },
+    /// Completes the attempt.
+    ContributionAdmitted {
+        attempt: AttemptId,
+        submission: Digest,
+        contribution: Arc<Contribution>,
+        /// The rows that its anchors were checked against.
+        files: Vec<FileRow>,
+    },
+    AttemptFailed {
+        attempt: AttemptId,
+        cause: Cause,
+    },
+    ContractsResolved {
+        role: String,
+        /// For each candidate, the indexes of the plan's contracts that match it.
+        matches: Arc<[Vec<usize>]>,
+    },
+    OutcomesDerived {
+        role: String,
+        outcomes: Arc<[Outcome]>,
+    },
+    Resumed {
+        reopened: Vec<String>,
+        skipped: Vec<String>,
+        timeouts_ms: BTreeMap<String, u64>,
+        reason: Option<String>,
+    },
+    CancelRequested {
+        reason: Option<String>,
+    },
+    StopAcknowledged {
+        attempt: AttemptId,
+    },
+    Canceled {},
+    ReviewOpened {},
+    RiskDecided {
+        finding: CandidateId,
+        decision: RiskDecision,
+    },
+    Sealed(Seal),
+}
+
+impl Change {
+    /// The name under which it is serialised.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Created { .. } => "created",
+            Self::Began {} => "began",
+            Self::OwnerTaken { .. } => "owner_taken",
+            Self::AttemptStarted { .. } => "attempt_started",
+            Self::Recorded { .. } => "recorded",
+            Self::AdmissionRejected { .. } => "admission_rejected",
+            Self::ContributionAdmitted { .. } => "contribution_admitted",
+            Self::AttemptFailed { .. } => "attempt_failed",
+            Self::ContractsResolved { .. } => "contracts_resolved",
+            Self::OutcomesDerived { .. } => "outcomes_derived",
+            Self::Resumed { .. } => "resumed",
+            Self::CancelRequested { .. } => "cancel_requested",
+            Self::StopAcknowledged { .. } => "stop_acknowledged",
+            Self::Canceled {} => "canceled",
+            Self::ReviewOpened {} => "review_opened",
+            Self::RiskDecided { .. } => "risk_decided",
+            Self::Sealed(_) => "sealed",
+        }
+    }
+}
+
+named! {
+    /// Why an attempt failed.
+    #[non_exhaustive]
+    pub enum Cause {
+        /// Its command ended with a code that is not allowed, or by a signal.
+        Exit = "exit",
+        /// Its work could not be started or carried out.
+        Error = "error",
+        /// It ran past its role's timeout.
+        Timeout = "timeout",
+        /// Its output was too large, malformed or not admitted.
+        BadOutput = "bad_output",
+        /// Its worker called `attempt fail`.
+        GaveUp = "gave_up",
+        /// Its worker gave no sign of life for a whole lease.
+        LeaseExpired = "lease_expired",
+        /// Its runner died or was told to stop.
+        Interrupted = "interrupted",
+        /// `resume --force` ended it.
+        TakenOver = "taken_over",
+        /// `resume --skip` gave its role up.
+        Skipped = "skipped",
+        /// The store was restored from a backup.
+        Restored = "restored",
+    }
+}
+
+/// A person's final word on a blocking finding.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RiskDecision {
+    pub reason: String,
+    /// `None` denies the risk.
+    pub accepted: Option<Acceptance>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Acceptance {
+    pub expires: Time,
+    pub controls: Vec<String>,
+}

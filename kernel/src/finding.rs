@@ -1,0 +1,92 @@
+//! A candidate together with all that has been decided about it.
+
+use crate::{Candidate, CandidateId, Contract, Outcome, RiskDecision, Severity, State};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Finding<'a> {
+    pub id: CandidateId,
+    pub candidate: &'a Candidate,
+    pub(crate) matches: &'a [usize],
+    /// Its contract, if exactly one matched.
+    pub contract: Option<&'a Contract>,
+    pub outcome: Option<&'a Outcome>,
+    pub decision: Option<&'a RiskDecision>,
+}
+
+named! {
+    /// What validation made of a candidate.
+    #[non_exhaustive]
+    pub enum FindingState {
+        /// Its validators have not finished.
+        Pending = "PENDING",
+        /// Its claim was proved.
+        Validated = "VALIDATED",
+        /// Its claim was disproved.
+        Rejected = "REJECTED",
+        /// Neither was shown.
+        Unresolved = "UNRESOLVED",
+    }
+}
+
+impl<'a> Finding<'a> {
+    pub fn rule(&self) -> Option<&'a str> {
+        let stated = self.candidate.stated.as_ref().map(|stated| &*stated.rule);
+        stated.or(self.contract.map(|contract| &*contract.id))
+    }
+
+    pub fn severity(&self) -> Option<Severity> {
+        let stated = self.candidate.stated.as_ref().map(|stated| stated.severity);
+        stated.or(self.contract.and_then(|contract| contract.severity))
+    }
+
+    pub fn path(&self) -> Option<&'a str> {
+        match &self.candidate.stated {
+            Some(stated) => stated.path.as_deref(),
+            None => self.candidate.anchors.first().map(|anchor| &*anchor.path),
+        }
+    }
+
+    pub fn state(&self) -> FindingState {
+        match self.outcome {
+            None => FindingState::Pending,
+            Some(Outcome::Validated) => FindingState::Validated,
+            Some(Outcome::Rejected) => FindingState::Rejected,
+            Some(Outcome::Unresolved(_)) => FindingState::Unresolved,
+        }
+    }
+
+    pub fn is_validated(&self) -> bool {
+        self.state() == FindingState::Validated
+    }
+}
+
+impl State {
+    pub fn finding(&self, id: CandidateId) -> Option<Finding<'_>> {
+        let progress = self.progress.get(id.role)?;
+        let candidate = progress.contribution.as_ref()?.candidates.get(id.index)?;
+        let matches = progress.matches.as_ref().and_then(|all| all.get(id.index));
+        let matches = matches.map_or(&[][..], Vec::as_slice);
+        let contract = match matches {
+            [only] => self.plan.contracts.get(*only),
+            _ => None,
+        };
+        let outcome = progress.outcomes.as_ref().and_then(|all| all.get(id.index));
+        Some(Finding {
+            id,
+            candidate,
+            matches,
+            contract,
+            outcome,
+            decision: self.decisions.get(&id),
+        })
+    }
+
+    pub fn findings_of(&self, role: usize) -> impl Iterator<Item = Finding<'_>> {
+        (0..).map_while(move |index| self.finding(CandidateId { role, index }))
+    }
+
+    /// Every admitted candidate, in the order of the plan's roles.
+    pub fn findings(&self) -> impl Iterator<Item = Finding<'_>> {
+        (0..self.progress.len()).flat_map(|role| self.findings_of(role))
+    }
+}

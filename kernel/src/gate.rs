@@ -1,0 +1,125 @@
+//! Which validated findings block, and which are let through.
+
+use std::collections::BTreeMap;
+
+use globset::{Glob, GlobBuilder, GlobMatcher};
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, Finding, Severity, Time, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Gate {
+    #[serde(skip_serializing_if = "is_default")]
+    pub fail_on: Option<Severity>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub exceptions: Vec<Exception>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub baseline: Option<Baseline>,
+    /// Blocking findings wait for a person's decision.
+    #[serde(skip_serializing_if = "is_default")]
+    pub review: bool,
+}
+
+/// Lets through the findings that match all that it names, until it expires.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Exception {
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rule: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub path: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fingerprint: Option<Digest>,
+    pub reason: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved_by: Option<String>,
+    /// The first instant at which it no longer holds.
+    pub expires: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Baseline {
+    /// The assessment whose validated findings these are.
+    pub assessment: String,
+    pub findings: BTreeMap<Digest, Severity>,
+}
+
+named! {
+    /// Why a validated finding does not block.
+    #[non_exhaustive]
+    pub enum Waiver {
+        /// Its rule never blocks.
+        Advisory = "advisory",
+        /// Its severity is below `fail_on`.
+        BelowThreshold = "below_threshold",
+        /// The baseline has it, at this severity or a higher one.
+        Baseline = "baseline",
+        /// A current exception covers it.
+        Exception = "exception",
+        /// A person accepted the risk.
+        Accepted = "accepted",
+    }
+}
+
+/// A path pattern in which `*` stays within a folder and `**` crosses folders.
+pub fn glob(pattern: &str) -> Result<Glob, globset::Error> {
+    GlobBuilder::new(pattern).literal_separator(true).backslash_escape(true).build()
+}
+
+impl Gate {
+    pub(crate) fn check(&self) -> Result<(), globset::Error> {
+        let mut patterns = self.exceptions.iter().filter_map(|exception| exception.path.as_ref());
+        patterns.try_for_each(|pattern| glob(pattern).map(drop))
+    }
+
+    /// Compiles the globs once, for any number of findings.
+    pub fn at(&self, now: Time) -> GateAt<'_> {
+        let compile = |e: &Exception| Some(glob(e.path.as_ref()?).ok()?.compile_matcher());
+        GateAt { gate: self, now, globs: self.exceptions.iter().map(compile).collect() }
+    }
+}
+
+/// A gate, with expiries judged at one instant.
+pub struct GateAt<'a> {
+    gate: &'a Gate,
+    now: Time,
+    globs: Vec<Option<GlobMatcher>>,
+}
+
+impl<'a> GateAt<'a> {
+    /// The exceptions that match `finding`, expired ones too, with their indexes.
+    pub fn exceptions(&self, finding: &Finding) -> impl Iterator<Item = (usize, &'a Exception)> {
+        self.gate.exceptions.iter().enumerate().filter(move |&(index, exception)| {
+            let at_path = |path| self.globs[index].as_ref().is_some_and(|g| g.is_match(path));
+            exception.rule.as_deref().is_none_or(|rule| Some(rule) == finding.rule())
+                && exception.fingerprint.is_none_or(|known| known == finding.candidate.fingerprint)
+                && (exception.path.is_none() || finding.path().is_some_and(at_path))
+        })
+    }
+
+    pub fn waiver(&self, finding: &Finding) -> Option<Waiver> {
+        let severity = finding.severity().filter(|_| finding.is_validated())?;
+        let baseline = self.gate.baseline.as_ref();
+        let known = baseline.and_then(|old| old.findings.get(&finding.candidate.fingerprint));
+        let accepted = finding.decision.and_then(|decision| decision.accepted.as_ref());
+        if finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory) {
+            Some(Waiver::Advisory)
+        } else if self.gate.fail_on.is_some_and(|threshold| severity < threshold) {
+            Some(Waiver::BelowThreshold)
+        } else if known.is_some_and(|&before| severity <= before) {
+            Some(Waiver::Baseline)
+        } else if self.exceptions(finding).any(|(_, exception)| self.now < exception.expires) {
+            Some(Waiver::Exception)
+        } else if accepted.is_some_and(|terms| self.now < terms.expires) {
+            Some(Waiver::Accepted)
+        } else {
+            None
+        }
+    }
+
+    pub fn blocks(&self, finding: &Finding) -> bool {
+        finding.is_validated() && self.waiver(finding).is_none()
+    }
+}

@@ -1,0 +1,194 @@
+//! What is frozen when an assessment is created. None of it changes later.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Digest, FileRow, Gate, Severity, Time, is_default};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Plan {
+    /// The version of Assize that made the plan.
+    pub made_by: String,
+    pub subject: Subject,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: BTreeMap<String, String>,
+    /// The paths that policies see. Empty: all of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub targets: Vec<String>,
+    /// Globs of the files hidden from policies.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exclude: Vec<String>,
+    pub obligations: Vec<Obligation>,
+    /// The policies that did not apply, each with the reason.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub left_out: BTreeMap<String, String>,
+    pub roles: Vec<Role>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub contracts: Vec<Contract>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gate: Gate,
+}
+
+impl Plan {
+    pub fn role_index(&self, id: &str) -> Option<usize> {
+        self.roles.iter().position(|role| role.id == id)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Subject {
+    /// The last part of its path, for people.
+    pub name: String,
+    pub mode: Mode,
+    /// The digest of its manifest.
+    pub digest: Digest,
+    pub files: u64,
+    /// The digest of a manifest of the files whose bytes are stored.
+    pub kept: Digest,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commit: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub dirty: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub base: Option<Base>,
+}
+
+named! {
+    /// How a subject was chosen.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum Mode {
+        /// The files under a path.
+        #[default]
+        Workspace = "workspace",
+        /// The tree of one commit.
+        Commit = "commit",
+        /// A tree, compared with a base commit.
+        Change = "change",
+    }
+}
+
+/// What a change is compared with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Base {
+    pub commit: String,
+    /// The digest of a manifest of the files that the change added, altered or removed.
+    pub diff: Digest,
+}
+
+/// Something that must be checked before the verdict can be SATISFIED.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Obligation {
+    pub id: String,
+    /// It is complete when all of these have contributed completely.
+    pub roles: Vec<String>,
+    /// Why it was a gap from the start.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gap: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Role {
+    pub id: String,
+    pub worker: Worker,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub retries: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub timeout_ms: Option<u64>,
+    /// The kind of report that it prints, if it prints no contribution.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prints: Option<ReportKind>,
+}
+
+impl Role {
+    /// Whether a runner starts it, rather than an outside worker claiming it.
+    pub fn is_local(&self) -> bool {
+        !matches!(self.worker, Worker::Outside { .. })
+    }
+
+    pub fn builtin(&self) -> Option<&Builtin> {
+        match &self.worker {
+            Worker::Builtin(builtin) => Some(builtin),
+            _ => None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Worker {
+    Builtin(Builtin),
+    Command { argv: Vec<String>, ok_exit_codes: Vec<i32> },
+    Outside { lease_ms: u64 },
+}
+
+/// One half of a built-in policy: its finder or its validator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Builtin {
+    pub policy: String,
+    pub version: u32,
+    /// For a validator, the finder whose work it checks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub validates: Option<String>,
+    /// The report that it reads in place of the subject.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub report: Option<Report>,
+}
+
+/// Where a frozen report came from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Report {
+    Given(FileRow),
+    InSubject(FileRow),
+    FromRole(String),
+}
+
+named! {
+    /// A scanner's report format.
+    #[non_exhaustive]
+    pub enum ReportKind {
+        /// The output of `npm audit --json` or `pnpm audit --json`.
+        NpmAudit = "npm-audit",
+        /// A Gitleaks v8 JSON report.
+        Gitleaks = "gitleaks",
+        /// SARIF 2.1.0.
+        Sarif = "sarif",
+    }
+}
+
+/// What it takes to validate or reject one kind of candidate.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Contract {
+    pub id: String,
+    pub weakness: String,
+    pub control: String,
+    /// `None` lets a built-in finder state the rule and severity.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub severity: Option<Severity>,
+    pub validators: Vec<String>,
+    pub claim: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rejections: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub negative_controls: Vec<String>,
+    pub min_lineages: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mode: Option<Mode>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub ecosystem: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub valid_from: Option<Time>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub valid_until: Option<Time>,
+}

@@ -1,0 +1,94 @@
+//! Whether a plan can be carried out.
+
+use std::collections::BTreeSet;
+
+use crate::{Plan, Report, Role};
+
+/// What is wrong with a plan, and in which role or contract.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum PlanError {
+    #[error("role `{0}` {1}")]
+    Role(String, String),
+    #[error("contract `{0}` {1}")]
+    Contract(String, String),
+    #[error("obligation `{0}` {1}")]
+    Obligation(String, String),
+    #[error("an exception's path is no valid glob: {0}")]
+    Glob(String),
+}
+
+impl Plan {
+    pub fn check(&self) -> Result<(), PlanError> {
+        let mut roles = BTreeSet::new();
+        if let Some(twice) = self.roles.iter().find(|role| !roles.insert(&role.id)) {
+            return Err(PlanError::Role(twice.id.clone(), "is defined twice".into()));
+        }
+        let unknown = |ids: &[String]| {
+            let id = ids.iter().find(|id| !roles.contains(id))?;
+            Some(format!("names the unknown role `{id}`"))
+        };
+
+        let owed: BTreeSet<_> = self.obligations.iter().flat_map(|owed| &owed.roles).collect();
+        for role in &self.roles {
+            let fault = unknown(&role.after)
+                .or_else(|| (!owed.contains(&role.id)).then(|| "is in no obligation".into()))
+                .or_else(|| {
+                    reads_too_early(role).then(|| "reads a role it does not follow".into())
+                });
+            if let Some(fault) = fault {
+                return Err(PlanError::Role(role.id.clone(), fault));
+            }
+        }
+        for obligation in &self.obligations {
+            let empty = obligation.roles.is_empty() && obligation.gap.is_none();
+            if let Some(fault) = unknown(&obligation.roles).or(empty.then(|| "has no role".into()))
+            {
+                return Err(PlanError::Obligation(obligation.id.clone(), fault));
+            }
+        }
+
+        let mut contracts = BTreeSet::new();
+        for contract in &self.contracts {
+            let validators = contract.validators.iter().collect::<BTreeSet<_>>().len();
+            let fault = if !contracts.insert(&contract.id) {
+                Some("is defined twice".into())
+            } else if !(1..=validators).contains(&(contract.min_lineages as usize)) {
+                Some(format!(
+                    "has {validators} validator(s), and `min_lineages` must be from 1 to their number"
+                ))
+            } else {
+                unknown(&contract.validators)
+            };
+            if let Some(fault) = fault {
+                return Err(PlanError::Contract(contract.id.clone(), fault));
+            }
+        }
+        self.gate.check().map_err(|error| PlanError::Glob(error.to_string()))?;
+        self.check_order()
+    }
+
+    fn check_order(&self) -> Result<(), PlanError> {
+        let mut waiting: Vec<&Role> = self.roles.iter().collect();
+        let mut ordered = BTreeSet::new();
+        while let Some(&first) = waiting.first() {
+            let before = waiting.len();
+            waiting.retain(|role| {
+                !(role.after.iter().all(|id| ordered.contains(id)) && ordered.insert(&role.id))
+            });
+            if waiting.len() == before {
+                let fault = "can never start: its `after` roles lead into a cycle";
+                return Err(PlanError::Role(first.id.clone(), fault.into()));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn reads_too_early(role: &Role) -> bool {
+    let Some(builtin) = role.builtin() else { return false };
+    let printer = match &builtin.report {
+        Some(Report::FromRole(id)) => Some(id),
+        _ => None,
+    };
+    builtin.validates.iter().chain(printer).any(|id| !role.after.contains(id))
+}

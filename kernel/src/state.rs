@@ -1,0 +1,209 @@
+//! An assessment as the fold of its events, and the questions that can be asked of it.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::{
+    AttemptId, CandidateId, Cause, Contribution, Digest, FileRow, Outcome, Plan, Report,
+    RiskDecision, Role, Seal, Time,
+};
+
+/// Cheap to clone: what is large is shared.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct State {
+    pub revision: u64,
+    pub created_at: Time,
+    pub plan: Arc<Plan>,
+    pub began: bool,
+    /// The runner that owns it. 0 before the first.
+    pub generation: u32,
+    pub attempts: Vec<Attempt>,
+    /// One for each role of the plan, in its order.
+    pub progress: Vec<Progress>,
+    pub cancel_requested: bool,
+    pub canceled: bool,
+    pub review_open: bool,
+    pub decisions: BTreeMap<CandidateId, RiskDecision>,
+    pub seal: Option<Seal>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Attempt {
+    pub id: AttemptId,
+    /// An index into the plan's roles.
+    pub role: usize,
+    pub parent: Option<AttemptId>,
+    pub generation: Option<u32>,
+    pub fence: Digest,
+    pub state: AttemptState,
+    pub cause: Option<Cause>,
+    pub started_at: Time,
+    pub ended_at: Option<Time>,
+    /// The revision that ended it, or else the one that started it.
+    pub revision: u64,
+    /// Its latest submission, admitted or not.
+    pub submission: Option<Digest>,
+    /// Its worker has said that it stopped for a cancellation.
+    pub acknowledged: bool,
+}
+
+impl Attempt {
+    pub fn is_running(&self) -> bool {
+        self.state == AttemptState::Running
+    }
+}
+
+named! {
+    /// An attempt is RUNNING, and then once one of the others.
+    #[non_exhaustive]
+    pub enum AttemptState {
+        /// Its fence is valid.
+        Running = "RUNNING",
+        /// Its contribution was admitted.
+        Completed = "COMPLETED",
+        /// It ended with no contribution.
+        Failed = "FAILED",
+        /// It was running when the assessment was canceled.
+        Canceled = "CANCELED",
+    }
+}
+
+/// How far one role has come.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Progress {
+    pub latest: Option<AttemptId>,
+    /// Failed attempts since it was last reopened.
+    pub failures: u32,
+    pub skipped: bool,
+    pub timeout_ms: Option<u64>,
+    pub contribution: Option<Arc<Contribution>>,
+    pub matches: Option<Arc<[Vec<usize>]>>,
+    pub outcomes: Option<Arc<[Outcome]>>,
+}
+
+impl Progress {
+    pub fn candidates(&self) -> usize {
+        self.contribution.as_ref().map_or(0, |contribution| contribution.candidates.len())
+    }
+
+    /// Whether the contracts of all its candidates are resolved.
+    pub(crate) fn is_resolved(&self) -> bool {
+        self.contribution.is_some() && (self.candidates() == 0 || self.matches.is_some())
+    }
+
+    /// Whether it will never be attempted again.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.contribution.is_some() || self.skipped
+    }
+}
+
+named! {
+    /// Where an assessment stands. SEALED and CANCELED are final.
+    #[non_exhaustive]
+    pub enum Status {
+        /// Its subject and plan are frozen.
+        Created = "CREATED",
+        /// Its roles may work.
+        Running = "RUNNING",
+        /// A role failed with no retry left, or a risk review is open.
+        Blocked = "BLOCKED",
+        /// It has a verdict.
+        Sealed = "SEALED",
+        /// It was stopped for good, with no verdict.
+        Canceled = "CANCELED",
+    }
+}
+
+named! {
+    /// Where a role stands.
+    #[non_exhaustive]
+    pub enum Stage {
+        /// A role that it comes after is not done.
+        Waiting = "WAITING",
+        /// An attempt may start.
+        Ready = "READY",
+        /// An attempt is running.
+        Running = "RUNNING",
+        /// It has contributed.
+        Completed = "COMPLETED",
+        /// It failed with no retry left.
+        Failed = "FAILED",
+        /// It was given up, as a gap.
+        Skipped = "SKIPPED",
+    }
+}
+
+impl State {
+    pub fn status(&self) -> Status {
+        if self.seal.is_some() {
+            Status::Sealed
+        } else if self.canceled {
+            Status::Canceled
+        } else if !self.began {
+            Status::Created
+        } else if self.review_open || self.roles_at(Stage::Failed).next().is_some() {
+            Status::Blocked
+        } else {
+            Status::Running
+        }
+    }
+
+    pub fn is_final(&self) -> bool {
+        self.seal.is_some() || self.canceled
+    }
+
+    pub fn stage(&self, role: usize) -> Stage {
+        let (definition, progress) = (&self.plan.roles[role], &self.progress[role]);
+        let resolved = |id: &String| self.progress_of(id).is_some_and(Progress::is_resolved);
+        if progress.contribution.is_some() {
+            Stage::Completed
+        } else if progress.skipped {
+            Stage::Skipped
+        } else if self.latest(role).is_some_and(Attempt::is_running) {
+            Stage::Running
+        } else if progress.failures > definition.retries {
+            Stage::Failed
+        } else if definition.after.iter().all(resolved) {
+            Stage::Ready
+        } else {
+            Stage::Waiting
+        }
+    }
+
+    pub fn roles_at(&self, stage: Stage) -> impl Iterator<Item = usize> {
+        (0..self.progress.len()).filter(move |&role| self.stage(role) == stage)
+    }
+
+    pub fn progress_of(&self, role: &str) -> Option<&Progress> {
+        self.progress.get(self.plan.role_index(role)?)
+    }
+
+    pub fn latest(&self, role: usize) -> Option<&Attempt> {
+        self.attempts.get(self.progress.get(role)?.latest?.0)
+    }
+
+    pub fn running(&self) -> impl Iterator<Item = &Attempt> {
+        (0..self.progress.len()).filter_map(|role| self.latest(role)).filter(|a| a.is_running())
+    }
+
+    pub fn attempt_with(&self, fence: &Digest) -> Option<&Attempt> {
+        self.attempts.iter().rfind(|attempt| attempt.fence == *fence)
+    }
+
+    pub fn role_of(&self, attempt: &Attempt) -> &Role {
+        &self.plan.roles[attempt.role]
+    }
+
+    /// When an attempt times out, with any extension that a resume gave its role.
+    pub fn timeout_of(&self, attempt: &Attempt) -> Option<Time> {
+        let timeout = self.progress[attempt.role].timeout_ms.or(self.role_of(attempt).timeout_ms);
+        timeout.map(|millis| attempt.started_at.plus(millis))
+    }
+
+    /// The frozen report that a built-in role reads, once there is one.
+    pub fn report_for<'a>(&'a self, role: &'a Role) -> Option<&'a FileRow> {
+        match role.builtin()?.report.as_ref()? {
+            Report::Given(row) | Report::InSubject(row) => Some(row),
+            Report::FromRole(id) => self.progress_of(id)?.contribution.as_ref()?.report.as_ref(),
+        }
+    }
+}

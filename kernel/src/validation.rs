@@ -1,0 +1,112 @@
+//! Contract resolution, and the outcome that proofs give under the resolved contract.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Candidate, Contract, Finding, Proof, ProofResult, Purpose, State};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Outcome {
+    Validated,
+    Rejected,
+    Unresolved(Vec<Missing>),
+}
+
+named! {
+    /// Why a candidate is unresolved.
+    #[non_exhaustive]
+    pub enum Missing {
+        /// No contract matches it.
+        NoContract = "NO_CONTRACT",
+        /// More than one contract matches it.
+        SeveralContracts = "SEVERAL_CONTRACTS",
+        /// There is proof both for and against it.
+        Contested = "CONTESTED",
+        /// A negative control of its contract was not proved.
+        NegativeControl = "NEGATIVE_CONTROL_MISSING",
+        /// There is no qualifying proof either way.
+        Proof = "PROOF_MISSING",
+        /// Too few independent roles gave proof.
+        Lineages = "TOO_FEW_LINEAGES",
+    }
+}
+
+/// The contracts that match each candidate of a role. Proofs play no part.
+pub(crate) fn resolve(state: &State, role: usize) -> Arc<[Vec<usize>]> {
+    let matching = |candidate: &Candidate| {
+        let contracts = state.plan.contracts.iter().enumerate();
+        contracts.filter(|(_, c)| matches(state, c, candidate)).map(|(index, _)| index).collect()
+    };
+    state.findings_of(role).map(|finding| matching(finding.candidate)).collect()
+}
+
+fn matches(state: &State, contract: &Contract, candidate: &Candidate) -> bool {
+    // Judged at creation, so that a crash and a late resume cannot change the result.
+    let at = state.created_at;
+    contract.weakness == candidate.weakness
+        && contract.control == candidate.control
+        && contract.severity.is_none() == candidate.stated.is_some()
+        && contract.mode.is_none_or(|mode| mode == state.plan.subject.mode)
+        && (contract.ecosystem.is_none() || contract.ecosystem == candidate.ecosystem)
+        && contract.valid_from.is_none_or(|from| from <= at)
+        && contract.valid_until.is_none_or(|until| at < until)
+}
+
+/// Whether every validator of a role's candidates has completed or was skipped.
+pub(crate) fn is_due(state: &State, role: usize) -> bool {
+    let contracts = state.findings_of(role).filter_map(|finding| finding.contract);
+    let validators: BTreeSet<_> = contracts.flat_map(|contract| &contract.validators).collect();
+    validators.iter().all(|id| state.progress_of(id).is_none_or(|progress| progress.is_settled()))
+}
+
+pub(crate) fn outcomes(state: &State, role: usize) -> Arc<[Outcome]> {
+    let mut proofs = vec![Vec::new(); state.progress[role].candidates()];
+    // A role never validates its own candidates.
+    for (author, progress) in state.progress.iter().enumerate().filter(|&(by, _)| by != role) {
+        for proof in progress.contribution.iter().flat_map(|contribution| &contribution.proofs) {
+            let wanted = proof.candidate.role == role && proof.result == ProofResult::Proved;
+            if let Some(list) = proofs.get_mut(proof.candidate.index).filter(|_| wanted) {
+                list.push((&state.plan.roles[author].id, proof));
+            }
+        }
+    }
+    state.findings_of(role).zip(proofs).map(|(finding, proofs)| outcome(&finding, proofs)).collect()
+}
+
+fn outcome(finding: &Finding, mut proofs: Vec<(&String, &Proof)>) -> Outcome {
+    let Some(contract) = finding.contract else {
+        let none = finding.matches.is_empty();
+        let missing = if none { Missing::NoContract } else { Missing::SeveralContracts };
+        return Outcome::Unresolved(vec![missing]);
+    };
+    proofs.retain(|(author, _)| contract.validators.contains(author));
+    let lineages = |purpose: Purpose, conditions: &[String]| {
+        let qualifying = proofs
+            .iter()
+            .filter(|(_, proof)| proof.purpose == purpose && conditions.contains(&proof.condition));
+        qualifying.map(|(author, _)| author).collect::<BTreeSet<_>>().len()
+    };
+    let pro = lineages(Purpose::ClaimValidation, std::slice::from_ref(&contract.claim));
+    let contra = lineages(Purpose::ClaimRejection, &contract.rejections);
+    if pro > 0 && contra > 0 {
+        return Outcome::Unresolved(vec![Missing::Contested]);
+    }
+
+    let mut missing = Vec::new();
+    let mut controls = contract.negative_controls.chunks(1);
+    if controls.any(|control| lineages(Purpose::NegativeControl, control) == 0) {
+        missing.push(Missing::NegativeControl);
+    }
+    match pro.max(contra) {
+        0 => missing.push(Missing::Proof),
+        count if count < contract.min_lineages as usize => missing.push(Missing::Lineages),
+        _ => {}
+    }
+    match missing.is_empty() {
+        true if pro > 0 => Outcome::Validated,
+        true => Outcome::Rejected,
+        false => Outcome::Unresolved(missing),
+    }
+}

@@ -1,0 +1,119 @@
+//! Coverage, the verdict, and the seal that binds them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Context, Digest, Disposition, FindingState, Frame, Obligation, Progress, Severity, State, Time,
+};
+
+/// The version of the rules in [`seal`]. A change to them is a new version beside this one.
+const RULES: u32 = 1;
+
+named! {
+    /// The result of a sealed assessment.
+    pub enum Verdict {
+        /// Everything was checked, and nothing blocks.
+        Satisfied = "SATISFIED",
+        /// A validated finding blocks.
+        Failed = "FAILED",
+        /// Nothing blocks, but something was not checked or not resolved.
+        Indeterminate = "INDETERMINATE",
+    }
+}
+
+named! {
+    /// How far an obligation was met.
+    #[non_exhaustive]
+    pub enum CoverageStatus {
+        /// Its roles have not all finished.
+        Pending = "PENDING",
+        /// All of it was checked.
+        Complete = "COMPLETE",
+        /// Some of it was not checked.
+        Gap = "GAP",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Seal {
+    pub verdict: Verdict,
+    pub rules: u32,
+    /// When expiries were judged.
+    pub judged_at: Time,
+    pub subject: Digest,
+    /// The digest of the first entry, which holds the plan.
+    pub plan: Digest,
+    pub coverage: Digest,
+    pub findings: Digest,
+    pub decisions: Digest,
+    /// The digest of the entry before the seal.
+    pub head: Digest,
+}
+
+impl State {
+    pub fn coverage(&self, obligation: &Obligation) -> CoverageStatus {
+        let roles = || obligation.roles.iter().map(|id| self.progress_of(id));
+        let disposition = |role: &Progress| role.contribution.as_ref().map(|c| c.disposition);
+        let is_gap =
+            |role: &Progress| role.skipped || disposition(role) == Some(Disposition::Partial);
+        if obligation.gap.is_some() || roles().any(|role| role.is_none_or(is_gap)) {
+            CoverageStatus::Gap
+        } else if roles().flatten().all(Progress::is_settled) {
+            CoverageStatus::Complete
+        } else {
+            CoverageStatus::Pending
+        }
+    }
+}
+
+/// The digests here are framed field by field, so that they never depend on a serialiser.
+pub(crate) fn seal(state: &State, context: &Context) -> Seal {
+    let mut certain = !state.plan.obligations.is_empty();
+    let mut coverage = Frame::new("assize.coverage.v1");
+    for obligation in &state.plan.obligations {
+        let status = state.coverage(obligation);
+        certain &= status == CoverageStatus::Complete;
+        coverage.field(&obligation.id).field(status.name());
+    }
+
+    let gate = state.plan.gate.at(context.now);
+    let mut failed = false;
+    let mut findings = Frame::new("assize.findings.v1");
+    for finding in state.findings() {
+        let blocks = gate.blocks(&finding);
+        failed |= blocks;
+        certain &= matches!(finding.state(), FindingState::Validated | FindingState::Rejected);
+        findings
+            .field(finding.candidate.fingerprint.0)
+            .field(finding.rule().unwrap_or_default())
+            .field(finding.severity().map_or("", Severity::name))
+            .field(finding.state().name())
+            .number(blocks.into());
+    }
+
+    let mut decisions = Frame::new("assize.decisions.v1");
+    for (id, decision) in &state.decisions {
+        let terms = decision.accepted.as_ref();
+        let controls = terms.map_or(&[][..], |terms| &terms.controls);
+        decisions.field(id.to_string()).field(&decision.reason);
+        decisions.field(terms.map_or(0, |terms| terms.expires.0).to_be_bytes());
+        controls.iter().fold(decisions.number(controls.len() as u64), Frame::field);
+    }
+
+    Seal {
+        verdict: match (failed, certain) {
+            (true, _) => Verdict::Failed,
+            (false, false) => Verdict::Indeterminate,
+            (false, true) => Verdict::Satisfied,
+        },
+        rules: RULES,
+        judged_at: context.now,
+        subject: state.plan.subject.digest,
+        plan: context.origin,
+        coverage: coverage.finish(),
+        findings: findings.finish(),
+        decisions: decisions.finish(),
+        head: context.head,
+    }
+}
