@@ -85,7 +85,7 @@ pub(super) fn fail(state: &State, fence: &Digest, cause: Cause) -> Result<Vec<Ch
     match state.attempt_with(fence) {
         // The attempt stays RUNNING, so that the cancellation ends them all in one revision.
         Some(attempt) if state.cancel_requested => match attempt.state {
-            AttemptState::Running if !attempt.acknowledged => {
+            AttemptState::Running if !attempt.acknowledged && attempt.generation.is_none() => {
                 Ok(vec![Change::StopAcknowledged { attempt: attempt.id }])
             }
             AttemptState::Running | AttemptState::Canceled => Ok(vec![]),

@@ -1,0 +1,65 @@
+//! What can go wrong with a database and the files around it.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use rusqlite::ErrorCode;
+
+/// `Clone`, because one failed transaction fails every command in it.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("the database is damaged: {0}")]
+    Corrupt(String),
+    #[error("another process has held the database's write lock for too long")]
+    Busy,
+    #[error("there is not enough free disk space: {0}")]
+    Full(String),
+    #[error("{}: {source}", path.display())]
+    Io { path: PathBuf, source: Arc<io::Error> },
+    #[error("the database failed: {0}")]
+    Sql(#[source] Arc<rusqlite::Error>),
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        use rusqlite::Error::{
+            FromSqlConversionFailure, IntegralValueOutOfRange, InvalidColumnType, Utf8Error,
+        };
+        let wrong_value = matches!(
+            error,
+            FromSqlConversionFailure(..)
+                | IntegralValueOutOfRange(..)
+                | InvalidColumnType(..)
+                | Utf8Error(..)
+        );
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Busy,
+            Some(ErrorCode::DiskFull) => Self::Full(error.to_string()),
+            // Our statements are fixed, so one that cannot be prepared has met a changed schema.
+            Some(
+                ErrorCode::DatabaseCorrupt
+                | ErrorCode::NotADatabase
+                | ErrorCode::ConstraintViolation
+                | ErrorCode::Unknown,
+            ) => Self::Corrupt(error.to_string()),
+            _ if wrong_value => Self::Corrupt(error.to_string()),
+            _ => Self::Sql(Arc::new(error)),
+        }
+    }
+}
+
+/// Names the file in an I/O error.
+pub trait IoContext<T> {
+    fn at(self, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn at(self, path: &Path) -> Result<T, Error> {
+        self.map_err(|source| Error::Io { path: path.into(), source: Arc::new(source) })
+    }
+}

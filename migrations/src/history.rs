@@ -1,0 +1,142 @@
+//! The chained record of the migrations that a store has been through.
+
+use rusqlite::{Connection, params};
+
+use crate::{Error, VerifiedBackup, steps};
+
+/// One step, from `version - 1` to `version`. Digests are BLAKE3, in hex.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Migration {
+    pub version: u32,
+    /// The store's random id, the same in every row.
+    pub store: String,
+    pub applied_at: String,
+    pub sql_digest: String,
+    /// The name of its backup. A store that was created at this version had none.
+    pub backup: Option<String>,
+    pub backup_digest: Option<String>,
+    pub state_before: Option<String>,
+    pub state_after: String,
+    pub previous: Option<String>,
+    pub digest: String,
+}
+
+impl Migration {
+    fn compute_digest(&self) -> String {
+        let (from, to) = (self.version.saturating_sub(1).to_string(), self.version.to_string());
+        let required = [&from, &to, &self.store, &self.applied_at, &self.sql_digest];
+        let optional = [&self.backup, &self.backup_digest, &self.state_before];
+        let fields = (required.into_iter().map(Some).chain(optional.map(Option::as_ref)))
+            .chain([Some(&self.state_after), self.previous.as_ref()]);
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(b"assize.migration.v1");
+        for field in fields {
+            let length = field.map_or(u64::MAX, |text| text.len() as u64);
+            hasher.update(&length.to_be_bytes()).update(field.map_or(&[], String::as_bytes));
+        }
+        hasher.finalize().to_string()
+    }
+}
+
+fn sql_digest(step: &refinery::Migration) -> String {
+    blake3::hash(step.sql().unwrap_or_default().as_bytes()).to_string()
+}
+
+/// Reads the history of a store at `version`, and checks it against this build's SQL.
+pub(crate) fn read(connection: &Connection, version: u32) -> Result<Vec<Migration>, Error> {
+    let mut query = connection.prepare(
+        "SELECT version, store, applied_at, sql_digest, backup, backup_digest, state_before,
+                state_after, previous, digest FROM migrations ORDER BY version LIMIT ?",
+    )?;
+    let rows = query.query_map([version + 1], |row| {
+        Ok(Migration {
+            version: row.get(0)?,
+            store: row.get(1)?,
+            applied_at: row.get(2)?,
+            sql_digest: row.get(3)?,
+            backup: row.get(4)?,
+            backup_digest: row.get(5)?,
+            state_before: row.get(6)?,
+            state_after: row.get(7)?,
+            previous: row.get(8)?,
+            digest: row.get(9)?,
+        })
+    })?;
+    let history: Vec<Migration> = rows.collect::<Result<_, _>>()?;
+
+    let mut query = connection.prepare(
+        "SELECT version, name, applied_on, checksum FROM refinery_schema_history
+         ORDER BY version LIMIT ?",
+    )?;
+    let rows = query.query_map([version + 1], |row| row.try_into())?;
+    let refinery: Vec<(u32, String, String, String)> = rows.collect::<Result<_, _>>()?;
+
+    if history.len() != version as usize || refinery.len() != version as usize {
+        let fault = format!("its migration history does not have the {version} row(s) it should");
+        return Err(Error::Corrupt(fault));
+    }
+    let mut previous = None;
+    for (((number, step), row), theirs) in
+        (1..).zip(steps::up_to(version)?).zip(&history).zip(refinery)
+    {
+        let ours =
+            (number, step.name().into(), row.applied_at.clone(), step.checksum().to_string());
+        let sound = row.version == number
+            && row.previous.as_ref() == previous
+            && row.sql_digest == sql_digest(&step)
+            && row.digest == row.compute_digest()
+            && theirs == ours;
+        if !sound {
+            return Err(Error::Corrupt(format!(
+                "row {number} of its migration history was changed"
+            )));
+        }
+        previous = Some(&row.digest);
+    }
+    Ok(history)
+}
+
+/// Appends the row of a step that refinery has just applied.
+pub(crate) fn append(
+    connection: &Connection,
+    previous: Option<&Migration>,
+    backup: Option<&VerifiedBackup>,
+    state_after: String,
+) -> Result<Migration, Error> {
+    let version = previous.map_or(1, |row| row.version + 1);
+    let (applied_at, new_id): (String, String) = connection.query_row(
+        "SELECT applied_on, lower(hex(randomblob(16))) FROM refinery_schema_history WHERE version = ?",
+        [version],
+        |row| row.try_into(),
+    )?;
+    let name = backup.and_then(|backup| backup.path().file_name());
+    let mut row = Migration {
+        version,
+        store: previous.map_or(new_id, |row| row.store.clone()),
+        applied_at,
+        sql_digest: steps::up_to(version)?.last().map(sql_digest).unwrap_or_default(),
+        backup: name.map(|name| name.to_string_lossy().into()),
+        backup_digest: backup.map(|backup| backup.digest().into()),
+        state_before: backup.map(|backup| backup.state().into()),
+        state_after,
+        previous: previous.map(|row| row.digest.clone()),
+        digest: String::new(),
+    };
+    row.digest = row.compute_digest();
+    connection.execute(
+        "INSERT INTO migrations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        params![
+            row.version,
+            row.store,
+            row.applied_at,
+            row.sql_digest,
+            row.backup,
+            row.backup_digest,
+            row.state_before,
+            row.state_after,
+            row.previous,
+            row.digest
+        ],
+    )?;
+    Ok(row)
+}

@@ -1,0 +1,114 @@
+//! Opening a store's database, which creates or migrates it first if need be.
+
+use std::path::Path;
+
+use rusqlite::{Connection, TransactionBehavior, config::DbConfig};
+
+use crate::{
+    Error, IoContext, Progress, Schema, VERSION, VerifiedBackup, back_up,
+    check::{self, APPLICATION_ID},
+    connect, connect_read_only,
+    files::restrict,
+    history, inspect, lock_file, private_folder, steps, sync_folder,
+};
+
+/// The database's name in a store's folder.
+pub const DATABASE: &str = "assize.db";
+/// The folder that holds the backups of migrations and restores.
+pub const BACKUPS: &str = "backups";
+
+/// Gives a connection to the store at `folder`, at the current schema version.
+pub fn open(folder: &Path, progress: Progress) -> Result<(Connection, Schema), Error> {
+    let path = folder.join(DATABASE);
+    let lock = lock_file(folder, "migration")?;
+    fs4::FileExt::lock_shared(&lock).at(folder)?;
+    let mut connection = connect(&path)?;
+    let mut schema = inspect(&connection)?;
+
+    let mode: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
+    if schema.version() < VERSION || mode != "wal" {
+        fs4::FileExt::unlock(&lock).at(folder)?;
+        fs4::FileExt::lock(&lock).at(folder)?;
+        // Whoever held the lock before may have done the work.
+        schema = inspect(&connection)?;
+        if schema.version() == 0 {
+            create(&mut connection, folder)?;
+        }
+        while (1..VERSION).contains(&inspect(&connection)?.version()) {
+            migrate(&mut connection, folder, progress)?;
+        }
+        use_wal(&connection)?;
+        schema = inspect(&connection)?;
+    }
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok((connection, schema))
+}
+
+/// The history of the store at `folder`, with nothing created or migrated.
+pub fn peek(folder: &Path) -> Result<Schema, Error> {
+    let path = folder.join(DATABASE);
+    if !path.try_exists().at(&path)? {
+        return Ok(Schema::default());
+    }
+    let lock = lock_file(folder, "migration")?;
+    fs4::FileExt::lock_shared(&lock).at(folder)?;
+    inspect(&connect_read_only(&path)?)
+}
+
+fn use_wal(connection: &Connection) -> Result<(), Error> {
+    match connection.query_row("PRAGMA journal_mode = WAL", [], |row| row.get::<_, String>(0))? {
+        mode if mode == "wal" => Ok(()),
+        _ => Err(Error::Unsupported("this file system cannot hold a write-ahead log".into())),
+    }
+}
+
+/// All versions in one transaction, so that a new store never needs a backup.
+fn create(connection: &mut Connection, folder: &Path) -> Result<(), Error> {
+    restrict(&folder.join(DATABASE), 0o600)?;
+    use_wal(connection)?;
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    let mut schema = Schema::default();
+    while schema.version() < VERSION {
+        step(&transaction, &mut schema, None)?;
+    }
+    transaction.commit()?;
+    sync_folder(folder)
+}
+
+fn migrate(connection: &mut Connection, folder: &Path, progress: Progress) -> Result<(), Error> {
+    // Held from before the backup until the commit, so that no write falls between them.
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    progress("checking the store before its migration", 0, 0);
+    let mut schema = check::require_sound(&transaction)?;
+    let from = schema.version();
+
+    let backups = folder.join(BACKUPS);
+    private_folder(&backups)?;
+    let name = |state: &str| backups.join(format!("schema-{from}-{state:.16}.db"));
+    let backup = back_up(&folder.join(DATABASE), &backups.join("partial"), name, progress)?;
+
+    progress("migrating", 0, 0);
+    let journal = check::journal_digest(&transaction)?;
+    step(&transaction, &mut schema, Some(&backup))?;
+    if check::journal_digest(&transaction)? != journal {
+        return Err(Error::Corrupt(format!("migration {} would change the journal", from + 1)));
+    }
+    transaction.commit()?;
+    tracing::info!(from, to = from + 1, backup = %backup.path().display(), "migrated the store");
+    Ok(())
+}
+
+fn step(
+    connection: &Connection,
+    schema: &mut Schema,
+    backup: Option<&VerifiedBackup>,
+) -> Result<(), Error> {
+    let version = schema.version() + 1;
+    steps::apply(connection, version)?;
+    connection.pragma_update(None, "user_version", version)?;
+    let state = check::state_digest(connection)?;
+    let row = history::append(connection, schema.history.last(), backup, state)?;
+    schema.history.push(row);
+    Ok(())
+}

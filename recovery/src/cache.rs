@@ -1,0 +1,78 @@
+//! Recently used states. One is trusted only if the journal has its head, so neither another
+//! process nor a failed commit can make it stale.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use assize_store::Reader;
+use hashlink::LruCache;
+
+use crate::{Assessment, Error};
+
+/// Bytes of payload. The state used last is kept, whatever its size.
+const BUDGET: usize = 8 << 20;
+/// What even the smallest state counts for.
+const OVERHEAD: usize = 8 << 10;
+
+pub(crate) struct Cache(Mutex<Inner>);
+
+struct Inner {
+    states: LruCache<String, Arc<Assessment>>,
+    weight: usize,
+}
+
+impl Cache {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::new(Inner { states: LruCache::new_unbounded(), weight: 0 }))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The assessment as `reader` sees it.
+    pub(crate) fn load(&self, reader: &Reader, id: &str) -> Result<Arc<Assessment>, Error> {
+        let head = reader.head(id)?.ok_or_else(|| Error::NotFound(id.into()))?;
+        let cached = self.lock().states.get(id).cloned();
+        let mut assessment = match cached {
+            Some(cached) if cached.head == head => return Ok(cached),
+            Some(cached) if reader.head_at(id, cached.head.revision)? == Some(cached.head) => {
+                Assessment::clone(&cached)
+            }
+            _ => Assessment::new(id),
+        };
+        assessment.catch_up(reader, head)?;
+        let assessment = Arc::new(assessment);
+        self.lock().put(assessment.clone());
+        Ok(assessment)
+    }
+
+    /// Changes a state in place, unless someone else is still looking at it.
+    pub(crate) fn update(
+        &self,
+        mut assessment: Arc<Assessment>,
+        change: impl FnOnce(&mut Assessment),
+    ) -> Arc<Assessment> {
+        let mut inner = self.lock();
+        inner.remove(&assessment.id);
+        change(Arc::make_mut(&mut assessment));
+        inner.put(assessment.clone());
+        assessment
+    }
+}
+
+impl Inner {
+    fn remove(&mut self, id: &str) {
+        self.weight -= self.states.remove(id).map_or(0, |old| OVERHEAD + old.weight);
+    }
+
+    fn put(&mut self, assessment: Arc<Assessment>) {
+        self.remove(&assessment.id);
+        self.weight += OVERHEAD + assessment.weight;
+        while self.weight > BUDGET
+            && let Some((_, oldest)) = self.states.remove_lru()
+        {
+            self.weight -= OVERHEAD + oldest.weight;
+        }
+        self.states.insert(assessment.id.clone(), assessment);
+    }
+}

@@ -1,0 +1,59 @@
+//! Events to and from the journal's bytes.
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use assize_kernel::{Digest, EVENT_FORMAT, Event, Time};
+use assize_store::{Entry, Error, Head, NewEntry, Reader, Writer, migrations};
+use serde::{
+    Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
+
+/// The wall clock. Commands read it inside their transaction.
+pub fn now() -> Time {
+    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+    Time(0).plus(elapsed.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+pub fn decode<C: DeserializeOwned>(stream: &str, entry: &Entry) -> Result<Event<C>, Error> {
+    let place = || format!("entry {} of {stream}", entry.head.revision);
+    match serde_json::from_slice::<Event<C>>(&entry.payload) {
+        Ok(event) if event.format == EVENT_FORMAT => Ok(event),
+        Ok(event) => {
+            let why = format!("{} has format {}, from a newer Assize", place(), event.format);
+            Err(migrations::Error::Unsupported(why).into())
+        }
+        Err(error) => Err(Error::corrupt(format!("{} cannot be read: {error}", place()))),
+    }
+}
+
+/// Gives the new head and the size of the payload.
+pub(crate) fn append<C: Serialize>(
+    writer: &Writer,
+    stream: &str,
+    head: Head,
+    kind: &str,
+    event: &Event<C>,
+    body: Option<&[u8]>,
+) -> Result<(Head, usize), Error> {
+    let payload =
+        serde_json::to_string(event).map_err(|error| Error::corrupt(error.to_string()))?;
+    let key = event.idempotency.map(|idempotency| idempotency.key);
+    let head = writer.append(stream, head, &NewEntry { kind, key, payload: &payload, body })?;
+    Ok((head, payload.len()))
+}
+
+/// The text beside an entry. `None` if it had none, or if that was erased.
+pub fn body(reader: &Reader, stream: &str, revision: u64) -> Result<Option<Vec<u8>>, Error> {
+    let (Some(text), Some(entry)) =
+        (reader.body(stream, revision)?, reader.entry(stream, revision)?)
+    else {
+        return Ok(None);
+    };
+    if decode::<IgnoredAny>(stream, &entry)?.body != Some(Digest::of(&text)) {
+        return Err(Error::corrupt(format!(
+            "the text of entry {revision} of {stream} was changed"
+        )));
+    }
+    Ok(Some(text))
+}

@@ -1,0 +1,31 @@
+//! Why a command on an assessment did not take effect.
+
+use assize_kernel::{Refusal, Status};
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Store(#[from] assize_store::Error),
+    /// With where the assessment stood at the time.
+    #[error("{refusal}")]
+    Refused { refusal: Refusal, revision: u64, status: Status },
+    #[error("there is no assessment {0}")]
+    NotFound(String),
+    #[error("this idempotency key was already used for a different request")]
+    KeyReused,
+}
+
+impl Error {
+    pub fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Refused { refusal, .. } => Some(refusal),
+            _ => None,
+        }
+    }
+}
+
+impl From<assize_store::migrations::Error> for Error {
+    fn from(error: assize_store::migrations::Error) -> Self {
+        Self::Store(error.into())
+    }
+}

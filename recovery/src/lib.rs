@@ -1,0 +1,20 @@
+//! Where the kernel meets the store: loading and extending an assessment, ownership, and audit.
+
+mod assessment;
+mod cache;
+mod entry;
+mod error;
+mod evidence;
+mod ledger;
+mod owner;
+mod replay;
+mod session;
+mod verify;
+
+pub use assessment::Assessment;
+pub use entry::{body, decode, now};
+pub use error::Error;
+pub use ledger::Ledger;
+pub use owner::Ownership;
+pub use session::{Receipt, Request, Session};
+pub use verify::{Audit, Fault, verify_assessment, verify_store};

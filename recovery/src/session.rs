@@ -1,0 +1,224 @@
+//! One command, inside the write transaction: load, decide, append, project.
+
+use std::{path::Path, sync::Arc};
+
+use assize_kernel::{
+    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency, decide,
+};
+use assize_store::{Entry, Reader, Writer};
+use serde::de::IgnoredAny;
+
+use crate::{Assessment, Error, Ownership, cache::Cache, decode, entry, now, owner};
+
+/// A command, with what its caller adds to the context.
+pub struct Request {
+    pub command: Command,
+    pub actor: Arc<str>,
+    pub idempotency: Option<Idempotency>,
+    pub expected_revision: Option<u64>,
+    /// The caller's generation, if it is a runner.
+    pub runner: Option<u32>,
+    /// Text to store beside the command's entry, and its digest.
+    pub body: Option<(Digest, Vec<u8>)>,
+    /// The manifest's rows for the paths that a contribution cites.
+    pub files: Vec<FileRow>,
+    /// Blobs that the command's entry cites, which must be in the store.
+    pub blobs: Vec<Digest>,
+}
+
+impl Request {
+    pub fn new(actor: &Arc<str>, command: Command) -> Self {
+        Self {
+            command,
+            actor: actor.clone(),
+            idempotency: None,
+            expected_revision: None,
+            runner: None,
+            body: None,
+            files: vec![],
+            blobs: vec![],
+        }
+    }
+
+    pub fn with_body(self, text: Vec<u8>) -> Self {
+        Self { body: Some((Digest::of(&text), text)), ..self }
+    }
+}
+
+pub struct Receipt {
+    /// Where the command took effect, now or when it was first given.
+    pub revision: u64,
+    /// Whether this call appended anything.
+    pub changed: bool,
+    /// The assessment afterwards.
+    pub assessment: Arc<Assessment>,
+    /// Set if the command made the caller the owner.
+    pub ownership: Option<Ownership>,
+}
+
+pub struct Session<'a> {
+    pub writer: &'a Writer<'a>,
+    pub(crate) folder: &'a Path,
+    pub(crate) cache: &'a Cache,
+}
+
+impl Session<'_> {
+    pub fn load(&self, id: &str) -> Result<Arc<Assessment>, Error> {
+        self.cache.load(self.writer, id)
+    }
+
+    /// Creates the assessment `id`, unless the request's key has already created another.
+    pub fn start(&self, id: &str, request: Request) -> Result<Receipt, Error> {
+        if let Some(earlier) = started_with(self.writer, request.idempotency)? {
+            return self.repeat(self.load(&earlier)?, 1);
+        }
+        self.decide(Arc::new(Assessment::new(id)), request)
+    }
+
+    pub fn execute(&self, id: &str, request: Request) -> Result<Receipt, Error> {
+        let assessment = self.load(id)?;
+        if let Some(idempotency) = request.idempotency
+            && let Some(first) = self.writer.keyed(id, &idempotency.key)?
+        {
+            same_request(id, &first, idempotency)?;
+            return self.repeat(assessment, first.head.revision);
+        }
+        self.decide(assessment, request)
+    }
+
+    fn repeat(&self, assessment: Arc<Assessment>, revision: u64) -> Result<Receipt, Error> {
+        self.writer.confirm()?;
+        Ok(Receipt { revision, changed: false, assessment, ownership: None })
+    }
+
+    fn decide(&self, assessment: Arc<Assessment>, request: Request) -> Result<Receipt, Error> {
+        let context = self.context(&assessment, &request)?;
+        let polls = matches!(
+            request.command,
+            Command::Heartbeat { .. } | Command::Advance | Command::Reconcile
+        );
+        let decision = decide(&assessment.state, request.command, &context);
+        let mut events: Vec<_> = (decision.changes.into_iter())
+            .map(|change| Event::new(context.now, &request.actor, change))
+            .collect();
+        let changed = !events.is_empty();
+
+        // A refusal uses up no key and stores no text, even one that is journaled.
+        let own =
+            if assessment.head.revision == 0 { events.first_mut() } else { events.last_mut() };
+        if let (Some(event), Ok(_)) = (own, &decision.result) {
+            event.idempotency = request.idempotency;
+            event.body = request.body.as_ref().map(|(digest, _)| *digest);
+            for digest in &request.blobs {
+                if !self.writer.has_blob(digest)? {
+                    return Err(assize_store::Error::MissingBlob(*digest).into());
+                }
+            }
+        }
+        let text = request.body.as_ref().map(|(_, text)| &text[..]);
+        let (assessment, ownership) = self.append(assessment, &events, text)?;
+        match decision.result {
+            Ok(revision) if !changed && !polls => self.repeat(assessment, revision),
+            Ok(revision) => Ok(Receipt { revision, changed, assessment, ownership }),
+            Err(refusal) => {
+                let state = &assessment.state;
+                Err(Error::Refused { refusal, revision: state.revision, status: state.status() })
+            }
+        }
+    }
+
+    fn context(&self, assessment: &Assessment, request: &Request) -> Result<Context, Error> {
+        let (id, state) = (&assessment.id, &assessment.state);
+        let owner_matters = matches!(request.command, Command::Own | Command::Resume(_))
+            || state.running().any(|attempt| attempt.generation.is_some());
+        let records = match &request.command {
+            Command::Submit { contribution, .. } => authors(self.writer, id, contribution)?,
+            _ => vec![],
+        };
+        Ok(Context {
+            now: now(),
+            origin: assessment.origin,
+            head: assessment.head.digest,
+            expected_revision: request.expected_revision,
+            runner: request.runner,
+            owner_alive: owner_matters && owner::is_alive(self.folder, id, state.generation)?,
+            heartbeats: Default::default(),
+            files: request.files.clone(),
+            records: records.into_iter().collect(),
+        })
+    }
+
+    fn append(
+        &self,
+        before: Arc<Assessment>,
+        events: &[Event],
+        text: Option<&[u8]>,
+    ) -> Result<(Arc<Assessment>, Option<Ownership>), Error> {
+        if events.is_empty() {
+            return Ok((before, None));
+        }
+        let (id, mut head, mut ownership) = (&before.id, before.head, None);
+        let mut heads = Vec::with_capacity(events.len());
+        let mut weight = 0;
+        for event in events {
+            if let Change::OwnerTaken { generation } = event.change {
+                ownership = Some(Ownership::take(self.folder, id, generation)?);
+            }
+            let (kind, body) = (event.change.kind(), event.body.and(text));
+            let size;
+            (head, size) = entry::append(self.writer, id, head, kind, event, body)?;
+            weight += if matches!(event.change, Change::Recorded { .. }) { 0 } else { size };
+            heads.push(head);
+        }
+
+        let was = (before.head.revision > 0).then(|| before.state.status());
+        let after = self.cache.update(before, |assessment| {
+            assessment.weight += weight;
+            heads.into_iter().zip(events).for_each(|(head, event)| assessment.fold(head, event));
+        });
+        match was {
+            None => self.writer.add_summary(&after.summary())?,
+            Some(status) if status == after.state.status() => {}
+            Some(_) => {
+                let summary = after.summary();
+                self.writer.set_status(&after.id, summary.status, summary.verdict)?;
+            }
+        }
+        Ok((after, ownership))
+    }
+}
+
+/// The assessment that an earlier start with this key and request created.
+pub(crate) fn started_with(
+    reader: &Reader,
+    idempotency: Option<Idempotency>,
+) -> Result<Option<String>, Error> {
+    let Some(idempotency) = idempotency else { return Ok(None) };
+    let Some(id) = reader.started_with(&idempotency.key)? else { return Ok(None) };
+    let first = reader.entry(&id, 1)?.ok_or_else(|| Error::NotFound(id.clone()))?;
+    same_request(&id, &first, idempotency)?;
+    Ok(Some(id))
+}
+
+fn same_request(id: &str, first: &Entry, again: Idempotency) -> Result<(), Error> {
+    let first = decode::<IgnoredAny>(id, first)?.idempotency;
+    if first == Some(again) { Ok(()) } else { Err(Error::KeyReused) }
+}
+
+/// Who wrote each record that a contribution cites as evidence.
+fn authors(
+    reader: &Reader,
+    id: &str,
+    contribution: &Contribution,
+) -> Result<Vec<(u64, AttemptId)>, Error> {
+    let cited = contribution.candidates.iter().flat_map(|candidate| &candidate.evidence);
+    let mut authors = Vec::new();
+    for &revision in cited.collect::<std::collections::BTreeSet<_>>() {
+        if let Some(entry) = reader.entry(id, revision)?
+            && let Change::Recorded { attempt } = decode(id, &entry)?.change
+        {
+            authors.push((revision, attempt));
+        }
+    }
+    Ok(authors)
+}

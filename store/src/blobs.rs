@@ -1,0 +1,46 @@
+//! Content-addressed bytes, shared between assessments.
+
+use assize_kernel::{Digest, Manifest};
+use rusqlite::params;
+
+use crate::{Error, Reader, Writer, sql};
+
+impl Reader<'_> {
+    pub fn has_blob(&self, digest: &Digest) -> Result<bool, Error> {
+        Ok(self.one("SELECT 1 FROM blobs WHERE digest = ?", [digest.0], |_| Ok(()))?.is_some())
+    }
+
+    /// The bytes with this digest, checked against it.
+    pub fn blob(&self, digest: &Digest) -> Result<Vec<u8>, Error> {
+        let sql = "SELECT bytes FROM blobs WHERE digest = ?";
+        let bytes = self.one(sql, [digest.0], |row| Ok(sql::bytes(row, 0)?.map(Vec::from)))?;
+        match bytes.flatten() {
+            Some(bytes) if Digest::of(&bytes) == *digest => Ok(bytes),
+            Some(_) => Err(Error::corrupt(format!("blob {digest} was changed"))),
+            None => Err(Error::MissingBlob(*digest)),
+        }
+    }
+
+    pub fn manifest(&self, digest: &Digest) -> Result<Manifest, Error> {
+        Manifest::decode(&self.blob(digest)?)
+            .ok_or_else(|| Error::corrupt(format!("blob {digest} is no manifest")))
+    }
+
+    /// The digests of the next blobs in the order in which they were stored, each with the
+    /// cursor that continues after it. The first cursor is `i64::MIN`.
+    pub fn blobs(&self, after: i64, limit: usize) -> Result<Vec<(i64, Digest)>, Error> {
+        let sql = "SELECT rowid, digest FROM blobs WHERE rowid > ? ORDER BY rowid LIMIT ?";
+        self.all(sql, params![after, limit], |row| Ok((row.get(0)?, sql::digest(row, 1)?)))
+    }
+}
+
+impl Writer<'_> {
+    /// Stores bytes under their digest, unless they are there already.
+    pub fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error> {
+        debug_assert_eq!(Digest::of(bytes), *digest);
+        if !self.has_blob(digest)? {
+            self.run("INSERT INTO blobs VALUES (?, ?)", params![digest.0, bytes])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,34 @@
+//! What can go wrong in the store.
+
+use assize_kernel::Digest;
+use assize_migrations as migrations;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error(transparent)]
+    Database(#[from] migrations::Error),
+    #[error("the commit failed, and may or may not have reached the disk: {0}")]
+    OutcomeUnknown(migrations::Error),
+    #[error("the disk is full or failing, so nothing was written")]
+    RolledBack,
+    #[error("this process stopped writing after a failed commit")]
+    Stopped,
+    #[error("the store is in use by another process")]
+    InUse,
+    #[error("stream {0} is not at the expected head")]
+    Moved(String),
+    #[error("the store does not have blob {0}")]
+    MissingBlob(Digest),
+}
+
+impl Error {
+    pub fn corrupt(fault: impl Into<String>) -> Self {
+        Self::Database(migrations::Error::Corrupt(fault.into()))
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Database(error.into())
+    }
+}

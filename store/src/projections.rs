@@ -1,0 +1,142 @@
+//! The rows that let assessments be found and listed. Replay can rebuild them all.
+
+use std::{collections::BTreeMap, str::FromStr};
+
+use assize_kernel::{Digest, Status, Time, UnknownName, Verdict};
+use rusqlite::{Row, params, types::Type};
+
+use crate::{Error, Reader, Writer, sql};
+
+/// What is projected of one assessment.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub stream: String,
+    pub created_at: Time,
+    pub subject: String,
+    pub commit: Option<String>,
+    pub start_key: Option<Digest>,
+    pub status: Status,
+    pub verdict: Option<Verdict>,
+    pub labels: BTreeMap<String, String>,
+}
+
+/// Which assessments to list. All that is given must hold.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    pub labels: Vec<(String, String)>,
+    /// A prefix of the commit's id.
+    pub commit: Option<String>,
+    pub status: Option<Status>,
+    pub since: Option<Time>,
+    pub until: Option<Time>,
+    /// Only those that came into the store before this one.
+    pub before: Option<String>,
+}
+
+fn name<T: FromStr<Err = UnknownName> + ToString>(text: String) -> rusqlite::Result<T> {
+    let exact = text.parse().ok().filter(|value: &T| value.to_string() == text);
+    exact.ok_or(rusqlite::Error::InvalidColumnType(0, "state or verdict".into(), Type::Text))
+}
+
+fn summary(row: &Row) -> rusqlite::Result<Summary> {
+    Ok(Summary {
+        stream: row.get(0)?,
+        created_at: Time(row.get(1)?),
+        subject: row.get(2)?,
+        commit: row.get(3)?,
+        start_key: sql::optional_digest(row, 4)?,
+        status: name(row.get(5)?)?,
+        verdict: row.get::<_, Option<String>>(6)?.map(name).transpose()?,
+        labels: BTreeMap::new(),
+    })
+}
+
+impl Reader<'_> {
+    pub fn summary(&self, stream: &str) -> Result<Option<Summary>, Error> {
+        let found = self.one("SELECT * FROM assessments WHERE stream = ?", [stream], summary)?;
+        found.map(|summary| self.with_labels(summary)).transpose()
+    }
+
+    /// The newest assessments that pass the filter.
+    pub fn list(&self, filter: &Filter, limit: usize) -> Result<Vec<Summary>, Error> {
+        let mut query = self.0.prepare_cached(
+            "SELECT * FROM assessments
+             WHERE rowid < coalesce((SELECT rowid FROM assessments WHERE stream = ?1), 1 << 62)
+               AND (?2 IS NULL OR substr(commit_id, 1, length(?2)) = ?2)
+               AND (?3 IS NULL OR state = ?3)
+               AND (?4 IS NULL OR created_at >= ?4) AND (?5 IS NULL OR created_at < ?5)
+             ORDER BY rowid DESC",
+        )?;
+        let status = filter.status.map(Status::name);
+        let (since, until) = (filter.since.map(|at| at.0), filter.until.map(|at| at.0));
+        let rows = query
+            .query_map(params![filter.before, filter.commit, status, since, until], summary)?;
+        let labelled = |summary: &Summary| {
+            filter.labels.iter().all(|(name, value)| summary.labels.get(name) == Some(value))
+        };
+        rows.map(|row| self.with_labels(row?))
+            .filter(|row| row.as_ref().map_or(true, labelled))
+            .take(limit)
+            .collect()
+    }
+
+    fn with_labels(&self, summary: Summary) -> Result<Summary, Error> {
+        let sql = "SELECT name, value FROM labels WHERE stream = ?";
+        let labels = self.all(sql, [&summary.stream], |row| <(String, String)>::try_from(row))?;
+        Ok(Summary { labels, ..summary })
+    }
+
+    /// Up to two assessments whose ids begin with `prefix`: enough to tell one from several.
+    pub fn with_prefix(&self, prefix: &str) -> Result<Vec<String>, Error> {
+        let sql = "SELECT stream FROM assessments WHERE stream >= ? ORDER BY stream LIMIT 2";
+        let next: Vec<String> = self.all(sql, [prefix], |row| row.get(0))?;
+        Ok(next.into_iter().filter(|stream| stream.starts_with(prefix)).collect())
+    }
+
+    /// The assessment that was started with this idempotency key.
+    pub fn started_with(&self, key: &Digest) -> Result<Option<String>, Error> {
+        self.one("SELECT stream FROM assessments WHERE start_key = ?", [key.0], |row| row.get(0))
+    }
+
+    /// Streams that a projection speaks of and the journal does not have, or that have no name.
+    pub fn stray_streams(&self) -> Result<Vec<String>, Error> {
+        let sql = "SELECT CAST(stream AS TEXT) FROM (
+                       SELECT stream FROM heads UNION ALL SELECT stream FROM assessments
+                       UNION ALL SELECT stream FROM labels
+                   ) AS projected
+                   WHERE NOT EXISTS (SELECT 1 FROM journal WHERE stream = projected.stream)
+                   UNION SELECT stream FROM journal WHERE stream <= '' LIMIT 1000";
+        self.all(sql, [], |row| row.get(0))
+    }
+}
+
+impl Writer<'_> {
+    pub fn add_summary(&self, summary: &Summary) -> Result<(), Error> {
+        self.run(
+            "INSERT INTO assessments VALUES (?, ?, ?, ?, ?, ?, ?)",
+            params![
+                summary.stream,
+                summary.created_at.0,
+                summary.subject,
+                summary.commit,
+                summary.start_key.map(|key| key.0),
+                summary.status.name(),
+                summary.verdict.map(Verdict::name),
+            ],
+        )?;
+        for (name, value) in &summary.labels {
+            self.run("INSERT INTO labels VALUES (?, ?, ?)", [&summary.stream, name, value])?;
+        }
+        Ok(())
+    }
+
+    pub fn set_status(
+        &self,
+        stream: &str,
+        status: Status,
+        verdict: Option<Verdict>,
+    ) -> Result<(), Error> {
+        let sql = "UPDATE assessments SET state = ?, verdict = ? WHERE stream = ?";
+        self.run(sql, params![status.name(), verdict.map(Verdict::name), stream]).map(drop)
+    }
+}
