@@ -1,0 +1,145 @@
+//! A commit as a subject.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    io::BufRead,
+};
+
+use assize_kernel::{FileKind, is_clean_path, limits, path_text};
+
+use super::{
+    FreezeError, Frozen, Output, as_path,
+    git::{Repository, split_record},
+    read::Content,
+    scope::Scope,
+    split_name,
+};
+
+#[derive(Debug)]
+pub(super) struct Object {
+    pub(super) kind: FileKind,
+    pub(super) id: String,
+}
+
+/// A commit's files, by their path from the subject's folder.
+pub(super) type Objects = BTreeMap<Vec<u8>, Object>;
+
+#[derive(Debug)]
+pub(super) struct Commit {
+    repository: Repository,
+    id: String,
+    pub(super) objects: Objects,
+}
+
+impl Commit {
+    pub(super) fn list(scope: &Scope, revision: &str) -> Result<Self, FreezeError> {
+        let root = scope.root.display();
+        if revision.is_empty() || revision.starts_with('-') || revision.contains('\0') {
+            return Err(FreezeError::Invalid(format!("{revision:?} is not a revision")));
+        }
+        let repository = Repository::around(&scope.root)?.ok_or_else(|| {
+            FreezeError::Invalid(format!("{root} is not in a git repository, so has no commits"))
+        })?;
+        let id = repository.resolve(revision)?.ok_or_else(|| {
+            FreezeError::NotFound(format!("the repository of {root} has no commit {revision:?}"))
+        })?;
+        let objects = objects(&repository, &id, scope)?;
+        if objects.is_empty() && !repository.prefix.is_empty() {
+            return Err(FreezeError::NotFound(format!("commit {id} has no folder {root}")));
+        }
+        Ok(Self { repository, id, objects })
+    }
+
+    pub(super) fn freeze(self, output: &Output) -> Result<Frozen, FreezeError> {
+        let blobs = self.objects.values().filter(|object| object.kind != FileKind::Submodule);
+        let requests: String = blobs.flat_map(|object| [&object.id, "\n"]).collect();
+        let rows =
+            self.repository.stream(&["cat-file", "--batch"], requests.as_bytes(), |batch| {
+                let rows = self.objects.iter().map(|(path, object)| {
+                    let content = match object.kind {
+                        FileKind::Submodule => {
+                            Content::of(object.id.as_bytes(), path, output, None)?
+                        }
+                        _ => self.next_blob(batch, path, &object.id, output)?,
+                    };
+                    output.add(path, object.kind, content)
+                });
+                rows.collect()
+            })?;
+        Ok(Frozen::new(rows, Some(self.id), false))
+    }
+
+    /// Reads one answer of `cat-file --batch`: `ID blob SIZE`, the bytes, and a line feed.
+    fn next_blob(
+        &self,
+        batch: &mut dyn BufRead,
+        path: &[u8],
+        id: &str,
+        output: &Output,
+    ) -> Result<Content, FreezeError> {
+        let missing = || {
+            let path = as_path(path).display();
+            self.repository.error(format_args!(
+                "the object {id} of {path} is missing or damaged; a partial clone must fetch it first"
+            ))
+        };
+        let mut header = String::new();
+        batch.read_line(&mut header).map_err(|cause| self.repository.error(cause))?;
+        let size = header.strip_prefix(id).and_then(|rest| rest.strip_prefix(" blob "));
+        let size = size.and_then(|size| size.trim_end().parse().ok()).ok_or_else(missing)?;
+        let content = Content::read(batch, size, output.wants(path, size)?, None)
+            .map_err(|cause| self.repository.error(cause))?;
+        batch.read_exact(&mut [0]).map_err(|_| missing())?;
+        Ok(content)
+    }
+}
+
+/// Lists the subject's part of a commit, and refuses a tree that git would not check out.
+pub(super) fn objects(
+    repository: &Repository,
+    commit: &str,
+    scope: &Scope,
+) -> Result<Objects, FreezeError> {
+    let mut args = ["ls-tree", "-r", "-t", "-z", commit, "--"].map(AsRef::as_ref).to_vec();
+    if !repository.prefix.is_empty() {
+        args.push(as_path(&repository.prefix).as_os_str());
+    }
+    let mut files = Objects::new();
+    let mut folders = HashSet::from([Vec::new()]);
+    repository.records(&args, |record| {
+        let ([mode, _, id], full) = split_record(record)
+            .ok_or_else(|| repository.error("a tree's listing is cut short"))?;
+        let Some(path) = full.strip_prefix(&*repository.prefix) else { return Ok(()) };
+        let (folder, name) = split_name(path);
+        let refuse = |cause| {
+            Err(FreezeError::Invalid(format!("commit {commit} has {:?} {cause}", as_path(full))))
+        };
+        if name == b".git" || !is_clean_path(&path_text(path)) || !folders.contains(folder) {
+            return refuse("as a path, which is unsafe");
+        }
+        if folders.contains(path) || files.contains_key(path) {
+            return refuse("twice");
+        }
+        if files.len().max(folders.len()) > limits::FILES {
+            return Err(FreezeError::too_many_files(&scope.root));
+        }
+        let kind = match mode {
+            "040000" => {
+                folders.insert(path.to_vec());
+                return Ok(());
+            }
+            "100644" => FileKind::File,
+            "100755" => FileKind::Executable,
+            "120000" => FileKind::Symlink,
+            "160000" => FileKind::Submodule,
+            _ => return refuse("with an unknown mode"),
+        };
+        files.insert(path.to_vec(), Object { kind, id: id.into() });
+        Ok(())
+    })?;
+    if files.len() > limits::FILES {
+        return Err(FreezeError::too_many_files(&scope.root));
+    }
+    files.retain(|path, _| !scope.is_in_store(path));
+    Ok(files)
+}

@@ -1,0 +1,199 @@
+//! Runs git's plumbing so that a repository's configuration can start no program.
+
+use std::{
+    env,
+    ffi::OsStr,
+    io::{self, BufRead, BufReader, Read, Write},
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+    thread,
+};
+
+use super::FreezeError;
+
+const SETTINGS: [&str; 6] = [
+    "core.fsmonitor=",
+    "core.hooksPath=/dev/null",
+    "core.excludesFile=/dev/null",
+    "core.ignoreCase=false",
+    "core.untrackedCache=false",
+    "core.useReplaceRefs=false",
+];
+
+const ENVIRONMENT: [(&str, &str); 6] = [
+    ("GIT_NO_LAZY_FETCH", "1"),
+    // Stops the same fetch in a git that is too old for the variable above.
+    ("GIT_ALLOW_PROTOCOL", ""),
+    ("GIT_NO_REPLACE_OBJECTS", "1"),
+    ("GIT_LITERAL_PATHSPECS", "1"),
+    ("GIT_OPTIONAL_LOCKS", "0"),
+    ("LC_ALL", "C"),
+];
+
+/// How much of git's complaint an error repeats.
+const COMPLAINT_BYTES: u64 = 2000;
+
+#[derive(Debug)]
+pub(super) struct Repository {
+    /// The top of the work tree, or the bare repository.
+    pub(super) top: PathBuf,
+    /// The way from the top to the subject: empty, or ending in `/`.
+    pub(super) prefix: Vec<u8>,
+    pub(super) bare: bool,
+}
+
+impl Repository {
+    /// Finds the repository around `root` without git, which a plain folder must not need.
+    pub(super) fn around(root: &Path) -> Result<Option<Self>, FreezeError> {
+        let has_git = |folder: &Path| folder.join(".git").symlink_metadata().is_ok();
+        let bare = !has_git(root)
+            && root.join("HEAD").is_file()
+            && ["objects", "refs"].iter().all(|name| root.join(name).is_dir());
+        let Some(top) = root.ancestors().find(|folder| bare || has_git(folder)) else {
+            return Ok(None);
+        };
+        let inner = root.iter().skip(top.iter().count());
+        let prefix: Vec<u8> = inner.flat_map(|part| [part.as_bytes(), b"/"].concat()).collect();
+        if prefix.starts_with(b".git/") {
+            return Err(FreezeError::Invalid(format!("{} is inside .git", root.display())));
+        }
+        Ok(Some(Self { top: top.into(), prefix, bare }))
+    }
+
+    /// Refuses a repository whose index and ignore rules describe some other folder.
+    pub(super) fn check_work_tree(&self) -> Result<(), FreezeError> {
+        let top = self.line(&["rev-parse", "--show-toplevel"])?.unwrap_or_default();
+        if super::as_path(&top).canonicalize().is_ok_and(|top| top == self.top) {
+            return Ok(());
+        }
+        Err(self.error("its work tree is set to another folder"))
+    }
+
+    /// The id of the commit that `revision` names, if there is one.
+    pub(super) fn resolve(&self, revision: &str) -> Result<Option<String>, FreezeError> {
+        let verify = |name: &str| -> Result<_, FreezeError> {
+            let id = self.line(&["rev-parse", "--verify", "--quiet", name])?;
+            Ok(id.filter(|id| is_object_id(id)).and_then(|id| String::from_utf8(id).ok()))
+        };
+        // Two steps, because a suffix would become part of the text in `:/text`.
+        let Some(object) = verify(revision)? else { return Ok(None) };
+        verify(&format!("{object}^{{commit}}"))
+    }
+
+    /// The commit at `HEAD`; `None` before the first one.
+    pub(super) fn head(&self) -> Result<Option<String>, FreezeError> {
+        let head = self.resolve("HEAD")?;
+        if head.is_none()
+            && (self.line(&["rev-parse", "--verify", "--quiet", "HEAD"])?.is_some()
+                || self.line(&["symbolic-ref", "--quiet", "HEAD"])?.is_none())
+        {
+            return Err(self.error("HEAD names a commit that is missing or damaged"));
+        }
+        Ok(head)
+    }
+
+    /// A command's one line of output; `None` for exit status 1, which is git's quiet "no".
+    fn line(&self, args: &[&str]) -> Result<Option<Vec<u8>>, FreezeError> {
+        let mut output = self.command(args).output().map_err(|cause| self.cannot_run(&cause))?;
+        output.stdout.pop();
+        match output.status.code() {
+            Some(0) => Ok(Some(output.stdout)),
+            Some(1) => Ok(None),
+            _ => Err(self.complaint(&output.stderr)),
+        }
+    }
+
+    /// Passes each NUL-terminated record of a command's output to `each`.
+    pub(super) fn records(
+        &self,
+        args: &[impl AsRef<OsStr>],
+        mut each: impl FnMut(&[u8]) -> Result<(), FreezeError>,
+    ) -> Result<(), FreezeError> {
+        self.stream(args, &[], |output| {
+            output.split(0).try_for_each(|record| each(&record.map_err(|c| self.error(c))?))
+        })
+    }
+
+    /// Runs a command on `input` while `consume` reads all of its output.
+    pub(super) fn stream<T>(
+        &self,
+        args: &[impl AsRef<OsStr>],
+        input: &[u8],
+        consume: impl FnOnce(&mut dyn BufRead) -> Result<T, FreezeError>,
+    ) -> Result<T, FreezeError> {
+        let mut command = self.command(args);
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn().map_err(|cause| self.cannot_run(&cause))?;
+        let (Some(mut stdin), Some(stdout), Some(mut stderr)) =
+            (child.stdin.take(), child.stdout.take(), child.stderr.take())
+        else {
+            return Err(self.error("git's pipes did not open"));
+        };
+        thread::scope(|scope| {
+            // A failed write means that git has ended, which its status reports.
+            scope.spawn(move || stdin.write_all(input));
+            let complaint = scope.spawn(move || {
+                let mut text = Vec::new();
+                let _ = stderr.by_ref().take(COMPLAINT_BYTES).read_to_end(&mut text);
+                let _ = io::copy(&mut stderr, &mut io::sink());
+                text
+            });
+            // Dropping the reader closes the pipe, which ends a git that has more to write.
+            let result = consume(&mut BufReader::with_capacity(1 << 16, stdout));
+            let status = child.wait().map_err(|cause| self.error(cause))?;
+            let complaint = complaint.join().unwrap_or_default();
+            match result {
+                Ok(_) if !status.success() => Err(self.complaint(&complaint)),
+                Err(FreezeError::Git(ours)) if !complaint.is_empty() => {
+                    Err(FreezeError::Git(format!("{ours} ({})", one_line(&complaint))))
+                }
+                result => result,
+            }
+        })
+    }
+
+    fn command(&self, args: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new("git");
+        for (name, _) in env::vars_os() {
+            // The user's configuration stays: it is where `safe.directory` is granted.
+            let bytes = name.as_bytes();
+            if bytes.starts_with(b"GIT_") && !bytes.starts_with(b"GIT_CONFIG_") {
+                command.env_remove(name);
+            }
+        }
+        // Git would otherwise pass over a damaged repository for the one around it.
+        command.env("GIT_CEILING_DIRECTORIES", self.top.parent().unwrap_or(&self.top));
+        // `-C`, since a relative entry of PATH must not find a `git` inside the subject.
+        command.envs(ENVIRONMENT).arg("--no-pager").arg("-C").arg(&self.top);
+        command.args(SETTINGS.iter().flat_map(|setting| ["-c", setting])).args(args);
+        command
+    }
+
+    pub(super) fn error(&self, cause: impl std::fmt::Display) -> FreezeError {
+        FreezeError::Git(format!("cannot read the git repository {}: {cause}", self.top.display()))
+    }
+
+    fn cannot_run(&self, cause: &io::Error) -> FreezeError {
+        self.error(format_args!("git did not start: {cause}"))
+    }
+
+    fn complaint(&self, stderr: &[u8]) -> FreezeError {
+        self.error(if stderr.is_empty() { "git failed".into() } else { one_line(stderr) })
+    }
+}
+
+fn one_line(stderr: &[u8]) -> String {
+    String::from_utf8_lossy(stderr).split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn is_object_id(id: &[u8]) -> bool {
+    matches!(id.len(), 40 | 64) && id.iter().all(u8::is_ascii_hexdigit)
+}
+
+/// Splits `A B C<tab>PATH`, the record of both `ls-tree` and `ls-files --stage`.
+pub(super) fn split_record(record: &[u8]) -> Option<([&str; 3], &[u8])> {
+    let mut halves = record.splitn(2, |&byte| byte == b'\t');
+    let mut words = str::from_utf8(halves.next()?).ok()?.split(' ');
+    Some(([words.next()?, words.next()?, words.next()?], halves.next()?))
+}

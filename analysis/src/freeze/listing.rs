@@ -1,0 +1,116 @@
+//! Lists a folder. The walk is ours and git only says what to hide, so whatever git passes over
+//! (a pipe, an unreadable folder) is still listed or refused.
+
+use std::{
+    collections::{BTreeMap, HashSet},
+    fs,
+    io::ErrorKind,
+    os::unix::ffi::OsStrExt,
+    path::Path,
+};
+
+use assize_kernel::limits;
+
+use super::{
+    FreezeError, as_path,
+    git::{Repository, split_record},
+    scope::Scope,
+};
+
+#[derive(Debug)]
+pub(super) struct Entry {
+    pub(super) path: Vec<u8>,
+    /// The commit id of a submodule; empty for a nested repository.
+    pub(super) submodule: Option<String>,
+}
+
+/// What git knows of a work tree, by path from the subject's folder. A plain folder's is empty.
+#[derive(Default)]
+pub(super) struct Index {
+    /// With the commit id, for a submodule.
+    tracked: BTreeMap<Vec<u8>, Option<String>>,
+    ignored: HashSet<Vec<u8>>,
+}
+
+impl Index {
+    /// `None` if the repository ignores the subject's folder as a whole.
+    pub(super) fn read(repository: &Repository) -> Result<Option<Self>, FreezeError> {
+        let prefix = &*repository.prefix;
+        let mut index = Self::default();
+        repository.records(&["ls-files", "-z", "--stage"], |record| {
+            let ([mode, id, _], path) = split_record(record)
+                .ok_or_else(|| repository.error("the index's listing is cut short"))?;
+            if let Some(path) = path.strip_prefix(prefix) {
+                index.tracked.insert(path.into(), (mode == "160000").then(|| id.into()));
+            }
+            Ok(())
+        })?;
+        let mut all_ignored = false;
+        let args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        repository.records(&args, |path| {
+            all_ignored |= path.ends_with(b"/") && prefix.starts_with(path);
+            if let Some(path) = path.strip_prefix(prefix) {
+                index.ignored.insert(path.strip_suffix(b"/").unwrap_or(path).into());
+            }
+            Ok(())
+        })?;
+        Ok((!all_ignored).then_some(index))
+    }
+
+    fn tracks_inside(&self, folder: &[u8]) -> bool {
+        let start = [folder, b"/"].concat();
+        self.tracked.range(start.clone()..).next().is_some_and(|(path, _)| path.starts_with(&start))
+    }
+
+    fn hides(&self, path: &[u8]) -> bool {
+        self.ignored.contains(path) && !self.tracked.contains_key(path) && !self.tracks_inside(path)
+    }
+
+    fn submodule(&self, path: &[u8], folder: &Path) -> Option<String> {
+        if let Some(Some(commit)) = self.tracked.get(path) {
+            return Some(commit.clone());
+        }
+        let git = folder.join(".git");
+        let nested = !self.tracks_inside(path) && (git.is_file() || git.join("HEAD").is_file());
+        nested.then(String::new)
+    }
+}
+
+/// Every file that is not hidden; those of one folder are next to each other.
+pub(super) fn walk(scope: &Scope, index: &Index) -> Result<Vec<Entry>, FreezeError> {
+    let mut entries = Vec::new();
+    let mut folders = vec![Vec::new()];
+    while let Some(prefix) = folders.pop() {
+        let folder = scope.root.join(as_path(&prefix));
+        let unreadable = |cause: std::io::Error| match cause.kind() {
+            ErrorKind::NotFound => {
+                FreezeError::Changing(format!("{} changed while it was listed", folder.display()))
+            }
+            _ => FreezeError::unreadable(&folder, cause),
+        };
+        for child in fs::read_dir(&folder).map_err(unreadable)? {
+            let child = child.map_err(unreadable)?;
+            let name = child.file_name();
+            let mut path = [&prefix, name.as_bytes()].concat();
+            if name == ".git" || scope.is_in_store(&path) || index.hides(&path) {
+                continue;
+            }
+            let mut submodule = None;
+            if child.file_type().map_err(unreadable)?.is_dir() {
+                submodule = index.submodule(&path, &child.path());
+                if submodule.is_none() {
+                    path.push(b'/');
+                    folders.push(path);
+                    continue;
+                }
+            } else if scope.is_store_file(&child.metadata().map_err(unreadable)?) {
+                continue;
+            }
+            if entries.len() == limits::FILES {
+                return Err(FreezeError::too_many_files(&scope.root));
+            }
+            entries.push(Entry { path, submodule });
+        }
+    }
+    Ok(entries)
+}

@@ -1,0 +1,193 @@
+//! Freezing: list a subject's files, then digest each one. Nothing in the subject is executed.
+
+mod commit;
+mod git;
+mod listing;
+mod read;
+mod scope;
+#[cfg(test)]
+mod tests;
+mod unpack;
+mod workspace;
+
+use std::{
+    ffi::OsStr,
+    io,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use assize_kernel::{Digest, FileKind, FileRow, Manifest, limits, path_bytes, path_text};
+
+use self::{commit::Commit, read::Content, scope::Scope, workspace::Workspace};
+pub use unpack::unpack;
+
+/// Which state of a folder to freeze.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    Workspace,
+    /// Any revision that git resolves to a commit.
+    Commit(String),
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum FreezeError {
+    #[error("{0}")]
+    NotFound(String),
+    #[error("{0}")]
+    Invalid(String),
+    #[error("{0}")]
+    Limit(String),
+    #[error("{0}")]
+    Changing(String),
+    #[error("cannot {action} {}: {cause}", path.display())]
+    Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("{0}")]
+    Git(String),
+}
+
+impl FreezeError {
+    fn unreadable(path: &Path, cause: impl Into<io::Error>) -> Self {
+        Self::Io { action: "read", path: path.into(), cause: cause.into() }
+    }
+
+    fn too_many_files(root: &Path) -> Self {
+        Self::Limit(format!("{} is past the limit of {} files", root.display(), limits::FILES))
+    }
+}
+
+/// Whether a file's bytes go to the sink.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    No,
+    /// Only if it has at most this many bytes.
+    IfWithin(usize),
+    /// A file past [`limits::KEPT_FILE`] is refused.
+    Always,
+}
+
+#[derive(Debug)]
+pub struct Frozen {
+    pub manifest: Manifest,
+    /// The rows whose bytes went to the sink.
+    pub kept: Manifest,
+    /// The frozen commit, or a work tree's `HEAD`.
+    pub commit: Option<String>,
+    /// Whether a work tree's files differ from `HEAD`, byte for byte. Otherwise false.
+    pub dirty: bool,
+}
+
+/// A subject's listing. No file has been read yet.
+#[derive(Debug)]
+pub struct Tree(Listed);
+
+#[derive(Debug)]
+enum Listed {
+    Workspace(Workspace),
+    Commit(Commit),
+}
+
+impl Tree {
+    /// Lists `path`. Nothing under `store`, which need not exist yet, is listed or opened.
+    pub fn open(path: &Path, source: &Source, store: &Path) -> Result<Self, FreezeError> {
+        let scope = Scope::new(path, store)?;
+        Ok(Self(match source {
+            Source::Workspace => Listed::Workspace(Workspace::list(scope)?),
+            Source::Commit(revision) => Listed::Commit(Commit::list(&scope, revision)?),
+        }))
+    }
+
+    pub fn file_count(&self) -> usize {
+        match &self.0 {
+            Listed::Workspace(workspace) => workspace.entries.len(),
+            Listed::Commit(commit) => commit.objects.len(),
+        }
+    }
+
+    /// Whether `target` is a listed file, or a folder that holds one.
+    pub fn contains(&self, target: &str) -> bool {
+        let target = path_bytes(target);
+        let holds = |path: &Vec<u8>| crate::is_within(path, &target);
+        match &self.0 {
+            Listed::Workspace(workspace) => workspace.entries.iter().any(|e| holds(&e.path)),
+            Listed::Commit(commit) => commit.objects.keys().any(holds),
+        }
+    }
+
+    /// Digests every file. `sink` gets the bytes of each row that `keep` asks for, whatever its
+    /// kind, and so may see one content twice. `progress` gets the number of files done.
+    pub fn freeze(
+        self,
+        keep: &(dyn Fn(&str) -> Keep + Sync),
+        sink: &(dyn Fn(Digest, Vec<u8>) -> io::Result<()> + Sync),
+        progress: &(dyn Fn(usize) + Sync),
+    ) -> Result<Frozen, FreezeError> {
+        let output = Output { keep, sink, progress, done: AtomicUsize::new(0) };
+        match self.0 {
+            Listed::Workspace(workspace) => workspace.freeze(&output),
+            Listed::Commit(commit) => commit.freeze(&output),
+        }
+    }
+}
+
+/// The caller's side of a freeze.
+struct Output<'a> {
+    keep: &'a (dyn Fn(&str) -> Keep + Sync),
+    sink: &'a (dyn Fn(Digest, Vec<u8>) -> io::Result<()> + Sync),
+    progress: &'a (dyn Fn(usize) + Sync),
+    done: AtomicUsize,
+}
+
+struct Row {
+    file: FileRow,
+    kept: bool,
+}
+
+impl Output<'_> {
+    fn wants(&self, path: &[u8], size: u64) -> Result<bool, FreezeError> {
+        match (self.keep)(&path_text(path)) {
+            Keep::No => Ok(false),
+            Keep::IfWithin(limit) => Ok(size <= limit as u64),
+            Keep::Always if size <= limits::KEPT_FILE as u64 => Ok(true),
+            Keep::Always => Err(FreezeError::Limit(format!(
+                "{} has {size} bytes, past the limit of {} MiB for a file that must be kept",
+                as_path(path).display(),
+                limits::KEPT_FILE >> 20,
+            ))),
+        }
+    }
+
+    fn add(&self, path: &[u8], kind: FileKind, content: Content) -> Result<Row, FreezeError> {
+        let Content { size, digest, bytes, .. } = content;
+        let kept = bytes.is_some();
+        if let Some(bytes) = bytes {
+            (self.sink)(digest, bytes).map_err(|cause| FreezeError::Io {
+                action: "keep",
+                path: as_path(path).into(),
+                cause,
+            })?;
+        }
+        (self.progress)(self.done.fetch_add(1, Ordering::Relaxed) + 1);
+        Ok(Row { file: FileRow { path: path_text(path), kind, size, digest }, kept })
+    }
+}
+
+impl Frozen {
+    fn new(rows: Vec<Row>, commit: Option<String>, dirty: bool) -> Self {
+        let kept = rows.iter().filter(|row| row.kept).map(|row| row.file.clone()).collect();
+        let all = rows.into_iter().map(|row| row.file).collect();
+        Self { manifest: Manifest::new(all), kept: Manifest::new(kept), commit, dirty }
+    }
+}
+
+fn as_path(bytes: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(bytes))
+}
+
+/// The folder, which is empty at the root, and the name.
+fn split_name(path: &[u8]) -> (&[u8], &[u8]) {
+    let mut parts = path.rsplitn(2, |&byte| byte == b'/');
+    let name = parts.next().unwrap_or_default();
+    (parts.next().unwrap_or_default(), name)
+}

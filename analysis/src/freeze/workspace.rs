@@ -1,0 +1,201 @@
+//! The files on disk as a subject.
+
+use std::{
+    fs::{File, Metadata},
+    io::{self, ErrorKind},
+    os::{fd::OwnedFd, unix::fs::MetadataExt},
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
+    thread,
+    time::Duration,
+};
+
+use assize_kernel::FileKind;
+use rayon::prelude::*;
+use rustix::{
+    fs::{self, AtFlags, FileType, Mode, OFlags},
+    io::Errno,
+};
+
+use super::{
+    FreezeError, Frozen, Output, as_path,
+    commit::{self, Objects},
+    git::Repository,
+    listing::{self, Entry, Index},
+    read::Content,
+    scope::Scope,
+    split_name,
+};
+
+/// The pause before each try at a file.
+const PAUSES_MS: [u64; 4] = [0, 5, 25, 100];
+const OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+
+#[derive(Debug)]
+pub(super) struct Workspace {
+    root: PathBuf,
+    pub(super) entries: Vec<Entry>,
+    commit: Option<String>,
+    /// The files of `HEAD`; `None` for a plain folder.
+    head: Option<Objects>,
+}
+
+impl Workspace {
+    pub(super) fn list(scope: Scope) -> Result<Self, FreezeError> {
+        let (mut index, mut commit, mut head) = (Index::default(), None, None);
+        if let Some(repository) = Repository::around(&scope.root)? {
+            if repository.bare {
+                return Err(FreezeError::Invalid(format!(
+                    "{} is a bare repository and has no workspace; name a commit",
+                    scope.root.display(),
+                )));
+            }
+            repository.check_work_tree()?;
+            if let Some(known) = Index::read(&repository)? {
+                index = known;
+                commit = repository.head()?;
+                head = Some(match &commit {
+                    Some(id) => commit::objects(&repository, id, &scope)?,
+                    None => Objects::new(),
+                });
+            }
+        }
+        let entries = listing::walk(&scope, &index)?;
+        Ok(Self { root: scope.root, entries, commit, head })
+    }
+
+    pub(super) fn freeze(self, output: &Output) -> Result<Frozen, FreezeError> {
+        let head = self.head.as_ref();
+        let dirty = AtomicBool::new(head.is_some_and(|head| head.len() != self.entries.len()));
+        let reader = || Reader { root: &self.root, output, folder: None };
+        let rows = self.entries.par_iter().map_init(reader, |reader, entry| {
+            // One difference settles it, and saves git's hash of the other files.
+            let unsettled = head.filter(|_| !dirty.load(Ordering::Relaxed));
+            let committed = unsettled.and_then(|head| head.get(&entry.path));
+            let blob = committed.map(|object| object.id.as_str());
+            let (kind, content) = match &entry.submodule {
+                Some(id) => {
+                    let content = Content::of(id.as_bytes(), &entry.path, output, None)?;
+                    (FileKind::Submodule, Content { is_blob: blob == Some(id), ..content })
+                }
+                None => reader.read(&entry.path, blob)?,
+            };
+            let same = content.is_blob && committed.is_some_and(|object| object.kind == kind);
+            if unsettled.is_some() && !same {
+                dirty.store(true, Ordering::Relaxed);
+            }
+            output.add(&entry.path, kind, content)
+        });
+        let rows = rows.collect::<Result<_, _>>()?;
+        Ok(Frozen::new(rows, self.commit, dirty.into_inner()))
+    }
+}
+
+/// Reads files without following a symlink in any part of their path.
+struct Reader<'a> {
+    root: &'a Path,
+    output: &'a Output<'a>,
+    /// The last folder opened, which usually holds the next file too.
+    folder: Option<(&'a [u8], OwnedFd)>,
+}
+
+enum Failure {
+    Changed,
+    Io(io::Error),
+    Refused(FreezeError),
+}
+
+impl From<Errno> for Failure {
+    fn from(errno: Errno) -> Self {
+        match errno {
+            Errno::LOOP => Self::Changed,
+            _ => io::Error::from(errno).into(),
+        }
+    }
+}
+
+impl From<io::Error> for Failure {
+    fn from(cause: io::Error) -> Self {
+        match cause.kind() {
+            ErrorKind::NotFound | ErrorKind::NotADirectory => Self::Changed,
+            _ => Self::Io(cause),
+        }
+    }
+}
+
+impl<'a> Reader<'a> {
+    fn read(
+        &mut self,
+        path: &'a [u8],
+        blob: Option<&str>,
+    ) -> Result<(FileKind, Content), FreezeError> {
+        let root = self.root;
+        let full = || root.join(as_path(path));
+        for pause in PAUSES_MS {
+            thread::sleep(Duration::from_millis(pause));
+            match self.read_once(path, blob) {
+                Ok(file) => return Ok(file),
+                Err(Failure::Changed) => self.folder = None,
+                Err(Failure::Io(cause)) => return Err(FreezeError::unreadable(&full(), cause)),
+                Err(Failure::Refused(error)) => return Err(error),
+            }
+        }
+        Err(FreezeError::Changing(format!(
+            "{} changed or vanished while it was read, in each of {} tries",
+            full().display(),
+            PAUSES_MS.len(),
+        )))
+    }
+
+    fn read_once(
+        &mut self,
+        path: &'a [u8],
+        blob: Option<&str>,
+    ) -> Result<(FileKind, Content), Failure> {
+        let output = self.output;
+        let (parent, name) = split_name(path);
+        let folder = self.open_folder(parent)?;
+        let given = |bytes: &[u8]| Content::of(bytes, path, output, blob).map_err(Failure::Refused);
+        let mode = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
+        match FileType::from_raw_mode(mode) {
+            FileType::RegularFile => {}
+            FileType::Directory => return Err(Failure::Changed),
+            FileType::Symlink => {
+                let target = fs::readlinkat(folder, name, Vec::new())?;
+                return Ok((FileKind::Symlink, given(target.as_bytes())?));
+            }
+            _ => return Ok((FileKind::Special, given(&[])?)),
+        }
+        let mut file = File::from(fs::openat(folder, name, OPEN, Mode::empty())?);
+        let before = file.metadata()?;
+        if !before.is_file() {
+            return Err(Failure::Changed);
+        }
+        let keep = output.wants(path, before.len()).map_err(Failure::Refused)?;
+        let content = Content::read(&mut file, before.len(), keep, blob)?;
+        if content.size != before.len() || stamp(&file.metadata()?) != stamp(&before) {
+            return Err(Failure::Changed);
+        }
+        // Git, too, looks only at the owner's bit.
+        let kind = if before.mode() & 0o100 == 0 { FileKind::File } else { FileKind::Executable };
+        Ok((kind, content))
+    }
+
+    fn open_folder(&mut self, path: &'a [u8]) -> Result<&OwnedFd, Errno> {
+        let folder = match self.folder.take() {
+            Some((open, folder)) if open == path => folder,
+            _ => {
+                let flags = OPEN | OFlags::DIRECTORY;
+                let root = fs::open(self.root, flags, Mode::empty())?;
+                (as_path(path).iter())
+                    .try_fold(root, |folder, name| fs::openat(folder, name, flags, Mode::empty()))?
+            }
+        };
+        Ok(&self.folder.insert((path, folder)).1)
+    }
+}
+
+/// What a write to a file changes.
+fn stamp(file: &Metadata) -> (u64, [i64; 4]) {
+    (file.len(), [file.mtime(), file.mtime_nsec(), file.ctime(), file.ctime_nsec()])
+}

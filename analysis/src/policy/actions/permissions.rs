@@ -1,0 +1,83 @@
+//! Rules about the rights of a workflow's token.
+
+use assize_kernel::Severity;
+
+use super::Job;
+use crate::{
+    policy::{
+        Rule,
+        report::{Input, quoted},
+    },
+    syntax::{Member, Span, Value},
+};
+
+pub(super) const MISSING: Rule = Rule {
+    id: "workflow-permissions-missing",
+    severity: Severity::Medium,
+    advisory: false,
+    weakness: "CWE-276",
+    summary: "A workflow has no top-level permissions",
+    why: "Its token gets the repository's default rights, which may include writing.",
+    fix: "Add `permissions: {}` at the top, and give each job the scopes that it needs.",
+};
+
+pub(super) const WORKFLOW_WRITE: Rule = Rule {
+    id: "workflow-permissions-write",
+    severity: Severity::High,
+    advisory: false,
+    weakness: "CWE-250",
+    summary: "A workflow's top-level permissions allow writing",
+    why: "Every job without its own permissions can write, and so can each action that it runs.",
+    fix: "Make the top-level block read-only, and move a write scope to the job that needs it.",
+};
+
+pub(super) const JOB_WRITE: Rule = Rule {
+    id: "job-permissions-write",
+    severity: Severity::High,
+    advisory: false,
+    weakness: "CWE-250",
+    summary: "A job's permissions allow writing",
+    why: "Any step of the job, if compromised, can write with the job's token.",
+    fix: "Lower each scope that the job does not need to `read` or `none`.",
+};
+
+pub(super) fn missing(input: &mut Input, at: &Span) {
+    input.finding(&MISSING, at, &[], "the workflow has no top-level `permissions`".into());
+}
+
+/// Checks the `permissions` of a job, or with none, of the workflow.
+pub(super) fn check(input: &mut Input, block: &Member, job: Option<&Job>) {
+    let mut scopes = write_scopes(input, block);
+    if scopes.is_empty() {
+        return;
+    }
+    scopes.sort_unstable();
+    let (rule, holder) =
+        job.map_or((&WORKFLOW_WRITE, "the workflow"), |job| (&JOB_WRITE, &job.name));
+    let message = format!("{holder} has write permissions: {}", quoted(&scopes.join(", ")));
+    let job = job.map(|job| &job.identity.0[..]);
+    let identity: Vec<_> = job.into_iter().chain(scopes.iter().map(|s| s.as_bytes())).collect();
+    input.finding(rule, &block.key_span, &identity, message);
+}
+
+fn write_scopes<'a>(input: &mut Input, block: &'a Member) -> Vec<&'a str> {
+    let mut scopes = Vec::new();
+    match &block.node.value {
+        Value::Text(all) if &**all == "read-all" => {}
+        Value::Text(all) if &**all == "write-all" => scopes.push(&**all),
+        Value::Map(members) => {
+            for Member { key, node, .. } in members.iter() {
+                match node.text() {
+                    Some("read" | "none") => {}
+                    Some("write") => scopes.push(&**key),
+                    _ => input.gap(
+                        &node.span,
+                        format_args!("the scope {} is not read, write or none", quoted(key)),
+                    ),
+                }
+            }
+        }
+        _ => input.gap(&block.key_span, "`permissions` is not read-all, write-all or a mapping"),
+    }
+    scopes
+}

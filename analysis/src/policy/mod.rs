@@ -1,0 +1,132 @@
+//! The built-in policies: pure functions from a frozen subject to findings and gaps.
+
+mod actions;
+mod lifecycle;
+mod report;
+#[cfg(test)]
+mod tests;
+
+use std::{io, ops::Range};
+
+use assize_kernel::{Digest, FileRow, Manifest, Severity};
+
+use self::report::Report;
+
+pub static POLICIES: &[Policy] = &[actions::POLICY, lifecycle::POLICY];
+
+pub fn policy(id: &str) -> Option<&'static Policy> {
+    POLICIES.iter().find(|policy| policy.id == id)
+}
+
+#[derive(Debug)]
+pub struct Policy {
+    pub id: &'static str,
+    /// Rises when the same input can give another result.
+    pub version: u32,
+    pub summary: &'static str,
+    pub rules: &'static [Rule],
+    pub honours_targets: bool,
+    reads: fn(&str) -> bool,
+    applies: fn(&View) -> Result<(), String>,
+    examine: fn(&View, &mut Report) -> io::Result<()>,
+}
+
+impl Policy {
+    /// Whether the bytes of the file at `path` must be kept for this policy.
+    pub fn reads(&self, path: &str) -> bool {
+        (self.reads)(path)
+    }
+
+    /// The error says why the policy does not apply.
+    pub fn applies(&self, view: &View) -> Result<(), String> {
+        (self.applies)(view)
+    }
+
+    /// The same view always gives the same result. It fails only when `view.read` does.
+    pub fn examine(&self, view: &View) -> io::Result<Examination> {
+        let mut report = Report::new(self.id);
+        (self.examine)(view, &mut report)?;
+        Ok(report.finish())
+    }
+}
+
+#[derive(Debug)]
+pub struct Rule {
+    pub id: &'static str,
+    pub severity: Severity,
+    /// Shown, but never blocking.
+    pub advisory: bool,
+    /// `CWE-` and a number.
+    pub weakness: &'static str,
+    pub summary: &'static str,
+    pub why: &'static str,
+    pub fix: &'static str,
+}
+
+/// What a policy may see of a frozen subject.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub manifest: &'a Manifest,
+    /// Clean relative paths. With none, the whole subject.
+    pub targets: &'a [String],
+    /// Files hidden from policies.
+    pub exclude: &'a globset::GlobSet,
+    pub read: &'a dyn Fn(&Digest) -> io::Result<Vec<u8>>,
+}
+
+impl<'a> View<'a> {
+    fn rows(&self) -> impl Iterator<Item = &'a FileRow> {
+        self.manifest.rows().iter().filter(|row| self.sees(row))
+    }
+
+    fn get(&self, path: &str) -> Option<&'a FileRow> {
+        self.manifest.get(path).filter(|row| self.sees(row))
+    }
+
+    fn sees(&self, row: &FileRow) -> bool {
+        let path = row.path.as_bytes();
+        // A symlink or submodule above a target stands in the target's place.
+        let covers = |target: &String| {
+            crate::is_within(path, target.as_bytes())
+                || (!row.kind.is_regular() && crate::is_within(target.as_bytes(), path))
+        };
+        (self.targets.is_empty() || self.targets.iter().any(covers))
+            && !self.exclude.is_match(&row.path)
+    }
+
+    /// Says that the view has no `what`.
+    fn lacks(&self, what: &str) -> String {
+        let place = if self.targets.is_empty() { "" } else { " in the targets" };
+        format!("there is no {what}{place}")
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Examination {
+    /// In the order of path and line.
+    pub findings: Vec<Finding>,
+    /// What could not be checked, as `path:line: cause`, with the parts that are known.
+    pub gaps: Vec<String>,
+    /// What was covered.
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub rule: String,
+    pub severity: Severity,
+    pub advisory: bool,
+    /// One line of bounded length.
+    pub message: String,
+    pub path: Option<String>,
+    /// From 1.
+    pub line: Option<u32>,
+    /// A regular file of the manifest, and a non-empty span of its raw bytes.
+    pub anchor: (String, Range<u64>),
+    /// Survives moved lines and another checkout folder.
+    pub fingerprint: Digest,
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}

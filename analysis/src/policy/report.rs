@@ -1,0 +1,164 @@
+//! Opens a policy's inputs, and turns what its rules say of them into findings and gaps.
+
+use std::{collections::HashMap, fmt::Display, io};
+
+use assize_kernel::{Digest, FileKind, FileRow, Frame, limits, path_bytes};
+
+use super::{Examination, Finding, Rule, View};
+use crate::syntax::{Malformed, Member, Node, Span, text::Text};
+
+/// Characters of a file's text that a message repeats.
+const QUOTED: usize = 100;
+/// Gaps of one file that are listed; the rest are counted.
+const GAPS_PER_FILE: usize = 20;
+
+pub(super) type Parse = fn(&Text) -> Result<Node, Malformed>;
+
+pub(super) struct Report {
+    policy: &'static str,
+    findings: Vec<Finding>,
+    pub(super) gaps: Vec<String>,
+    pub(super) notes: Vec<String>,
+    /// How many findings have had each identity.
+    copies: HashMap<Digest, u64>,
+    overflowed: bool,
+}
+
+impl Report {
+    pub(super) fn new(policy: &'static str) -> Self {
+        let (findings, gaps, notes, copies) = Default::default();
+        Self { policy, findings, gaps, notes, copies, overflowed: false }
+    }
+
+    /// Parses a file and runs `check` on it. If that cannot be done: a gap, and false.
+    pub(super) fn check(
+        &mut self,
+        view: &View,
+        row: &FileRow,
+        parse: Parse,
+        check: impl FnOnce(&mut Input, &Node),
+    ) -> io::Result<bool> {
+        let path = String::from_utf8_lossy(&path_bytes(&row.path)).into_owned();
+        if let Some(cause) = unreadable(row) {
+            self.gaps.push(format!("{path}: {cause}"));
+            return Ok(false);
+        }
+        let parsed = Text::decode(&(view.read)(&row.digest)?)
+            .and_then(|text| parse(&text).map(|root| (text, root)));
+        let (text, root) = match parsed {
+            Ok(parsed) => parsed,
+            Err(Malformed { line, cause }) => {
+                self.gaps.push(format!("{path}:{line}: {cause}"));
+                return Ok(false);
+            }
+        };
+        let mut input = Input { report: self, row, text: &text, gaps: Vec::new(), unlisted: 0 };
+        check(&mut input, &root);
+        let Input { mut gaps, unlisted, .. } = input;
+        gaps.sort();
+        self.gaps.extend(gaps.iter().map(|(line, cause)| format!("{path}:{line}: {cause}")));
+        if unlisted > 0 {
+            self.gaps.push(format!("{path}: {}", counted(unlisted, "more gap")));
+        }
+        Ok(true)
+    }
+
+    pub(super) fn finish(mut self) -> Examination {
+        if self.overflowed {
+            let limit = limits::FINDINGS;
+            self.gaps.push(format!("findings past the limit of {limit} are not listed"));
+        }
+        self.findings.sort_by(|a, b| (&a.path, a.anchor.1.start).cmp(&(&b.path, b.anchor.1.start)));
+        Examination { findings: self.findings, gaps: self.gaps, notes: self.notes }
+    }
+}
+
+fn unreadable(row: &FileRow) -> Option<String> {
+    Some(match row.kind {
+        FileKind::Symlink => "it is a symlink, which is never followed".into(),
+        FileKind::Submodule => "it is a submodule, which is never entered".into(),
+        FileKind::Special => "it is a pipe, socket or device, which is never opened".into(),
+        _ if row.size > limits::POLICY_INPUT as u64 => {
+            format!("it is past the limit of {} MiB for an input", limits::POLICY_INPUT >> 20)
+        }
+        _ => return None,
+    })
+}
+
+/// One parsed file, as its rules report on it.
+pub(super) struct Input<'a> {
+    report: &'a mut Report,
+    row: &'a FileRow,
+    text: &'a Text,
+    gaps: Vec<(u32, String)>,
+    unlisted: usize,
+}
+
+impl Input<'_> {
+    /// `identity` tells this finding from the rule's others in the file, wherever it moves.
+    pub(super) fn finding(&mut self, rule: &Rule, at: &Span, identity: &[&[u8]], message: String) {
+        let (report, path) = (&mut *self.report, &self.row.path);
+        if report.findings.len() == limits::FINDINGS {
+            report.overflowed = true;
+            return;
+        }
+        let mut frame = Frame::new("assize.fingerprint.v1");
+        frame.field(report.policy).field(rule.id).field(path);
+        for part in identity {
+            frame.field(part);
+        }
+        let copies = report.copies.entry(frame.finish()).or_default();
+        let fingerprint = frame.number(*copies).finish();
+        *copies += 1;
+        report.findings.push(Finding {
+            rule: rule.id.into(),
+            severity: rule.severity,
+            advisory: rule.advisory,
+            message,
+            path: Some(path.clone()),
+            line: Some(self.text.line(at.start).0),
+            anchor: (path.clone(), self.text.raw_span(at)),
+            fingerprint,
+        });
+    }
+
+    pub(super) fn gap(&mut self, at: &Span, cause: impl Display) {
+        if self.gaps.len() < GAPS_PER_FILE {
+            self.gaps.push((self.text.line(at.start).0, cause.to_string()));
+        } else {
+            self.unlisted += 1;
+        }
+    }
+
+    /// The members of `node`, or a gap that calls it `what`.
+    pub(super) fn members<'n>(&mut self, node: &'n Node, what: &str) -> Option<&'n [Member]> {
+        self.require(node.members(), node, what, "a mapping")
+    }
+
+    pub(super) fn items<'n>(&mut self, node: &'n Node, what: &str) -> Option<&'n [Node]> {
+        self.require(node.items(), node, what, "a list")
+    }
+
+    pub(super) fn text<'n>(&mut self, node: &'n Node, what: &str) -> Option<&'n str> {
+        self.require(node.text(), node, what, "a string")
+    }
+
+    fn require<T>(&mut self, found: Option<T>, node: &Node, what: &str, kind: &str) -> Option<T> {
+        if found.is_none() {
+            self.gap(&node.span, format_args!("{what} is not {kind}"));
+        }
+        found
+    }
+}
+
+/// A file's text for a message: in backticks, on one line, and of bounded length.
+pub(super) fn quoted(text: &str) -> String {
+    let mut letters =
+        text.chars().map(|c| if c.is_control() || c.is_whitespace() { ' ' } else { c });
+    let start: String = letters.by_ref().take(QUOTED).collect();
+    format!("`{start}{}`", if letters.next().is_some() { "…" } else { "" })
+}
+
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,165 @@
+//! Strict JSON. Duplicate keys and deep nesting are errors, and no error quotes the input.
+
+use std::rc::Rc;
+
+use assize_kernel::limits;
+
+pub use super::Malformed;
+use super::{Member, Node, Value, text::Text};
+
+/// Reads one JSON value from UTF-8, or from UTF-16 with its byte-order mark.
+pub fn parse(raw: &[u8]) -> Result<serde_json::Value, Malformed> {
+    Ok(plain(&read(&Text::decode(raw)?)?))
+}
+
+fn plain(node: &Node) -> serde_json::Value {
+    match &node.value {
+        Value::Null => serde_json::Value::Null,
+        Value::Bool(value) => (*value).into(),
+        Value::Number(number) => number.clone().into(),
+        Value::Text(text) => (**text).into(),
+        Value::List(items) => items.iter().map(plain).collect(),
+        Value::Map(members) => members.iter().map(|m| (&*m.key, plain(&m.node))).collect(),
+    }
+}
+
+pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
+    let mut reader = Reader { text, at: 0 };
+    let node = reader.node(0)?;
+    match reader.peek() {
+        None => Ok(node),
+        Some(_) => Err(reader.expected("the end of the file")),
+    }
+}
+
+/// Reads the structure; serde_json reads each scalar.
+struct Reader<'a> {
+    text: &'a Text,
+    at: usize,
+}
+
+impl<'a> Reader<'a> {
+    fn node(&mut self, depth: usize) -> Result<Node, Malformed> {
+        let first = self.peek();
+        let start = self.at;
+        let value = match first {
+            Some(b'[' | b'{') if depth == limits::NESTING => {
+                return Err(self.text.malformed(start, super::too_deep()));
+            }
+            Some(b'[') => Value::List(self.sequence(b']', |reader| reader.node(depth + 1))?.into()),
+            Some(b'{') => {
+                super::map(self.sequence(b'}', |reader| reader.member(depth + 1))?, self.text)?
+            }
+            Some(b'"') => Value::Text(self.string()?),
+            _ => self.word()?,
+        };
+        let end = if matches!(first, Some(b'[' | b'{')) { start + 1 } else { self.at };
+        Ok(Node { span: start..end, value })
+    }
+
+    fn sequence<T>(
+        &mut self,
+        close: u8,
+        item: impl Fn(&mut Self) -> Result<T, Malformed>,
+    ) -> Result<Vec<T>, Malformed> {
+        self.at += 1;
+        let mut items = Vec::new();
+        while !self.eat(close) {
+            if !items.is_empty() && !self.eat(b',') {
+                return Err(self.expected(&format!("`,` or `{}`", char::from(close))));
+            }
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn member(&mut self, depth: usize) -> Result<Member, Malformed> {
+        if self.peek() != Some(b'"') {
+            return Err(self.expected("a key in double quotes"));
+        }
+        let start = self.at;
+        let key = self.string()?;
+        let key_span = start..self.at;
+        if !self.eat(b':') {
+            return Err(self.expected("`:`"));
+        }
+        Ok(Member { key, key_span, node: self.node(depth)? })
+    }
+
+    fn string(&mut self) -> Result<Rc<str>, Malformed> {
+        let mut strings = serde_json::Deserializer::from_str(self.rest()).into_iter::<String>();
+        let Some(Ok(string)) = strings.next() else {
+            return Err(self.expected("a closed string with valid escapes and no control codes"));
+        };
+        self.at += strings.byte_offset();
+        Ok(string.into())
+    }
+
+    fn word(&mut self) -> Result<Value, Malformed> {
+        let ends = |c: char| !c.is_ascii_alphanumeric() && !matches!(c, '+' | '-' | '.');
+        let word = self.rest().split(ends).next().unwrap_or_default();
+        let value = match word {
+            "null" => Value::Null,
+            "true" => Value::Bool(true),
+            "false" => Value::Bool(false),
+            _ => Value::Number(word.parse().map_err(|_| self.expected("a value"))?),
+        };
+        self.at += word.len();
+        Ok(value)
+    }
+
+    fn rest(&self) -> &'a str {
+        self.text.as_str().get(self.at..).unwrap_or_default()
+    }
+
+    /// Skips white space, and gives the next byte.
+    fn peek(&mut self) -> Option<u8> {
+        let rest = self.rest().trim_start_matches([' ', '\t', '\r', '\n']);
+        self.at = self.text.as_str().len() - rest.len();
+        rest.bytes().next()
+    }
+
+    fn eat(&mut self, byte: u8) -> bool {
+        let found = self.peek() == Some(byte);
+        self.at += usize::from(found);
+        found
+    }
+
+    fn expected(&self, what: &str) -> Malformed {
+        let ended = if self.rest().is_empty() { ", but the file ends" } else { "" };
+        self.text.malformed(self.at, format!("invalid JSON: expected {what}{ended}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn agrees_with_serde_json_on_each_one_byte_deletion_and_cut() {
+        let whole = r#" {"a":[1,-20.5e+3,true,null,{}],"\u00e9\"é":"\ud83d\ude00\n", "z":[ ]} "#;
+        let whole = whole.as_bytes();
+        for at in 0..whole.len() {
+            for raw in [[&whole[..at], &whole[at + 1..]].concat(), whole[..at].to_vec()] {
+                assert_eq!(parse(&raw).ok(), serde_json::from_slice(&raw).ok(), "{at}");
+            }
+        }
+    }
+
+    #[test]
+    fn errors_give_line_and_cause_without_the_input() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(parse(nested(128).as_bytes()).is_ok());
+        for (raw, message) in [
+            (&b"{\"k\":1,\n\"\\u006b\":2}"[..], "line 2: duplicate key"),
+            (b"[1,\n\nsecret]", "line 3: invalid JSON: expected a value"),
+            (b"[1,]", "line 1: invalid JSON: expected a value"),
+            (b"{} {}", "line 1: invalid JSON: expected the end of the file"),
+            (b"", "line 1: invalid JSON: expected a value, but the file ends"),
+            (b"\n\"\xff\"", "line 2: the text is not valid UTF-8"),
+            (nested(129).as_bytes(), "line 1: nesting is past the limit of 128 levels"),
+        ] {
+            assert_eq!(parse(raw).unwrap_err().to_string(), message);
+        }
+    }
+}

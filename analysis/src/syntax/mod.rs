@@ -1,0 +1,83 @@
+//! From raw bytes to a tree whose nodes know where they stand. JSON and YAML share the tree.
+
+pub(crate) mod excerpt;
+pub mod json;
+pub(crate) mod text;
+pub(crate) mod yaml;
+
+use std::{collections::HashSet, ops::Range, rc::Rc};
+
+use assize_kernel::limits;
+
+/// Bytes of the decoded text.
+pub(crate) type Span = Range<usize>;
+
+/// Why a file cannot be read. It never quotes the file.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct Malformed {
+    pub line: u32,
+    pub cause: String,
+}
+
+/// Cheap to clone, which is how YAML aliases are resolved.
+#[derive(Clone, Debug)]
+pub(crate) struct Node {
+    /// A scalar's text, or the start of a collection.
+    pub(crate) span: Span,
+    pub(crate) value: Value,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Value {
+    Null,
+    /// JSON only: in YAML it is text.
+    Bool(bool),
+    /// JSON only: in YAML it is text.
+    Number(serde_json::Number),
+    Text(Rc<str>),
+    List(Rc<[Node]>),
+    Map(Rc<[Member]>),
+}
+
+#[derive(Debug)]
+pub(crate) struct Member {
+    pub(crate) key: Rc<str>,
+    pub(crate) key_span: Span,
+    pub(crate) node: Node,
+}
+
+impl Node {
+    pub(crate) fn text(&self) -> Option<&str> {
+        if let Value::Text(text) = &self.value { Some(text) } else { None }
+    }
+
+    pub(crate) fn items(&self) -> Option<&[Node]> {
+        if let Value::List(items) = &self.value { Some(items) } else { None }
+    }
+
+    pub(crate) fn members(&self) -> Option<&[Member]> {
+        if let Value::Map(members) = &self.value { Some(members) } else { None }
+    }
+
+    pub(crate) fn member(&self, key: &str) -> Option<&Member> {
+        self.members()?.iter().find(|member| &*member.key == key)
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&Node> {
+        self.member(key).map(|member| &member.node)
+    }
+}
+
+/// Makes a map, unless a key repeats.
+fn map(members: Vec<Member>, text: &text::Text) -> Result<Value, Malformed> {
+    let mut seen = HashSet::with_capacity(members.len());
+    match members.iter().find(|member| !seen.insert(&*member.key)) {
+        Some(repeat) => Err(text.malformed(repeat.key_span.start, "duplicate key")),
+        None => Ok(Value::Map(members.into())),
+    }
+}
+
+fn too_deep() -> String {
+    format!("nesting is past the limit of {} levels", limits::NESTING)
+}

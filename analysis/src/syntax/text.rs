@@ -1,0 +1,110 @@
+//! A decoded file, and the way between its offsets, its lines and its raw bytes.
+
+use std::{cell::OnceCell, ops::Range};
+
+use super::{Malformed, Span};
+
+/// Bytes of text between two entries of the UTF-16 index.
+const BLOCK: usize = 64;
+
+#[derive(Debug)]
+pub(crate) struct Text {
+    text: String,
+    raw: Raw,
+    line_starts: OnceCell<Vec<usize>>,
+}
+
+#[derive(Debug)]
+enum Raw {
+    Utf8 {
+        mark: usize,
+    },
+    /// The raw offset of each block of the text.
+    Utf16(Vec<usize>),
+}
+
+impl Text {
+    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
+        let (text, encoding, had_errors) = encoding_rs::UTF_8.decode(bytes);
+        let raw = if encoding == encoding_rs::UTF_8 {
+            Raw::Utf8 { mark: bytes.len().saturating_sub(text.len()) }
+        } else {
+            let ends = text.as_bytes().chunks(BLOCK).scan(2, |offset, block| {
+                *offset += utf16_bytes(block);
+                Some(*offset)
+            });
+            Raw::Utf16([2].into_iter().chain(ends).collect())
+        };
+        let text = Self { text: text.into_owned(), raw, line_starts: OnceCell::new() };
+        if had_errors {
+            let at = text.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+            return Err(text.malformed(at, format!("the text is not valid {}", encoding.name())));
+        }
+        Ok(text)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn malformed(&self, at: usize, cause: impl Into<String>) -> Malformed {
+        Malformed { line: self.line(at).0, cause: cause.into() }
+    }
+
+    /// The number, from 1, of the line that holds `at`, and its span without the line break.
+    pub(crate) fn line(&self, at: usize) -> (u32, Span) {
+        let bytes = self.text.as_bytes();
+        let starts = self.line_starts.get_or_init(|| {
+            let breaks = bytes.iter().zip(1..).filter(|&(&byte, next)| {
+                byte == b'\n' || (byte == b'\r' && bytes.get(next) != Some(&b'\n'))
+            });
+            let later = breaks.map(|(_, next)| next).filter(|&next| next < bytes.len());
+            [0].into_iter().chain(later).collect()
+        });
+        let number = starts.partition_point(|&start| start <= at);
+        let start = starts[number - 1];
+        let end = starts.get(number).copied().unwrap_or(bytes.len());
+        let length = self.text[start..end].trim_end_matches(['\r', '\n']).len();
+        (u32::try_from(number).unwrap_or(u32::MAX), start..start + length)
+    }
+
+    /// The raw bytes of `span`, widened to one character if it is empty.
+    pub(crate) fn raw_span(&self, span: &Span) -> Range<u64> {
+        let last = self.text.len().saturating_sub(1);
+        let start = self.text.floor_char_boundary(span.start.min(last));
+        let end = self.text.ceil_char_boundary(span.end.max(start + 1));
+        self.raw_offset(start) as u64..self.raw_offset(end) as u64
+    }
+
+    fn raw_offset(&self, at: usize) -> usize {
+        match &self.raw {
+            Raw::Utf8 { mark } => mark + at,
+            Raw::Utf16(blocks) => {
+                blocks[at / BLOCK] + utf16_bytes(&self.text.as_bytes()[at - at % BLOCK..at])
+            }
+        }
+    }
+
+    /// The offset of the character that holds a raw byte, or the text's length past its end.
+    pub(crate) fn offset(&self, raw: u64) -> usize {
+        let raw = usize::try_from(raw).unwrap_or(usize::MAX);
+        self.text.floor_char_boundary(match &self.raw {
+            Raw::Utf8 { mark } => raw.saturating_sub(*mark),
+            Raw::Utf16(blocks) => {
+                let block = blocks.partition_point(|&start| start <= raw).saturating_sub(1);
+                let length = self.text.len();
+                (block * BLOCK..length).find(|at| self.raw_offset(at + 1) > raw).unwrap_or(length)
+            }
+        })
+    }
+}
+
+/// The UTF-16 size of the characters that start in these UTF-8 bytes.
+fn utf16_bytes(utf8: &[u8]) -> usize {
+    let size = |byte: &u8| match byte {
+        0x80..0xc0 => 0,
+        0xf0.. => 4,
+        _ => 2,
+    };
+    utf8.iter().map(size).sum()
+}

@@ -1,0 +1,251 @@
+//! YAML as a spanned tree. Scalars stay text, aliases are resolved, merge keys are refused.
+
+use std::{collections::HashMap, str::Chars};
+
+use assize_kernel::limits;
+use saphyr_parser::{BufferedInput, Event, Parser, ScalarStyle};
+
+use super::{Malformed, Member, Node, Span, Value, text::Text};
+
+/// The one document of a file.
+pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
+    let mut documents = documents(text)?.into_iter();
+    match (documents.next(), documents.next()) {
+        (Some(document), None) => Ok(document),
+        (None, _) => Err(text.malformed(0, "the file is empty")),
+        (_, Some(second)) => Err(text.malformed(second.span.start, "a second YAML document")),
+    }
+}
+
+/// Every document of a file.
+pub(crate) fn documents(text: &Text) -> Result<Vec<Node>, Malformed> {
+    // The parser takes a NUL for the end. The others end a line, and so a comment, in YAML 1.1.
+    let hiding = ['\0', '\u{85}', '\u{2028}', '\u{2029}'];
+    if let Some((at, found)) = text.as_str().char_indices().find(|(_, c)| hiding.contains(c)) {
+        let cause = format!("U+{:04X}, which YAML readers disagree about", u32::from(found));
+        return Err(text.malformed(at, cause));
+    }
+    let mut reader = Reader {
+        text,
+        // Not `new_from_str`, whose markers drift after a directive that is not ASCII.
+        parser: Parser::new_from_iter(text.as_str().chars()),
+        cursor: (0, 0),
+        anchors: HashMap::new(),
+        aliased: Size::default(),
+    };
+    let mut documents = Vec::new();
+    loop {
+        match reader.event()?.0 {
+            Event::StreamEnd => return Ok(documents),
+            Event::DocumentStart(_) => documents.extend(reader.node(0)?.map(|(node, _)| node)),
+            Event::DocumentEnd => reader.anchors.clear(),
+            _ => {}
+        }
+    }
+}
+
+/// How big a node is with its aliases expanded.
+#[derive(Clone, Copy, Default)]
+struct Size {
+    nodes: usize,
+    bytes: usize,
+    depth: usize,
+}
+
+impl Size {
+    fn hold(&mut self, child: Self) {
+        self.nodes += child.nodes;
+        self.bytes += child.bytes;
+        self.depth = self.depth.max(child.depth + 1);
+    }
+}
+
+struct Reader<'a> {
+    text: &'a Text,
+    parser: Parser<'a, BufferedInput<Chars<'a>>>,
+    /// One place in the text, in characters and in bytes.
+    cursor: (usize, usize),
+    anchors: HashMap<usize, (Value, Size)>,
+    /// What aliases have added so far.
+    aliased: Size,
+}
+
+impl<'a> Reader<'a> {
+    /// The next node inside `depth` collections, or `None` at the end of the innermost.
+    fn node(&mut self, depth: usize) -> Result<Option<(Node, Size)>, Malformed> {
+        let (event, mut span) = self.event()?;
+        let mut size = Size { nodes: 1, bytes: 0, depth: 1 };
+        let (value, anchor) = match event {
+            Event::Alias(anchor) => return self.alias(anchor, span, depth).map(Some),
+            Event::Scalar(text, style, anchor, tag) => {
+                size = Size { nodes: 1, bytes: text.len(), depth: 0 };
+                let source = self.text.as_str().get(span.clone()).unwrap_or_default();
+                span.end = span.start + scalar_length(source, style);
+                let null = style == ScalarStyle::Plain
+                    && tag.is_none_or(|tag| tag.suffix == "null")
+                    && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
+                (if null { Value::Null } else { Value::Text(text.into()) }, anchor)
+            }
+            Event::SequenceStart(..) | Event::MappingStart(..) if depth == limits::NESTING => {
+                return Err(self.text.malformed(span.start, super::too_deep()));
+            }
+            Event::SequenceStart(anchor, _) => {
+                (Value::List(self.children(depth, &mut size)?.into()), anchor)
+            }
+            Event::MappingStart(anchor, _) => {
+                let children = self.children(depth, &mut size)?;
+                (self.map(children)?, anchor)
+            }
+            _ => return Ok(None),
+        };
+        if anchor != 0 {
+            self.anchors.insert(anchor, (value.clone(), size));
+        }
+        Ok(Some((Node { span, value }, size)))
+    }
+
+    fn children(&mut self, depth: usize, size: &mut Size) -> Result<Vec<Node>, Malformed> {
+        let mut children = Vec::new();
+        while let Some((child, child_size)) = self.node(depth + 1)? {
+            size.hold(child_size);
+            children.push(child);
+        }
+        Ok(children)
+    }
+
+    fn map(&self, children: Vec<Node>) -> Result<Value, Malformed> {
+        let mut members = Vec::with_capacity(children.len() / 2);
+        let mut children = children.into_iter();
+        while let (Some(Node { span, value }), Some(mut node)) = (children.next(), children.next())
+        {
+            let refuse = |cause| Err(self.text.malformed(span.start, cause));
+            let key = match value {
+                Value::Text(key) if &*key == "<<" => return refuse("merge keys are not supported"),
+                Value::Text(key) => key,
+                Value::Null => self.text.as_str().get(span.clone()).unwrap_or_default().into(),
+                _ => return refuse("a key is a list or a mapping"),
+            };
+            // The parser may place an absent value at the next token, lines further on.
+            if matches!(node.value, Value::Null) {
+                node.span = span.clone();
+            }
+            members.push(Member { key, key_span: span, node });
+        }
+        super::map(members, self.text)
+    }
+
+    /// The node stands where the alias does; its children stay where they were written.
+    fn alias(
+        &mut self,
+        anchor: usize,
+        span: Span,
+        depth: usize,
+    ) -> Result<(Node, Size), Malformed> {
+        let refuse = |cause: String| Err(self.text.malformed(span.start, cause));
+        let Some((value, size)) = self.anchors.get(&anchor).cloned() else {
+            return refuse("an alias is inside its own anchor, or in another document".into());
+        };
+        self.aliased.hold(size);
+        if self.aliased.nodes > limits::ALIAS_NODES {
+            refuse(format!("aliases expand past the limit of {} nodes", limits::ALIAS_NODES))
+        } else if self.aliased.bytes > limits::POLICY_INPUT {
+            refuse(format!("aliases expand past the limit of {} MiB", limits::POLICY_INPUT >> 20))
+        } else if depth + size.depth > limits::NESTING {
+            refuse(super::too_deep())
+        } else {
+            Ok((Node { span, value }, size))
+        }
+    }
+
+    fn event(&mut self) -> Result<(Event<'a>, Span), Malformed> {
+        match self.parser.next_event() {
+            Some(Ok((event, span))) => {
+                Ok((event, self.offset(span.start.index())..self.offset(span.end.index())))
+            }
+            Some(Err(error)) => {
+                let at = self.offset(error.marker().index());
+                Err(self.text.malformed(at, format!("invalid YAML: {}", error.info())))
+            }
+            None => Ok((Event::StreamEnd, 0..0)),
+        }
+    }
+
+    /// The parser counts characters. Each marker is near the last, so walking there is linear.
+    fn offset(&mut self, characters: usize) -> usize {
+        let (passed, bytes) = &mut self.cursor;
+        let (before, after) = self.text.as_str().split_at(*bytes);
+        for letter in before.chars().rev().take(passed.saturating_sub(characters)) {
+            (*passed, *bytes) = (*passed - 1, *bytes - letter.len_utf8());
+        }
+        for letter in after.chars().take(characters - *passed) {
+            (*passed, *bytes) = (*passed + 1, *bytes + letter.len_utf8());
+        }
+        *bytes
+    }
+}
+
+/// The parser's span of a quoted scalar takes in the comment after it.
+fn scalar_length(source: &str, style: ScalarStyle) -> usize {
+    let (quote, escape) = match style {
+        ScalarStyle::SingleQuoted => (b'\'', b'\''),
+        ScalarStyle::DoubleQuoted => (b'"', b'\\'),
+        _ => return source.trim_end().len(),
+    };
+    let mut bytes = source.bytes().zip(1..).skip(1).peekable();
+    while let Some((byte, end)) = bytes.next() {
+        let escapes =
+            byte == escape && bytes.next_if(|&(next, _)| next == quote || next == escape).is_some();
+        if byte == quote && !escapes {
+            return end;
+        }
+    }
+    source.len()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn spans_are_bytes_whatever_comes_first() {
+        for before in ["", "# é😀\n", "é: é😀 é\n", "a: |\n  é😀\n", "a: \"é\"\r\n", "%É é\n---\n"]
+        {
+            for value in ["é", "'é'", "'''#'", r#""é\"\\""#] {
+                let source = format!("{before}on: {value}  # note\nz: 1\n");
+                let root = read(&Text::decode(source.as_bytes()).unwrap()).unwrap();
+                assert_eq!(
+                    source.get(root.get("on").unwrap().span.clone()),
+                    Some(value),
+                    "{source}"
+                );
+            }
+        }
+    }
+
+    #[test]
+    fn refusals_give_line_and_cause() {
+        let level = |n: usize| format!("- &a{} [{}]\n", n + 1, format!("*a{n},").repeat(10));
+        let laughs = format!("- &a0 x\n{}", (0..9).map(level).collect::<String>());
+        let wide = format!("- &a {}\n- [{}]", "x".repeat(1 << 16), "*a,".repeat(1025));
+        let nested = |inner| format!("{}{inner}{}", "[".repeat(100), "]".repeat(100));
+        let deep = format!("- &a {}\n- {}", nested("x"), nested("*a"));
+        for (source, start) in [
+            ("# nothing\n", "line 1: the file is empty"),
+            ("a: 1\n'a': 2\n", "line 2: duplicate key"),
+            ("a: &a {b: 1}\nc:\n  <<: *a\n", "line 3: merge keys"),
+            ("a: 1\n---\nb: 2\n", "line 3: a second YAML document"),
+            ("a: &a [*a]", "line 1: an alias is inside"),
+            ("a: 1\nb: *c", "line 2: invalid YAML"),
+            ("a: 1\n\0b: 2", "line 2: U+0000"),
+            ("a: 1 # \u{2028}b: 2", "line 1: U+2028"),
+            ("[a]: 1", "line 1: a key is a list"),
+            (&"- ".repeat(129), "line 1: nesting is past the limit of 128"),
+            (&deep, "line 2: nesting is past the limit of 128"),
+            (&laughs, "line 6: aliases expand past the limit of 100000 nodes"),
+            (&wide, "line 2: aliases expand past the limit of 64 MiB"),
+        ] {
+            let error = read(&Text::decode(source.as_bytes()).unwrap()).unwrap_err().to_string();
+            assert!(error.starts_with(start), "{error} is not {start}");
+        }
+    }
+}
