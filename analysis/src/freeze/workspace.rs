@@ -51,13 +51,15 @@ impl Workspace {
                 )));
             }
             repository.check_work_tree()?;
-            if let Some(known) = Index::read(&repository)? {
-                index = known;
-                commit = repository.head()?;
-                head = Some(match &commit {
-                    Some(id) => commit::objects(&repository, id, &scope)?,
-                    None => Objects::new(),
-                });
+            let read_head = || -> Result<_, FreezeError> {
+                let Some(id) = repository.head()? else { return Ok((None, Objects::new())) };
+                let objects = commit::objects(&repository, &id, &scope)?;
+                Ok((Some(id), objects))
+            };
+            let (known, committed) = rayon::join(|| Index::read(&repository), read_head);
+            if let Some(known) = known? {
+                let (id, objects) = committed?;
+                (index, commit, head) = (known, id, Some(objects));
             }
         }
         let entries = listing::walk(&scope, &index)?;
