@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Context, Digest, Disposition, FindingState, Frame, Obligation, Progress, Severity, State, Time,
+    Context, Digest, Disposition, FindingState, Frame, GateAt, Obligation, Progress, Severity,
+    State, Time,
 };
 
 /// The version of the rules in [`seal`]. A change to them is a new version beside this one.
@@ -52,6 +53,10 @@ pub struct Seal {
 }
 
 impl State {
+    /// The gate as the seal saw it, or else as it stands `now`.
+    pub fn gate(&self, now: Time) -> GateAt<'_> {
+        self.plan.gate.at(self.seal.as_ref().map_or(now, |seal| seal.judged_at))
+    }
     pub fn coverage(&self, obligation: &Obligation) -> CoverageStatus {
         let roles = || obligation.roles.iter().map(|id| self.progress_of(id));
         let disposition = |role: &Progress| role.contribution.as_ref().map(|c| c.disposition);

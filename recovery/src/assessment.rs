@@ -14,8 +14,8 @@ pub struct Assessment {
     /// The digest of the first entry.
     pub(crate) origin: Digest,
     pub(crate) start_key: Option<Digest>,
-    /// The bytes of payload that the state was folded from, as a measure of its size.
-    pub(crate) weight: usize,
+    /// The bytes of payload that the state was folded from. It grows with each change of state.
+    pub weight: usize,
 }
 
 impl Assessment {

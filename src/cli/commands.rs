@@ -1,0 +1,207 @@
+//! Each command: build a request, call the library, print what comes back.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use assize::{
+    Assessment, Assize, Entry, Error, ErrorCode, Finding, Query, Result, Run, Start, Verdict,
+    Verify,
+};
+use etcetera::BaseStrategy;
+use serde::Serialize;
+
+use crate::{
+    args::{Cli, Command, FindingsArgs, ListArgs, RunArgs, StartArgs, VerifyArgs},
+    diagnostics,
+    live::Live,
+    output::{Output, Page, Plain},
+    render,
+};
+
+const UNSEALED: u8 = 4;
+
+/// What every command shares.
+pub(crate) struct Shell {
+    pub(crate) store: PathBuf,
+    pub(crate) output: Output,
+    pub(crate) live: Live,
+    /// How a printed command begins, so that it finds this store again.
+    invocation: String,
+}
+
+pub(crate) async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
+    let shell = Shell::new(cli.store, output)?;
+    let result = shell.dispatch(cli.command).await;
+    shell.live.clear();
+    result
+}
+
+impl Shell {
+    fn new(named: Option<PathBuf>, output: Output) -> Result<Self> {
+        let inherited = std::env::var_os("ASSIZE_STORE").map(PathBuf::from);
+        let invocation = match named.as_ref().filter(|_| named != inherited) {
+            Some(store) => format!("assize --store {}", Plain(quoted(&store.to_string_lossy()))),
+            None => "assize".into(),
+        };
+        let default = || {
+            let homeless =
+                |error| Error::new(ErrorCode::InvalidRequest, error).with_hint("give --store");
+            Ok::<_, Error>(
+                etcetera::choose_base_strategy().map_err(homeless)?.data_dir().join("assize"),
+            )
+        };
+        Ok(Self { store: named.map_or_else(default, Ok)?, output, live: Live::new(), invocation })
+    }
+
+    async fn dispatch(&self, command: Command) -> Result<ExitCode> {
+        match command {
+            Command::Assess { start, run } => {
+                let (assize, start) = self.open_for(start).await?;
+                self.outcome(&assize, assize.assess(start, run_options(run)?).await?).await
+            }
+            Command::Start(start) => {
+                let (assize, start) = self.open_for(start).await?;
+                self.summary(&assize.start(start).await?)
+            }
+            Command::Run { id, run } => {
+                let assize = self.open().await?;
+                self.outcome(&assize, assize.run(&id, run_options(run)?).await?).await
+            }
+            Command::List(args) => self.list(args).await,
+            Command::Status { id, at } => {
+                let assize = self.open().await?;
+                let view = match at {
+                    Some(revision) => assize.status_at(&id, revision).await?,
+                    None => assize.status(&id).await?,
+                };
+                self.print(&view, 0, |page, view| render::status(page, view, &self.invocation))
+            }
+            Command::Findings(args) => self.findings(args).await,
+            Command::Log { id } => self.log(&id).await,
+            Command::Catalog => self.print(&assize::catalog(), 0, render::catalog),
+            Command::Verify(args) => self.verify(args).await,
+        }
+    }
+
+    pub(crate) async fn open(&self) -> Result<Assize> {
+        let live = self.live.clone();
+        Assize::open_observed(&self.store, move |notice| live.show(notice)).await
+    }
+
+    pub(crate) fn print<T: Serialize>(
+        &self,
+        value: &T,
+        code: u8,
+        render: impl FnOnce(&mut Page, &T),
+    ) -> Result<ExitCode> {
+        self.live.clear();
+        Ok(self.output.result(value, code, render))
+    }
+
+    async fn open_for(&self, args: StartArgs) -> Result<(Assize, Start)> {
+        let mut start = Start::new(args.path);
+        start.policies = args.policies;
+        start.targets = args.targets;
+        start.commit = args.commit;
+        start.labels = args.labels.into_iter().collect();
+        start.key = args.key;
+        // A mistake should not leave a new store behind.
+        if !self.store.exists() {
+            start.check(&self.store).await?;
+        }
+        Ok((self.open().await?, start))
+    }
+
+    fn summary(&self, view: &Assessment) -> Result<ExitCode> {
+        self.print(view, 0, |page, view| render::summary(page, view, &self.invocation))
+    }
+
+    async fn outcome(&self, assize: &Assize, view: Assessment) -> Result<ExitCode> {
+        let findings = match self.output.json {
+            true => vec![],
+            false => assize.findings_with_source(&view.id).await?,
+        };
+        let code = match view.verdict {
+            Some(Verdict::Satisfied) => 0,
+            Some(Verdict::Failed) => 1,
+            Some(Verdict::Indeterminate) => 3,
+            None => UNSEALED,
+        };
+        self.print(&view, code, |page, view| {
+            render::outcome(page, view, &findings, &self.invocation)
+        })
+    }
+
+    async fn list(&self, args: ListArgs) -> Result<ExitCode> {
+        let mut query = Query::default();
+        (query.labels, query.commit, query.state) = (args.labels, args.commit, args.state);
+        (query.since, query.until) = (args.since, args.until);
+        (query.cursor, query.limit) = (args.cursor, args.limit);
+        self.print(&self.open().await?.list(query).await?, 0, render::listing)
+    }
+
+    async fn findings(&self, args: FindingsArgs) -> Result<ExitCode> {
+        #[derive(Serialize)]
+        struct Findings {
+            findings: Vec<Finding>,
+        }
+        let assize = self.open().await?;
+        let mut findings = match self.output.json {
+            true => assize.findings(&args.id).await?,
+            false => assize.findings_with_source(&args.id).await?,
+        };
+        findings.retain(|finding| {
+            (finding.blocking || !args.blocking)
+                && finding.severity >= args.severity
+                && args.state.is_none_or(|state| state == finding.state)
+                && (args.rule.is_none() || args.rule == finding.rule)
+                && args.policy.as_ref().is_none_or(|policy| *policy == finding.policy)
+        });
+        self.print(&Findings { findings }, 0, |page, Findings { findings }| {
+            findings.iter().for_each(|finding| diagnostics::finding(page, finding));
+            let blocking = findings.iter().filter(|finding| finding.blocking).count();
+            page.line(format_args!(
+                "{}, {blocking} blocking",
+                render::count(findings.len(), "finding")
+            ));
+        })
+    }
+
+    async fn log(&self, id: &str) -> Result<ExitCode> {
+        #[derive(Serialize)]
+        struct Log {
+            entries: Vec<Entry>,
+        }
+        let assize = self.open().await?;
+        let id = assize.status(id).await?.id;
+        let mut entries = Vec::<Entry>::new();
+        loop {
+            let page = assize.log(&id, entries.last().map_or(0, |entry| entry.revision)).await?;
+            if page.is_empty() {
+                return self
+                    .print(&Log { entries }, 0, |page, log| render::entries(page, &log.entries));
+            }
+            entries.extend(page);
+        }
+    }
+
+    async fn verify(&self, args: VerifyArgs) -> Result<ExitCode> {
+        let mut verify = Verify::default();
+        verify.id = args.id;
+        let result = self.open().await?.verify(verify).await?;
+        self.print(&result, u8::from(!result.valid), render::verification)
+    }
+}
+
+fn run_options(args: RunArgs) -> Result<Run> {
+    let mut run = Run::default();
+    (run.jobs, run.deadline) = (args.jobs.map(usize::from), args.deadline);
+    Ok(run)
+}
+
+/// A word as a shell must be given it.
+fn quoted(word: &str) -> String {
+    match word.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}

@@ -1,0 +1,143 @@
+//! Progress on standard error: a live view on a terminal, and a line for each change elsewhere.
+
+use std::{
+    collections::BTreeMap,
+    io::IsTerminal,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::{Duration, Instant},
+};
+
+use assize::{Assessment, Notice, Stage};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+
+use crate::output::{self, DIM, Plain, YELLOW};
+
+/// Quick work shows no progress.
+const PATIENCE: Duration = Duration::from_millis(300);
+/// The time between two lines of progress in a log.
+const LOG_INTERVAL: Duration = Duration::from_secs(5);
+
+#[derive(Clone)]
+pub(crate) struct Live(Arc<Mutex<Screen>>);
+
+struct Screen {
+    /// `None` if standard error is no terminal.
+    bars: Option<MultiProgress>,
+    opened: Instant,
+    logged: Instant,
+    step: Option<ProgressBar>,
+    roles: BTreeMap<String, (Stage, ProgressBar)>,
+}
+
+impl Live {
+    pub(crate) fn new() -> Self {
+        let (bars, now) =
+            (std::io::stderr().is_terminal().then(MultiProgress::new), Instant::now());
+        Self(Arc::new(Mutex::new(Screen {
+            bars,
+            opened: now,
+            logged: now,
+            step: None,
+            roles: BTreeMap::new(),
+        })))
+    }
+
+    fn screen(&self) -> MutexGuard<'_, Screen> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn show(&self, notice: Notice) {
+        let mut screen = self.screen();
+        match notice {
+            Notice::Progress { step, done, total, .. } => screen.progress(step, done, total),
+            Notice::Running(assessment) => screen.roles(assessment),
+            Notice::Failed { role, reason, stderr, .. } => {
+                screen.say(&format!(
+                    "{YELLOW}role `{}` failed{YELLOW:#}: {}",
+                    Plain(role),
+                    Plain(reason)
+                ));
+                stderr
+                    .lines()
+                    .for_each(|line| screen.say(&format!("  {DIM}|{DIM:#} {}", Plain(line))));
+            }
+            _ => {}
+        }
+    }
+
+    /// Takes the live view down, before a result is printed.
+    pub(crate) fn clear(&self) {
+        let mut screen = self.screen();
+        let roles = std::mem::take(&mut screen.roles).into_values().map(|(_, bar)| bar);
+        roles.chain(screen.step.take()).for_each(|bar| bar.finish_and_clear());
+    }
+}
+
+impl Screen {
+    fn say(&self, line: &str) {
+        match &self.bars {
+            Some(bars) => bars.suspend(|| output::note(line)),
+            None => output::note(line),
+        }
+    }
+
+    fn bar(&self) -> ProgressBar {
+        self.bars
+            .as_ref()
+            .map_or_else(ProgressBar::hidden, |bars| bars.add(ProgressBar::no_length()))
+    }
+
+    fn progress(&mut self, step: &str, done: u64, total: u64) {
+        let text = || match (done, total) {
+            (0, 0) => step.to_owned(),
+            (_, 0) => format!("{step}: {done}"),
+            _ => format!("{step}: {done} of {total}"),
+        };
+        if self.bars.is_some() && self.opened.elapsed() > PATIENCE {
+            let bar = self.step.take().unwrap_or_else(|| spinning(self.bar()));
+            self.step.insert(bar).set_message(text());
+        } else if self.bars.is_none() && self.logged.elapsed() > LOG_INTERVAL {
+            self.logged = Instant::now();
+            output::note(text());
+        }
+    }
+
+    /// Built-in roles take milliseconds, so only configured ones are shown.
+    fn roles(&mut self, assessment: &Assessment) {
+        self.step.take().iter().for_each(ProgressBar::finish_and_clear);
+        for role in assessment.roles.iter().filter(|role| !role.builtin) {
+            if self.roles.is_empty() {
+                self.say(&format!("{DIM}assessment {}{DIM:#}", assessment.id));
+            }
+            let bar = match self.roles.get(&role.id) {
+                Some((stage, _)) if *stage == role.state => continue,
+                Some((_, bar)) => bar.clone(),
+                None => self.bar(),
+            };
+            let stage = match role.state {
+                Stage::Ready if role.outside => "waiting for a worker to claim it".into(),
+                stage => stage.name().to_lowercase(),
+            };
+            let text = format!("{}: {stage}", Plain(&role.id));
+            if self.bars.is_none() {
+                output::note(&text);
+            } else if role.state == Stage::Running {
+                spinning(bar.clone()).set_message(text);
+            } else {
+                bar.disable_steady_tick();
+                bar.clone().with_style(template("  {wide_msg}")).set_message(text);
+            }
+            self.roles.insert(role.id.clone(), (role.state, bar));
+        }
+    }
+}
+
+fn spinning(bar: ProgressBar) -> ProgressBar {
+    bar.reset_elapsed();
+    bar.enable_steady_tick(Duration::from_millis(250));
+    bar.with_style(template("{spinner} {msg} ({elapsed})"))
+}
+
+fn template(text: &str) -> ProgressStyle {
+    ProgressStyle::with_template(text).unwrap_or_else(|_| ProgressStyle::default_spinner())
+}

@@ -1,0 +1,40 @@
+//! The `assize` command: parse, call the library, render.
+
+mod args;
+mod commands;
+mod diagnostics;
+mod live;
+mod output;
+mod render;
+mod values;
+
+use std::process::ExitCode;
+
+use assize::{Error, ErrorCode};
+use clap::Parser;
+
+use crate::{args::Cli, output::Output};
+
+fn main() -> ExitCode {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        // Even a mistake on the command line is one JSON document, if that was asked for.
+        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
+            let text = error.to_string();
+            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+            return Output { json: true }.error(&Error::new(ErrorCode::InvalidRequest, cause));
+        }
+        Err(error) => error.exit(),
+    };
+    let output = Output { json: cli.json };
+    tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(cli.log).init();
+
+    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => runtime,
+        Err(error) => return output.error(&Error::new(ErrorCode::Unavailable, error)),
+    };
+    let result = runtime.block_on(commands::run(cli, output));
+    // Work that was abandoned on a signal must not hold the exit up.
+    runtime.shutdown_background();
+    result.unwrap_or_else(|error| output.error(&error))
+}

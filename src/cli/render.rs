@@ -1,0 +1,233 @@
+//! Results, for people.
+
+use anstyle::Style;
+use assize::{
+    Assessment, Catalog, CoverageStatus, Entry, Finding, FindingState, Listing, Stage, Status,
+    Timestamp, Verdict, Verification,
+};
+
+use crate::{
+    diagnostics,
+    output::{BOLD, DIM, GREEN, Page, Plain, RED, YELLOW},
+};
+
+/// The findings that a run prints. `assize findings` prints all.
+const FINDINGS_SHOWN: usize = 50;
+const GAPS_SHOWN: usize = 20;
+
+pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
+    let number = number.try_into().unwrap_or(u64::MAX);
+    match (number, noun.strip_suffix('y')) {
+        (1, _) => format!("1 {noun}"),
+        (_, Some(stem)) => format!("{number} {stem}ies"),
+        (_, None) => format!("{number} {noun}s"),
+    }
+}
+
+fn when(at: Timestamp) -> String {
+    at.strftime("%F %TZ").to_string()
+}
+
+fn style(verdict: Option<Verdict>) -> Style {
+    match verdict {
+        Some(Verdict::Satisfied) => GREEN,
+        Some(Verdict::Failed) => RED,
+        _ => YELLOW,
+    }
+}
+
+/// The end of a run: the findings that matter most, then the summary. `assize` is the command's
+/// name, with any flag that finds this store again.
+pub(crate) fn outcome(page: &mut Page, view: &Assessment, findings: &[Finding], assize: &str) {
+    let mut shown: Vec<_> = findings.iter().filter(|f| f.state != FindingState::Rejected).collect();
+    shown.sort_by_key(|finding| (!finding.blocking, finding.waiver.is_some()));
+    shown.truncate(FINDINGS_SHOWN);
+    shown.iter().for_each(|finding| diagnostics::finding(page, finding));
+    if findings.len() > shown.len() {
+        let more = findings.len() - shown.len();
+        page.line(format_args!("{more} more: {assize} findings {}\n", view.id));
+    }
+    summary(page, view, assize);
+}
+
+pub(crate) fn status(page: &mut Page, view: &Assessment, assize: &str) {
+    if !view.attempts.is_empty() {
+        page.table(view.attempts.iter().map(|attempt| {
+            let cause = attempt.cause.map(|cause| format!(" ({cause})")).unwrap_or_default();
+            let parent = attempt.parent.as_ref().map(|id| format!("retries {id}"));
+            let state = format!("{}{cause}", attempt.state);
+            [
+                attempt.id.clone(),
+                attempt.role.clone(),
+                state,
+                when(attempt.started_at),
+                parent.unwrap_or_default(),
+            ]
+        }));
+        page.line("");
+    }
+    summary(page, view, assize);
+}
+
+pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
+    subject(page, view);
+    coverage(page, view);
+    let (style, word) =
+        (style(view.verdict), view.verdict.map_or(view.state.name(), Verdict::name));
+    page.line(format_args!("\n{style}{word}{style:#}: {}", reason(view)));
+    for blocker in &view.blockers {
+        page.line(format_args!("  {}", Plain(blocker)));
+    }
+    page.line(format_args!("{DIM}assessment {}, revision {}{DIM:#}", view.id, view.revision));
+    if let Some(next) = next_command(view) {
+        page.line(format_args!("To continue: {BOLD}{assize} {}{BOLD:#}", Plain(next)));
+    }
+}
+
+fn subject(page: &mut Page, view: &Assessment) {
+    let subject = &view.subject;
+    let mut facts = vec![count(subject.files, "file")];
+    facts.extend(subject.commit.iter().map(|id| format!("commit {id:.12}")));
+    facts.extend(subject.dirty.then(|| "with uncommitted changes".into()));
+    facts.extend(subject.base.iter().map(|id| format!("against {id:.12}")));
+    facts.extend(subject.targets.iter().map(|path| format!("target {path}")));
+    facts.extend(subject.exclude.iter().map(|glob| format!("excluding {glob}")));
+    facts.extend(view.labels.iter().map(|(name, value)| format!("{name}={value}")));
+    page.line(format_args!("{BOLD}{}{BOLD:#}: {}", Plain(&subject.name), Plain(facts.join(", "))));
+}
+
+fn coverage(page: &mut Page, view: &Assessment) {
+    for coverage in &view.coverage {
+        let (style, word) = match coverage.status {
+            CoverageStatus::Complete => (GREEN, "checked"),
+            CoverageStatus::Gap => (YELLOW, "gap"),
+            _ => (BOLD, "pending"),
+        };
+        let notes = if coverage.notes.is_empty() { "" } else { ": " };
+        let (id, notes) =
+            (Plain(&coverage.obligation), Plain(notes.to_owned() + &coverage.notes.join("; ")));
+        page.line(format_args!("  {style}{word:8}{style:#} {id}{DIM}{notes}{DIM:#}"));
+        for gap in coverage.gaps.iter().take(GAPS_SHOWN) {
+            page.line(format_args!("{:13}{}", "", Plain(gap)));
+        }
+        if coverage.gaps.len() > GAPS_SHOWN {
+            page.line(format_args!(
+                "{:13}and {} more, shown with --json",
+                "",
+                coverage.gaps.len() - GAPS_SHOWN
+            ));
+        }
+    }
+    for (policy, why) in &view.not_applicable {
+        page.line(format_args!("  {DIM}not run  {}: {}{DIM:#}", Plain(policy), Plain(why)));
+    }
+}
+
+fn reason(view: &Assessment) -> String {
+    let tally = view.tally;
+    let gaps =
+        view.coverage.iter().filter(|coverage| coverage.status == CoverageStatus::Gap).count();
+    let pending = view.coverage.iter().filter(|c| c.status == CoverageStatus::Pending).count();
+    let parts = [
+        (view.cancel_requested && view.state != Status::Canceled, "cancellation requested".into()),
+        (view.interrupted, "interrupted".into()),
+        (view.coverage.is_empty(), "no policy or role applies, so nothing was checked".into()),
+        (view.verdict == Some(Verdict::Satisfied), "nothing blocks".into()),
+        (pending > 0, format!("{} unfinished", count(pending, "check"))),
+        (tally.blocking > 0, count(tally.blocking, "blocking finding")),
+        (gaps > 0, format!("{} incomplete", count(gaps, "check"))),
+        (tally.unresolved > 0, count(tally.unresolved, "unresolved finding")),
+        (tally.waived > 0, format!("{} let through", count(tally.waived, "finding"))),
+        (tally.rejected > 0, format!("{} disproved", count(tally.rejected, "finding"))),
+    ];
+    let parts: Vec<String> =
+        parts.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
+    if parts.is_empty() { "no verdict".into() } else { parts.join(", ") }
+}
+
+fn next_command(view: &Assessment) -> Option<String> {
+    let id = &view.id;
+    let ready = |outside| {
+        view.roles.iter().find(|role| role.state == Stage::Ready && role.outside == outside)
+    };
+    if matches!(view.state, Status::Sealed | Status::Canceled) {
+        None
+    } else if view.cancel_requested {
+        Some(format!("cancel {id}"))
+    } else if let Some(finding) = view.under_review.first() {
+        Some(format!(
+            "risk accept {id} {finding} --reason TEXT --expires TIME --control TEXT (or: risk deny)"
+        ))
+    } else if !view.blockers.is_empty() {
+        Some(format!("resume {id}"))
+    } else if let (Some(role), None) = (ready(true), ready(false)) {
+        Some(format!("attempt claim {id} --role {}", role.id))
+    } else {
+        (!view.owned).then(|| format!("run {id}"))
+    }
+}
+
+pub(crate) fn listing(page: &mut Page, listing: &Listing) {
+    if listing.assessments.is_empty() {
+        return page.line("There are no such assessments.");
+    }
+    let rows = listing.assessments.iter().map(|row| {
+        let labels: Vec<_> =
+            row.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let state = row.verdict.map_or(row.state.name(), Verdict::name).into();
+        let commit = format!("{:.12}", row.commit.as_deref().unwrap_or_default());
+        [row.id.clone(), when(row.created_at), state, row.name.clone(), commit, labels.join(" ")]
+    });
+    let heading = ["ID", "CREATED", "RESULT", "SUBJECT", "COMMIT", "LABELS"].map(String::from);
+    page.table([heading].into_iter().chain(rows));
+    if let Some(cursor) = &listing.cursor {
+        page.line(format_args!("For more, add --cursor {cursor}"));
+    }
+}
+
+pub(crate) fn entries(page: &mut Page, entries: &[Entry]) {
+    for Entry { revision, at, digest, actor, kind, summary, .. } in entries {
+        let what = Plain(format!("{actor}  {kind:21}  {summary}").trim_end().to_owned());
+        page.line(format_args!("{revision:>4}  {}  {DIM}{digest:.12}{DIM:#}  {what}", when(*at)));
+    }
+}
+
+pub(crate) fn catalog(page: &mut Page, catalog: &Catalog) {
+    for policy in &catalog.policies {
+        page.line(format_args!("{BOLD}{}{BOLD:#}: {}", policy.id, policy.summary));
+        page.table(policy.rules.iter().map(|rule| {
+            let advisory = if rule.advisory { ", advisory" } else { "" };
+            [format!("  {}", rule.id), format!("{}{advisory}", rule.severity), rule.summary.into()]
+        }));
+        page.line("");
+    }
+}
+
+pub(crate) fn verification(page: &mut Page, result: &Verification) {
+    for fault in &result.faults {
+        let stream =
+            fault.stream.as_ref().map(|stream| format!(" in {stream}")).unwrap_or_default();
+        let revision = fault.revision.map(|at| format!(" at entry {at}")).unwrap_or_default();
+        page.line(format_args!(
+            "{RED}fault{RED:#}{}{revision}: {}",
+            Plain(stream),
+            Plain(&fault.message)
+        ));
+    }
+    let scope = result.id.clone().unwrap_or_else(|| count(result.streams, "stream"));
+    let entries = count(result.entries, "entry");
+    if !result.valid {
+        return page
+            .line(format_args!("{RED}NOT VALID{RED:#}: {}", count(result.faults.len(), "fault")));
+    }
+    page.line(format_args!("{GREEN}VALID{GREEN:#}: replayed {entries} of {}", Plain(scope)));
+    if let Some(verdict) = result.verdict {
+        let style = style(result.verdict);
+        page.line(format_args!("The evidence gives the verdict {style}{verdict}{style:#}."));
+    }
+    if !result.anchored {
+        page.line(
+            "Not anchored: a chain alone cannot show a cut tail or a history rewritten whole.",
+        );
+    }
+}

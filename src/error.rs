@@ -1,0 +1,201 @@
+//! The one error type of the library, with the codes that scripts rely on.
+
+use std::{fmt, io, path::Path};
+
+use assize_analysis::FreezeError;
+use assize_kernel::{Refusal, named};
+use assize_store::migrations;
+
+/// The result of every call of the library.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+named! {
+    /// The kind of an [`Error`].
+    #[non_exhaustive]
+    pub enum ErrorCode {
+        /// The request is malformed or cannot be carried out as given.
+        InvalidRequest = "INVALID_REQUEST",
+        /// Something that the request names does not exist.
+        NotFound = "NOT_FOUND",
+        /// The caller may not do this.
+        Unauthorized = "UNAUTHORIZED",
+        /// The assessment is not in a state that allows this.
+        Conflict = "CONFLICT",
+        /// The key was already used for another request.
+        IdempotencyConflict = "IDEMPOTENCY_CONFLICT",
+        /// The fence belongs to no running attempt.
+        StaleFence = "STALE_FENCE",
+        /// Cancellation was requested.
+        Canceled = "CANCELED",
+        /// The time allowed ran out.
+        DeadlineExceeded = "DEADLINE_EXCEEDED",
+        /// The input is past a documented limit.
+        LimitExceeded = "LIMIT_EXCEEDED",
+        /// The store is damaged.
+        CorruptStore = "CORRUPT_STORE",
+        /// The database is from a newer Assize, or from another program.
+        UnsupportedSchema = "UNSUPPORTED_SCHEMA",
+        /// A commit failed and may still have taken effect. Reopen, and repeat it with its key.
+        OutcomeUnknown = "OUTCOME_UNKNOWN",
+        /// The store or a file cannot be used at the moment. Nothing was changed.
+        Unavailable = "UNAVAILABLE",
+        /// A fault in Assize itself.
+        Internal = "INTERNAL",
+    }
+}
+
+/// A refusal or a failure. Its text may quote a repository, so escape it for a terminal.
+#[derive(Clone, Debug)]
+pub struct Error {
+    code: ErrorCode,
+    message: String,
+    hint: Option<String>,
+}
+
+impl Error {
+    /// An error of the given kind.
+    pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
+        Self { code, message: message.to_string(), hint: None }
+    }
+
+    /// Adds advice on what to do about it.
+    pub fn with_hint(self, hint: impl fmt::Display) -> Self {
+        Self { hint: Some(hint.to_string()), ..self }
+    }
+
+    /// Its kind.
+    pub fn code(&self) -> ErrorCode {
+        self.code
+    }
+
+    /// Advice on what to do about it.
+    pub fn hint(&self) -> Option<&str> {
+        self.hint.as_deref()
+    }
+
+    /// Whether the same request may succeed later.
+    pub fn is_retryable(&self) -> bool {
+        matches!(self.code, ErrorCode::Unavailable | ErrorCode::OutcomeUnknown)
+    }
+
+    pub(crate) fn invalid(message: impl fmt::Display) -> Self {
+        Self::new(ErrorCode::InvalidRequest, message)
+    }
+
+    pub(crate) fn internal(message: impl fmt::Display) -> Self {
+        Self::new(ErrorCode::Internal, message)
+    }
+
+    /// A failure to `action` a file.
+    pub(crate) fn file(action: &str, path: &Path, cause: io::Error) -> Self {
+        use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied};
+        let code = match cause.kind() {
+            NotFound => ErrorCode::NotFound,
+            IsADirectory | NotADirectory | PermissionDenied => ErrorCode::InvalidRequest,
+            _ => ErrorCode::Unavailable,
+        };
+        let own = cause.downcast::<Self>();
+        own.unwrap_or_else(|cause| {
+            Self::new(code, format!("cannot {action} {}: {cause}", path.display()))
+        })
+    }
+
+    /// Suggests whichever of `known` is closest to a misspelt `word`.
+    pub(crate) fn suggest<'a>(self, word: &str, known: impl IntoIterator<Item = &'a str>) -> Self {
+        let closeness = |name: &str| match name.contains(word) {
+            true => 1.0,
+            false => strsim::normalized_damerau_levenshtein(word, name),
+        };
+        let best = known.into_iter().max_by(|a, b| closeness(a).total_cmp(&closeness(b)));
+        match best.filter(|name| closeness(name) >= 0.6) {
+            Some(name) => self.with_hint(format!("did you mean `{name}`?")),
+            None => self,
+        }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Carries an error through a callback that can return only `io::Error`.
+impl From<Error> for io::Error {
+    fn from(error: Error) -> Self {
+        Self::other(error)
+    }
+}
+
+impl From<migrations::Error> for Error {
+    fn from(error: migrations::Error) -> Self {
+        use migrations::Error::{Busy, Corrupt, Full, Io, Sql, Unsupported};
+        match error {
+            Unsupported(_) => Self::new(ErrorCode::UnsupportedSchema, error)
+                .with_hint("upgrade Assize, or name another store with --store"),
+            Corrupt(_) => Self::new(ErrorCode::CorruptStore, error)
+                .with_hint("`assize verify` lists the faults, if the store still opens"),
+            Busy | Full(_) | Io { .. } | Sql(_) => Self::new(ErrorCode::Unavailable, error),
+        }
+    }
+}
+
+impl From<assize_store::Error> for Error {
+    fn from(error: assize_store::Error) -> Self {
+        use assize_store::Error::*;
+        match error {
+            Database(cause) => cause.into(),
+            OutcomeUnknown(_) => Self::new(ErrorCode::OutcomeUnknown, error)
+                .with_hint("repeat the command with the same --key: it then applies once"),
+            RolledBack | Stopped | InUse => Self::new(ErrorCode::Unavailable, error),
+            Moved(_) | MissingBlob(_) => Self::new(ErrorCode::CorruptStore, error),
+        }
+    }
+}
+
+impl From<assize_recovery::Error> for Error {
+    fn from(error: assize_recovery::Error) -> Self {
+        use assize_recovery::Error::*;
+        match error {
+            Store(cause) => cause.into(),
+            NotFound(_) => Self::new(ErrorCode::NotFound, error),
+            KeyReused => Self::new(ErrorCode::IdempotencyConflict, error),
+            Refused { refusal, revision, status } => match code_of(&refusal) {
+                ErrorCode::Conflict => {
+                    let message = format!("{refusal} (it is {status} at revision {revision})");
+                    let hint = "wait for it, or take over with `assize resume --force`";
+                    let hint = (refusal == Refusal::Owned).then(|| hint.into());
+                    Self { code: ErrorCode::Conflict, message, hint }
+                }
+                code => Self::new(code, refusal),
+            },
+        }
+    }
+}
+
+fn code_of(refusal: &Refusal) -> ErrorCode {
+    use Refusal::*;
+    match refusal {
+        BadPlan(_) | Invalid(_) | Rejected { .. } => ErrorCode::InvalidRequest,
+        Limit(_) => ErrorCode::LimitExceeded,
+        UnknownRole(_) | UnknownFinding(_) => ErrorCode::NotFound,
+        StaleFence => ErrorCode::StaleFence,
+        Canceled => ErrorCode::Canceled,
+        WrongRevision(_) | WrongStatus(_) | Owned | Deposed | WrongStage(..) | NothingToResume
+        | NotQuiet | NotUnderReview(_) => ErrorCode::Conflict,
+    }
+}
+
+impl From<FreezeError> for Error {
+    fn from(error: FreezeError) -> Self {
+        match error {
+            FreezeError::NotFound(_) => Self::new(ErrorCode::NotFound, error),
+            FreezeError::Invalid(_) | FreezeError::Git(_) => Self::invalid(error),
+            FreezeError::Limit(_) => Self::new(ErrorCode::LimitExceeded, error),
+            FreezeError::Changing(_) => Self::new(ErrorCode::Unavailable, error),
+            FreezeError::Io { action, path, cause } => Self::file(action, &path, cause),
+        }
+    }
+}

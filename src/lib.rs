@@ -1,0 +1,51 @@
+//! Security assessments that survive any crash, with a verdict that anyone can recompute.
+//!
+//! [`Assize`] does all that the `assize` command does. It needs a tokio runtime with its I/O and
+//! time drivers, and it never touches the terminal.
+//!
+//! ```
+//! use assize::{Assize, Run, Start, Verdict};
+//!
+//! # #[tokio::main]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let scratch = tempfile::tempdir()?;
+//! # let (store, repository) = (scratch.path().join("store"), scratch.path().join("repository"));
+//! # std::fs::create_dir(&repository)?;
+//! std::fs::write(repository.join("package.json"), r#"{"scripts": {"install": "./get.sh"}}"#)?;
+//!
+//! let assize = Assize::open(store).await?;
+//! let assessment = assize.assess(Start::new(repository), Run::default()).await?;
+//! assert_eq!(assessment.verdict, Some(Verdict::Failed));
+//!
+//! let findings = assize.findings(&assessment.id).await?;
+//! assert_eq!(findings[0].rule.as_deref(), Some("install-script"));
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+
+mod catalog;
+mod error;
+mod notice;
+mod planning;
+mod prose;
+mod runner;
+mod service;
+mod view;
+
+pub use assize_kernel::{
+    AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, Severity, Stage, Status,
+    Verdict, Waiver,
+};
+pub use catalog::{Catalog, Policy, Rule, catalog};
+pub use error::{Error, ErrorCode, Result};
+/// The type of every time in this API.
+pub use jiff::Timestamp;
+pub use notice::Notice;
+pub use runner::Run;
+pub use service::{Assize, Guard, Query, Start, Verify};
+pub use view::{
+    Assessment, Attempt, Coverage, Entry, Excerpt, Fault, Finding, Listed, Listing, Role, Subject,
+    Tally, Verification,
+};

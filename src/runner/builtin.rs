@@ -1,0 +1,163 @@
+//! The two roles of a built-in policy: a finder, and a validator that trusts nothing it says.
+
+use std::collections::BTreeSet;
+
+use assize_analysis::{Examination, View};
+use assize_kernel::{
+    Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Progress,
+    Proof, ProofResult, Purpose, Role, Stated, limits,
+};
+use assize_recovery::Assessment;
+
+use crate::{
+    Assize, Error, Result,
+    planning::{DERIVED_AGAIN, POLICY_WEAKNESS, glob_set},
+    prose::{self, Prose, Submission},
+};
+
+pub(super) fn work(
+    assize: &Assize,
+    assessment: &Assessment,
+    role: &Role,
+    builtin: &Builtin,
+) -> Result<Submission> {
+    let (state, plan) = (&assessment.state, &assessment.state.plan);
+    let manifest = assize.store().read(|reader| reader.manifest(&plan.subject.digest))?;
+    let examination = examine(assize, assessment, builtin, &manifest)?;
+    let Some(finder) = &builtin.validates else {
+        let room =
+            limits::FINDINGS.saturating_sub(state.progress.iter().map(Progress::candidates).sum());
+        return Ok(propose(&role.id, examination, room, &manifest));
+    };
+
+    let index = plan.role_index(finder).ok_or_else(|| Error::internal("the plan has no finder"))?;
+    let claimed = state.progress[index].contribution.as_deref();
+    let claimed = claimed.ok_or_else(|| Error::internal("the finder has not contributed"))?;
+    let text = assize.store().read(|reader| prose::read(reader, assessment, index))?;
+    // Only a finder that declared a gap can have been cut short by the limit on findings.
+    let cut = claimed.disposition == Disposition::Partial;
+    let room = if cut { claimed.candidates.len() } else { limits::FINDINGS };
+    Ok(validate(index, claimed, &text, &propose(finder, examination, room, &manifest)))
+}
+
+fn examine(
+    assize: &Assize,
+    assessment: &Assessment,
+    builtin: &Builtin,
+    manifest: &Manifest,
+) -> Result<Examination> {
+    let Builtin { policy: id, version, .. } = builtin;
+    let policy = assize_analysis::policy(id).filter(|policy| policy.version == *version);
+    let policy = policy.ok_or_else(|| {
+        Error::invalid(format!("this build does not have version {version} of {id}"))
+    })?;
+    let plan = &assessment.state.plan;
+    let (exclude, read) = (glob_set(&plan.exclude)?, |digest: &Digest| assize.blob(digest));
+    let view = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
+    policy.examine(&view).map_err(|cause| Error::file("read", assize.folder(), cause))
+}
+
+/// An examination as a contribution of at most `room` candidates.
+fn propose(finder: &str, examination: Examination, room: usize, manifest: &Manifest) -> Submission {
+    let Examination { mut findings, mut gaps, notes } = examination;
+    if findings.len() > room {
+        // What blocks is kept before what does not.
+        findings.sort_by_key(|finding| (finding.advisory, std::cmp::Reverse(finding.severity)));
+        let (left, limit) = (findings.len() - room, limits::FINDINGS);
+        gaps.push(format!("{left} findings are past the limit of {limit} for an assessment"));
+        findings.truncate(room);
+    }
+    let paths: BTreeSet<_> = findings.iter().map(|finding| &finding.anchor.0).collect();
+    let files = paths.into_iter().filter_map(|path| manifest.get(path).cloned()).collect();
+    let candidate = |(number, finding): (usize, assize_analysis::Finding)| {
+        let assize_analysis::Finding { rule, severity, advisory, path, .. } = finding;
+        let (file, span) = finding.anchor;
+        let candidate = Candidate {
+            id: number.to_string(),
+            weakness: POLICY_WEAKNESS.into(),
+            control: finder.into(),
+            ecosystem: None,
+            anchors: vec![Anchor { path: file, start: span.start, end: span.end }],
+            evidence: vec![],
+            fingerprint: finding.fingerprint,
+            line: finding.line,
+            stated: Some(Stated { rule, severity, advisory, path }),
+        };
+        (candidate, finding.message)
+    };
+    let (candidates, claims) = (1..).zip(findings).map(candidate).unzip();
+    let disposition = if gaps.is_empty() { Disposition::Complete } else { Disposition::Partial };
+    let contribution = Contribution { candidates, ..Contribution::empty(disposition) };
+    Submission { contribution, prose: Prose { gaps, notes, claims, ..Prose::default() }, files }
+}
+
+/// Proves every candidate if the finder's whole contribution was derived again, and else none.
+fn validate(
+    finder: usize,
+    claimed: &Contribution,
+    text: &Prose,
+    derived: &Submission,
+) -> Submission {
+    let mut contribution = Contribution::empty(Disposition::Complete);
+    let mut prose = Prose::default();
+    if (claimed, text) == (&derived.contribution, &derived.prose) {
+        contribution.proofs.extend((0..claimed.candidates.len()).map(|index| Proof {
+            candidate: CandidateId { role: finder, index },
+            purpose: Purpose::ClaimValidation,
+            condition: DERIVED_AGAIN.into(),
+            result: ProofResult::Proved,
+        }));
+    } else {
+        contribution.disposition = Disposition::Partial;
+        prose.gaps.push("the validator derived other findings or coverage than the finder".into());
+    }
+    Submission { contribution, prose, files: vec![] }
+}
+
+#[cfg(test)]
+mod tests {
+    use assize_kernel::Severity;
+
+    use super::*;
+
+    fn honest() -> Submission {
+        let finding = |n: u8| assize_analysis::Finding {
+            rule: "rule".into(),
+            severity: Severity::High,
+            advisory: false,
+            message: format!("finding {n}"),
+            path: Some("a".into()),
+            line: Some(n.into()),
+            anchor: ("a".into(), 0..1),
+            fingerprint: Digest::of(&[n]),
+        };
+        let findings = vec![finding(1), finding(2)];
+        let examination =
+            Examination { findings, gaps: vec!["b: unreadable".into()], notes: vec![] };
+        propose("finder", examination, 10, &Manifest::default())
+    }
+
+    #[test]
+    fn an_honest_contribution_is_proved() {
+        let result = validate(0, &honest().contribution, &honest().prose, &honest()).contribution;
+        assert_eq!((result.disposition, result.proofs.len()), (Disposition::Complete, 2));
+    }
+
+    #[test]
+    fn any_forgery_proves_nothing_and_is_a_gap() {
+        let forgeries: [fn(&mut Submission); 6] = [
+            |s| _ = s.contribution.candidates.pop(),
+            |s| s.contribution.candidates.push(s.contribution.candidates[0].clone()),
+            |s| s.contribution.candidates[0].anchors[0].end = 2,
+            |s| s.contribution.candidates[0].stated.as_mut().unwrap().advisory = true,
+            |s| s.contribution.disposition = Disposition::Complete,
+            |s| s.prose.claims[1] = "harmless".into(),
+        ];
+        for forge in forgeries {
+            let mut forged = honest();
+            forge(&mut forged);
+            let result = validate(0, &forged.contribution, &forged.prose, &honest()).contribution;
+            assert_eq!(result, Contribution::empty(Disposition::Partial));
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The facade, and the only place where the kernel, the store and the policies meet.
+
+mod freeze;
+mod read;
+mod start;
+mod verify;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use assize_kernel::{Command, Digest, Frame, Idempotency};
+use assize_recovery::{Ledger, Request};
+use assize_store::{Filter, Reader, Store};
+
+pub use read::Query;
+pub use start::Start;
+pub use verify::Verify;
+
+use crate::{Error, ErrorCode, Notice, Result};
+
+type Observer = dyn Fn(Notice) + Send + Sync;
+
+/// An open store. Clones share it.
+///
+/// Wherever a method takes an `id`, a unique prefix or `latest` will do too.
+#[derive(Clone)]
+pub struct Assize {
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) actor: Arc<str>,
+    pub(crate) observer: Option<Arc<Observer>>,
+}
+
+impl std::fmt::Debug for Assize {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Assize").field("folder", &self.folder()).finish_non_exhaustive()
+    }
+}
+
+/// Protects a write from being repeated, or from acting on a state that the caller has not seen.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Guard {
+    /// The same key and request give the first result again, and change nothing.
+    pub key: Option<String>,
+    /// Refuse unless the assessment is at this revision.
+    pub expect_revision: Option<u64>,
+}
+
+impl Guard {
+    /// A guard with only an idempotency key.
+    pub fn key(key: impl Into<String>) -> Self {
+        Self { key: Some(key.into()), expect_revision: None }
+    }
+}
+
+impl Assize {
+    /// Opens the store in `folder`, creating or migrating it if need be.
+    pub async fn open(folder: impl Into<PathBuf>) -> Result<Self> {
+        Self::connect(folder.into(), None).await
+    }
+
+    /// Like [`open`](Self::open), with an observer of long work. It is called from any thread.
+    pub async fn open_observed(
+        folder: impl Into<PathBuf>,
+        observer: impl Fn(Notice) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::connect(folder.into(), Some(Arc::new(observer))).await
+    }
+
+    async fn connect(folder: PathBuf, observer: Option<Arc<Observer>>) -> Result<Self> {
+        blocking(move || {
+            let progress = |step: &str, done, total| {
+                observer.iter().for_each(|tell| tell(Notice::Progress { step, done, total }));
+            };
+            let ledger = Ledger::open(&folder, &progress)?.into();
+            Ok(Self { ledger, actor: local_actor(), observer })
+        })
+        .await
+    }
+
+    /// The store's folder.
+    pub fn folder(&self) -> &Path {
+        self.store().folder()
+    }
+
+    pub(crate) fn store(&self) -> &Store {
+        self.ledger.store()
+    }
+
+    pub(crate) fn notify(&self, notice: Notice) {
+        if let Some(observer) = &self.observer {
+            observer(notice);
+        }
+    }
+
+    pub(crate) fn progress(&self) -> impl Fn(&str, u64, u64) + Sync {
+        |step, done, total| self.notify(Notice::Progress { step, done, total })
+    }
+
+    /// Runs reading or computing off the async threads.
+    pub(crate) async fn blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let this = self.clone();
+        blocking(move || work(&this)).await
+    }
+
+    /// Like [`blocking`](Self::blocking), given the full id of an assessment.
+    pub(crate) async fn with_id<T: Send + 'static>(
+        &self,
+        id: &str,
+        work: impl FnOnce(&Self, String) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let id = id.to_owned();
+        self.blocking(move |this| work(this, this.store().read(|reader| resolve(reader, &id))?))
+            .await
+    }
+
+    pub(crate) async fn resolve(&self, id: &str) -> Result<String> {
+        self.with_id(id, |_, id| Ok(id)).await
+    }
+
+    pub(crate) fn request(&self, command: Command) -> Request {
+        Request::new(&self.actor, command)
+    }
+
+    /// Scopes a key to this caller and a target.
+    pub(crate) fn idempotency(&self, target: &[u8], key: &str, request: Digest) -> Idempotency {
+        let key = Frame::new("assize.key.v1").field(&*self.actor).field(target).field(key).finish();
+        Idempotency { key, request }
+    }
+
+    /// Reads blobs for a callback of the analysis crate.
+    pub(crate) fn blob(&self, digest: &Digest) -> std::io::Result<Vec<u8>> {
+        Ok(self.store().read(|reader| reader.blob(digest)).map_err(Error::from)?)
+    }
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+fn local_actor() -> Arc<str> {
+    format!("unauthenticated:{}", whoami::username().unwrap_or_else(|_| "unknown".into())).into()
+}
+
+pub(crate) fn resolve(reader: &Reader, id: &str) -> Result<String> {
+    let mut found = match id {
+        "latest" => reader.list(&Filter::default(), 1)?.into_iter().map(|row| row.stream).collect(),
+        "" => vec![],
+        prefix => reader.with_prefix(prefix)?,
+    };
+    match (found.pop(), found.is_empty()) {
+        (Some(only), true) => Ok(only),
+        (Some(_), false) => Err(Error::invalid(format!("more than one id begins with `{id}`"))),
+        (None, _) => Err(Error::new(ErrorCode::NotFound, format!("there is no assessment `{id}`"))
+            .with_hint("`assize list` shows the store's assessments")),
+    }
+}

@@ -1,0 +1,122 @@
+//! Reading assessments. Nothing here changes the journal or starts work.
+
+use assize_kernel::{Context, Time};
+use assize_recovery as recovery;
+use assize_store::Filter;
+
+use super::resolve;
+use crate::{
+    Assessment, Assize, Entry, Error, ErrorCode, Finding, Listed, Listing, Result, Status,
+    Timestamp, view,
+};
+
+const PAGE: usize = 50;
+const LARGEST_PAGE: usize = 1000;
+
+/// Which assessments to list. All that is given must hold.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Query {
+    /// Names and values of labels.
+    pub labels: Vec<(String, String)>,
+    /// The id of the commit, or its beginning.
+    pub commit: Option<String>,
+    /// The state.
+    pub state: Option<Status>,
+    /// Created at or after this time.
+    pub since: Option<Timestamp>,
+    /// Created before this time.
+    pub until: Option<Timestamp>,
+    /// The `cursor` of the page before.
+    pub cursor: Option<String>,
+    /// How many to give, from 1 to 1,000. The default is 50.
+    pub limit: Option<usize>,
+}
+
+impl Assize {
+    /// One page of assessments, newest first.
+    pub async fn list(&self, query: Query) -> Result<Listing> {
+        let limit = query.limit.unwrap_or(PAGE);
+        if !(1..=LARGEST_PAGE).contains(&limit) {
+            let why = format!("a page holds 1 to {LARGEST_PAGE} assessments");
+            return Err(Error::new(ErrorCode::LimitExceeded, why));
+        }
+        self.blocking(move |this| {
+            this.store().read(|reader| {
+                let filter = Filter {
+                    labels: query.labels,
+                    commit: query.commit.map(|id| id.to_ascii_lowercase()),
+                    status: query.state,
+                    since: query.since.map(view::time),
+                    until: query.until.map(view::time),
+                    before: query.cursor.map(|id| resolve(reader, &id)).transpose()?,
+                };
+                let mut rows = reader.list(&filter, limit + 1)?;
+                let more = rows.len() > limit;
+                rows.truncate(limit);
+                let cursor = rows.last().filter(|_| more).map(|row| row.stream.clone());
+                let listed = rows.into_iter().map(|row| Listed::new(reader, row));
+                Ok(Listing { assessments: listed.collect::<Result<_>>()?, cursor })
+            })
+        })
+        .await
+    }
+
+    /// Where an assessment stands.
+    pub async fn status(&self, id: &str) -> Result<Assessment> {
+        self.with_id(id, |this, id| this.view(&id)).await
+    }
+
+    /// Where an assessment stood at a past revision.
+    pub async fn status_at(&self, id: &str, revision: u64) -> Result<Assessment> {
+        self.with_id(id, move |this, id| {
+            this.store().read(|reader| {
+                let absent =
+                    || Error::new(ErrorCode::NotFound, format!("{id} has no revision {revision}"));
+                let past = recovery::Assessment::at(reader, &id, revision)?.ok_or_else(absent)?;
+                let entry = reader.entry(&id, revision)?.ok_or_else(absent)?;
+                let now = recovery::decode::<serde::de::IgnoredAny>(&id, &entry)?.at;
+                // Who was alive then is not in the journal, so no attempt shows as lapsed.
+                let heartbeats = past.state.running().map(|attempt| (attempt.id, now)).collect();
+                let context = Context { now, owner_alive: true, heartbeats, ..Context::default() };
+                Assessment::new(reader, &past, &context)
+            })
+        })
+        .await
+    }
+
+    pub(crate) fn view(&self, id: &str) -> Result<Assessment> {
+        let (assessment, context) = self.ledger.observe(id)?;
+        self.store().read(|reader| Assessment::new(reader, &assessment, &context))
+    }
+
+    /// Every finding: rejected, unresolved and waived ones too.
+    pub async fn findings(&self, id: &str) -> Result<Vec<Finding>> {
+        self.read_findings(id, false).await
+    }
+
+    /// Like [`findings`](Self::findings), each with its line of source if that may be shown.
+    pub async fn findings_with_source(&self, id: &str) -> Result<Vec<Finding>> {
+        self.read_findings(id, true).await
+    }
+
+    async fn read_findings(&self, id: &str, source: bool) -> Result<Vec<Finding>> {
+        self.with_id(id, move |this, id| {
+            this.store().read(|reader| {
+                let assessment = this.ledger.load(reader, &id)?;
+                let now: Time = recovery::now();
+                view::findings(reader, &assessment, now, source)
+            })
+        })
+        .await
+    }
+
+    /// The next entries of an assessment's journal after a revision. Empty at its end.
+    pub async fn log(&self, id: &str, after: u64) -> Result<Vec<Entry>> {
+        self.with_id(id, move |this, id| {
+            let page = this.store().read(|reader| reader.page(&id, after))?;
+            page.entries.iter().map(|entry| Entry::new(&id, entry)).collect()
+        })
+        .await
+    }
+}

@@ -1,0 +1,253 @@
+//! Where an assessment stands.
+
+use std::collections::BTreeMap;
+
+use assize_kernel::{self as kernel, Context, State, lapsed};
+use assize_recovery as recovery;
+use assize_store::Reader;
+use serde::Serialize;
+
+use super::{Coverage, shown_path, timestamp};
+use crate::{AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict};
+
+/// An assessment, as the fold of its journal.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Assessment {
+    /// A UUID.
+    pub id: String,
+    /// Where it stands.
+    pub state: Status,
+    /// The number of entries in its journal.
+    pub revision: u64,
+    /// The digest of the last entry.
+    pub head: String,
+    /// `None` until it is sealed.
+    pub verdict: Option<Verdict>,
+    /// Whether cancellation was requested.
+    pub cancel_requested: bool,
+    /// Whether a runner died with attempts running, and nothing has recorded that yet.
+    pub interrupted: bool,
+    /// Whether a live runner owns it.
+    pub owned: bool,
+    /// What holds it up: failed roles, lapsed attempts, an open review.
+    pub blockers: Vec<String>,
+    /// The findings that wait for a risk decision.
+    pub under_review: Vec<String>,
+    /// The labels that it was started with.
+    pub labels: BTreeMap<String, String>,
+    /// When it was created.
+    pub created_at: Timestamp,
+    /// What is assessed.
+    pub subject: Subject,
+    /// One for each policy and configured role.
+    pub coverage: Vec<Coverage>,
+    /// The policies that did not apply, each with the reason.
+    pub not_applicable: BTreeMap<String, String>,
+    /// How many findings it has.
+    pub tally: Tally,
+    /// Every role of the plan, built-in ones too.
+    pub roles: Vec<Role>,
+    /// In order of start.
+    pub attempts: Vec<Attempt>,
+}
+
+/// The frozen files of an assessment.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Subject {
+    /// The name of its folder.
+    pub name: String,
+    /// How it was chosen.
+    pub mode: Mode,
+    /// The digest of its manifest. The same files give the same digest anywhere.
+    pub digest: String,
+    /// How many files it has.
+    pub files: u64,
+    /// The frozen commit, or a work tree's `HEAD`.
+    pub commit: Option<String>,
+    /// Whether a work tree's files differed from `HEAD`.
+    pub dirty: bool,
+    /// In change mode, the base commit.
+    pub base: Option<String>,
+    /// In change mode, the digest of the list of changed files.
+    pub diff: Option<String>,
+    /// The paths that policies were limited to.
+    pub targets: Vec<String>,
+    /// Globs of the files that were hidden from policies.
+    pub exclude: Vec<String>,
+}
+
+/// Findings, counted by what became of them.
+#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[non_exhaustive]
+pub struct Tally {
+    /// Validated, and blocking.
+    pub blocking: usize,
+    /// Validated, but let through.
+    pub waived: usize,
+    /// Neither proved nor disproved.
+    pub unresolved: usize,
+    /// Disproved.
+    pub rejected: usize,
+    /// Not yet judged.
+    pub pending: usize,
+}
+
+/// One role of the plan.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Role {
+    /// Its name.
+    pub id: String,
+    /// Where it stands.
+    pub state: Stage,
+    /// Whether it is part of a built-in policy.
+    pub builtin: bool,
+    /// Whether an outside worker must claim it.
+    pub outside: bool,
+}
+
+/// One run of a role.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Attempt {
+    /// Unique within the assessment.
+    pub id: String,
+    /// Its role.
+    pub role: String,
+    /// Where it stands in the journal.
+    pub state: AttemptState,
+    /// The failed attempt that it retries.
+    pub parent: Option<String>,
+    /// Why it failed. On a running attempt, why it is about to be recorded as failed.
+    pub cause: Option<Cause>,
+    /// What was said of its failure.
+    pub reason: Option<String>,
+    /// When it started.
+    pub started_at: Timestamp,
+    /// When it ended.
+    pub ended_at: Option<Timestamp>,
+}
+
+impl Assessment {
+    pub(crate) fn new(
+        reader: &Reader,
+        loaded: &recovery::Assessment,
+        context: &Context,
+    ) -> Result<Self> {
+        let (state, plan) = (&loaded.state, &loaded.state.plan);
+        let attempts = state.attempts.iter().map(|attempt| Attempt::new(reader, loaded, attempt));
+        let mut attempts = attempts.collect::<Result<Vec<_>>>()?;
+        let mut stuck: Vec<_> =
+            state.roles_at(Stage::Failed).filter_map(|role| state.latest(role)).collect();
+        let mut interrupted = false;
+        for (attempt, cause) in lapsed(state, context) {
+            interrupted |= cause == Cause::Interrupted;
+            attempts[attempt.id.0].cause = Some(cause);
+            stuck.push(attempt);
+        }
+
+        let open = !state.is_final() && !state.cancel_requested;
+        let stuck = stuck.iter().filter(|_| open);
+        let mut blockers: Vec<_> = stuck.map(|attempt| attempts[attempt.id.0].failure()).collect();
+        let mut under_review = Vec::new();
+        if open && state.review_open {
+            under_review
+                .extend(state.under_review(context.now).map(|finding| finding.id.to_string()));
+            blockers
+                .push(format!("the risk review has {} finding(s) to decide", under_review.len()));
+        }
+
+        let roles = plan.roles.iter().enumerate().map(|(index, role)| Role {
+            id: role.id.clone(),
+            state: state.stage(index),
+            builtin: role.builtin().is_some(),
+            outside: !role.is_local(),
+        });
+        let coverage = plan.obligations.iter().map(|owed| Coverage::new(reader, loaded, owed));
+        Ok(Self {
+            id: loaded.id.clone(),
+            state: state.status(),
+            revision: state.revision,
+            head: loaded.head.digest.to_string(),
+            verdict: state.seal.as_ref().map(|seal| seal.verdict),
+            cancel_requested: state.cancel_requested,
+            interrupted,
+            owned: context.owner_alive,
+            blockers,
+            under_review,
+            labels: plan.labels.clone(),
+            created_at: timestamp(state.created_at),
+            subject: Subject::new(plan),
+            coverage: coverage.collect::<Result<_>>()?,
+            not_applicable: plan.left_out.clone(),
+            tally: Tally::new(state, context.now),
+            roles: roles.collect(),
+            attempts,
+        })
+    }
+}
+
+impl Subject {
+    fn new(plan: &kernel::Plan) -> Self {
+        let subject = &plan.subject;
+        Self {
+            name: subject.name.clone(),
+            mode: subject.mode,
+            digest: subject.digest.to_string(),
+            files: subject.files,
+            commit: subject.commit.clone(),
+            dirty: subject.dirty,
+            base: subject.base.as_ref().map(|base| base.commit.clone()),
+            diff: subject.base.as_ref().map(|base| base.diff.to_string()),
+            targets: plan.targets.iter().map(|path| shown_path(path)).collect(),
+            exclude: plan.exclude.clone(),
+        }
+    }
+}
+
+impl Tally {
+    fn new(state: &State, now: kernel::Time) -> Self {
+        let (gate, mut tally) = (state.gate(now), Self::default());
+        for finding in state.findings() {
+            *match finding.state() {
+                FindingState::Validated if gate.blocks(&finding) => &mut tally.blocking,
+                FindingState::Validated => &mut tally.waived,
+                FindingState::Rejected => &mut tally.rejected,
+                FindingState::Unresolved => &mut tally.unresolved,
+                _ => &mut tally.pending,
+            } += 1;
+        }
+        tally
+    }
+}
+
+impl Attempt {
+    fn new(
+        reader: &Reader,
+        loaded: &recovery::Assessment,
+        attempt: &kernel::Attempt,
+    ) -> Result<Self> {
+        let reason = match attempt.state {
+            AttemptState::Failed => recovery::body(reader, &loaded.id, attempt.revision)?,
+            _ => None,
+        };
+        Ok(Self {
+            id: attempt.id.to_string(),
+            role: loaded.state.role_of(attempt).id.clone(),
+            state: attempt.state,
+            parent: attempt.parent.map(|parent| parent.to_string()),
+            cause: attempt.cause,
+            reason: reason.map(|text| String::from_utf8_lossy(&text).into_owned()),
+            started_at: timestamp(attempt.started_at),
+            ended_at: attempt.ended_at.map(timestamp),
+        })
+    }
+
+    fn failure(&self) -> String {
+        let cause = self.cause.map_or("", Cause::name);
+        let reason = self.reason.as_ref().map_or(String::new(), |reason| format!(": {reason}"));
+        format!("attempt {} of role `{}` failed ({cause}){reason}", self.id, self.role)
+    }
+}

@@ -1,0 +1,59 @@
+//! What was checked, and what was not.
+
+use assize_kernel::{Disposition, Obligation};
+use assize_recovery::Assessment;
+use assize_store::Reader;
+use serde::Serialize;
+
+use crate::{
+    CoverageStatus, Result,
+    prose::{self, CoverageText},
+};
+
+/// Gaps that `reason` spells out.
+const IN_REASON: usize = 20;
+
+/// How far one policy or role was carried out.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Coverage {
+    /// The policy's or role's id.
+    pub obligation: String,
+    /// Whether all of it was checked.
+    pub status: CoverageStatus,
+    /// For a gap, its causes in one line.
+    pub reason: Option<String>,
+    /// Each thing that was not checked.
+    pub gaps: Vec<String>,
+    /// What was checked.
+    pub notes: Vec<String>,
+}
+
+impl Coverage {
+    pub(super) fn new(reader: &Reader, loaded: &Assessment, owed: &Obligation) -> Result<Self> {
+        let state = &loaded.state;
+        let (mut gaps, mut notes): (Vec<_>, Vec<_>) = (owed.gap.iter().cloned().collect(), vec![]);
+        for role in owed.roles.iter().filter_map(|id| state.plan.role_index(id)) {
+            let (id, progress) = (&state.plan.roles[role].id, &state.progress[role]);
+            let text: CoverageText = prose::read(reader, loaded, role)?;
+            let partial =
+                progress.contribution.as_ref().map(|c| c.disposition) == Some(Disposition::Partial);
+            if progress.skipped {
+                gaps.push(format!("role `{id}` was skipped"));
+            } else if partial && text.gaps.is_empty() {
+                gaps.push(format!("role `{id}` did only part of its work"));
+            }
+            // The limitations of complete work are worth showing, but are no gap.
+            if partial { &mut gaps } else { &mut notes }.extend(text.gaps);
+            notes.extend(text.notes);
+        }
+
+        let reason = (!gaps.is_empty()).then(|| match gaps.split_at_checked(IN_REASON) {
+            Some((first, [_, ..])) => {
+                format!("{}; and {} more", first.join("; "), gaps.len() - IN_REASON)
+            }
+            _ => gaps.join("; "),
+        });
+        Ok(Self { obligation: owed.id.clone(), status: state.coverage(owed), reason, gaps, notes })
+    }
+}

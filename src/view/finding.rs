@@ -1,0 +1,173 @@
+//! Findings, joined with their text, their rule's advice and their source.
+
+use std::{collections::HashMap, ops::Range};
+
+use assize_analysis::SourceText;
+use assize_kernel::{self as kernel, Digest, GateAt, Manifest, Outcome, Time};
+use assize_recovery::Assessment;
+use assize_store::Reader;
+use serde::Serialize;
+
+use super::{shown_path, timestamp};
+use crate::{
+    FindingState, Missing, Result, Severity, Timestamp, Waiver,
+    prose::{self, Prose},
+};
+
+/// A candidate, and what became of it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// Unique within the assessment.
+    pub id: String,
+    /// The same in another assessment, even if its lines have moved.
+    pub fingerprint: String,
+    /// The policy or role that found it.
+    pub policy: String,
+    /// Its rule, or its contract. `None` if no single contract matches it.
+    pub rule: Option<String>,
+    /// `None` if no single contract matches it.
+    pub severity: Option<Severity>,
+    /// The kind of weakness, usually a CWE.
+    pub weakness: Option<String>,
+    /// What validation made of it.
+    pub state: FindingState,
+    /// Why it is unresolved.
+    pub missing: Vec<Missing>,
+    /// Whether it makes the verdict FAILED.
+    pub blocking: bool,
+    /// Why a validated finding does not block.
+    pub waiver: Option<Waiver>,
+    /// The reason given for its exception or its risk decision.
+    pub justification: Option<String>,
+    /// When its exception or acceptance ends, or ended.
+    pub expires: Option<Timestamp>,
+    /// The file, if it has one.
+    pub path: Option<String>,
+    /// The line, from 1.
+    pub line: Option<u32>,
+    /// In change mode, whether the change touched its file.
+    pub changed: Option<bool>,
+    /// What was found. Empty if the text was pruned, or left out of a bundle.
+    pub message: String,
+    /// Why it matters.
+    pub why: Option<&'static str>,
+    /// How to fix it.
+    pub fix: Option<&'static str>,
+    /// Set only by [`findings_with_source`](crate::Assize::findings_with_source).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub source: Option<Excerpt>,
+}
+
+/// The line of frozen source on which a finding begins.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Excerpt {
+    /// The line, with `…` where a long one was cut. Control characters are not escaped.
+    pub text: String,
+    /// The bytes of `text` that the finding is about.
+    pub span: Range<usize>,
+}
+
+pub(crate) fn findings(
+    reader: &Reader,
+    loaded: &Assessment,
+    now: Time,
+    with_source: bool,
+) -> Result<Vec<Finding>> {
+    let (state, subject) = (&loaded.state, &loaded.state.plan.subject);
+    let gate = state.gate(now);
+    let diff = subject.base.as_ref().map(|base| reader.manifest(&base.diff)).transpose()?;
+    let kept = if with_source { reader.manifest(&subject.kept)? } else { Manifest::default() };
+    let mut sources = Sources { reader, kept, decoded: HashMap::new() };
+
+    let mut findings = Vec::new();
+    for (index, role) in state.plan.roles.iter().enumerate() {
+        if state.progress[index].candidates() == 0 {
+            continue;
+        }
+        let mut claims = prose::read::<Prose>(reader, loaded, index)?.claims.into_iter();
+        // A report's entry may be about a secret, so the line that it names is never shown.
+        let shows_source = role.builtin().is_none_or(|builtin| builtin.report.is_none());
+        for finding in state.findings_of(index) {
+            let touched = |diff: &Manifest| finding.path().map(|path| diff.get(path).is_some());
+            findings.push(Finding {
+                message: claims.next().unwrap_or_default(),
+                changed: diff.as_ref().and_then(touched),
+                source: if shows_source { sources.excerpt(&finding)? } else { None },
+                ..Finding::new(&finding, role, &gate)
+            });
+        }
+    }
+    Ok(findings)
+}
+
+impl Finding {
+    fn new(finding: &kernel::Finding, role: &kernel::Role, gate: &GateAt) -> Self {
+        let builtin = role.builtin();
+        let rules =
+            builtin.and_then(|b| assize_analysis::policy(&b.policy)).map_or(&[][..], |p| p.rules);
+        let rule = rules.iter().find(|rule| Some(rule.id) == finding.rule());
+        let exception = gate.exceptions(finding).map(|(_, e)| e).max_by_key(|e| e.expires);
+        let (justification, expires) = match (finding.decision, exception) {
+            (Some(decision), _) => {
+                (Some(&decision.reason), decision.accepted.as_ref().map(|t| t.expires))
+            }
+            (None, Some(exception)) => (Some(&exception.reason), Some(exception.expires)),
+            (None, None) => (None, None),
+        };
+        Self {
+            id: finding.id.to_string(),
+            fingerprint: finding.candidate.fingerprint.to_string(),
+            policy: builtin.map_or(&role.id, |builtin| &builtin.policy).clone(),
+            rule: finding.rule().map(String::from),
+            severity: finding.severity(),
+            weakness: match builtin {
+                Some(_) => rule.map(|rule| rule.weakness.into()),
+                None => Some(finding.candidate.weakness.clone()),
+            },
+            state: finding.state(),
+            missing: match finding.outcome {
+                Some(Outcome::Unresolved(missing)) => missing.clone(),
+                _ => vec![],
+            },
+            blocking: gate.blocks(finding),
+            waiver: gate.waiver(finding),
+            justification: justification.cloned(),
+            expires: expires.map(timestamp),
+            path: finding.path().map(shown_path),
+            line: finding.candidate.line,
+            changed: None,
+            message: String::new(),
+            why: rule.map(|rule| rule.why),
+            fix: rule.map(|rule| rule.fix),
+            source: None,
+        }
+    }
+}
+
+/// The frozen files that findings point into, each decoded once.
+struct Sources<'a> {
+    reader: &'a Reader<'a>,
+    kept: Manifest,
+    /// `None` for one that was pruned.
+    decoded: HashMap<Digest, Option<SourceText>>,
+}
+
+impl Sources<'_> {
+    fn excerpt(&mut self, finding: &kernel::Finding) -> Result<Option<Excerpt>> {
+        let anchor = finding.candidate.anchors.first().filter(|a| Some(&*a.path) == finding.path());
+        let Some((anchor, row)) = anchor.and_then(|a| Some((a, self.kept.get(&a.path)?))) else {
+            return Ok(None);
+        };
+        if !self.decoded.contains_key(&row.digest) {
+            let bytes = self.reader.has_blob(&row.digest)?.then(|| self.reader.blob(&row.digest));
+            self.decoded
+                .insert(row.digest, bytes.transpose()?.map(|bytes| SourceText::new(&bytes)));
+        }
+        let excerpt = self.decoded[&row.digest]
+            .as_ref()
+            .and_then(|text| text.excerpt(anchor.start..anchor.end));
+        Ok(excerpt.map(|excerpt| Excerpt { text: excerpt.text, span: excerpt.span }))
+    }
+}

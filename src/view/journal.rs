@@ -1,0 +1,138 @@
+//! Entries of the journal, and the result of replaying them.
+
+use assize_kernel::{Change, State};
+use assize_recovery::{self as recovery, Audit};
+use serde::Serialize;
+
+use super::timestamp;
+use crate::{Result, Timestamp, Verdict};
+
+/// One revision of an assessment.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Entry {
+    /// From 1.
+    pub revision: u64,
+    /// The kind of event, such as `attempt_started`.
+    pub kind: String,
+    /// Who gave the command.
+    pub actor: String,
+    /// When.
+    pub at: Timestamp,
+    /// Its digest, which covers every entry before it.
+    pub digest: String,
+    /// What happened, for people.
+    pub summary: String,
+}
+
+impl Entry {
+    pub(crate) fn new(id: &str, entry: &assize_store::Entry) -> Result<Self> {
+        let event = recovery::decode::<Change>(id, entry)?;
+        Ok(Self {
+            revision: entry.head.revision,
+            kind: event.change.kind().into(),
+            actor: event.actor,
+            at: timestamp(event.at),
+            digest: entry.head.digest.to_string(),
+            summary: summary(&event.change),
+        })
+    }
+}
+
+fn summary(change: &Change) -> String {
+    match change {
+        Change::Created { plan } => {
+            format!(
+                "{}: {} files, {} roles",
+                plan.subject.name,
+                plan.subject.files,
+                plan.roles.len()
+            )
+        }
+        Change::Began {} | Change::Canceled {} | Change::ReviewOpened {} => String::new(),
+        Change::OwnerTaken { generation } => format!("generation {generation}"),
+        Change::AttemptStarted { attempt, role, parent: None, .. } => {
+            format!("{attempt} of {role}")
+        }
+        Change::AttemptStarted { attempt, role, parent: Some(parent), .. } => {
+            format!("{attempt} of {role}, retrying {parent}")
+        }
+        Change::Recorded { attempt } | Change::StopAcknowledged { attempt } => attempt.to_string(),
+        Change::AdmissionRejected { attempt, code, candidate, .. } => {
+            format!("{attempt}: {code} for {candidate}")
+        }
+        Change::ContributionAdmitted { attempt, contribution: c, .. } => {
+            let (candidates, proofs) = (c.candidates.len(), c.proofs.len());
+            format!("{attempt}: {}, {candidates} candidates, {proofs} proofs", c.disposition)
+        }
+        Change::AttemptFailed { attempt, cause } => format!("{attempt}: {cause}"),
+        Change::ContractsResolved { role, .. } | Change::OutcomesDerived { role, .. } => {
+            role.clone()
+        }
+        Change::Resumed { reopened, skipped, timeouts_ms, reason } => {
+            let reopened = reopened.iter().map(|role| format!("reopened {role}"));
+            let skipped = skipped.iter().map(|role| format!("skipped {role}"));
+            let extended = timeouts_ms.iter().map(|(role, ms)| format!("{ms} ms for {role}"));
+            reopened
+                .chain(skipped)
+                .chain(extended)
+                .chain(reason.clone())
+                .collect::<Vec<_>>()
+                .join("; ")
+        }
+        Change::CancelRequested { reason } => reason.clone().unwrap_or_default(),
+        Change::RiskDecided { finding, decision } => {
+            let word = if decision.accepted.is_some() { "accepted" } else { "denied" };
+            format!("{finding} {word}: {}", decision.reason)
+        }
+        Change::Sealed(seal) => seal.verdict.to_string(),
+    }
+}
+
+/// The result of audit replay.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Verification {
+    /// Whether no fault was found.
+    pub valid: bool,
+    /// Whether a signed head vouches for the journal. A chain alone cannot show a cut tail.
+    pub anchored: bool,
+    /// The assessment, if one was verified alone.
+    pub id: Option<String>,
+    /// Its verdict as replay gives it. `None` if it is unsealed or has a fault.
+    pub verdict: Option<Verdict>,
+    /// How many streams were replayed.
+    pub streams: u64,
+    /// How many entries were found sound.
+    pub entries: u64,
+    /// All that is wrong. A stream's replay ends at its first fault.
+    pub faults: Vec<Fault>,
+}
+
+/// Something that replay found wrong.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Fault {
+    /// `None` for a fault of the store or bundle as a whole.
+    pub stream: Option<String>,
+    /// The entry at which it shows.
+    pub revision: Option<u64>,
+    /// What is wrong.
+    pub message: String,
+}
+
+impl Verification {
+    pub(crate) fn new(audit: Audit, id: Option<String>, state: Option<&State>) -> Self {
+        let fault =
+            |recovery::Fault { stream, revision, message }| Fault { stream, revision, message };
+        Self {
+            valid: audit.faults.is_empty(),
+            anchored: false,
+            id,
+            verdict: state.and_then(|state| Some(state.seal.as_ref()?.verdict)),
+            streams: audit.streams,
+            entries: audit.entries,
+            faults: audit.faults.into_iter().map(fault).collect(),
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! A page of assessments.
+
+use std::collections::BTreeMap;
+
+use assize_store::{Reader, Summary};
+use serde::Serialize;
+
+use super::timestamp;
+use crate::{Result, Status, Timestamp, Verdict};
+
+/// The result of [`Assize::list`](crate::Assize::list).
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Listing {
+    /// Newest first.
+    pub assessments: Vec<Listed>,
+    /// Gives the next page, if there is one.
+    pub cursor: Option<String>,
+}
+
+/// An assessment, in brief.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Listed {
+    /// A UUID.
+    pub id: String,
+    /// Where it stands.
+    pub state: Status,
+    /// The number of entries in its journal.
+    pub revision: u64,
+    /// `None` until it is sealed.
+    pub verdict: Option<Verdict>,
+    /// When it was created.
+    pub created_at: Timestamp,
+    /// The name of its subject's folder.
+    pub name: String,
+    /// Its subject's commit.
+    pub commit: Option<String>,
+    /// The labels that it was started with.
+    pub labels: BTreeMap<String, String>,
+}
+
+impl Listed {
+    pub(crate) fn new(reader: &Reader, row: Summary) -> Result<Self> {
+        Ok(Self {
+            revision: reader.head(&row.stream)?.unwrap_or_default().revision,
+            id: row.stream,
+            state: row.status,
+            verdict: row.verdict,
+            created_at: timestamp(row.created_at),
+            name: row.subject,
+            commit: row.commit,
+            labels: row.labels,
+        })
+    }
+}

@@ -1,0 +1,32 @@
+//! What the library gives back. With `--json`, the command line prints these as they are.
+
+mod assessment;
+mod coverage;
+mod finding;
+mod journal;
+mod listing;
+
+use assize_kernel::{Time, path_bytes};
+
+pub use assessment::{Assessment, Attempt, Role, Subject, Tally};
+pub use coverage::Coverage;
+pub(crate) use finding::findings;
+pub use finding::{Excerpt, Finding};
+pub use journal::{Entry, Fault, Verification};
+pub use listing::{Listed, Listing};
+
+use crate::Timestamp;
+
+pub(crate) fn timestamp(time: Time) -> Timestamp {
+    let nearest = if time.0 < 0 { Timestamp::MIN } else { Timestamp::MAX };
+    Timestamp::from_millisecond(time.0).unwrap_or(nearest)
+}
+
+pub(crate) fn time(timestamp: Timestamp) -> Time {
+    Time(timestamp.as_millisecond())
+}
+
+/// A manifest's path for people, with U+FFFD for bytes that are not UTF-8.
+fn shown_path(path: &str) -> String {
+    String::from_utf8_lossy(&path_bytes(path)).into_owned()
+}
