@@ -161,6 +161,7 @@ impl From<assize_recovery::Error> for Error {
         match error {
             Store(cause) => cause.into(),
             NotFound(_) => Self::new(ErrorCode::NotFound, error),
+            UnknownFence => Self::new(ErrorCode::StaleFence, error),
             KeyReused => Self::new(ErrorCode::IdempotencyConflict, error),
             Refused { refusal, revision, status } => match code_of(&refusal) {
                 ErrorCode::Conflict => {

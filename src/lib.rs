@@ -26,25 +26,34 @@
 #![warn(missing_docs)]
 
 mod catalog;
+mod config;
 mod error;
 mod notice;
+pub mod parse;
 mod planning;
 mod prose;
 mod runner;
 mod service;
 mod view;
+pub mod worker;
+
+/// The sizes past which a worker's input is refused.
+pub mod limits {
+    pub use assize_kernel::limits::{CONTRIBUTION, RECORD, REPORT};
+}
 
 pub use assize_kernel::{
     AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, Severity, Stage, Status,
     Verdict, Waiver,
 };
 pub use catalog::{Catalog, Policy, Rule, catalog};
+pub use config::Config;
 pub use error::{Error, ErrorCode, Result};
 /// The type of every time in this API.
 pub use jiff::Timestamp;
 pub use notice::Notice;
 pub use runner::Run;
-pub use service::{Assize, Guard, Query, Start, Verify};
+pub use service::{Assize, Claim, Guard, Query, Receipt, Resume, Start, Verify};
 pub use view::{
     Assessment, Attempt, Coverage, Entry, Excerpt, Fault, Finding, Listed, Listing, Role, Subject,
     Tally, Verification,

@@ -8,7 +8,10 @@ use rusqlite::Connection;
 
 use crate::Error;
 
-const STEPS: &[(&str, &str)] = &[("V1__journal", include_str!("../sqlite/V1__journal.sql"))];
+const STEPS: &[(&str, &str)] = &[
+    ("V1__journal", include_str!("../sqlite/V1__journal.sql")),
+    ("V2__workers", include_str!("../sqlite/V2__workers.sql")),
+];
 
 /// The schema version that this build writes.
 pub const VERSION: u32 = STEPS.len() as u32;

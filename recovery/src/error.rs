@@ -13,6 +13,8 @@ pub enum Error {
     NotFound(String),
     #[error("this idempotency key was already used for a different request")]
     KeyReused,
+    #[error("{}", Refusal::StaleFence)]
+    UnknownFence,
 }
 
 impl Error {

@@ -61,15 +61,16 @@ impl Ledger {
         let mut dead = 0;
         loop {
             let now = now();
-            let assessment = self.store.read(|reader| self.load(reader, id))?;
+            let read =
+                |reader: &Reader| Ok::<_, Error>((self.load(reader, id)?, reader.heartbeats(id)?));
+            let (assessment, heartbeats) = self.store.read(read)?;
             let generation = assessment.state.generation;
             // An owner may have finished and left after the snapshot, so look once more.
             let settled = generation == dead || assessment.state.is_final();
             if settled || owner::is_alive(self.store.folder(), id, generation)? {
-                return Ok((
-                    assessment,
-                    Context { now, owner_alive: !settled, ..Context::default() },
-                ));
+                let context =
+                    Context { now, owner_alive: !settled, heartbeats, ..Context::default() };
+                return Ok((assessment, context));
             }
             dead = generation;
         }

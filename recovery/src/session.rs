@@ -93,10 +93,12 @@ impl Session<'_> {
 
     fn decide(&self, assessment: Arc<Assessment>, request: Request) -> Result<Receipt, Error> {
         let context = self.context(&assessment, &request)?;
-        let polls = matches!(
-            request.command,
-            Command::Heartbeat { .. } | Command::Advance | Command::Reconcile
-        );
+        let (polls, sign_of_life) = match request.command {
+            Command::Heartbeat { fence } => (true, Some(fence)),
+            Command::Record { fence } => (false, Some(fence)),
+            Command::Advance | Command::Reconcile | Command::FinishCancel => (true, None),
+            _ => (false, None),
+        };
         let decision = decide(&assessment.state, request.command, &context);
         let mut events: Vec<_> = (decision.changes.into_iter())
             .map(|change| Event::new(context.now, &request.actor, change))
@@ -117,6 +119,8 @@ impl Session<'_> {
         }
         let text = request.body.as_ref().map(|(_, text)| &text[..]);
         let (assessment, ownership) = self.append(assessment, &events, text)?;
+        let sign_of_life = sign_of_life.filter(|_| decision.result.is_ok());
+        self.keep_leases(&assessment, sign_of_life, &context)?;
         match decision.result {
             Ok(revision) if !changed && !polls => self.repeat(assessment, revision),
             Ok(revision) => Ok(Receipt { revision, changed, assessment, ownership }),
@@ -125,6 +129,25 @@ impl Session<'_> {
                 Err(Error::Refused { refusal, revision: state.revision, status: state.status() })
             }
         }
+    }
+
+    /// Renews the lease of the attempt that gave a sign of life, and drops those that have ended.
+    fn keep_leases(
+        &self,
+        after: &Assessment,
+        fence: Option<Digest>,
+        context: &Context,
+    ) -> Result<(), Error> {
+        let attempt = fence.and_then(|fence| after.state.attempt_with(&fence));
+        if let Some(outside) = attempt.filter(|attempt| attempt.generation.is_none()) {
+            self.writer.set_heartbeat(&after.id, outside.id, context.now)?;
+        }
+        for &id in context.heartbeats.keys() {
+            if !after.state.attempts.get(id.0).is_some_and(|attempt| attempt.is_running()) {
+                self.writer.forget_heartbeat(&after.id, id)?;
+            }
+        }
+        Ok(())
     }
 
     fn context(&self, assessment: &Assessment, request: &Request) -> Result<Context, Error> {
@@ -142,7 +165,10 @@ impl Session<'_> {
             expected_revision: request.expected_revision,
             runner: request.runner,
             owner_alive: owner_matters && owner::is_alive(self.folder, id, state.generation)?,
-            heartbeats: Default::default(),
+            heartbeats: match state.running().any(|attempt| attempt.generation.is_none()) {
+                true => self.writer.heartbeats(id)?,
+                false => Default::default(),
+            },
             files: request.files.clone(),
             records: records.into_iter().collect(),
         })

@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
-use assize::{FindingState, Severity, Status, Timestamp};
+use assize::{FindingState, Guard, Severity, Status, Timestamp, parse};
 use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
@@ -64,7 +64,23 @@ pub(crate) enum Command {
         id: String,
         #[command(flatten)]
         run: RunArgs,
+        #[command(flatten)]
+        guard: GuardArgs,
     },
+    /// Reopen the roles that failed or were interrupted, and run
+    Resume(ResumeArgs),
+    /// Stop an assessment for good, keeping its partial evidence
+    Cancel {
+        id: String,
+        /// Why, for the journal
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        #[command(flatten)]
+        guard: GuardArgs,
+    },
+    /// Do a role's work from any program
+    #[command(subcommand)]
+    Attempt(AttemptCommand),
     /// List assessments, newest first
     List(ListArgs),
     /// Show where an assessment stands
@@ -77,7 +93,12 @@ pub(crate) enum Command {
     /// Show an assessment's findings
     Findings(FindingsArgs),
     /// Show an assessment's journal
-    Log { id: String },
+    Log {
+        id: String,
+        /// Go on printing entries until the assessment is sealed or canceled
+        #[arg(long, short)]
+        follow: bool,
+    },
     /// List the built-in policies and their rules
     Catalog,
     /// Replay the journal, and derive every conclusion again
@@ -89,6 +110,9 @@ pub(crate) struct StartArgs {
     /// A folder or a repository
     #[arg(default_value = ".")]
     pub(crate) path: PathBuf,
+    /// The configuration to use. A subject's own is never read unless it is named here
+    #[arg(long, env = "ASSIZE_CONFIG", value_name = "FILE")]
+    pub(crate) config: Option<PathBuf>,
     /// Run this policy; may be repeated [default: all that apply]
     #[arg(long = "policy", value_name = "ID")]
     pub(crate) policies: Vec<String>,
@@ -117,6 +141,101 @@ pub(crate) struct RunArgs {
 }
 
 #[derive(Args)]
+pub(crate) struct GuardArgs {
+    /// An idempotency key: repeated with it, the command applies once
+    #[arg(long, value_parser = values::key)]
+    key: Option<String>,
+    /// Refuse unless the assessment is at this revision
+    #[arg(long, value_name = "N")]
+    expect_revision: Option<u64>,
+}
+
+impl From<GuardArgs> for Guard {
+    fn from(args: GuardArgs) -> Self {
+        let mut guard = Self::default();
+        (guard.key, guard.expect_revision) = (args.key, args.expect_revision);
+        guard
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct ResumeArgs {
+    pub(crate) id: String,
+    /// Take over from a live or stalled runner too, and fail every running attempt
+    #[arg(long)]
+    pub(crate) force: bool,
+    /// Reopen the roles, but run nothing
+    #[arg(long)]
+    pub(crate) no_run: bool,
+    /// Give up this role, and those after it, as a gap; may be repeated
+    #[arg(long, value_name = "ROLE")]
+    pub(crate) skip: Vec<String>,
+    /// Give a role a new timeout, such as scan=4h; may be repeated
+    #[arg(long = "timeout", value_name = "ROLE=TIME", value_parser = values::timeout)]
+    pub(crate) timeouts: Vec<(String, Duration)>,
+    /// Why, for the journal
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) reason: Option<String>,
+    #[command(flatten)]
+    pub(crate) run: RunArgs,
+    #[command(flatten)]
+    pub(crate) guard: GuardArgs,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum AttemptCommand {
+    /// Start an attempt of an outside role, and print its task
+    Claim {
+        id: String,
+        /// The role to work on
+        #[arg(long)]
+        role: String,
+        /// A random token of your own, of 16 bytes or more, which makes the claim safe to repeat
+        #[arg(long, allow_hyphen_values = true)]
+        fence: Option<String>,
+        /// Write no copy of the subject
+        #[arg(long)]
+        no_copy: bool,
+        /// Refuse unless the assessment is at this revision
+        #[arg(long, value_name = "N")]
+        expect_revision: Option<u64>,
+    },
+    /// Renew the attempt's lease
+    Heartbeat(FenceArg),
+    /// Save each JSON line of standard input, for the role's next attempt
+    Record {
+        #[command(flatten)]
+        fence: FenceArg,
+        #[command(flatten)]
+        guard: GuardArgs,
+    },
+    /// Complete the attempt with the contribution or report on standard input
+    Submit {
+        #[command(flatten)]
+        fence: FenceArg,
+        #[command(flatten)]
+        guard: GuardArgs,
+    },
+    /// Give the attempt up, or acknowledge a cancellation
+    Fail {
+        #[command(flatten)]
+        fence: FenceArg,
+        /// What went wrong
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        #[command(flatten)]
+        guard: GuardArgs,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct FenceArg {
+    /// The fence from the task
+    #[arg(long, env = "ASSIZE_FENCE", hide_env_values = true, allow_hyphen_values = true)]
+    pub(crate) fence: String,
+}
+
+#[derive(Args)]
 pub(crate) struct ListArgs {
     /// Only those with this label; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::pair)]
@@ -128,10 +247,10 @@ pub(crate) struct ListArgs {
     #[arg(long)]
     pub(crate) state: Option<Status>,
     /// Only those created on or after this date (UTC) or instant
-    #[arg(long, value_name = "TIME", value_parser = values::from_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse::from_time)]
     pub(crate) since: Option<Timestamp>,
     /// Only those created by the end of this date (UTC), or before this instant
-    #[arg(long, value_name = "TIME", value_parser = values::until_time)]
+    #[arg(long, value_name = "TIME", value_parser = parse::until_time)]
     pub(crate) until: Option<Timestamp>,
     /// Continue from the page that gave this cursor
     #[arg(long)]

@@ -1,19 +1,20 @@
 //! Each command: build a request, call the library, print what comes back.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use assize::{
-    Assessment, Assize, Entry, Error, ErrorCode, Finding, Query, Result, Run, Start, Verdict,
-    Verify,
+    Assessment, Assize, Config, Entry, Error, ErrorCode, Finding, Query, Result, Resume, Run,
+    Start, Verdict, Verify,
 };
 use etcetera::BaseStrategy;
 use serde::Serialize;
+use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    args::{Cli, Command, FindingsArgs, ListArgs, RunArgs, StartArgs, VerifyArgs},
-    diagnostics,
+    args::{Cli, Command, FindingsArgs, ListArgs, ResumeArgs, RunArgs, StartArgs, VerifyArgs},
+    attempt, diagnostics,
     live::Live,
-    output::{Output, Page, Plain},
+    output::{self, Output, Page, Plain},
     render,
 };
 
@@ -56,16 +57,21 @@ impl Shell {
         match command {
             Command::Assess { start, run } => {
                 let (assize, start) = self.open_for(start).await?;
-                self.outcome(&assize, assize.assess(start, run_options(run)?).await?).await
+                self.outcome(&assize, assize.assess(start, run_options(run)).await?).await
             }
             Command::Start(start) => {
                 let (assize, start) = self.open_for(start).await?;
                 self.summary(&assize.start(start).await?)
             }
-            Command::Run { id, run } => {
+            Command::Run { id, run, guard } => {
                 let assize = self.open().await?;
-                self.outcome(&assize, assize.run(&id, run_options(run)?).await?).await
+                self.outcome(&assize, assize.run(&id, run_options(run), guard.into()).await?).await
             }
+            Command::Resume(args) => self.resume(args).await,
+            Command::Cancel { id, reason, guard } => {
+                self.summary(&self.open().await?.cancel(&id, reason, guard.into()).await?)
+            }
+            Command::Attempt(command) => attempt::run(self, command).await,
             Command::List(args) => self.list(args).await,
             Command::Status { id, at } => {
                 let assize = self.open().await?;
@@ -76,7 +82,7 @@ impl Shell {
                 self.print(&view, 0, |page, view| render::status(page, view, &self.invocation))
             }
             Command::Findings(args) => self.findings(args).await,
-            Command::Log { id } => self.log(&id).await,
+            Command::Log { id, follow } => self.log(&id, follow).await,
             Command::Catalog => self.print(&assize::catalog(), 0, render::catalog),
             Command::Verify(args) => self.verify(args).await,
         }
@@ -99,6 +105,16 @@ impl Shell {
 
     async fn open_for(&self, args: StartArgs) -> Result<(Assize, Start)> {
         let mut start = Start::new(args.path);
+        let own = start.path.join("assize.toml");
+        match args.config {
+            Some(file) => start.config = Config::load(file)?,
+            None if own.exists() => output::hint(format_args!(
+                "{0} was not read, since a subject never configures its own assessment; \
+                 if you trust it, add --config {0}",
+                own.display()
+            )),
+            None => {}
+        }
         start.policies = args.policies;
         start.targets = args.targets;
         start.commit = args.commit;
@@ -129,6 +145,16 @@ impl Shell {
         self.print(&view, code, |page, view| {
             render::outcome(page, view, &findings, &self.invocation)
         })
+    }
+
+    async fn resume(&self, args: ResumeArgs) -> Result<ExitCode> {
+        let mut resume = Resume::default();
+        (resume.force, resume.skip, resume.reason) = (args.force, args.skip, args.reason);
+        resume.timeouts = args.timeouts.into_iter().collect();
+        let run = (!args.no_run).then(|| run_options(args.run));
+        let assize = self.open().await?;
+        let view = assize.resume(&args.id, resume, run, args.guard.into()).await?;
+        if args.no_run { self.summary(&view) } else { self.outcome(&assize, view).await }
     }
 
     async fn list(&self, args: ListArgs) -> Result<ExitCode> {
@@ -166,22 +192,35 @@ impl Shell {
         })
     }
 
-    async fn log(&self, id: &str) -> Result<ExitCode> {
+    async fn log(&self, id: &str, follow: bool) -> Result<ExitCode> {
         #[derive(Serialize)]
         struct Log {
             entries: Vec<Entry>,
         }
         let assize = self.open().await?;
         let id = assize.status(id).await?.id;
-        let mut entries = Vec::<Entry>::new();
+        let (mut entries, mut after, mut ended) = (Vec::new(), 0, false);
         loop {
-            let page = assize.log(&id, entries.last().map_or(0, |entry| entry.revision)).await?;
-            if page.is_empty() {
-                return self
-                    .print(&Log { entries }, 0, |page, log| render::entries(page, &log.entries));
+            let page = assize.log(&id, after).await?;
+            match page.last() {
+                Some(last) => {
+                    (after, ended) = (last.revision, matches!(&*last.kind, "sealed" | "canceled"))
+                }
+                None if ended || !follow => break,
+                None => tokio::time::sleep(Duration::from_millis(100)).await,
             }
-            entries.extend(page);
+            // JSON is one document, so it waits for the end. Lines are printed as they come.
+            if self.output.json {
+                entries.extend(page);
+            } else {
+                let mut lines = Page::default();
+                render::entries(&mut lines, &page);
+                if let Err(error) = output::print(&lines) {
+                    return Ok(output::after_write(Err(error), 0));
+                }
+            }
         }
+        self.print(&Log { entries }, 0, |_, _| {})
     }
 
     async fn verify(&self, args: VerifyArgs) -> Result<ExitCode> {
@@ -192,10 +231,21 @@ impl Shell {
     }
 }
 
-fn run_options(args: RunArgs) -> Result<Run> {
+fn run_options(args: RunArgs) -> Run {
     let mut run = Run::default();
     (run.jobs, run.deadline) = (args.jobs.map(usize::from), args.deadline);
-    Ok(run)
+    // The handlers are set when this is first polled, so Ctrl-C still ends a freeze at once.
+    run.until(async {
+        let (Ok(mut interrupt), Ok(mut terminate)) =
+            (signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
+        else {
+            return std::future::pending().await;
+        };
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+        }
+    })
 }
 
 /// A word as a shell must be given it.

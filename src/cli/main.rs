@@ -1,6 +1,7 @@
 //! The `assize` command: parse, call the library, render.
 
 mod args;
+mod attempt;
 mod commands;
 mod diagnostics;
 mod live;

@@ -88,14 +88,13 @@ impl Output {
             render(&mut page, value);
             print(&page)
         };
-        match written {
-            // A reader that has seen enough changes nothing about the verdict.
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                note(format_args!("{RED}error{RED:#}: cannot write the result: {error}"));
-                REFUSED.into()
-            }
-            _ => code.into(),
-        }
+        after_write(written, code)
+    }
+
+    pub(crate) fn json_text(value: &impl Serialize) -> String {
+        let mut text = Vec::new();
+        let _ = value.serialize(&mut serde_json::Serializer::with_formatter(&mut text, Escaping));
+        String::from_utf8_lossy(&text).into_owned()
     }
 
     pub(crate) fn error(self, error: &Error) -> ExitCode {
@@ -112,6 +111,17 @@ impl Output {
             error.hint().into_iter().for_each(hint);
         }
         REFUSED.into()
+    }
+}
+
+/// The code to exit with. A reader that has seen enough changes nothing about the verdict.
+pub(crate) fn after_write(written: io::Result<()>, code: u8) -> ExitCode {
+    match written {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            note(format_args!("{RED}error{RED:#}: cannot write the result: {error}"));
+            REFUSED.into()
+        }
+        _ => code.into(),
     }
 }
 

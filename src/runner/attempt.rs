@@ -1,12 +1,12 @@
 //! One local attempt, from its committed start to its committed end.
 
-use std::sync::Arc;
+use std::{path::PathBuf, sync::Arc};
 
 use assize_kernel::{AttemptId, Cause, Command, Refusal, Role, Worker};
-use assize_recovery::{self as recovery, Assessment, Request};
+use assize_recovery::{self as recovery, Assessment, Request, fence_digest};
 use tokio::sync::oneshot;
 
-use super::{builtin, fence_digest};
+use super::{builtin, command};
 use crate::{Assize, Error, Notice, Result, prose::Submission};
 
 /// Why an attempt has no contribution.
@@ -44,7 +44,12 @@ impl Local {
     }
 
     /// Does the work and records how it ended. `stop` ends it early, with that failure.
-    pub(super) async fn run(self, stop: oneshot::Receiver<Failure>) -> Result<()> {
+    /// For a command, `program` is the file to run, or why there is none.
+    pub(super) async fn run(
+        self,
+        program: Result<PathBuf, String>,
+        stop: oneshot::Receiver<Failure>,
+    ) -> Result<()> {
         let stop = async { stop.await.unwrap_or_else(|_| Failure::new(Cause::Interrupted, "")) };
         let result = match self.role().worker.clone() {
             Worker::Builtin(builtin) => {
@@ -57,12 +62,26 @@ impl Local {
                     failure = stop => Err(failure),
                 }
             }
-            _ => Err(Error::internal("this role cannot be run here").into()),
+            Worker::Command { argv, ok_exit_codes } => match program {
+                Ok(path) => {
+                    command::work(
+                        &self,
+                        &path,
+                        argv.get(1..).unwrap_or_default(),
+                        &ok_exit_codes,
+                        stop,
+                    )
+                    .await
+                }
+                Err(why) => Err(Failure::new(Cause::Error, why)),
+            },
+            Worker::Outside { .. } => Err(Error::internal("an outside role cannot be run").into()),
         };
         match result {
-            Ok(submission) => self.submit(submission).await,
-            Err(failure) => self.fail(failure).await,
+            Ok(submission) => self.submit(submission).await?,
+            Err(failure) => self.fail(failure).await?,
         }
+        self.assize.remove_copies(self.assize.load(&self.assessment.id).await?).await
     }
 
     async fn submit(&self, submission: Submission) -> Result<()> {
@@ -93,7 +112,7 @@ impl Local {
 }
 
 /// Whether someone else has ended the attempt or the runner, so that its result no longer counts.
-pub(super) fn is_shut_out(refusal: &Refusal) -> bool {
+fn is_shut_out(refusal: &Refusal) -> bool {
     matches!(refusal, Refusal::StaleFence | Refusal::Canceled | Refusal::Deposed)
 }
 

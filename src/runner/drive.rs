@@ -1,77 +1,70 @@
 //! The owner's loop: look at the journal, do what it calls for, wait for news.
 
-use std::{collections::BTreeMap, future, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
-use assize_kernel::{AttemptId, Cause, Command, Context, Stage, State, Status, Time, lapsed};
-use assize_recovery::{self as recovery, Assessment, Ownership, Receipt, Request};
+use assize_kernel::{
+    AttemptId, Cause, Command, Context, Stage, State, Status, Time, Worker, lapsed,
+};
+use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
 use super::{
+    POLL, Stop,
     attempt::{Failure, Local},
-    fence_digest, new_fence,
+    command::Executable,
 };
-use crate::{Assize, Error, Notice, Result, Run};
+use crate::{Assize, Error, Result, service::blocking, worker::new_fence};
 
-/// How often the journal is read for what other processes have written.
-pub(super) const POLL: Duration = Duration::from_millis(50);
 const FIRST_BACKOFF_MS: u64 = 500;
 const LONGEST_BACKOFF_MS: u64 = 60_000;
 
 /// Whether a runner would find anything to do or to wait for.
-pub(super) fn has_work(state: &State, context: &Context) -> bool {
+pub(crate) fn has_work(state: &State, context: &Context) -> bool {
     let local = |role: usize| state.plan.roles[role].is_local();
     !state.is_final()
+        && !state.cancel_requested
         && (state.status() == Status::Running
             || state.roles_at(Stage::Running).chain(state.roles_at(Stage::Ready)).any(local)
             || lapsed(state, context).next().is_some()
             || state.can_advance(context.now))
 }
 
-/// Works until there is nothing more for this owner to do. No worker outlives the call.
-pub(super) async fn drive(assize: &Assize, id: &str, ownership: Ownership, run: Run) -> Result<()> {
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+/// Works until there is nothing more for this owner to do, or until `stop`, in which case it
+/// gives true. No worker outlives the call.
+pub(crate) async fn drive(
+    assize: &Assize,
+    id: &str,
+    ownership: Ownership,
+    jobs: usize,
+    stop: &mut Stop,
+) -> Result<bool> {
+    // A dead runner's workers go before their replacements come.
+    assize.sweep(id).await?;
+    let generation = ownership.generation();
     let mut driver = Driver {
         assize,
         id,
-        generation: ownership.generation(),
-        jobs: run.jobs.unwrap_or(cores.max(4)).max(1),
+        generation,
+        jobs,
         tasks: JoinSet::new(),
         stops: BTreeMap::new(),
-        shown: 0,
+        seen: 0,
     };
-    let stop = async {
-        tokio::select! {
-            () = run.stop.unwrap_or_else(|| Box::pin(future::pending())) => "its runner was stopped",
-            () = sleep(run.deadline.unwrap_or(Duration::MAX)) => "the run's deadline passed",
-        }
-    };
-    tokio::pin!(stop);
+    let mut result = driver.work(stop).await;
 
-    let mut reason = "its runner failed";
-    let mut result = Ok(());
-    while result.is_ok() {
-        match driver.step().await {
-            Ok(true) => {}
-            other => {
-                result = other.map(drop);
-                break;
-            }
-        }
-        tokio::select! {
-            biased;
-            why = &mut stop => { reason = why; break }
-            Some(ended) = driver.tasks.join_next() => result = ended.map_err(Error::internal).flatten(),
-            () = sleep(POLL) => {}
-        }
-    }
-
+    let reason = result.as_ref().ok().copied().flatten().unwrap_or("its runner failed");
     for stop in std::mem::take(&mut driver.stops).into_values() {
         let _ = stop.send(Failure::new(Cause::Interrupted, reason));
     }
     while let Some(ended) = driver.tasks.join_next().await {
-        result = result.and(ended.map_err(Error::internal).flatten());
+        result = result.and_then(|why| ended.map_err(Error::internal).flatten().map(|()| why));
     }
-    result
+    let stopped = result?.is_some();
+    // A deposed runner writes nothing more.
+    if assize.load(id).await?.state.generation == generation {
+        assize.sweep(id).await?;
+    }
+    Ok(stopped)
 }
 
 struct Driver<'a> {
@@ -81,22 +74,39 @@ struct Driver<'a> {
     jobs: usize,
     tasks: JoinSet<Result<()>>,
     stops: BTreeMap<AttemptId, oneshot::Sender<Failure>>,
-    /// A measure of the state that the observer last saw.
-    shown: usize,
+    /// The weight of the state at the last look. Any change but a record adds to it.
+    seen: usize,
 }
 
 impl Driver<'_> {
+    /// Gives the reason if it was told to stop.
+    async fn work(&mut self, stop: &mut Stop) -> Result<Option<&'static str>> {
+        let mut pause = Duration::ZERO;
+        loop {
+            tokio::select! {
+                biased;
+                why = &mut *stop => return Ok(Some(why)),
+                Some(ended) = self.tasks.join_next() => ended.map_err(Error::internal).flatten()?,
+                () = sleep(pause) => {}
+            }
+            if !self.step().await? {
+                return Ok(None);
+            }
+            pause = POLL;
+        }
+    }
     /// Does all that can be done without waiting. False once the run is over.
     async fn step(&mut self) -> Result<bool> {
         loop {
-            let id = self.id.to_owned();
-            let (assessment, context) =
-                self.assize.blocking(move |this| Ok(this.ledger.observe(&id)?)).await?;
+            let (assessment, context) = self.assize.observe(self.id).await?;
             let state = &assessment.state;
             if state.is_final() || state.cancel_requested || state.generation != self.generation {
                 return Ok(false);
             }
-            let news = self.show(&assessment).await?;
+            let news = std::mem::replace(&mut self.seen, assessment.weight) != assessment.weight;
+            if news {
+                self.assize.show(self.id).await?;
+            }
             self.stop_overdue(state, context.now);
 
             if lapsed(state, &context).next().is_some() {
@@ -111,17 +121,6 @@ impl Driver<'_> {
                 return Ok(waits || has_work(state, &context));
             }
         }
-    }
-
-    /// Tells the observer of any change but a record, and says whether there was one.
-    async fn show(&mut self, assessment: &Arc<Assessment>) -> Result<bool> {
-        if std::mem::replace(&mut self.shown, assessment.weight) == assessment.weight {
-            return Ok(false);
-        }
-        if self.assize.observer.is_some() {
-            self.assize.notify(Notice::Running(&self.assize.status(self.id).await?));
-        }
-        Ok(true)
     }
 
     /// Stops the workers that are out of time, or whose attempts someone else has failed.
@@ -155,15 +154,22 @@ impl Driver<'_> {
     async fn start(&mut self, state: &State, role: usize) -> Result<()> {
         let token = new_fence()?;
         let (fence, role) = (fence_digest(&token), &state.plan.roles[role]);
-        let claim = Command::Claim { role: role.id.clone(), fence, executable: None };
+        let found = match &role.worker {
+            Worker::Command { argv, .. } => {
+                let program = argv.first().cloned().unwrap_or_default();
+                blocking(move || Ok(Executable::find(&program))).await?
+            }
+            _ => Err("it is no command".into()),
+        };
+        let executable = found.as_ref().ok().map(|found| found.digest);
+        let claim = Command::Claim { role: role.id.clone(), fence, executable };
         if let Some(Receipt { assessment, .. }) = self.execute(claim).await?
             && let Some(id) = assessment.state.attempt_with(&fence).map(|attempt| attempt.id)
         {
             let (stop, stopped) = oneshot::channel();
             self.stops.insert(id, stop);
-            self.tasks.spawn(
-                Local { assize: self.assize.clone(), assessment, id, fence: token }.run(stopped),
-            );
+            let local = Local { assize: self.assize.clone(), assessment, id, fence: token };
+            self.tasks.spawn(local.run(found.map(|found| found.path), stopped));
         }
         Ok(())
     }

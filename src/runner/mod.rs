@@ -2,13 +2,18 @@
 
 mod attempt;
 mod builtin;
+mod command;
 mod drive;
 
-use std::{fmt, pin::Pin, time::Duration};
+use std::{fmt, future, pin::Pin, time::Duration};
 
-use assize_kernel::{Command, Digest, Frame};
+pub(crate) use drive::{drive, has_work};
 
-use crate::{Assessment, Assize, Error, Result, Start};
+/// How often the journal is read for what other processes have written.
+pub(crate) const POLL: Duration = Duration::from_millis(50);
+
+/// Ready, with the reason, once a run should stop.
+pub(crate) type Stop = Pin<Box<dyn Future<Output = &'static str> + Send>>;
 
 /// How to run an assessment.
 #[derive(Default)]
@@ -18,13 +23,28 @@ pub struct Run {
     pub jobs: Option<usize>,
     /// After this long, stop the workers and return. The assessment can be resumed.
     pub deadline: Option<Duration>,
-    stop: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    signal: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
 }
 
 impl Run {
-    /// When `signal` is ready, stop the workers and return, as at the deadline.
+    /// When `signal` is ready, stop the workers and return, as at the deadline. It is first
+    /// polled before any worker starts.
     pub fn until(self, signal: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self { stop: Some(Box::pin(signal)), ..self }
+        Self { signal: Some(Box::pin(signal)), ..self }
+    }
+
+    /// Starts the clock, and gives the number of jobs.
+    pub(crate) fn begin(self) -> (usize, Stop) {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let signal = self.signal.unwrap_or_else(|| Box::pin(future::pending()));
+        let deadline = tokio::time::sleep(self.deadline.unwrap_or(Duration::MAX));
+        let stop = async {
+            tokio::select! {
+                () = signal => "its runner was stopped",
+                () = deadline => "the run's deadline passed",
+            }
+        };
+        (self.jobs.unwrap_or(cores.max(4)).max(1), Box::pin(stop))
     }
 }
 
@@ -33,38 +53,4 @@ impl fmt::Debug for Run {
         let mut run = f.debug_struct("Run");
         run.field("jobs", &self.jobs).field("deadline", &self.deadline).finish_non_exhaustive()
     }
-}
-
-impl Assize {
-    /// Starts an assessment and runs it.
-    pub async fn assess(&self, start: Start, run: Run) -> Result<Assessment> {
-        let id = self.begin(start).await?;
-        self.run(&id, run).await
-    }
-
-    /// Runs the local roles and waits for the outside ones. It returns once the assessment is
-    /// sealed, canceled, taken over or blocked, or once `run` says to stop.
-    pub async fn run(&self, id: &str, run: Run) -> Result<Assessment> {
-        let id = self.resolve(id).await?;
-        let (assessment, context) =
-            self.with_id(&id, |this, id| Ok(this.ledger.observe(&id)?)).await?;
-        if drive::has_work(&assessment.state, &context) {
-            let receipt = self.ledger.execute(&id, self.request(Command::Own)).await?;
-            let ownership = receipt.ownership.ok_or_else(|| Error::internal("no ownership"))?;
-            drive::drive(self, &id, ownership, run).await?;
-        }
-        self.status(&id).await
-    }
-}
-
-/// A new fence token, of 256 random bits.
-pub(crate) fn new_fence() -> Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(Error::internal)?;
-    Ok(Digest(bytes).to_string())
-}
-
-/// All that is ever stored of a token.
-pub(crate) fn fence_digest(token: &str) -> Digest {
-    Frame::new("assize.fence.v1").field(token).finish()
 }

@@ -1,5 +1,7 @@
 //! The facade, and the only place where the kernel, the store and the policies meet.
 
+mod attempt;
+mod control;
 mod freeze;
 mod read;
 mod start;
@@ -14,6 +16,9 @@ use assize_kernel::{Command, Digest, Frame, Idempotency};
 use assize_recovery::{Ledger, Request};
 use assize_store::{Filter, Reader, Store};
 
+pub use attempt::{Claim, Receipt};
+pub use control::Resume;
+pub(crate) use freeze::BlobSink;
 pub use read::Query;
 pub use start::Start;
 pub use verify::Verify;
@@ -131,6 +136,26 @@ impl Assize {
     pub(crate) fn idempotency(&self, target: &[u8], key: &str, request: Digest) -> Idempotency {
         let key = Frame::new("assize.key.v1").field(&*self.actor).field(target).field(key).finish();
         Idempotency { key, request }
+    }
+
+    /// Adds a caller's guard to a request on `target`. `digest` tells the request from others.
+    pub(crate) fn guarded(
+        &self,
+        request: Request,
+        target: &[u8],
+        guard: Guard,
+        digest: Digest,
+    ) -> Request {
+        let idempotency = guard.key.map(|key| self.idempotency(target, &key, digest));
+        Request { idempotency, expected_revision: guard.expect_revision, ..request }
+    }
+
+    pub(crate) async fn load(&self, id: &str) -> Result<Arc<assize_recovery::Assessment>> {
+        let id = id.to_owned();
+        let load = move |this: &Self| {
+            this.store().read(|reader| Ok(this.ledger.load(reader, &resolve(reader, &id)?)?))
+        };
+        self.blocking(load).await
     }
 
     /// Reads blobs for a callback of the analysis crate.

@@ -8,11 +8,11 @@ use std::{
 
 use assize_analysis::{Keep, Source, Tree, View};
 use assize_kernel::{Command, Digest, Frame, Mode, Plan, Subject, limits, path_text};
-use assize_recovery::Request;
+use assize_recovery::{Receipt, Request};
 
 use super::{blocking, freeze::BlobSink};
 use crate::{
-    Assessment, Assize, Error, ErrorCode, Result,
+    Assessment, Assize, Config, Error, ErrorCode, Result,
     planning::{Selection, glob_set},
 };
 
@@ -24,7 +24,9 @@ const MOST_LABELS: usize = 64;
 pub struct Start {
     /// A folder, or a repository.
     pub path: PathBuf,
-    /// The policies to run. If empty, all that apply.
+    /// Roles, contracts, exceptions and the rest of the operator's configuration.
+    pub config: Config,
+    /// The policies to run. If empty, those of the configuration, or else all that apply.
     pub policies: Vec<String>,
     /// The files or folders within `path` that policies see. If empty, all of it.
     pub targets: Vec<PathBuf>,
@@ -57,7 +59,7 @@ impl Start {
 
     fn checked(&self, store: &Path) -> Result<Checked> {
         let named = Some(&self.policies[..]).filter(|ids| !ids.is_empty());
-        let selection = Selection::new(named)?;
+        let selection = Selection::new(named.or(self.config.policies.as_deref()))?;
         let fits = |text: &String| text.len() <= limits::NAME;
         let label = |(name, value): (&String, _)| !name.is_empty() && fits(name) && fits(value);
         if self.labels.len() > MOST_LABELS || !self.labels.iter().all(label) {
@@ -104,6 +106,9 @@ impl Start {
         let mut frame = Frame::new("assize.start.v1");
         let mut option = |name: &str, value: &[u8]| _ = frame.field(name).field(value);
         option("path", resolved(&self.path).as_os_str().as_bytes());
+        if self.config.digest != Digest::default() {
+            option("config", &self.config.digest.0);
+        }
         self.policies.iter().for_each(|id| option("policy", id.as_bytes()));
         self.targets.iter().for_each(|path| option("target", path.as_os_str().as_bytes()));
         self.commit.iter().for_each(|revision| option("commit", revision.as_bytes()));
@@ -122,16 +127,17 @@ fn resolved(path: &Path) -> PathBuf {
 impl Assize {
     /// Freezes the subject and the plan, and begins the assessment. It runs no role.
     pub async fn start(&self, start: Start) -> Result<Assessment> {
-        let id = self.begin(start).await?;
-        self.status(&id).await
+        let receipt = self.begin(start).await?;
+        self.status(&receipt.assessment.id).await
     }
 
-    /// Gives the id of the new assessment, or of the one that the key had started.
-    pub(crate) async fn begin(&self, start: Start) -> Result<String> {
+    /// Gives the new assessment, or the one that the key had started.
+    pub(super) async fn begin(&self, start: Start) -> Result<Receipt> {
         let request = self.blocking(move |this| this.prepare(&start)).await?;
-        let receipt =
-            self.ledger.write(|session| session.start(&uuid::Uuid::now_v7().to_string(), request));
-        Ok(receipt.await?.assessment.id.clone())
+        Ok(self
+            .ledger
+            .write(|session| session.start(&uuid::Uuid::now_v7().to_string(), request))
+            .await?)
     }
 
     fn prepare(&self, start: &Start) -> Result<Request> {
@@ -144,6 +150,8 @@ impl Assize {
 
         let Checked { tree, targets, selection } = start.checked(self.folder())?;
         let keep = |path: &str| match selection.policies.iter().any(|policy| policy.reads(path)) {
+            // A worker may read anything.
+            _ if !start.config.roles.is_empty() => Keep::Always,
             true => Keep::IfWithin(limits::POLICY_INPUT),
             false => Keep::No,
         };
@@ -171,11 +179,12 @@ impl Assize {
             targets: targets.clone(),
             ..Plan::default()
         };
-        let exclude = glob_set(&plan.exclude)?;
+        let exclude = glob_set(&start.config.exclude)?;
         let read = |digest: &Digest| self.blob(digest);
         let view =
             View { manifest: &frozen.manifest, targets: &targets, exclude: &exclude, read: &read };
         selection.plan(&mut plan, &view);
+        start.config.add_to(&mut plan);
         Ok(Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) })
     }
 }

@@ -9,6 +9,7 @@ mod journal;
 mod projections;
 mod sql;
 mod store;
+mod workers;
 mod writer;
 
 pub use assize_migrations as migrations;
@@ -17,4 +18,5 @@ pub use journal::{Entry, Head, NewEntry, Page};
 pub use projections::{Filter, Summary};
 pub use sql::{Reader, Writer};
 pub use store::Store;
+pub use workers::Process;
 pub use writer::Pending;

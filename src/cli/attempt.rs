@@ -1,0 +1,81 @@
+//! `assize attempt`: the worker's side of the protocol.
+
+use std::{
+    io::{self, BufRead, BufReader, Read},
+    process::ExitCode,
+};
+
+use assize::{Assize, Claim, Error, ErrorCode, Guard, Receipt, Result, limits};
+
+use crate::{args::AttemptCommand, commands::Shell, output::Output};
+
+/// Lines that are already waiting share a transaction, up to this many bytes.
+const BATCH: usize = 1 << 20;
+
+pub(crate) async fn run(shell: &Shell, command: AttemptCommand) -> Result<ExitCode> {
+    let assize = shell.open().await?;
+    let receipt = match command {
+        AttemptCommand::Claim { id, role, fence, no_copy, expect_revision } => {
+            let mut claim = Claim::new(role);
+            (claim.fence, claim.no_copy, claim.expect_revision) = (fence, no_copy, expect_revision);
+            let task = assize.claim(&id, claim).await?;
+            // The task is for a program, so without `--json` it is still JSON, with no envelope.
+            return shell.print(&task, 0, |page, task| page.line(Output::json_text(task)));
+        }
+        AttemptCommand::Heartbeat(fence) => assize.heartbeat(&fence.fence).await?,
+        AttemptCommand::Record { fence, guard } => {
+            record(&assize, &fence.fence, guard.into()).await?
+        }
+        AttemptCommand::Submit { fence, guard } => {
+            let mut output = Vec::new();
+            let most = limits::REPORT as u64 + 1;
+            io::stdin().take(most).read_to_end(&mut output).map_err(unreadable)?;
+            assize.submit(&fence.fence, output, guard.into()).await?
+        }
+        AttemptCommand::Fail { fence, reason, guard } => {
+            assize.fail(&fence.fence, &reason.unwrap_or_default(), guard.into()).await?
+        }
+    };
+    // A command role's standard output is its result, so a receipt must not land there.
+    shell.print(&receipt, 0, |_, _| {})
+}
+
+/// Commits lines as they arrive, so that a worker can keep one pipe open for hours.
+async fn record(assize: &Assize, fence: &str, mut guard: Guard) -> Result<Receipt> {
+    let decoded =
+        encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(io::stdin());
+    let mut input = BufReader::with_capacity(BATCH, decoded);
+    let (mut done, mut receipt) = (0, None);
+    loop {
+        let batch = next_lines(&mut input).map_err(unreadable)?;
+        if let Some(receipt) = receipt.filter(|_| batch.is_empty()) {
+            return Ok(receipt);
+        }
+        let count = batch.len() as u64;
+        receipt = Some(assize.record_all(fence, batch, done, guard.clone()).await?);
+        (done, guard.expect_revision) = (done + count, None);
+    }
+}
+
+/// One line that is not blank, and any more that are waiting. Empty at the end of the input.
+fn next_lines(input: &mut BufReader<impl Read>) -> io::Result<Vec<String>> {
+    let mut lines = Vec::new();
+    while lines.is_empty() || input.buffer().contains(&b'\n') {
+        // A line past the limit is cut just past it, for the library to refuse.
+        let (mut line, most) = (Vec::new(), limits::RECORD + 8);
+        let read = input.by_ref().take(most as u64).read_until(b'\n', &mut line)?;
+        if read == most {
+            lines.push(String::from_utf8_lossy(&line).into_owned());
+        }
+        if read == 0 || read == most {
+            break;
+        }
+        let line = str::from_utf8(&line).map_err(io::Error::other)?.trim();
+        lines.extend((!line.is_empty()).then(|| line.to_owned()));
+    }
+    Ok(lines)
+}
+
+fn unreadable(cause: io::Error) -> Error {
+    Error::new(ErrorCode::InvalidRequest, format!("cannot read standard input: {cause}"))
+}

@@ -1,0 +1,64 @@
+//! The configuration as it is written. Values keep their places, for error messages.
+
+use serde::Deserialize;
+use toml::{Spanned, Value};
+
+type Text = Spanned<String>;
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct File {
+    pub(super) policies: Option<Vec<Text>>,
+    pub(super) exclude: Vec<Text>,
+    pub(super) fail_on: Option<Text>,
+    pub(super) max_exception_days: Option<u32>,
+    pub(super) exception: Vec<Spanned<Exception>>,
+    pub(super) role: Vec<Spanned<Role>>,
+    pub(super) contract: Vec<Spanned<Contract>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Exception {
+    pub(super) rule: Option<String>,
+    pub(super) path: Option<Text>,
+    pub(super) fingerprint: Option<Text>,
+    pub(super) reason: Text,
+    pub(super) approved_by: Option<String>,
+    pub(super) expires: Spanned<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Role {
+    pub(super) id: Text,
+    pub(super) command: Option<Spanned<Vec<String>>>,
+    pub(super) output: Option<Text>,
+    pub(super) ok_exit_codes: Option<Spanned<Vec<u8>>>,
+    pub(super) timeout: Option<Text>,
+    pub(super) lease: Option<Text>,
+    #[serde(default)]
+    pub(super) retries: u32,
+    #[serde(default)]
+    pub(super) after: Vec<Text>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct Contract {
+    pub(super) id: Text,
+    pub(super) weakness: Text,
+    pub(super) control: Text,
+    pub(super) severity: Text,
+    pub(super) validators: Vec<Text>,
+    pub(super) claim: Text,
+    #[serde(default)]
+    pub(super) rejections: Vec<Text>,
+    #[serde(default)]
+    pub(super) negative_controls: Vec<Text>,
+    pub(super) min_lineages: Option<u32>,
+    pub(super) mode: Option<Text>,
+    pub(super) ecosystem: Option<Text>,
+    pub(super) valid_from: Option<Spanned<Value>>,
+    pub(super) valid_until: Option<Spanned<Value>>,
+}

@@ -1,0 +1,35 @@
+//! Times, as the configuration and the command line write them.
+
+use std::time::Duration;
+
+use jiff::{SignedDuration, Span, SpanRelativeTo, civil::Date, tz::TimeZone};
+
+use crate::{Error, Result, Timestamp};
+
+/// A positive length of time, such as `30s`, `1h 30m` or `2d`.
+pub fn duration(text: &str) -> Result<Duration> {
+    let exact = |span: Span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok();
+    let length = text.parse().ok().and_then(exact).filter(SignedDuration::is_positive);
+    let expected = || Error::invalid("expected a length of time such as 30s, 90m or 2d");
+    length.map(SignedDuration::unsigned_abs).ok_or_else(expected)
+}
+
+/// An RFC 3339 instant, or the start of a date in UTC.
+pub fn from_time(text: &str) -> Result<Timestamp> {
+    text.parse().or_else(|_| midnight(Date::strptime("%F", text)))
+}
+
+/// An RFC 3339 instant, or the end of a date in UTC.
+pub fn until_time(text: &str) -> Result<Timestamp> {
+    text.parse().or_else(|_| midnight(Date::strptime("%F", text).and_then(Date::tomorrow)))
+}
+
+fn midnight(date: Result<Date, jiff::Error>) -> Result<Timestamp> {
+    let expected = "expected a date such as 2027-01-31, or an instant such as 2027-01-31T06:00:00Z";
+    date.and_then(|date| TimeZone::UTC.to_timestamp(date.into()))
+        .map_err(|_| Error::invalid(expected))
+}
+
+pub(crate) fn millis(length: Duration) -> u64 {
+    length.as_millis().max(1).try_into().unwrap_or(u64::MAX)
+}

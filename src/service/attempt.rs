@@ -1,0 +1,247 @@
+//! What a worker calls: claim, heartbeat, record, submit and fail.
+
+use std::{sync::Arc, time::Duration};
+
+use assize_kernel::{Cause, Command, Digest, Frame, Worker, limits};
+use assize_recovery::{self as recovery, Assessment, Request, Session, fence_digest};
+use serde::Serialize;
+
+use crate::{
+    Assize, Error, ErrorCode, Guard, Result,
+    worker::{self, Task},
+};
+
+/// A worker's own fence must be long enough not to be guessed.
+const FENCE_LENGTH: std::ops::RangeInclusive<usize> = 16..=256;
+
+/// An outside worker's request for an attempt.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Claim {
+    /// The role.
+    pub role: String,
+    /// A random token of the worker's own, which makes the claim safe to repeat.
+    pub fence: Option<String>,
+    /// Write no copy of the subject, for a worker that reads none.
+    pub no_copy: bool,
+    /// Refuse unless the assessment is at this revision.
+    pub expect_revision: Option<u64>,
+}
+
+impl Claim {
+    /// Claims `role` under a new fence.
+    pub fn new(role: impl Into<String>) -> Self {
+        Self { role: role.into(), ..Self::default() }
+    }
+}
+
+/// Proof that a worker's write is on disk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Receipt {
+    /// The revision at which it took effect, now or when it was first sent.
+    pub revision: u64,
+}
+
+impl Assize {
+    /// Starts an attempt of an outside role, and gives its task.
+    pub async fn claim(&self, id: &str, claim: Claim) -> Result<Task> {
+        let token = claim.fence.map_or_else(worker::new_fence, Ok)?;
+        if !FENCE_LENGTH.contains(&token.len()) {
+            return Err(Error::invalid("a fence is a random text of 16 to 256 bytes"));
+        }
+        let fence = fence_digest(&token);
+        let mut expected_revision = claim.expect_revision;
+        let assessment = self.load(id).await?;
+        let current =
+            expected_revision.is_none_or(|expected| expected == assessment.state.revision);
+        let assessment = if current { self.advance(assessment).await? } else { assessment };
+        expected_revision =
+            expected_revision.map(|given| if current { assessment.state.revision } else { given });
+
+        let command = Command::Claim { role: claim.role, fence, executable: None };
+        let request = Request { expected_revision, ..self.request(command) };
+        let claimed = self.ledger.write(move |session| match session.writer.fenced(&fence)? {
+            Some(other) if other != assessment.id => Ok(None),
+            _ => session.execute(&assessment.id, request).map(Some),
+        });
+        let taken = || Error::new(ErrorCode::Conflict, "this fence was used in another assessment");
+        let assessment = claimed.await?.ok_or_else(taken)?.assessment;
+        let attempt = assessment.state.attempt_with(&fence).ok_or_else(taken)?.clone();
+        let lease_ms = match assessment.state.role_of(&attempt).worker {
+            Worker::Outside { lease_ms } => lease_ms,
+            _ => u64::MAX,
+        };
+
+        let own = token.clone();
+        let task =
+            self.blocking(move |this| Task::new(this, &assessment, &attempt, own, !claim.no_copy));
+        tokio::pin!(task);
+        // Copying a large subject must not use up the worker's lease.
+        loop {
+            match tokio::time::timeout(Duration::from_millis(lease_ms / 4 + 1), &mut task).await {
+                Ok(Ok(task)) => return Ok(task),
+                Ok(Err(error)) => {
+                    // Otherwise the role would be held until the lease ran out.
+                    let _ =
+                        self.end(&token, Cause::Error, error.to_string(), Guard::default()).await;
+                    return Err(error);
+                }
+                Err(_) => _ = self.heartbeat(&token).await?,
+            }
+        }
+    }
+
+    /// Renews an attempt's lease. It adds no revision.
+    pub async fn heartbeat(&self, fence: &str) -> Result<Receipt> {
+        let fence = fence_digest(fence);
+        let receipt = self.as_worker(fence, self.request(Command::Heartbeat { fence })).await?;
+        Ok(Receipt { revision: receipt.revision })
+    }
+
+    /// Saves one JSON value, as one revision, for the role's next attempt. It renews the lease.
+    pub async fn record(
+        &self,
+        fence: &str,
+        record: impl Into<String>,
+        guard: Guard,
+    ) -> Result<Receipt> {
+        self.record_all(fence, vec![record.into()], 0, guard).await
+    }
+
+    /// Saves several records in one transaction. A key covers each by its index, which for the
+    /// first of these is `first_index`.
+    pub async fn record_all(
+        &self,
+        fence: &str,
+        records: Vec<String>,
+        first_index: u64,
+        guard: Guard,
+    ) -> Result<Receipt> {
+        let fence = fence_digest(fence);
+        let mut requests = Vec::with_capacity(records.len());
+        for (index, record) in (first_index..).zip(records) {
+            check_record(index, &record)?;
+            let mut request = self.request(Command::Record { fence }).with_body(record.into());
+            if let (Some(key), Some((text, _))) = (&guard.key, &request.body) {
+                let target = [&fence.0[..], &index.to_be_bytes()].concat();
+                request.idempotency = Some(self.idempotency(&target, key, *text));
+            }
+            request.expected_revision = guard.expect_revision.filter(|_| index == first_index);
+            requests.push(request);
+        }
+        let last = requests.pop().unwrap_or_else(|| self.request(Command::Heartbeat { fence }));
+        let written = self.ledger.write(move |session| {
+            let id = stream_of(session, &fence)?;
+            requests.into_iter().try_for_each(|request| session.execute(&id, request).map(drop))?;
+            Ok(Receipt { revision: session.execute(&id, last)?.revision })
+        });
+        Ok(written.await?)
+    }
+
+    /// Completes an attempt with its contribution, or its report, and takes the assessment as
+    /// far as pure decisions go. If it is refused as invalid, the attempt may submit again.
+    pub async fn submit(
+        &self,
+        fence: &str,
+        output: impl Into<Vec<u8>>,
+        guard: Guard,
+    ) -> Result<Receipt> {
+        let (token, fence, output) = (fence, fence_digest(fence), output.into());
+        let prepared = self.blocking(move |this| {
+            let assessment = this.store().read(|reader| {
+                this.ledger
+                    .load(reader, &reader.fenced(&fence)?.ok_or(recovery::Error::UnknownFence)?)
+            })?;
+            let attempt =
+                assessment.state.attempt_with(&fence).ok_or(recovery::Error::UnknownFence)?;
+            let submission =
+                worker::submission(this, &assessment, assessment.state.role_of(attempt), output)?;
+            submission.request(&this.actor, fence)
+        });
+        let (request, digest) = match prepared.await {
+            Ok(prepared) => prepared,
+            // That the fence is stale matters more to a worker than what it sent.
+            Err(error) => return self.heartbeat(token).await.and(Err(error)),
+        };
+        let receipt = self.as_worker(fence, self.guarded(request, &fence.0, guard, digest)).await?;
+        let assessment = self.advance(receipt.assessment).await?;
+        self.remove_copies(assessment).await?;
+        Ok(Receipt { revision: receipt.revision })
+    }
+
+    /// Ends an attempt with no result. After a cancellation request, it says that the worker
+    /// has stopped.
+    pub async fn fail(&self, fence: &str, reason: &str, guard: Guard) -> Result<Receipt> {
+        if reason.len() > limits::REASON {
+            let why = format!("a reason may have {} bytes", limits::REASON);
+            return Err(Error::new(ErrorCode::LimitExceeded, why));
+        }
+        self.end(fence, Cause::GaveUp, reason.into(), guard).await
+    }
+
+    async fn end(
+        &self,
+        fence: &str,
+        cause: Cause,
+        reason: String,
+        guard: Guard,
+    ) -> Result<Receipt> {
+        let (fence, digest) =
+            (fence_digest(fence), Frame::new("assize.fail.v1").field(&reason).finish());
+        let request = self.request(Command::Fail { fence, cause });
+        let request = if reason.is_empty() { request } else { request.with_body(reason.into()) };
+        let receipt = self.as_worker(fence, self.guarded(request, &fence.0, guard, digest)).await?;
+        self.remove_copies(receipt.assessment).await?;
+        Ok(Receipt { revision: receipt.revision })
+    }
+
+    async fn as_worker(&self, fence: Digest, request: Request) -> Result<recovery::Receipt> {
+        Ok(self
+            .ledger
+            .write(move |session| session.execute(&stream_of(session, &fence)?, request))
+            .await?)
+    }
+
+    /// Takes the pure steps that are due, each in a transaction of its own.
+    pub(crate) async fn advance(&self, mut assessment: Arc<Assessment>) -> Result<Arc<Assessment>> {
+        while assessment.state.can_advance(recovery::now()) {
+            assessment = self
+                .ledger
+                .execute(&assessment.id, self.request(Command::Advance))
+                .await?
+                .assessment;
+        }
+        Ok(assessment)
+    }
+
+    pub(crate) async fn remove_copies(&self, assessment: Arc<Assessment>) -> Result<()> {
+        if !self.ledger.has_copies(&assessment.id) {
+            return Ok(());
+        }
+        self.blocking(move |this| {
+            this.ledger.remove_copies(&assessment);
+            Ok(())
+        })
+        .await
+    }
+}
+
+fn stream_of(session: &Session, fence: &Digest) -> Result<String, recovery::Error> {
+    session.writer.fenced(fence)?.ok_or(recovery::Error::UnknownFence)
+}
+
+fn check_record(index: u64, record: &str) -> Result<()> {
+    let number = index + 1;
+    if record.len() > limits::RECORD {
+        let why = format!("record {number} is past the limit of {} MiB", limits::RECORD >> 20);
+        return Err(Error::new(ErrorCode::LimitExceeded, why));
+    }
+    // It is handed back inside a task, so it must be JSON exactly as it stands.
+    let wrong =
+        |why: &dyn std::fmt::Display| Error::invalid(format!("record {number} is not JSON: {why}"));
+    if record.starts_with('\u{feff}') {
+        return Err(wrong(&"it begins with a byte-order mark"));
+    }
+    assize_analysis::json::parse(record.as_bytes()).map(drop).map_err(|why| wrong(&why.cause))
+}

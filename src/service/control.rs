@@ -1,0 +1,212 @@
+//! What an operator calls: run, resume and cancel.
+
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use assize_kernel::{self as kernel, Cause, Command, Digest, Frame, Refusal, Stage, lapsed};
+use assize_recovery::{self as recovery, Ownership};
+use tokio::time::sleep;
+
+use crate::{
+    Assessment, Assize, Error, Guard, Result, Run, Start, parse,
+    runner::{self, POLL, Stop},
+};
+
+/// How to resume an assessment.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Resume {
+    /// Take over from a live or stalled runner too, and fail every running attempt.
+    pub force: bool,
+    /// Roles to give up as gaps, together with those that come after them.
+    pub skip: Vec<String>,
+    /// New timeouts for roles.
+    pub timeouts: BTreeMap<String, Duration>,
+    /// Why, for the journal.
+    pub reason: Option<String>,
+}
+
+impl Assize {
+    /// Starts an assessment and runs it. Repeated with its key, it continues the same
+    /// assessment, and reopens the roles that were interrupted.
+    pub async fn assess(&self, start: Start, run: Run) -> Result<Assessment> {
+        let receipt = self.begin(start).await?;
+        let id = &receipt.assessment.id;
+        if !receipt.changed && self.was_interrupted(id).await? {
+            let resume = kernel::Resume { interrupted_only: true, ..kernel::Resume::default() };
+            self.ledger.execute(id, self.request(Command::Resume(resume))).await?;
+        }
+        self.run(id, run, Guard::default()).await
+    }
+
+    async fn was_interrupted(&self, id: &str) -> Result<bool> {
+        let (assessment, context) = self.observe(id).await?;
+        let state = &assessment.state;
+        let recorded = state.roles_at(Stage::Failed).filter_map(|role| state.latest(role)?.cause);
+        let mut causes = recorded.chain(lapsed(state, &context).map(|(_, cause)| cause));
+        let open = !state.is_final() && !state.cancel_requested;
+        Ok(open && causes.any(|cause| matches!(cause, Cause::Interrupted | Cause::Restored)))
+    }
+
+    /// Runs the local roles and waits for the outside ones. It returns once the assessment is
+    /// sealed, canceled, taken over or blocked, or once `run` says to stop.
+    pub async fn run(&self, id: &str, run: Run, guard: Guard) -> Result<Assessment> {
+        let id = self.resolve(id).await?;
+        let (assessment, context) = self.observe(&id).await?;
+        let mut ownership = None;
+        let has_work = runner::has_work(&assessment.state, &context);
+        if has_work || guard.expect_revision.is_some() {
+            let request = self.request(if has_work { Command::Own } else { Command::Reconcile });
+            let request =
+                self.guarded(request, id.as_bytes(), guard, Frame::new("assize.run.v1").finish());
+            ownership = self.own(&id, request).await?;
+        }
+        self.carry_on(&id, ownership, run, false).await
+    }
+
+    /// Reopens the roles that failed, were interrupted or expired, and keeps all finished work.
+    /// With `run`, it then runs the assessment, or follows a live owner that does.
+    pub async fn resume(
+        &self,
+        id: &str,
+        resume: Resume,
+        run: Option<Run>,
+        guard: Guard,
+    ) -> Result<Assessment> {
+        let id = self.resolve(id).await?;
+        let Resume { force, skip, timeouts, reason } = resume;
+        let timeouts_ms =
+            timeouts.into_iter().map(|(role, length)| (role, parse::millis(length))).collect();
+        let digest = digest_of(&("resume", force, &skip, &timeouts_ms, &reason))?;
+        let resume = kernel::Resume { force, interrupted_only: false, skip, timeouts_ms, reason };
+        let request =
+            self.guarded(self.request(Command::Resume(resume)), id.as_bytes(), guard, digest);
+        let receipt = self.ledger.execute(&id, request).await?;
+        match run {
+            Some(run) => self.carry_on(&id, receipt.ownership, run, true).await,
+            None => {
+                drop(receipt.ownership);
+                self.advance(receipt.assessment).await?;
+                self.sweep(&id).await?;
+                self.status(&id).await
+            }
+        }
+    }
+
+    /// Shuts out every later result, waits until all work has stopped, and commits CANCELED.
+    pub async fn cancel(
+        &self,
+        id: &str,
+        reason: Option<String>,
+        guard: Guard,
+    ) -> Result<Assessment> {
+        let id = self.resolve(id).await?;
+        let digest = digest_of(&("cancel", &reason))?;
+        let request = self.request(Command::RequestCancel { reason });
+        self.ledger.execute(&id, self.guarded(request, id.as_bytes(), guard, digest)).await?;
+        self.finish_cancel(&id).await?;
+        self.status(&id).await
+    }
+
+    async fn finish_cancel(&self, id: &str) -> Result<()> {
+        // No process can be recorded after the request, so one sweep finds them all.
+        self.sweep(id).await?;
+        loop {
+            let (assessment, context) = self.observe(id).await?;
+            if assessment.state.is_quiet(&context) {
+                match self.ledger.execute(id, self.request(Command::FinishCancel)).await {
+                    Err(error) if error.refusal() == Some(&Refusal::NotQuiet) => {}
+                    result => return self.remove_copies(result?.assessment).await,
+                }
+            }
+            self.progress()("waiting for outside workers to stop", 0, 0);
+            sleep(POLL).await;
+        }
+    }
+
+    /// The later phase of a run or a resume. With `follow`, a live owner is waited for.
+    async fn carry_on(
+        &self,
+        id: &str,
+        mut ownership: Option<Ownership>,
+        run: Run,
+        follow: bool,
+    ) -> Result<Assessment> {
+        let (jobs, mut stop) = run.begin();
+        let mut stopped = false;
+        while ownership.is_none() && !stopped {
+            let (assessment, context) = self.observe(id).await?;
+            if !runner::has_work(&assessment.state, &context) {
+                break;
+            } else if follow && context.owner_alive {
+                self.show(id).await?;
+                stopped = tokio::time::timeout(POLL * 4, &mut stop).await.is_ok();
+            } else {
+                match self.own(id, self.request(Command::Own)).await {
+                    Err(error) if follow && error.refusal() == Some(&Refusal::Owned) => {}
+                    result => ownership = result?,
+                }
+            }
+        }
+        if let Some(ownership) = ownership {
+            stopped = runner::drive(self, id, ownership, jobs, &mut stop).await?;
+        } else {
+            self.sweep(id).await?;
+        }
+        self.finish_run(id, stopped, stop).await
+    }
+
+    /// A runner that sees a cancellation finishes it, in case its caller could not.
+    async fn finish_run(&self, id: &str, stopped: bool, stop: Stop) -> Result<Assessment> {
+        let view = self.status(id).await?;
+        if stopped || !view.cancel_requested {
+            return Ok(view);
+        }
+        tokio::select! {
+            finished = self.finish_cancel(id) => finished?,
+            _ = stop => {}
+        }
+        self.status(id).await
+    }
+
+    /// `None` if the assessment ended first, or if the request's key was used before.
+    async fn own(
+        &self,
+        id: &str,
+        request: recovery::Request,
+    ) -> Result<Option<Ownership>, recovery::Error> {
+        match self.ledger.execute(id, request).await {
+            Err(error)
+                if matches!(error.refusal(), Some(Refusal::WrongStatus(_) | Refusal::Canceled)) =>
+            {
+                Ok(None)
+            }
+            result => Ok(result?.ownership),
+        }
+    }
+
+    pub(crate) async fn sweep(&self, id: &str) -> Result<()> {
+        let id = id.to_owned();
+        self.blocking(move |this| Ok(this.ledger.sweep(&id)?)).await
+    }
+
+    pub(crate) async fn observe(
+        &self,
+        id: &str,
+    ) -> Result<(Arc<recovery::Assessment>, kernel::Context)> {
+        let id = id.to_owned();
+        self.blocking(move |this| Ok(this.ledger.observe(&id)?)).await
+    }
+
+    /// Tells the observer where the assessment stands.
+    pub(crate) async fn show(&self, id: &str) -> Result<()> {
+        if self.observer.is_some() {
+            self.notify(crate::Notice::Running(&self.status(id).await?));
+        }
+        Ok(())
+    }
+}
+
+/// The digest of a request, for its idempotency key.
+pub(super) fn digest_of(request: &impl serde::Serialize) -> Result<Digest> {
+    Ok(Digest::of(&serde_json::to_vec(request).map_err(Error::internal)?))
+}

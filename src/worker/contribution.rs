@@ -1,0 +1,215 @@
+//! Reading what a worker submits. It carries no authority, so unknown fields are refused.
+
+use std::collections::{BTreeMap, HashMap};
+
+use assize_analysis::SourceText;
+use assize_kernel::{
+    self as kernel, Anchor, CandidateId, Contribution, Digest, Disposition, FileKind, FileRow,
+    Frame, ProofResult, Purpose, Role, limits,
+};
+use assize_recovery::Assessment;
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::{
+    Assize, Error, ErrorCode, Result,
+    prose::{Prose, Submission},
+    service::BlobSink,
+};
+
+/// Bytes at the start of an anchor that go into a fingerprint.
+const FINGERPRINTED: usize = 4096;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    disposition: Disposition,
+    #[serde(default)]
+    candidates: Vec<Candidate>,
+    #[serde(default)]
+    proofs: Vec<Proof>,
+    #[serde(default)]
+    challenges: Vec<Challenge>,
+    #[serde(default)]
+    limitations: Vec<String>,
+    hypotheses: Option<Value>,
+    coverage_observations: Option<Value>,
+    follow_up_requests: Option<Value>,
+    uncertainty: Option<Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Candidate {
+    id: String,
+    weakness: String,
+    control: String,
+    ecosystem: Option<String>,
+    claim: String,
+    anchors: Vec<Anchor>,
+    #[serde(default)]
+    evidence: Vec<u64>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Proof {
+    candidate: CandidateId,
+    purpose: Purpose,
+    condition: String,
+    result: ProofResult,
+    evidence: String,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Challenge {
+    candidate: CandidateId,
+    reason: String,
+}
+
+/// The most bytes that a role may submit.
+pub(crate) fn output_limit(role: &Role) -> usize {
+    if role.prints.is_some() { limits::REPORT } else { limits::CONTRIBUTION }
+}
+
+/// A role's output, made ready for the kernel. A report is frozen as it is, to be read later.
+pub(crate) fn submission(
+    assize: &Assize,
+    assessment: &Assessment,
+    role: &Role,
+    output: Vec<u8>,
+) -> Result<Submission> {
+    if output.len() > output_limit(role) {
+        let why = format!("the output is past the limit of {} MiB", output_limit(role) >> 20);
+        return Err(Error::new(ErrorCode::LimitExceeded, why));
+    }
+    if role.prints.is_some() {
+        let (sink, size) = (BlobSink::new(assize), output.len() as u64);
+        let report = FileRow {
+            path: role.id.clone(),
+            kind: FileKind::File,
+            size,
+            digest: sink.add(output)?,
+        };
+        sink.finish()?;
+        let contribution =
+            Contribution { report: Some(report), ..Contribution::empty(Disposition::Complete) };
+        return Ok(Submission { contribution, prose: Prose::default(), files: vec![] });
+    }
+
+    let malformed = |why: &dyn std::fmt::Display| {
+        Error::invalid(format!("the output is no contribution: {why}"))
+            .with_hint(r#"the smallest one is {"disposition": "COMPLETE"}"#)
+    };
+    let json = assize_analysis::json::parse(&output).map_err(|why| malformed(&why))?;
+    let written: Written = serde_path_to_error::deserialize(json).map_err(|why| malformed(&why))?;
+    if written
+        .proofs
+        .iter()
+        .any(|p| p.result == ProofResult::Proved && p.evidence.trim().is_empty())
+    {
+        return Err(Error::invalid("a PROVED proof needs evidence"));
+    }
+
+    let (files, places) = locate(assize, assessment, &written.candidates)?;
+    let mut copies = HashMap::<Digest, u64>::new();
+    let candidates =
+        written.candidates.into_iter().zip(places).map(|(candidate, (line, source))| {
+            let Candidate { id, weakness, control, ecosystem, claim, anchors, evidence } =
+                candidate;
+            let mut frame = Frame::new("assize.fingerprint.v1");
+            frame.field(&role.id).field(&weakness).field(&control).field(source.0);
+            let earlier = copies.entry(frame.finish()).and_modify(|count| *count += 1).or_default();
+            let fingerprint = frame.number(*earlier).finish();
+            let stated = None;
+            (
+                kernel::Candidate {
+                    id,
+                    weakness,
+                    control,
+                    ecosystem,
+                    anchors,
+                    evidence,
+                    fingerprint,
+                    line,
+                    stated,
+                },
+                claim,
+            )
+        });
+    let (candidates, claims) = candidates.unzip();
+    let (proofs, evidence): (_, Vec<_>) = (written.proofs.into_iter())
+        .map(|Proof { candidate, purpose, condition, result, evidence }| {
+            (kernel::Proof { candidate, purpose, condition, result }, evidence)
+        })
+        .unzip();
+    let (challenges, reasons): (_, Vec<_>) =
+        written.challenges.into_iter().map(|c| (c.candidate, c.reason)).unzip();
+
+    let list = |texts: Vec<String>| (!texts.is_empty()).then(|| texts.into());
+    let remarks = [
+        ("evidence", list(evidence)),
+        ("challenges", list(reasons)),
+        ("hypotheses", written.hypotheses),
+        ("coverage_observations", written.coverage_observations),
+        ("follow_up_requests", written.follow_up_requests),
+        ("uncertainty", written.uncertainty),
+    ];
+    let remarks =
+        remarks.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
+    let disposition = written.disposition;
+    Ok(Submission {
+        contribution: Contribution { disposition, candidates, proofs, challenges, report: None },
+        prose: Prose { gaps: written.limitations, notes: vec![], claims, remarks },
+        files,
+    })
+}
+
+/// The line of a candidate's first anchor, and a digest of its path and its source there.
+type Place = (Option<u32>, Digest);
+
+/// The rows that the anchors name, and each candidate's place. The kernel refuses bad anchors.
+fn locate(
+    assize: &Assize,
+    assessment: &Assessment,
+    candidates: &[Candidate],
+) -> Result<(Vec<FileRow>, Vec<Place>)> {
+    let mut cited = BTreeMap::<&str, Vec<(usize, &Anchor)>>::new();
+    for (index, candidate) in candidates.iter().enumerate() {
+        for (position, anchor) in candidate.anchors.iter().enumerate() {
+            cited
+                .entry(&anchor.path)
+                .or_default()
+                .extend((position == 0).then_some((index, anchor)));
+        }
+    }
+    let (mut files, mut places) = (Vec::new(), vec![Place::default(); candidates.len()]);
+    if cited.is_empty() {
+        return Ok((files, places));
+    }
+
+    let manifest =
+        assize.store().read(|reader| reader.manifest(&assessment.state.plan.subject.digest))?;
+    for (row, anchors) in
+        cited.into_iter().filter_map(|(path, list)| Some((manifest.get(path)?, list)))
+    {
+        files.push(row.clone());
+        if anchors.is_empty() {
+            continue;
+        }
+        let bytes = assize.store().read(|reader| reader.blob(&row.digest))?;
+        let text = SourceText::new(&bytes);
+        for (index, &Anchor { start, end, .. }) in anchors {
+            let Some(span) = bytes.get(start as usize..end as usize) else { continue };
+            let excerpt = text.excerpt(start..end);
+            let mut source = Frame::new("assize.source.v1");
+            source
+                .field(&row.path)
+                .field(excerpt.as_ref().map_or("", |excerpt| excerpt.text.trim()));
+            source.field(&span[..span.len().min(FINGERPRINTED)]);
+            places[index] = (excerpt.map(|excerpt| excerpt.line), source.finish());
+        }
+    }
+    Ok((files, places))
+}

@@ -1,0 +1,200 @@
+//! The task that an attempt's worker is given.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use assize_kernel::{self as kernel, Attempt, Change};
+use assize_recovery::{self as recovery, Assessment};
+use assize_store::migrations::private_folder;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::{
+    Assize, Error, ErrorCode, Result, Severity,
+    prose::{self, Prose},
+};
+
+/// All that a worker needs for one attempt.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Task {
+    /// The assessment's id.
+    pub assessment: String,
+    /// The attempt's id.
+    pub attempt: String,
+    /// The role's id.
+    pub role: String,
+    /// The secret that lets this attempt write. It alone names the attempt.
+    pub fence: String,
+    /// For an outside worker, the longest time between two signs of life.
+    pub lease_ms: Option<u64>,
+    /// A private copy of the frozen files, which is removed when the attempt ends.
+    pub subject_dir: Option<PathBuf>,
+    /// The paths that the assessment was limited to. Empty for all.
+    pub targets: Vec<String>,
+    /// What the role's earlier attempts saved, oldest first.
+    pub records: Vec<Box<RawValue>>,
+    /// The candidates whose contracts name this role as a validator.
+    pub candidates: Vec<Candidate>,
+}
+
+/// Another role's claim, for a validator to prove or disprove.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Candidate {
+    /// The id that a proof cites.
+    pub id: String,
+    /// The kind of weakness.
+    pub weakness: String,
+    /// The control that it affects.
+    pub control: String,
+    /// What its finder says.
+    pub claim: String,
+    /// Where.
+    pub anchors: Vec<Anchor>,
+    /// What would prove or disprove it.
+    pub contract: Contract,
+}
+
+/// A span of bytes in a frozen file.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Anchor {
+    /// Relative to the subject.
+    pub path: String,
+    /// The offset of its first byte.
+    pub start: u64,
+    /// The offset after its last.
+    pub end: u64,
+}
+
+/// The conditions that proofs of a candidate may name.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Contract {
+    /// Its id, which becomes the finding's rule.
+    pub id: String,
+    /// The finding's severity.
+    pub severity: Option<Severity>,
+    /// The condition of a `CLAIM_VALIDATION`.
+    pub claim: String,
+    /// The conditions of a `CLAIM_REJECTION`.
+    pub rejections: Vec<String>,
+    /// The conditions that each need a `NEGATIVE_CONTROL`.
+    pub negative_controls: Vec<String>,
+    /// How many roles must agree.
+    pub min_lineages: u32,
+}
+
+impl Task {
+    /// With `copy`, it also writes the attempt's copy of the subject.
+    pub(crate) fn new(
+        assize: &Assize,
+        assessment: &Assessment,
+        attempt: &Attempt,
+        fence: String,
+        copy: bool,
+    ) -> Result<Self> {
+        let role = assessment.state.role_of(attempt);
+        let folder = copy.then(|| assize.ledger.copy_folder(&assessment.id, attempt.id));
+        folder.iter().try_for_each(|folder| write_copy(assize, assessment, folder))?;
+        Ok(Self {
+            assessment: assessment.id.clone(),
+            attempt: attempt.id.to_string(),
+            role: role.id.clone(),
+            fence,
+            lease_ms: match role.worker {
+                kernel::Worker::Outside { lease_ms } => Some(lease_ms),
+                _ => None,
+            },
+            subject_dir: folder,
+            targets: assessment.state.plan.targets.clone(),
+            records: records(assize, assessment, attempt)?,
+            candidates: candidates(assize, assessment, attempt)?,
+        })
+    }
+}
+
+/// The folder appears whole or not at all, so a repeated claim can take it as it is.
+fn write_copy(assize: &Assize, assessment: &Assessment, folder: &Path) -> Result<()> {
+    if folder.exists() {
+        return Ok(());
+    }
+    let manifest =
+        assize.store().read(|reader| reader.manifest(&assessment.state.plan.subject.kept))?;
+    let staging = folder.with_extension(uuid::Uuid::now_v7().simple().to_string());
+    private_folder(&staging)?;
+    assize_analysis::unpack(&manifest, &|digest| assize.blob(digest), &staging)
+        .and_then(|()| fs::rename(&staging, folder))
+        .or_else(|cause| if folder.exists() { Ok(()) } else { Err(cause) })
+        .map_err(|cause| Error::file("copy the subject to", folder, cause))
+}
+
+fn records(
+    assize: &Assize,
+    assessment: &Assessment,
+    attempt: &Attempt,
+) -> Result<Vec<Box<RawValue>>> {
+    let (id, attempts) = (&assessment.id, &assessment.state.attempts);
+    let until = attempt.parent.and_then(|parent| attempts.get(parent.0)).map_or(0, |p| p.revision);
+    let damaged =
+        |at| Error::new(ErrorCode::CorruptStore, format!("record {at} of {id} was changed"));
+    let (mut records, mut after) = (Vec::new(), 0);
+    while after < until {
+        let page = assize.store().read(|reader| reader.page(id, after))?;
+        after = page.entries.last().filter(|_| page.more).map_or(until, |last| last.head.revision);
+        for entry in page.entries.into_iter().filter(|entry| entry.head.revision < until) {
+            let event = recovery::decode(id, &entry)?;
+            if let Change::Recorded { attempt: author } = event.change
+                && attempts.get(author.0).is_some_and(|author| author.role == attempt.role)
+            {
+                let text = entry.body.filter(|text| event.body == Some(kernel::Digest::of(text)));
+                let record = text.and_then(|text| serde_json::from_slice(&text).ok());
+                records.push(record.ok_or_else(|| damaged(entry.head.revision))?);
+            }
+        }
+    }
+    Ok(records)
+}
+
+fn candidates(
+    assize: &Assize,
+    assessment: &Assessment,
+    attempt: &Attempt,
+) -> Result<Vec<Candidate>> {
+    let state = &assessment.state;
+    let validator = &state.role_of(attempt).id;
+    let mut candidates = Vec::new();
+    for finder in 0..state.progress.len() {
+        let mut theirs = (state.findings_of(finder))
+            .filter_map(|finding| Some((finding, finding.contract?)))
+            .filter(|(_, contract)| contract.validators.contains(validator))
+            .peekable();
+        if theirs.peek().is_none() {
+            continue;
+        }
+        let text: Prose = assize.store().read(|reader| prose::read(reader, assessment, finder))?;
+        candidates.extend(theirs.map(|(finding, contract)| {
+            Candidate {
+                id: finding.id.to_string(),
+                weakness: finding.candidate.weakness.clone(),
+                control: finding.candidate.control.clone(),
+                claim: text.claims.get(finding.id.index).cloned().unwrap_or_default(),
+                anchors: (finding.candidate.anchors.iter().cloned())
+                    .map(|kernel::Anchor { path, start, end }| Anchor { path, start, end })
+                    .collect(),
+                contract: Contract {
+                    id: contract.id.clone(),
+                    severity: contract.severity,
+                    claim: contract.claim.clone(),
+                    rejections: contract.rejections.clone(),
+                    negative_controls: contract.negative_controls.clone(),
+                    min_lineages: contract.min_lineages,
+                },
+            }
+        }));
+    }
+    Ok(candidates)
+}

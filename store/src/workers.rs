@@ -1,0 +1,70 @@
+//! What is known of live workers: their fences, heartbeats and processes.
+
+use std::collections::BTreeMap;
+
+use assize_kernel::{AttemptId, Digest, Time};
+use rusqlite::{Row, params};
+
+use crate::{Error, Reader, Writer};
+
+/// The leader of a worker's process group.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Process {
+    pub pid: i32,
+    /// In clock ticks since boot.
+    pub started: u64,
+    /// Names the boot and the pid namespace.
+    pub boot: String,
+}
+
+impl Reader<'_> {
+    /// The stream in which an attempt started under this fence.
+    pub fn fenced(&self, fence: &Digest) -> Result<Option<String>, Error> {
+        let sql = "SELECT stream FROM journal INDEXED BY journal_fences
+                   WHERE kind = 'attempt_started' AND ? = CASE WHEN json_valid(payload)
+                   THEN json_extract(payload, '$.change.attempt_started.fence') END";
+        self.one(sql, [fence.to_string()], |row| row.get(0))
+    }
+
+    pub fn heartbeats(&self, stream: &str) -> Result<BTreeMap<AttemptId, Time>, Error> {
+        let beat = |row: &Row| Ok((AttemptId(row.get(0)?), Time(row.get(1)?)));
+        self.all("SELECT attempt, at FROM heartbeats WHERE stream = ?", [stream], beat)
+    }
+
+    pub fn processes(&self, stream: &str) -> Result<Vec<(AttemptId, Process)>, Error> {
+        let sql = "SELECT attempt, pid, started, boot FROM processes WHERE stream = ?";
+        self.all(sql, [stream], |row| {
+            let process = Process { pid: row.get(1)?, started: row.get(2)?, boot: row.get(3)? };
+            Ok((AttemptId(row.get(0)?), process))
+        })
+    }
+}
+
+impl Writer<'_> {
+    pub fn set_heartbeat(&self, stream: &str, attempt: AttemptId, at: Time) -> Result<(), Error> {
+        let sql =
+            "INSERT INTO heartbeats VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET at = excluded.at";
+        self.run(sql, params![stream, attempt.0, at.0]).map(drop)
+    }
+
+    pub fn forget_heartbeat(&self, stream: &str, attempt: AttemptId) -> Result<(), Error> {
+        let sql = "DELETE FROM heartbeats WHERE stream = ? AND attempt = ?";
+        self.run(sql, params![stream, attempt.0]).map(drop)
+    }
+
+    pub fn add_process(
+        &self,
+        stream: &str,
+        attempt: AttemptId,
+        process: &Process,
+    ) -> Result<(), Error> {
+        let Process { pid, started, boot } = process;
+        let sql = "REPLACE INTO processes VALUES (?, ?, ?, ?, ?)";
+        self.run(sql, params![stream, attempt.0, pid, started, boot]).map(drop)
+    }
+
+    pub fn forget_process(&self, stream: &str, attempt: AttemptId) -> Result<(), Error> {
+        let sql = "DELETE FROM processes WHERE stream = ? AND attempt = ?";
+        self.run(sql, params![stream, attempt.0]).map(drop)
+    }
+}
