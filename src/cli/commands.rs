@@ -234,6 +234,7 @@ impl Shell {
 fn run_options(args: RunArgs) -> Run {
     let mut run = Run::default();
     (run.jobs, run.deadline) = (args.jobs.map(usize::from), args.deadline);
+    run.environment.extend(std::env::current_exe().map(|path| ("ASSIZE".into(), path.into())));
     // The handlers are set when this is first polled, so Ctrl-C still ends a freeze at once.
     run.until(async {
         let (Ok(mut interrupt), Ok(mut terminate)) =

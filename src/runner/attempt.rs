@@ -1,6 +1,6 @@
 //! One local attempt, from its committed start to its committed end.
 
-use std::{path::PathBuf, sync::Arc};
+use std::{ffi::OsString, path::PathBuf, sync::Arc};
 
 use assize_kernel::{AttemptId, Cause, Command, Refusal, Role, Worker};
 use assize_recovery::{self as recovery, Assessment, Request, fence_digest};
@@ -35,6 +35,7 @@ pub(super) struct Local {
     pub(super) assessment: Arc<Assessment>,
     pub(super) id: AttemptId,
     pub(super) fence: String,
+    pub(super) environment: Arc<[(OsString, OsString)]>,
 }
 
 impl Local {

@@ -117,6 +117,7 @@ fn spawn(local: &Local, program: &Path, args: &[String]) -> io::Result<Child> {
         .arg(program)
         .args(args)
         .current_dir(&copy)
+        .envs(local.environment.iter().cloned())
         .env("ASSIZE_STORE", local.assize.folder())
         .env(FENCE_VARIABLE, &local.fence)
         // If the store lies in a repository, git must not take the copy for a part of it.

@@ -9,7 +9,7 @@ use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_diges
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
 use super::{
-    POLL, Stop,
+    POLL, Stop, Workers,
     attempt::{Failure, Local},
     command::Executable,
 };
@@ -35,7 +35,7 @@ pub(crate) async fn drive(
     assize: &Assize,
     id: &str,
     ownership: Ownership,
-    jobs: usize,
+    workers: Workers,
     stop: &mut Stop,
 ) -> Result<bool> {
     // A dead runner's workers go before their replacements come.
@@ -45,7 +45,7 @@ pub(crate) async fn drive(
         assize,
         id,
         generation,
-        jobs,
+        workers,
         tasks: JoinSet::new(),
         stops: BTreeMap::new(),
         seen: 0,
@@ -71,7 +71,7 @@ struct Driver<'a> {
     assize: &'a Assize,
     id: &'a str,
     generation: u32,
-    jobs: usize,
+    workers: Workers,
     tasks: JoinSet<Result<()>>,
     stops: BTreeMap<AttemptId, oneshot::Sender<Failure>>,
     /// The weight of the state at the last look. Any change but a record adds to it.
@@ -146,7 +146,8 @@ impl Driver<'_> {
                 ended.is_none_or(|ended| !(ended..ended.plus(wait)).contains(&now))
             }
         };
-        let mut ready = state.roles_at(Stage::Ready).filter(|_| self.tasks.len() < self.jobs);
+        let mut ready =
+            state.roles_at(Stage::Ready).filter(|_| self.tasks.len() < self.workers.jobs);
         ready.find(|&role| state.plan.roles[role].is_local() && rested(role))
     }
 
@@ -168,7 +169,8 @@ impl Driver<'_> {
         {
             let (stop, stopped) = oneshot::channel();
             self.stops.insert(id, stop);
-            let local = Local { assize: self.assize.clone(), assessment, id, fence: token };
+            let (assize, environment) = (self.assize.clone(), self.workers.environment.clone());
+            let local = Local { assize, assessment, id, fence: token, environment };
             self.tasks.spawn(local.run(found.map(|found| found.path), stopped));
         }
         Ok(())

@@ -5,7 +5,7 @@ mod builtin;
 mod command;
 mod drive;
 
-use std::{fmt, future, pin::Pin, time::Duration};
+use std::{ffi::OsString, fmt, future, pin::Pin, sync::Arc, time::Duration};
 
 pub(crate) use drive::{drive, has_work};
 
@@ -23,7 +23,15 @@ pub struct Run {
     pub jobs: Option<usize>,
     /// After this long, stop the workers and return. The assessment can be resumed.
     pub deadline: Option<Duration>,
+    /// Variables that command roles get, beside this process's own.
+    pub environment: Vec<(OsString, OsString)>,
     signal: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+}
+
+/// How a runner starts its workers.
+pub(crate) struct Workers {
+    jobs: usize,
+    environment: Arc<[(OsString, OsString)]>,
 }
 
 impl Run {
@@ -33,8 +41,8 @@ impl Run {
         Self { signal: Some(Box::pin(signal)), ..self }
     }
 
-    /// Starts the clock, and gives the number of jobs.
-    pub(crate) fn begin(self) -> (usize, Stop) {
+    /// Starts the clock.
+    pub(crate) fn begin(self) -> (Workers, Stop) {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let signal = self.signal.unwrap_or_else(|| Box::pin(future::pending()));
         let deadline = tokio::time::sleep(self.deadline.unwrap_or(Duration::MAX));
@@ -44,7 +52,8 @@ impl Run {
                 () = deadline => "the run's deadline passed",
             }
         };
-        (self.jobs.unwrap_or(cores.max(4)).max(1), Box::pin(stop))
+        let jobs = self.jobs.unwrap_or(cores.max(4)).max(1);
+        (Workers { jobs, environment: self.environment.into() }, Box::pin(stop))
     }
 }
 

@@ -131,7 +131,7 @@ impl Assize {
         run: Run,
         follow: bool,
     ) -> Result<Assessment> {
-        let (jobs, mut stop) = run.begin();
+        let (workers, mut stop) = run.begin();
         let mut stopped = false;
         while ownership.is_none() && !stopped {
             let (assessment, context) = self.observe(id).await?;
@@ -148,7 +148,7 @@ impl Assize {
             }
         }
         if let Some(ownership) = ownership {
-            stopped = runner::drive(self, id, ownership, jobs, &mut stop).await?;
+            stopped = runner::drive(self, id, ownership, workers, &mut stop).await?;
         } else {
             self.sweep(id).await?;
         }

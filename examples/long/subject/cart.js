@@ -1,0 +1,1 @@
+export const cart = (db, id) => db.query('SELECT * FROM cart WHERE id = ?', [id]);

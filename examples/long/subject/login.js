@@ -1,0 +1,1 @@
+export const login = (db, id) => db.query('SELECT * FROM login WHERE id = ?', [id]);

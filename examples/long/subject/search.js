@@ -1,0 +1,1 @@
+export const search = (db, text) => db.query('SELECT * FROM items WHERE name = ' + text);

@@ -1,0 +1,1 @@
+export const users = (db, id) => db.query('SELECT * FROM users WHERE id = ?', [id]);

@@ -1,0 +1,7 @@
+//! End-to-end tests of the `assize` command and library, a module for each subject.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod support;
+
+mod examples;

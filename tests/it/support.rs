@@ -1,0 +1,104 @@
+//! A scratch folder with a store, and the built command to drive it.
+
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+    process::{Child, Command, Output, Stdio},
+    time::{Duration, Instant},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A file or folder of this repository.
+pub(crate) fn project(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Commands run in the scratch folder, so arguments name its files by relative paths.
+pub(crate) struct Sandbox(TempDir);
+
+impl Sandbox {
+    pub(crate) fn new() -> Self {
+        Self(TempDir::new().unwrap())
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), content).unwrap();
+    }
+
+    pub(crate) fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    /// `assize` on the store `store`, with nothing of the user's environment but `PATH`.
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
+        let binary = Path::new(env!("CARGO_BIN_EXE_assize"));
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let path = binary.parent().map(PathBuf::from).into_iter();
+        let path = std::env::join_paths(path.chain(std::env::split_paths(&inherited))).unwrap();
+        let mut command = Command::new(binary);
+        command.args(args).current_dir(self.0.path()).env_clear().env("PATH", path);
+        command.env("HOME", self.path("home")).env("ASSIZE_STORE", self.path("store"));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command
+    }
+
+    pub(crate) fn run(&self, args: &[&str], input: &str) -> Output {
+        let mut child = self.command(args).spawn().unwrap();
+        // A command that refuses early does not read its input.
+        let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
+        child.wait_with_output().unwrap()
+    }
+
+    /// The exit code and the JSON envelope.
+    pub(crate) fn json(&self, args: &[&str], input: &str) -> (i32, Value) {
+        let output = self.run(&[&["--json"], args].concat(), input);
+        let reply = serde_json::from_slice(&output.stdout);
+        (output.status.code().unwrap(), reply.unwrap_or_else(|_| panic!("{args:?}: {output:?}")))
+    }
+
+    /// The value of a command that must exit with `code`.
+    #[track_caller]
+    pub(crate) fn exits(&self, code: i32, args: &[&str]) -> Value {
+        let (found, mut reply) = self.json(args, "");
+        assert_eq!((found, &reply["ok"]), (code, &Value::Bool(true)), "{args:?}: {reply}");
+        reply["value"].take()
+    }
+
+    #[track_caller]
+    pub(crate) fn ok(&self, args: &[&str]) -> Value {
+        self.exits(0, args)
+    }
+
+    pub(crate) fn spawn(&self, args: &[&str]) -> Background {
+        let mut command = self.command(args);
+        Background(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+    }
+}
+
+/// A command that is killed, with SIGKILL, when this is dropped.
+pub(crate) struct Background(pub(crate) Child);
+
+impl Drop for Background {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+/// Waits for a condition. The limit only keeps a broken test from hanging.
+#[track_caller]
+pub(crate) fn until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < Duration::from_secs(120), "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
