@@ -10,7 +10,8 @@ for file in *.js; do
     if [ -z "$offset" ]; then
         sleep 1
         offset=$(grep -bo "' + " "$file" | head -n 1 | cut -d: -f1)
-        echo "{\"file\":\"$file\",\"offset\":${offset:=null}}" | "$ASSIZE" attempt record
+        offset=${offset:-null}
+        echo "{\"file\":\"$file\",\"offset\":$offset}" | "$ASSIZE" attempt record
     fi
     [ "$offset" = null ] || candidates="$candidates${candidates:+,}{
         \"id\": \"$file\", \"weakness\": \"CWE-89\", \"control\": \"input-handling\",
