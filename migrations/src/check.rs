@@ -1,10 +1,10 @@
 //! Whether a database is ours and is sound, and digests of what it holds.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fs, path::Path};
 
 use rusqlite::{Connection, types::ValueRef};
 
-use crate::{Error, Migration, VERSION, history, steps};
+use crate::{Error, IoContext, Migration, VERSION, history, steps};
 
 /// "ASZE".
 pub(crate) const APPLICATION_ID: i32 = 0x4153_5a45;
@@ -45,6 +45,24 @@ pub fn inspect(connection: &Connection) -> Result<Schema, Error> {
             "the store has schema version {version}, and this build of Assize knows 1 to {VERSION}"
         ))),
     }
+}
+
+/// The quick check, and that the file ends where a page does. SQLite fills a short last page
+/// with zeros, and takes a file of one byte for an empty one.
+pub(crate) fn inspect_file(connection: &Connection, path: &Path) -> Result<Schema, Error> {
+    // While a snapshot of an empty log is held, no checkpoint writes to the file.
+    let snapshot = connection.unchecked_transaction()?;
+    let schema = inspect(&snapshot)?;
+    let page: u64 = snapshot.query_row("PRAGMA page_size", [], |row| row.get(0))?;
+    let file = fs::canonicalize(path).at(path)?;
+    // A checkpoint that was cut short can leave part of a page, but then the log has all of it.
+    let mut log = file.clone().into_os_string();
+    log.push("-wal");
+    let logged = fs::metadata(log).is_ok_and(|log| log.len() > 0);
+    if !logged && !fs::metadata(file).at(path)?.len().is_multiple_of(page) {
+        return Err(Error::Corrupt("the file was cut short, or is no database".into()));
+    }
+    Ok(schema)
 }
 
 /// The full check: every page and index, and every table and trigger that should be there.

@@ -37,7 +37,11 @@ impl From<rusqlite::Error> for Error {
                 | InvalidColumnType(..)
                 | Utf8Error(..)
         );
-        match error.sqlite_error_code() {
+        let code = match &error {
+            rusqlite::Error::SqlInputError { error, .. } => Some(error.code),
+            other => other.sqlite_error_code(),
+        };
+        match code {
             Some(ErrorCode::DatabaseBusy | ErrorCode::DatabaseLocked) => Self::Busy,
             Some(ErrorCode::DiskFull) => Self::Full(error.to_string()),
             // Our statements are fixed, so one that cannot be prepared has met a changed schema.
@@ -60,6 +64,9 @@ pub trait IoContext<T> {
 
 impl<T> IoContext<T> for io::Result<T> {
     fn at(self, path: &Path) -> Result<T, Error> {
-        self.map_err(|source| Error::Io { path: path.into(), source: Arc::new(source) })
+        self.map_err(|source| match source.kind() {
+            io::ErrorKind::StorageFull => Error::Full(format!("{}: {source}", path.display())),
+            _ => Error::Io { path: path.into(), source: Arc::new(source) },
+        })
     }
 }

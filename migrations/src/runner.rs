@@ -23,7 +23,7 @@ pub fn open(folder: &Path, progress: Progress) -> Result<(Connection, Schema), E
     let lock = lock_file(folder, "migration")?;
     fs4::FileExt::lock_shared(&lock).at(folder)?;
     let mut connection = connect(&path)?;
-    let mut schema = inspect(&connection)?;
+    let mut schema = check::inspect_file(&connection, &path)?;
 
     let mode: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
     if schema.version() < VERSION || mode != "wal" {
@@ -52,7 +52,7 @@ pub fn peek(folder: &Path) -> Result<Schema, Error> {
     }
     let lock = lock_file(folder, "migration")?;
     fs4::FileExt::lock_shared(&lock).at(folder)?;
-    inspect(&connect_read_only(&path)?)
+    check::inspect_file(&connect_read_only(&path)?, &path)
 }
 
 fn use_wal(connection: &Connection) -> Result<(), Error> {
@@ -112,3 +112,6 @@ fn step(
     schema.history.push(row);
     Ok(())
 }
+
+#[cfg(test)]
+mod tests;
