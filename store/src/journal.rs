@@ -147,13 +147,15 @@ impl Writer<'_> {
     pub fn append(&self, stream: &str, expected: Head, entry: &NewEntry) -> Result<Head, Error> {
         let head = expected.next(stream, entry.payload.as_bytes());
         let moved = match expected.revision {
+            0 if expected != Head::default() => 0,
             0 => self.run(
                 "INSERT OR IGNORE INTO heads VALUES (?, 1, ?)",
                 params![stream, head.digest.0],
             )?,
             _ => self.run(
-                "UPDATE heads SET revision = ?, digest = ? WHERE stream = ? AND digest = ?",
-                params![head.revision, head.digest.0, stream, expected.digest.0],
+                "UPDATE heads SET revision = revision + 1, digest = ?
+                 WHERE stream = ? AND revision = ? AND digest = ?",
+                params![head.digest.0, stream, clamp(expected.revision), expected.digest.0],
             )?,
         };
         if moved == 0 {

@@ -42,9 +42,14 @@ impl Reader<'_> {
 }
 
 impl Writer<'_> {
+    /// A full or failing disk can end the transaction, and a later write would commit by itself.
+    fn transaction(&self) -> Result<&Connection, Error> {
+        if self.0.0.is_autocommit() { Err(Error::RolledBack) } else { Ok(self.0.0) }
+    }
+
     /// Gives the number of rows changed.
     pub(crate) fn run(&self, sql: &str, params: impl Params) -> Result<usize, Error> {
-        Ok(self.0.0.prepare_cached(sql)?.execute(params)?)
+        Ok(self.transaction()?.prepare_cached(sql)?.execute(params)?)
     }
 
     /// Makes this transaction sync even if it changes nothing.
@@ -52,7 +57,7 @@ impl Writer<'_> {
     /// A commit whose process died before its sync can be read, yet still be lost to a power
     /// cut. So a repeated command syncs before it answers with the first receipt.
     pub fn confirm(&self) -> Result<(), Error> {
-        Ok(self.0.0.pragma_update(None, "user_version", assize_migrations::VERSION)?)
+        Ok(self.transaction()?.pragma_update(None, "user_version", assize_migrations::VERSION)?)
     }
 }
 

@@ -57,7 +57,7 @@ impl Store {
     }
 
     /// Queues `work` for the write transaction. If it fails, its own writes are undone and the
-    /// rest of its batch stands.
+    /// rest of its batch stands. So too if it panics, and the panic resumes in whoever waits.
     pub fn write<T, E>(
         &self,
         work: impl FnOnce(&Writer) -> Result<T, E> + Send + 'static,

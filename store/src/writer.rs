@@ -1,14 +1,16 @@
 //! The one thread that writes. It commits whatever is queued in one transaction, with no timer.
 
 use std::{
+    panic::{self, AssertUnwindSafe},
     pin::Pin,
     sync::mpsc::Receiver,
     task::{Context, Poll},
+    thread,
 };
 
 use assize_migrations::{self as migrations, VERSION};
 use rusqlite::Connection;
-use tokio::sync::oneshot;
+use tokio::sync::oneshot::{self, error::RecvError};
 
 use crate::{Error, Reader, Writer};
 
@@ -17,16 +19,19 @@ const LARGEST_BATCH: usize = 512;
 
 /// A queued write, whatever it returns.
 pub(crate) trait Job: Send {
-    /// Does the work and keeps its result. False if it was refused, and must be undone.
+    /// Does the work and keeps its result. False if it failed, and must be undone.
     fn run(&mut self, writer: &Writer) -> bool;
     /// Answers the caller, once the fate of the transaction is known.
     fn finish(self: Box<Self>, commit: Result<(), Error>);
 }
 
+/// What a job returned, or its panic.
+type Answer<T, E> = thread::Result<Result<T, E>>;
+
 struct Queued<F, T, E> {
     work: Option<F>,
-    result: Option<Result<T, E>>,
-    reply: oneshot::Sender<Result<T, E>>,
+    result: Option<Answer<T, E>>,
+    reply: oneshot::Sender<Answer<T, E>>,
 }
 
 impl<F, T, E> Job for Queued<F, T, E>
@@ -36,14 +41,16 @@ where
     E: From<Error> + Send,
 {
     fn run(&mut self, writer: &Writer) -> bool {
-        self.result = self.work.take().map(|work| work(writer));
-        matches!(self.result, Some(Ok(_)))
+        // The savepoint undoes whatever a panic leaves half written.
+        let run = |work: F| panic::catch_unwind(AssertUnwindSafe(|| work(writer)));
+        self.result = self.work.take().map(run);
+        matches!(self.result, Some(Ok(Ok(_))))
     }
 
     fn finish(self: Box<Self>, commit: Result<(), Error>) {
         // Even a refusal is withheld if the commit failed: it may rest on writes now undone.
         let result = commit.and(self.result.ok_or(Error::Stopped));
-        let _ = self.reply.send(result.unwrap_or_else(|error| Err(error.into())));
+        let _ = self.reply.send(result.unwrap_or_else(|error| Ok(Err(error.into()))));
     }
 }
 
@@ -60,12 +67,16 @@ where
 
 /// A write that is queued. It is ready once it is on disk, and goes ahead even if dropped.
 #[must_use]
-pub struct Pending<T, E>(oneshot::Receiver<Result<T, E>>);
+pub struct Pending<T, E>(oneshot::Receiver<Answer<T, E>>);
 
 impl<T, E: From<Error>> Pending<T, E> {
     /// Blocks, so it must not be called from async code.
     pub fn wait(self) -> Result<T, E> {
-        self.0.blocking_recv().unwrap_or_else(|_| Err(Error::Stopped.into()))
+        Self::unpack(self.0.blocking_recv())
+    }
+
+    fn unpack(answer: Result<Answer<T, E>, RecvError>) -> Result<T, E> {
+        answer.map_err(|_| Error::Stopped)?.unwrap_or_else(|panic| panic::resume_unwind(panic))
     }
 }
 
@@ -73,8 +84,7 @@ impl<T, E: From<Error>> Future for Pending<T, E> {
     type Output = Result<T, E>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
-        let answer = Pin::new(&mut self.0).poll(context);
-        answer.map(|answer| answer.unwrap_or_else(|_| Err(Error::Stopped.into())))
+        Pin::new(&mut self.0).poll(context).map(Self::unpack)
     }
 }
 
@@ -100,16 +110,12 @@ fn commit(
     queue: &Receiver<Box<dyn Job>>,
 ) -> Result<(), Error> {
     // A deferred transaction that had to upgrade would fail at once, whatever the busy timeout.
-    writer.run("BEGIN IMMEDIATE", [])?;
+    writer.one("BEGIN IMMEDIATE", [], |_| Ok(()))?;
     writer.check_version()?;
     let mut done = 0;
     while let Some(job) = batch.get_mut(done) {
         writer.run("SAVEPOINT job", [])?;
-        let accepted = job.run(writer);
-        if writer.0.0.is_autocommit() {
-            return Err(Error::RolledBack);
-        }
-        if !accepted {
+        if !job.run(writer) {
             writer.run("ROLLBACK TO job", [])?;
         }
         writer.run("RELEASE job", [])?;
@@ -140,3 +146,6 @@ impl Reader<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

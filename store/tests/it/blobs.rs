@@ -1,0 +1,46 @@
+//! Content-addressed bytes.
+
+use assize_kernel::Digest;
+use assize_store::{Error, migrations::Error::Corrupt};
+
+use crate::support::*;
+
+#[test]
+fn each_content_is_stored_once_and_comes_back_whole() {
+    let (folder, store) = new_store();
+    for bytes in [&b""[..], b"\0\xff", b"\0\xff", &[7; 100_000]] {
+        let digest = write(&store, move |writer| put(writer, bytes)).unwrap();
+        assert_eq!(read(&store, |reader| reader.blob(&digest)), bytes);
+    }
+    assert_eq!(count(&folder.raw(), "blobs"), 3);
+}
+
+#[test]
+fn a_missing_blob_is_told_from_a_changed_one() {
+    let (folder, store) = new_store();
+    let digest = write(&store, |writer| put(writer, b"text")).unwrap();
+    let blob = || store.read(|reader| reader.blob(&digest));
+    folder.raw().execute("UPDATE blobs SET bytes = 'test'", []).unwrap();
+    assert!(matches!(blob(), Err(Error::Database(Corrupt(_)))));
+    folder.raw().execute("DELETE FROM blobs", []).unwrap();
+    assert!(matches!(blob(), Err(Error::MissingBlob(missing)) if missing == digest));
+}
+
+#[test]
+fn a_citing_job_sees_only_the_blobs_that_commit_with_it() {
+    let (_folder, store) = new_store();
+    let cite = |text: &'static str| {
+        store.write(move |writer| {
+            let (head, digest) = (push(writer, "s", &note(text))?, Digest::of(text.as_bytes()));
+            writer.has_blob(&digest)?.then_some(head).ok_or(Error::MissingBlob(digest))
+        })
+    };
+    let [kept, undone] = in_one_batch(&store, || {
+        drop(store.write(|writer| put(writer, b"kept")));
+        drop(store.write(|writer| put(writer, b"undone").and(Err::<(), _>(Error::InUse))));
+        ["kept", "undone"].map(cite)
+    });
+    kept.wait().unwrap();
+    assert!(matches!(undone.wait(), Err(Error::MissingBlob(_))));
+    assert_eq!(payloads(&store, "s"), ["kept"]);
+}

@@ -1,0 +1,14 @@
+//! The store, through its public interface and against the bundled SQLite.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod backup_traps;
+mod blobs;
+mod damage;
+mod journal;
+mod lock_traps;
+mod paging;
+mod projections;
+mod support;
+mod traps;
+mod writers;

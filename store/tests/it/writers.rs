@@ -1,0 +1,112 @@
+//! Batches, and many writers at once.
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    thread,
+};
+
+use assize_store::{Error, Writer};
+
+use crate::support::*;
+
+/// Runs `middle`, after it has appended, in a batch between two good jobs.
+fn between_good_jobs(middle: fn() -> Result<(), Error>) -> thread::Result<Result<(), Error>> {
+    let (_folder, store) = new_store();
+    let job = |payload: &'static str| move |writer: &Writer| push(writer, "s", &note(payload));
+    let (before, middle, after) = in_one_batch(&store, || {
+        let middle = move |writer: &Writer| job("undone")(writer).and_then(|_| middle());
+        (store.write(job("before")), store.write(middle), store.write(job("after")))
+    });
+    assert_eq!(before.wait().unwrap().revision, 1);
+    assert_eq!(after.wait().unwrap().revision, 2);
+    append(&store, "s", "later");
+    assert_eq!(payloads(&store, "s"), ["before", "after", "later"]);
+    catch_unwind(AssertUnwindSafe(|| middle.wait()))
+}
+
+#[test]
+fn a_refused_job_does_not_disturb_its_batch() {
+    assert!(matches!(between_good_jobs(|| Err(Error::InUse)), Ok(Err(Error::InUse))));
+}
+
+#[test]
+fn a_panic_reaches_its_caller_and_does_not_disturb_its_batch() {
+    let panic = between_good_jobs(|| panic!("a bug")).unwrap_err();
+    assert_eq!(panic.downcast_ref(), Some(&"a bug"));
+}
+
+#[test]
+fn nothing_of_a_batch_is_visible_before_its_commit() {
+    let (folder, store) = new_store();
+    let outside = folder.raw();
+    let seen = in_one_batch(&store, || {
+        drop(store.write(|writer| push(writer, "s", &note("1"))));
+        store.write(move |_| Ok::<_, Error>(count(&outside, "journal")))
+    });
+    assert_eq!(seen.wait().unwrap(), 0);
+    assert_eq!(count(&folder.raw(), "journal"), 1);
+}
+
+#[test]
+fn closing_commits_all_that_is_queued_and_folds_in_the_log() {
+    let (folder, store) = new_store();
+    // More than one batch holds.
+    for _ in 0..1200 {
+        drop(store.write(|writer| push(writer, "s", &note("{}"))));
+    }
+    read(&store, |reader| reader.head("s"));
+    drop(store);
+    let copy = Folder::holding(&std::fs::read(folder.database()).unwrap());
+    assert_eq!(entries(&copy.open(), "s").len(), 1200);
+}
+
+#[test]
+fn many_writers_on_two_handles_each_land_where_they_were_told() {
+    let folder = Folder::new();
+    let stores = [folder.open(), folder.open()];
+    let receipts: Vec<_> = thread::scope(|scope| {
+        let spawn = |worker: usize| {
+            let store = &stores[worker % 2];
+            let one = move |turn| {
+                let payload = format!("{worker}.{turn}");
+                write(store, move |writer| Ok((push(writer, "s", &note(&payload))?, payload)))
+            };
+            scope.spawn(move || (0..20).map(one).collect::<Result<Vec<_>, _>>().unwrap())
+        };
+        let workers: Vec<_> = (0..16).map(spawn).collect();
+        workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
+    });
+    for store in &stores {
+        let stored = payloads(store, "s");
+        assert_eq!(stored.len(), 320);
+        for (head, payload) in &receipts {
+            assert_eq!(&stored[head.revision as usize - 1], payload);
+        }
+    }
+}
+
+#[test]
+fn of_many_that_append_at_one_head_one_wins() {
+    let folder = Folder::new();
+    let stores = [folder.open(), folder.open()];
+    let head = append(&stores[0], "s", "1");
+    let racers = stores.iter().cycle().take(16);
+    let pending: Vec<_> = racers
+        .map(|store| store.write(move |writer| writer.append("s", head, &note("2"))))
+        .collect();
+    let refusals: Vec<_> = pending.into_iter().filter_map(|one| one.wait().err()).collect();
+    assert_eq!(refusals.len(), 15);
+    assert!(refusals.iter().all(|error| matches!(error, Error::Moved(_))));
+    assert_eq!(payloads(&stores[1], "s"), ["1", "2"]);
+}
+
+#[test]
+fn a_read_keeps_its_snapshot_while_others_commit() {
+    let (_folder, store) = new_store();
+    let head = append(&store, "s", "1");
+    let seen = read(&store, |reader| {
+        append(&store, "s", "2");
+        reader.head("s")
+    });
+    assert_eq!(seen, Some(head));
+}
