@@ -1,8 +1,8 @@
 //! Replay: whether a stored event is one that the kernel would have decided.
 
 use crate::{
-    AttemptId, AttemptState, Change, Command, Context, EVENT_FORMAT, Event, Resume, State,
-    decide::{judge, next_step, open},
+    AttemptId, Cause, Change, Command, Context, EVENT_FORMAT, Event, Resume, State,
+    decide::{can_reopen, judge, next_step, open},
 };
 
 /// Checks that `event` was legal in `state`, by asking for its decision again.
@@ -29,7 +29,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             Command::Own
         }
         Change::AttemptStarted { role, generation, fence, executable, .. } => {
-            let owned = generation.is_none_or(|by| by == state.generation && by > 0);
+            let owned = generation.is_none_or(|by| state.is_owned_by(by));
             require(owned, "its runner was not the owner")?;
             context.runner = generation;
             Command::Claim { role, fence, executable }
@@ -47,8 +47,8 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             Command::Fail { fence: running(&attempt)?, cause }
         }
         Change::StopAcknowledged { attempt } => {
-            running(&attempt)?;
-            return require(state.cancel_requested, "no cancellation was requested");
+            require(state.cancel_requested, "no cancellation was requested")?;
+            Command::Fail { fence: running(&attempt)?, cause: Cause::GaveUp }
         }
         Change::ContractsResolved { .. }
         | Change::OutcomesDerived { .. }
@@ -86,11 +86,14 @@ fn resumed(
     request: Resume,
     context: &Context,
 ) -> Result<(), String> {
+    if !state.began {
+        return Err("the assessment had not begun".into());
+    }
     open(state).map_err(|refusal| refusal.to_string())?;
     for role in reopened {
-        let latest = state.plan.role_index(role).and_then(|index| state.latest(index));
-        if latest.is_none_or(|attempt| attempt.state != AttemptState::Failed) {
-            return Err(format!("role `{role}` had not failed"));
+        let index = state.plan.role_index(role).filter(|_| !request.skip.contains(role));
+        if !index.is_some_and(|index| can_reopen(state, index, &request)) {
+            return Err(format!("role `{role}` could not have been reopened"));
         }
     }
     if request.skip.is_empty() && request.timeouts_ms.is_empty() {

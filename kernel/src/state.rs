@@ -151,6 +151,11 @@ impl State {
         self.seal.is_some() || self.canceled
     }
 
+    /// Generations count from 1, so nobody is the owner before the first.
+    pub(crate) fn is_owned_by(&self, generation: u32) -> bool {
+        generation > 0 && generation == self.generation
+    }
+
     pub fn stage(&self, role: usize) -> Stage {
         let (definition, progress) = (&self.plan.roles[role], &self.progress[role]);
         let resolved = |id: &String| self.progress_of(id).is_some_and(Progress::is_resolved);

@@ -14,16 +14,27 @@ pub(super) fn claim(
     fence: Digest,
     executable: Option<Digest>,
     context: &Context,
+) -> Decision {
+    let Some(earlier) = state.attempt_with(&fence) else {
+        return conclude(state, start(state, role, fence, executable, context));
+    };
+    let result = match state.role_of(earlier).id == role {
+        true => fenced(state, &fence).map(|live| live.revision),
+        false => Err(Refusal::Invalid("this fence was already used for another role".into())),
+    };
+    Decision { changes: vec![], result }
+}
+
+fn start(
+    state: &State,
+    role: String,
+    fence: Digest,
+    executable: Option<Digest>,
+    context: &Context,
 ) -> Result<Vec<Change>, Refusal> {
     let Some(index) = state.plan.role_index(&role) else {
         return Err(Refusal::UnknownRole(role));
     };
-    if let Some(earlier) = state.attempt_with(&fence) {
-        return match earlier.role == index {
-            true => fenced(state, &fence).map(|_| vec![]),
-            false => Err(Refusal::Invalid("this fence was already used for another role".into())),
-        };
-    }
     open(state)?;
     if state.plan.roles[index].is_local() != context.runner.is_some() {
         let who = if context.runner.is_some() { "an outside worker" } else { "`assize run`" };

@@ -9,17 +9,18 @@ mod risk;
 
 pub(crate) use advance::next_step;
 pub use lapse::lapsed;
+pub(crate) use resume::can_reopen;
 
 use crate::{Change, Command, Context, Decision, Event, Refusal, State, apply, limits};
 
 /// Decides a command. Attempts that have lapsed are failed first, but that is recorded only
-/// together with a command that changes something.
+/// together with a command that changes something, or whose purpose is to end attempts.
 pub fn decide(state: &State, command: Command, context: &Context) -> Decision {
     let refuse = |refusal| Decision { changes: vec![], result: Err(refusal) };
     if let Some(expected) = context.expected_revision.filter(|&wanted| wanted != state.revision) {
         return refuse(Refusal::WrongRevision(expected));
     }
-    if context.runner.is_some_and(|generation| generation != state.generation) {
+    if context.runner.is_some_and(|generation| !state.is_owned_by(generation)) {
         return refuse(Refusal::Deposed);
     }
 
@@ -31,11 +32,9 @@ pub fn decide(state: &State, command: Command, context: &Context) -> Decision {
         return judge(state, command, context);
     }
     let reconciled = after(state, &changes, context);
-    if matches!(command, Command::Reconcile) {
-        return Decision { changes, result: Ok(reconciled.revision) };
-    }
+    let ends_attempts = matches!(command, Command::Reconcile | Command::Revoke);
     let decision = judge(&reconciled, command, context);
-    if decision.changes.is_empty() {
+    if decision.changes.is_empty() && !ends_attempts {
         return Decision { result: decision.result.map(|at| at.min(state.revision)), ..decision };
     }
     changes.extend(decision.changes);
@@ -53,7 +52,7 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         _ if !state.began => Err(Refusal::WrongStatus(state.status())),
         Command::Own => resume::own(state, context),
         Command::Claim { role, fence, executable } => {
-            attempt::claim(state, role, fence, executable, context)
+            return attempt::claim(state, role, fence, executable, context);
         }
         Command::Heartbeat { fence } => attempt::fenced(state, &fence).map(|_| vec![]),
         Command::Record { fence } => {

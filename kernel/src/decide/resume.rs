@@ -72,7 +72,7 @@ pub(super) fn resume(
     Ok(changes)
 }
 
-fn can_reopen(state: &State, role: usize, request: &Resume) -> bool {
+pub(crate) fn can_reopen(state: &State, role: usize, request: &Resume) -> bool {
     let Some(latest) = state.latest(role) else { return false };
     let interrupted = matches!(latest.cause, Some(Cause::Interrupted | Cause::Restored));
     latest.state == AttemptState::Failed
