@@ -1,0 +1,73 @@
+//! Which validated findings block.
+
+use assize_kernel::*;
+
+use crate::fixture::*;
+
+fn baseline(gate: &mut Gate, id: &str, severity: Severity) {
+    let findings = [(digest(id), severity)].into();
+    gate.baseline = Some(Baseline { assessment: "earlier".into(), findings });
+}
+
+fn except(gate: &mut Gate, rule: &str, path: &str, id: &str) {
+    let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+    let (rule, path, fingerprint) = (given(rule), given(path), given(id).map(|id| digest(&id)));
+    gate.exceptions.push(Exception { rule, path, fingerprint, ..exception(START.plus(1)) });
+}
+
+#[test]
+fn a_high_finding_blocks_unless_it_is_waived() {
+    let excepted = Some(Waiver::Exception);
+    let table: [(Edit<Gate>, _); 16] = [
+        (|_| {}, None),
+        (|g| g.fail_on = Some(Severity::High), None),
+        (|g| g.fail_on = Some(Severity::Critical), Some(Waiver::BelowThreshold)),
+        (|g| baseline(g, "x", Severity::High), Some(Waiver::Baseline)),
+        (|g| baseline(g, "x", Severity::Critical), Some(Waiver::Baseline)),
+        (|g| baseline(g, "x", Severity::Medium), None),
+        (|g| baseline(g, "y", Severity::High), None),
+        (|g| except(g, "rule", "", ""), excepted),
+        (|g| except(g, "", "", "x"), excepted),
+        (|g| except(g, "", "**/*.rs", ""), excepted),
+        (|g| except(g, "rule", "src/*", "x"), excepted),
+        (|g| except(g, "", "*.rs", ""), None),
+        (|g| except(g, "other", "src/*", "x"), None),
+        (|g| except(g, "rule", "lib/*", "x"), None),
+        (|g| except(g, "rule", "src/*", "y"), None),
+        (|g| g.exceptions.push(Exception { rule: Some("rule".into()), ..exception(START) }), None),
+    ];
+    for (row, (edit, waiver)) in table.into_iter().enumerate() {
+        let mut case = Case::validated(edited(pair(), |p| edit(&mut p.gate)), candidate("x"));
+        let verdict = if waiver.is_some() { Verdict::Satisfied } else { Verdict::Failed };
+        assert_eq!(case.advance(), Some(verdict), "row {row}");
+        // Once sealed, expiries stay as they were judged.
+        let (state, later) = (case.state(), START.plus(DAY));
+        assert_eq!(state.gate(later).waiver(&state.finding(FIRST).unwrap()), waiver, "row {row}");
+    }
+}
+
+#[test]
+fn an_exception_that_expires_before_the_seal_waives_nothing() {
+    let plan = edited(pair(), |plan| except(&mut plan.gate, "rule", "", ""));
+    let mut case = Case::validated(plan, candidate("x"));
+    case.wait(1);
+    assert_eq!(case.advance(), Some(Verdict::Failed));
+}
+
+#[test]
+fn a_waiver_does_not_settle_an_unresolved_candidate() {
+    let mut case = Case::start(edited(pair(), |plan| except(&mut plan.gate, "rule", "", "")));
+    case.complete("find", proposing(vec![candidate("x")]));
+    case.complete("check", nothing());
+    assert_eq!(case.advance(), Some(Verdict::Indeterminate));
+}
+
+#[test]
+fn an_advisory_rule_never_blocks() {
+    for (advisory, verdict) in [(true, Verdict::Satisfied), (false, Verdict::Failed)] {
+        let mut plan = pair();
+        (plan.roles[0].worker, plan.contracts[0].severity) = (builtin(None), None);
+        let found = Candidate { stated: stated(advisory), ..candidate("x") };
+        assert_eq!(Case::validated(plan, found).advance(), Some(verdict));
+    }
+}

@@ -1,0 +1,18 @@
+//! The kernel, through its public interface alone.
+
+#![allow(clippy::panic, clippy::unwrap_used)]
+
+mod admission;
+mod attempts;
+mod audit;
+mod cancel;
+mod fixture;
+mod gate;
+mod journal;
+mod pinned;
+mod plans;
+mod resume;
+mod review;
+mod simulation;
+mod validation;
+mod verdict;

@@ -1,0 +1,194 @@
+//! Stored formats. A failure here means that journals already written would no longer verify:
+//! add to the pinned values, never change one.
+
+use std::collections::BTreeSet;
+
+use assize_kernel::*;
+
+use crate::fixture::*;
+
+/// A plan with every optional field set.
+fn full_plan() -> Plan {
+    let file = row("report", FileKind::File);
+    let reads = |id, report| Role { worker: builtin(Some(report)), ..local(id, "scan") };
+    let validates = Some("scan".into());
+    let validator = Builtin { policy: "policy".into(), version: 2, validates, report: None };
+    let prints = Some(ReportKind::Sarif);
+    let mut plan = plan(vec![
+        Role { retries: 2, timeout_ms: Some(5), prints, ..local("scan", "") },
+        reads("given", Report::Given(file.clone())),
+        reads("inside", Report::InSubject(file)),
+        reads("printed", Report::FromRole("scan".into())),
+        Role { worker: Worker::Builtin(validator), ..local("check", "scan") },
+    ]);
+    plan.made_by = "0.1.0".into();
+    plan.subject = Subject {
+        name: "app".into(),
+        mode: Mode::Change,
+        digest: Digest([1; 32]),
+        files: 2,
+        kept: Digest([2; 32]),
+        commit: Some("c0".into()),
+        dirty: true,
+        base: Some(Base { commit: "b0".into(), diff: Digest([3; 32]) }),
+    };
+    plan.labels.insert("team".into(), "web".into());
+    plan.left_out.insert("npm".into(), "no lockfile".into());
+    (plan.targets, plan.exclude) = (names("src"), names("vendor/**"));
+    plan.obligations[0].gap = Some("too large".into());
+    plan.contracts.push(Contract {
+        negative_controls: names("benign"),
+        mode: Some(Mode::Commit),
+        ecosystem: Some("npm".into()),
+        valid_from: Some(Time(1)),
+        valid_until: Some(Time(2)),
+        ..contract()
+    });
+    let findings = [(Digest([4; 32]), Severity::Medium)].into();
+    plan.gate = Gate {
+        fail_on: Some(Severity::Low),
+        exceptions: vec![Exception {
+            rule: Some("rule".into()),
+            path: Some("src/*".into()),
+            fingerprint: Some(Digest([5; 32])),
+            approved_by: Some("security".into()),
+            ..exception(START)
+        }],
+        baseline: Some(Baseline { assessment: "earlier".into(), findings }),
+        review: true,
+    };
+    plan
+}
+
+/// A reviewed assessment, so that each digest of its seal covers something.
+fn sealed() -> Case {
+    let mut case = Case::validated(edited(pair(), |p| p.gate.review = true), candidate("x"));
+    case.advance();
+    let accepted = Some(Acceptance { expires: START.plus(DAY), controls: names("waf") });
+    let decision = RiskDecision { reason: "why".into(), accepted };
+    case.run(Command::DecideRisk { finding: FIRST, decision }).unwrap();
+    case.advance();
+    case
+}
+
+/// The kinds and optional fields that [`sealed`] does not have.
+fn other_events() -> Vec<Event> {
+    let (attempt, submission) = (AttemptId(1), Digest([6; 32]));
+    let stated = stated(true).map(|stated| Stated { path: Some("b.js".into()), ..stated });
+    let ecosystem = Some("npm".into());
+    let found = Candidate { ecosystem, evidence: vec![7], line: Some(3), stated, ..candidate("x") };
+    let contribution = Contribution {
+        disposition: Disposition::Partial,
+        challenges: vec![FIRST],
+        report: Some(row("report", FileKind::Executable)),
+        ..proposing(vec![found])
+    };
+    let (code, reason) = (Rejection::LineageMismatch, Some("why".to_owned()));
+    let outcomes = [Outcome::Rejected, Outcome::Unresolved(vec![Missing::Contested])].into();
+    let denial = RiskDecision { reason: "no".into(), accepted: None };
+    let changes = [
+        Change::Created { plan: full_plan().into() },
+        Change::OwnerTaken { generation: 2 },
+        Change::AttemptStarted {
+            attempt,
+            role: "scan".into(),
+            parent: Some(AttemptId(0)),
+            generation: Some(2),
+            fence: Digest([7; 32]),
+            executable: Some(Digest([8; 32])),
+        },
+        Change::AdmissionRejected { attempt, submission, code, candidate: "x".into() },
+        Change::ContributionAdmitted {
+            attempt,
+            submission,
+            contribution: contribution.into(),
+            files: files(),
+        },
+        Change::AttemptFailed { attempt, cause: Cause::LeaseExpired },
+        Change::OutcomesDerived { role: "scan".into(), outcomes },
+        Change::Resumed {
+            reopened: names("scan"),
+            skipped: names("check"),
+            timeouts_ms: [("scan".into(), 9)].into(),
+            reason: reason.clone(),
+        },
+        Change::RiskDecided { finding: FIRST, decision: denial },
+        Change::CancelRequested { reason },
+        Change::StopAcknowledged { attempt },
+        Change::Canceled {},
+    ];
+    let keyed = Event {
+        idempotency: Some(Idempotency { key: Digest([9; 32]), request: Digest([10; 32]) }),
+        body: Some(Digest([11; 32])),
+        ..Event::new(START, "test", Change::Recorded { attempt })
+    };
+    changes.into_iter().map(|change| Event::new(START, "test", change)).chain([keyed]).collect()
+}
+
+#[test]
+fn every_kind_of_event_is_written_and_read_as_pinned() {
+    let mut events: Vec<Event> =
+        sealed().journal.entries.iter().map(|text| serde_json::from_str(text).unwrap()).collect();
+    events.extend(other_events());
+    let pinned: Vec<_> = include_str!("pinned.jsonl").lines().collect();
+    assert_eq!(events.len(), pinned.len());
+    for (event, line) in events.iter().zip(pinned) {
+        assert_eq!(serde_json::to_string(event).unwrap(), line);
+        assert_eq!(&serde_json::from_str::<Event>(line).unwrap(), event);
+        assert!(line.contains(&format!(r#""change":{{"{}":"#, event.change.kind())));
+    }
+
+    // Serde lists the kinds that it knows, so a new one cannot go unpinned.
+    let error = serde_json::from_str::<Change>(r#"{"?":{}}"#).unwrap_err().to_string();
+    let known: BTreeSet<_> = error.split('`').skip(3).step_by(2).collect();
+    assert_eq!(known, events.iter().map(|event| event.change.kind()).collect());
+}
+
+#[test]
+fn the_digests_of_a_manifest_a_plan_and_a_seal_are_pinned() {
+    let odd = row(&path_text(b"caf\xe9 au lait"), FileKind::Executable);
+    let rest = [odd, row("vendor", FileKind::Submodule), row("pipe", FileKind::Special)];
+    let manifest = Manifest::new(files().into_iter().chain(rest).collect());
+    let seal = sealed().state().seal.clone().unwrap();
+    let table = [
+        (
+            Digest::of(&manifest.encode()),
+            "3b6f1df3a61720a249cf0e35292aac438d87a8a359ded61885c1931b9911e04f",
+        ),
+        (
+            Digest::of(&serde_json::to_vec(&full_plan()).unwrap()),
+            "a18049f2a9c8cb43ddc25c0d78ad6b392fa69c348be988052bccfe63fca423f6",
+        ),
+        (seal.coverage, "5c35f4b8a87f99fc5b15976cc89c1e94dfb36e56d30d727765ffe013b314167a"),
+        (seal.findings, "0fde0758d1d3dd90d3e16a8668651f93552012e1971888c73a64f1446c91b5ed"),
+        (seal.decisions, "b481e91106dd8b8b7409bad9ceb78755b466c15abb89372858b96378f2ffaf4a"),
+    ];
+    for (row, (digest, pinned)) in table.into_iter().enumerate() {
+        assert_eq!(digest.to_string(), pinned, "row {row}");
+    }
+}
+
+#[test]
+fn stored_names_are_pinned() {
+    fn stored<T: std::str::FromStr<Err = UnknownName>>(pinned: &str) {
+        assert_eq!("".parse::<T>().err().unwrap().0, names(pinned));
+    }
+    stored::<Verdict>("SATISFIED FAILED INDETERMINATE");
+    stored::<Severity>("INFO LOW MEDIUM HIGH CRITICAL");
+    stored::<CoverageStatus>("PENDING COMPLETE GAP");
+    stored::<FindingState>("PENDING VALIDATED REJECTED UNRESOLVED");
+    stored::<Purpose>("CLAIM_VALIDATION CLAIM_REJECTION NEGATIVE_CONTROL");
+    stored::<ProofResult>("PROVED NOT_PROVED INCONCLUSIVE");
+    stored::<ReportKind>("npm-audit gitleaks sarif");
+    stored::<Rejection>(
+        "SOURCE_ANCHOR_UNBOUND EVIDENCE_UNAVAILABLE CANDIDATE_AMBIGUOUS LINEAGE_MISMATCH",
+    );
+    stored::<Missing>(
+        "NO_CONTRACT SEVERAL_CONTRACTS CONTESTED NEGATIVE_CONTROL_MISSING PROOF_MISSING \
+         TOO_FEW_LINEAGES",
+    );
+    stored::<Cause>(
+        "exit error timeout bad_output gave_up lease_expired interrupted taken_over skipped \
+         restored",
+    );
+}

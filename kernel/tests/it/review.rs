@@ -1,0 +1,79 @@
+//! Risk review.
+
+use assize_kernel::{Severity::*, *};
+
+use crate::fixture::*;
+
+fn under_review(severity: Severity) -> Case {
+    let mut plan = pair();
+    (plan.gate.review, plan.contracts[0].severity) = (true, Some(severity));
+    let mut case = Case::validated(plan, candidate("x"));
+    assert_eq!((case.advance(), case.state().status()), (None, Status::Blocked));
+    case
+}
+
+fn accept(millis: u64, edit: impl FnOnce(&mut Vec<String>)) -> Command {
+    let terms = Acceptance { expires: START.plus(millis), controls: edited(names("waf"), edit) };
+    let decision = RiskDecision { reason: "why".into(), accepted: Some(terms) };
+    Command::DecideRisk { finding: FIRST, decision }
+}
+
+fn deny(finding: CandidateId, reason: &str) -> Command {
+    Command::DecideRisk {
+        finding,
+        decision: RiskDecision { reason: reason.into(), accepted: None },
+    }
+}
+
+#[test]
+fn severity_limits_how_long_a_risk_is_accepted() {
+    for (severity, days) in [(Info, 30), (Low, 30), (Medium, 30), (High, 7)] {
+        let mut case = under_review(severity);
+        for millis in [0, days * DAY + 1] {
+            assert!(matches!(case.refusal(accept(millis, |_| {})), Refusal::Invalid(_)));
+        }
+        case.run(accept(days * DAY, |_| {})).unwrap();
+        assert_eq!(case.advance(), Some(Verdict::Satisfied));
+        assert!(case.state().finding(FIRST).unwrap().is_validated());
+    }
+}
+
+#[test]
+fn one_person_can_deny_a_critical_risk_but_not_accept_it() {
+    let mut case = under_review(Critical);
+    assert!(matches!(case.refusal(accept(1, |c| *c = names("a b"))), Refusal::Invalid(_)));
+    case.run(deny(FIRST, "no")).unwrap();
+    assert_eq!(case.advance(), Some(Verdict::Failed));
+}
+
+#[test]
+fn a_decision_needs_a_reason_and_an_acceptance_needs_controls() {
+    let case = under_review(High);
+    for command in [deny(FIRST, " "), accept(1, Vec::clear), accept(1, |c| c.push(" ".into()))] {
+        assert!(matches!(case.refusal(command), Refusal::Invalid(_)));
+    }
+    let long = "x".repeat(limits::REASON + 1);
+    let many = accept(1, |controls| controls.resize(33, "waf".into()));
+    for command in [deny(FIRST, &long), accept(1, |c| c.push(long.clone())), many] {
+        assert!(matches!(case.refusal(command), Refusal::Limit(_)));
+    }
+}
+
+#[test]
+fn only_a_finding_under_review_is_decided_and_only_once() {
+    let unplanned = Case::validated(pair(), candidate("x"));
+    assert_eq!(unplanned.refusal(deny(FIRST, "no")), Refusal::NotUnderReview(FIRST));
+    let mut case = under_review(High);
+    let unknown = CandidateId { role: 0, index: 1 };
+    assert_eq!(case.refusal(deny(unknown, "no")), Refusal::UnknownFinding(unknown));
+    case.run(deny(FIRST, "no")).unwrap();
+    assert_eq!(case.refusal(accept(1, |_| {})), Refusal::NotUnderReview(FIRST));
+}
+
+#[test]
+fn an_acceptance_that_expires_before_the_seal_waives_nothing() {
+    let mut case = under_review(High);
+    case.run(accept(1, |_| {})).unwrap();
+    case.wait(1);
+    assert_eq!(case.advance(), Some(Verdict::Failed));
+}
