@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Plan, Report, Role};
+use crate::{Plan, Report, Role, Worker};
 
 /// What is wrong with a plan, and in which role or contract.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -32,6 +32,7 @@ impl Plan {
         for role in &self.roles {
             let fault = unknown(&role.after)
                 .or_else(|| (!owed.contains(&role.id)).then(|| "is in no obligation".into()))
+                .or_else(|| has_no_time(role).then(|| "has a timeout or lease of zero".into()))
                 .or_else(|| {
                     reads_too_early(role).then(|| "reads a role it does not follow".into())
                 });
@@ -82,6 +83,11 @@ impl Plan {
         }
         Ok(())
     }
+}
+
+/// Each attempt of such a role would lapse as it starts.
+fn has_no_time(role: &Role) -> bool {
+    role.timeout_ms == Some(0) || role.worker == Worker::Outside { lease_ms: 0 }
 }
 
 fn reads_too_early(role: &Role) -> bool {

@@ -24,9 +24,12 @@ pub(super) fn resume(
 ) -> Result<Vec<Change>, Refusal> {
     open(state)?;
     check_reason(request.reason.as_deref())?;
-    for role in request.timeouts_ms.keys() {
+    for (role, &millis) in &request.timeouts_ms {
         if state.plan.roles[unsettled(state, role)?].builtin().is_some() {
             return Err(Refusal::Invalid(format!("built-in role `{role}` has no timeout")));
+        }
+        if millis == 0 {
+            return Err(Refusal::Invalid(format!("role `{role}` needs a timeout above zero")));
         }
     }
     let skipped = with_followers(state, &request.skip)?;

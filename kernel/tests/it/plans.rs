@@ -6,7 +6,9 @@ use crate::fixture::*;
 
 #[test]
 fn a_faulty_plan_is_refused_with_its_fault() {
-    let table: [(Edit<Plan>, _); 14] = [
+    let table: [(Edit<Plan>, _); 16] = [
+        (|p| p.roles[0].timeout_ms = Some(0), "role `find` has a timeout or lease of zero"),
+        (|p| p.roles[0].worker = Worker::Outside { lease_ms: 0 }, "lease of zero"),
         (|p| p.roles.push(outside("find", "")), "role `find` is defined twice"),
         (|p| p.roles[0].after = names("find"), "cycle"),
         (|p| p.roles[0].after = names("check"), "cycle"),

@@ -80,6 +80,8 @@ fn a_skipped_role_is_a_gap() {
 fn a_longer_timeout_saves_a_running_attempt() {
     let mut case = Case::start(plan(vec![Role { timeout_ms: Some(10), ..outside("a", "") }]));
     let fence = case.claim("a");
+    let zero = resume(|r| r.timeouts_ms = [("a".into(), 0)].into());
+    assert!(matches!(case.refusal(zero), Refusal::Invalid(_)));
     case.run(resume(|r| r.timeouts_ms = [("a".into(), 20)].into())).unwrap();
     case.wait(19);
     case.run(Command::Record { fence }).unwrap();
