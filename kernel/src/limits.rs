@@ -18,6 +18,10 @@ pub const RECORD: usize = MIB;
 pub const FINDINGS: usize = 100_000;
 /// Depth of JSON and YAML.
 pub const NESTING: usize = 128;
+/// Keys and values of a JSON or YAML file. A contribution's fields take four bytes or more for each.
+pub const NODES: usize = CONTRIBUTION / 4;
+/// Punctuation marks of one YAML scalar or bracketed collection, which the parser may hold whole.
+pub const YAML_LOOKAHEAD: usize = 1_000_000;
 /// Nodes that YAML aliases may add to a file.
 pub const ALIAS_NODES: usize = 100_000;
 /// Bytes of a name that a worker puts in the journal: an id, weakness, control or condition.

@@ -97,7 +97,8 @@ impl<'a> View<'a> {
     /// Says that the view has no `what`.
     fn lacks(&self, what: &str) -> String {
         let place = if self.targets.is_empty() { "" } else { " in the targets" };
-        format!("there is no {what}{place}")
+        let hidden = if self.exclude.is_empty() { "" } else { " that is not excluded" };
+        format!("there is no {what}{place}{hidden}")
     }
 }
 

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use assize_kernel::limits;
 
 pub use super::Malformed;
-use super::{Member, Node, Value, text::Text};
+use super::{Member, Node, Nodes, Value, text::Text};
 
 /// Reads one JSON value from UTF-8, or from UTF-16 with its byte-order mark.
 pub fn parse(raw: &[u8]) -> Result<serde_json::Value, Malformed> {
@@ -24,7 +24,7 @@ fn plain(node: &Node) -> serde_json::Value {
 }
 
 pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
-    let mut reader = Reader { text, at: 0 };
+    let mut reader = Reader { text, at: 0, nodes: Nodes::default() };
     let node = reader.node(0)?;
     match reader.peek() {
         None => Ok(node),
@@ -36,12 +36,14 @@ pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
 struct Reader<'a> {
     text: &'a Text,
     at: usize,
+    nodes: Nodes,
 }
 
 impl<'a> Reader<'a> {
     fn node(&mut self, depth: usize) -> Result<Node, Malformed> {
         let first = self.peek();
         let start = self.at;
+        self.nodes.add(self.text, start)?;
         let value = match first {
             Some(b'[' | b'{') if depth == limits::NESTING => {
                 return Err(self.text.malformed(start, super::too_deep()));
@@ -68,6 +70,10 @@ impl<'a> Reader<'a> {
             if !items.is_empty() && !self.eat(b',') {
                 return Err(self.expected(&format!("`,` or `{}`", char::from(close))));
             }
+            let after_comma = self.at;
+            if self.peek() == Some(close) {
+                return Err(self.text.malformed(after_comma - 1, "invalid JSON: a trailing comma"));
+            }
             items.push(item(self)?);
         }
         Ok(items)
@@ -78,6 +84,7 @@ impl<'a> Reader<'a> {
             return Err(self.expected("a key in double quotes"));
         }
         let start = self.at;
+        self.nodes.add(self.text, start)?;
         let key = self.string()?;
         let key_span = start..self.at;
         if !self.eat(b':') {
@@ -126,8 +133,12 @@ impl<'a> Reader<'a> {
     }
 
     fn expected(&self, what: &str) -> Malformed {
-        let ended = if self.rest().is_empty() { ", but the file ends" } else { "" };
-        self.text.malformed(self.at, format!("invalid JSON: expected {what}{ended}"))
+        let found = match self.rest().as_bytes() {
+            [] => ", but the file ends",
+            [b'/', b'/' | b'*', ..] => ", but found a comment",
+            _ => "",
+        };
+        self.text.malformed(self.at, format!("invalid JSON: expected {what}{found}"))
     }
 }
 
@@ -147,13 +158,23 @@ mod tests {
     }
 
     #[test]
+    fn keys_and_values_count_towards_the_node_limit() {
+        let text = Text::decode(b"{\"a\": [1,\n2]}").unwrap();
+        let read = |left| Reader { text: &text, at: 0, nodes: Nodes(limits::NODES - left) }.node(0);
+        assert!(read(5).is_ok());
+        let message = "line 2: the file is past the limit of 4194304 keys and values";
+        assert_eq!(read(4).unwrap_err().to_string(), message);
+    }
+
+    #[test]
     fn errors_give_line_and_cause_without_the_input() {
         let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
         assert!(parse(nested(128).as_bytes()).is_ok());
         for (raw, message) in [
             (&b"{\"k\":1,\n\"\\u006b\":2}"[..], "line 2: duplicate key"),
             (b"[1,\n\nsecret]", "line 3: invalid JSON: expected a value"),
-            (b"[1,]", "line 1: invalid JSON: expected a value"),
+            (b"[1,\n]", "line 1: invalid JSON: a trailing comma"),
+            (b"// secret\n1", "line 1: invalid JSON: expected a value, but found a comment"),
             (b"{} {}", "line 1: invalid JSON: expected the end of the file"),
             (b"", "line 1: invalid JSON: expected a value, but the file ends"),
             (b"\n\"\xff\"", "line 2: the text is not valid UTF-8"),

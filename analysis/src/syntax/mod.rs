@@ -78,6 +78,21 @@ fn map(members: Vec<Member>, text: &text::Text) -> Result<Value, Malformed> {
     }
 }
 
+/// Counts a file's nodes. Its size does not bound memory: two bytes can make a node of forty.
+#[derive(Default)]
+struct Nodes(usize);
+
+impl Nodes {
+    fn add(&mut self, text: &text::Text, at: usize) -> Result<(), Malformed> {
+        self.0 += 1;
+        if self.0 > limits::NODES {
+            let cause = format!("the file is past the limit of {} keys and values", limits::NODES);
+            return Err(text.malformed(at, cause));
+        }
+        Ok(())
+    }
+}
+
 fn too_deep() -> String {
     format!("nesting is past the limit of {} levels", limits::NESTING)
 }

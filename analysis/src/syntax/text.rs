@@ -4,14 +4,15 @@ use std::{cell::OnceCell, ops::Range};
 
 use super::{Malformed, Span};
 
-/// Bytes of text between two entries of the UTF-16 index.
+/// Bytes of text between two entries of an index.
 const BLOCK: usize = 64;
 
 #[derive(Debug)]
 pub(crate) struct Text {
     text: String,
     raw: Raw,
-    line_starts: OnceCell<Vec<usize>>,
+    /// How many lines start before each block. An entry for each line could be 8 times the file.
+    lines_before: OnceCell<Vec<usize>>,
 }
 
 #[derive(Debug)]
@@ -35,7 +36,7 @@ impl Text {
             });
             Raw::Utf16([2].into_iter().chain(ends).collect())
         };
-        let text = Self { text: text.into_owned(), raw, line_starts: OnceCell::new() };
+        let text = Self { text: text.into_owned(), raw, lines_before: OnceCell::new() };
         if had_errors {
             let at = text.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
             return Err(text.malformed(at, format!("the text is not valid {}", encoding.name())));
@@ -53,19 +54,33 @@ impl Text {
 
     /// The number, from 1, of the line that holds `at`, and its span without the line break.
     pub(crate) fn line(&self, at: usize) -> (u32, Span) {
-        let bytes = self.text.as_bytes();
-        let starts = self.line_starts.get_or_init(|| {
-            let breaks = bytes.iter().zip(1..).filter(|&(&byte, next)| {
-                byte == b'\n' || (byte == b'\r' && bytes.get(next) != Some(&b'\n'))
-            });
-            let later = breaks.map(|(_, next)| next).filter(|&next| next < bytes.len());
-            [0].into_iter().chain(later).collect()
+        let before = self.lines_before.get_or_init(|| {
+            let blocks = 0..=self.text.len() / BLOCK;
+            let add = |lines: &mut usize, block| {
+                Some(std::mem::replace(lines, *lines + self.line_starts(block).count()))
+            };
+            blocks.scan(0, add).collect()
         });
-        let number = starts.partition_point(|&start| start <= at);
-        let start = starts[number - 1];
-        let end = starts.get(number).copied().unwrap_or(bytes.len());
+        let start_of = |line: usize| {
+            let block = before.partition_point(|&lines| lines <= line) - 1;
+            self.line_starts(block).nth(line - before[block]).unwrap_or(self.text.len())
+        };
+        let block = at.min(self.text.len()) / BLOCK;
+        let number = before[block] + self.line_starts(block).filter(|&start| start <= at).count();
+        let (start, end) = (start_of(number - 1), start_of(number));
         let length = self.text[start..end].trim_end_matches(['\r', '\n']).len();
         (u32::try_from(number).unwrap_or(u32::MAX), start..start + length)
+    }
+
+    /// Where lines start within a block of the text.
+    fn line_starts(&self, block: usize) -> impl Iterator<Item = usize> {
+        let bytes = self.text.as_bytes();
+        (block * BLOCK..(block + 1) * BLOCK).filter(move |&at| {
+            at == 0
+                || bytes
+                    .get(at - 1..=at)
+                    .is_some_and(|two| b"\r\n".contains(&two[0]) && two != b"\r\n")
+        })
     }
 
     /// The raw bytes of `span`, widened to one character if it is empty.

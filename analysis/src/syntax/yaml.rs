@@ -1,11 +1,11 @@
 //! YAML as a spanned tree. Scalars stay text, aliases are resolved, merge keys are refused.
 
-use std::{collections::HashMap, str::Chars};
+use std::{cell::Cell, collections::HashMap, str::Chars};
 
 use assize_kernel::limits;
 use saphyr_parser::{BufferedInput, Event, Parser, ScalarStyle};
 
-use super::{Malformed, Member, Node, Span, Value, text::Text};
+use super::{Malformed, Member, Node, Nodes, Span, Value, text::Text};
 
 /// The one document of a file.
 pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
@@ -25,10 +25,13 @@ pub(crate) fn documents(text: &Text) -> Result<Vec<Node>, Malformed> {
         let cause = format!("U+{:04X}, which YAML readers disagree about", u32::from(found));
         return Err(text.malformed(at, cause));
     }
+    let marks = Cell::new(0);
     let mut reader = Reader {
         text,
         // Not `new_from_str`, whose markers drift after a directive that is not ASCII.
-        parser: Parser::new_from_iter(text.as_str().chars()),
+        parser: Parser::new_from_iter(Metered { letters: text.as_str().chars(), marks: &marks }),
+        marks: &marks,
+        nodes: Nodes::default(),
         cursor: (0, 0),
         anchors: HashMap::new(),
         aliased: Size::default(),
@@ -37,7 +40,12 @@ pub(crate) fn documents(text: &Text) -> Result<Vec<Node>, Malformed> {
     loop {
         match reader.event()?.0 {
             Event::StreamEnd => return Ok(documents),
-            Event::DocumentStart(_) => documents.extend(reader.node(0)?.map(|(node, _)| node)),
+            Event::DocumentStart(_) => {
+                if let Some((root, _)) = reader.node(0)? {
+                    reader.nodes.add(text, root.span.start)?;
+                    documents.push(root);
+                }
+            }
             Event::DocumentEnd => reader.anchors.clear(),
             _ => {}
         }
@@ -60,9 +68,31 @@ impl Size {
     }
 }
 
+/// The parser's input, which ends when it has read too far without giving an event.
+///
+/// A bracketed collection may turn out to be a key, so the parser queues all of its tokens before
+/// any node can be counted. Each of them begins or ends at a punctuation mark.
+struct Metered<'a> {
+    letters: Chars<'a>,
+    marks: &'a Cell<usize>,
+}
+
+impl Iterator for Metered<'_> {
+    type Item = char;
+
+    fn next(&mut self) -> Option<char> {
+        let letter = self.letters.next()?;
+        self.marks.set(self.marks.get() + usize::from(letter.is_ascii_punctuation()));
+        (self.marks.get() <= limits::YAML_LOOKAHEAD).then_some(letter)
+    }
+}
+
 struct Reader<'a> {
     text: &'a Text,
-    parser: Parser<'a, BufferedInput<Chars<'a>>>,
+    parser: Parser<'a, BufferedInput<Metered<'a>>>,
+    /// Punctuation marks that the parser has read since its last event.
+    marks: &'a Cell<usize>,
+    nodes: Nodes,
     /// One place in the text, in characters and in bytes.
     cursor: (usize, usize),
     anchors: HashMap<usize, (Value, Size)>,
@@ -107,6 +137,7 @@ impl<'a> Reader<'a> {
     fn children(&mut self, depth: usize, size: &mut Size) -> Result<Vec<Node>, Malformed> {
         let mut children = Vec::new();
         while let Some((child, child_size)) = self.node(depth + 1)? {
+            self.nodes.add(self.text, child.span.start)?;
             size.hold(child_size);
             children.push(child);
         }
@@ -158,7 +189,13 @@ impl<'a> Reader<'a> {
     }
 
     fn event(&mut self) -> Result<(Event<'a>, Span), Malformed> {
-        match self.parser.next_event() {
+        let next = self.parser.next_event();
+        if self.marks.take() > limits::YAML_LOOKAHEAD {
+            let limit = limits::YAML_LOOKAHEAD;
+            let cause = format!("one value is past the limit of {limit} punctuation marks");
+            return Err(self.text.malformed(self.cursor.1, cause));
+        }
+        match next {
             Some(Ok((event, span))) => {
                 Ok((event, self.offset(span.start.index())..self.offset(span.end.index())))
             }
@@ -229,6 +266,8 @@ mod tests {
         let wide = format!("- &a {}\n- [{}]", "x".repeat(1 << 16), "*a,".repeat(1025));
         let nested = |inner| format!("{}{inner}{}", "[".repeat(100), "]".repeat(100));
         let deep = format!("- &a {}\n- {}", nested("x"), nested("*a"));
+        // What comes before the cut is valid, and must not pass for the whole.
+        let cut = format!("a: 1\nb: x{}\nc: 2", ".".repeat(limits::YAML_LOOKAHEAD + 100));
         for (source, start) in [
             ("# nothing\n", "line 1: the file is empty"),
             ("a: 1\n'a': 2\n", "line 2: duplicate key"),
@@ -242,6 +281,7 @@ mod tests {
             (&"- ".repeat(129), "line 1: nesting is past the limit of 128"),
             (&deep, "line 2: nesting is past the limit of 128"),
             (&laughs, "line 6: aliases expand past the limit of 100000 nodes"),
+            (&cut, "line 2: one value is past the limit of 1000000 punctuation marks"),
             (&wide, "line 2: aliases expand past the limit of 64 MiB"),
         ] {
             let error = read(&Text::decode(source.as_bytes()).unwrap()).unwrap_err().to_string();
