@@ -121,7 +121,7 @@ impl Shell {
         start.labels = args.labels.into_iter().collect();
         start.key = args.key;
         // A mistake should not leave a new store behind.
-        if !self.store.exists() {
+        if !self.store.join("assize.db").exists() {
             start.check(&self.store).await?;
         }
         Ok((self.open().await?, start))

@@ -21,7 +21,9 @@ const REFUSED: u8 = 2;
 
 /// Whether a character can move the cursor, start an escape sequence or reorder text.
 fn is_unsafe(letter: char) -> bool {
-    letter.is_control() || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    letter.is_control()
+        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}')
+        || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Text from outside, shown on one line with its unsafe characters spelt out.

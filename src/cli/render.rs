@@ -108,7 +108,8 @@ fn coverage(page: &mut Page, view: &Assessment) {
             (Plain(&coverage.obligation), Plain(notes.to_owned() + &coverage.notes.join("; ")));
         page.line(format_args!("  {style}{word:8}{style:#} {id}{DIM}{notes}{DIM:#}"));
         for gap in coverage.gaps.iter().take(GAPS_SHOWN) {
-            page.line(format_args!("{:13}{}", "", Plain(gap)));
+            // A gap begins with a path, and GitHub's runner obeys a line that begins with `::`.
+            page.line(format_args!("{:11}- {}", "", Plain(gap)));
         }
         if coverage.gaps.len() > GAPS_SHOWN {
             page.line(format_args!(

@@ -41,6 +41,11 @@ impl Assize {
             let why = format!("a page holds 1 to {LARGEST_PAGE} assessments");
             return Err(Error::new(ErrorCode::LimitExceeded, why));
         }
+        let is_id = |id: &&String| !id.is_empty() && id.bytes().all(|c| c.is_ascii_hexdigit());
+        if let Some(name) = query.commit.as_ref().filter(|id| !is_id(id)) {
+            return Err(Error::invalid(format!("`{name}` is not the beginning of a commit's id"))
+                .with_hint("`git rev-parse` gives the id of a branch or tag"));
+        }
         self.blocking(move |this| {
             this.store().read(|reader| {
                 let filter = Filter {
@@ -76,10 +81,10 @@ impl Assize {
                 let past = recovery::Assessment::at(reader, &id, revision)?.ok_or_else(absent)?;
                 let entry = reader.entry(&id, revision)?.ok_or_else(absent)?;
                 let now = recovery::decode::<serde::de::IgnoredAny>(&id, &entry)?.at;
-                // Who was alive then is not in the journal, so no attempt shows as lapsed.
+                // Who was alive then is not in the journal, so nothing shows as lapsed or owned.
                 let heartbeats = past.state.running().map(|attempt| (attempt.id, now)).collect();
                 let context = Context { now, owner_alive: true, heartbeats, ..Context::default() };
-                Assessment::new(reader, &past, &context)
+                Ok(Assessment { owned: false, ..Assessment::new(reader, &past, &context)? })
             })
         })
         .await

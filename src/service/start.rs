@@ -121,7 +121,14 @@ impl Start {
 
 /// A repeated start must find its assessment even if the folder has since been removed.
 fn resolved(path: &Path) -> PathBuf {
-    path.canonicalize().or_else(|_| std::path::absolute(path)).unwrap_or_else(|_| path.into())
+    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
+    let resolve = |ancestor: &Path| {
+        let mut real = ancestor.canonicalize().ok()?;
+        real.extend(path.strip_prefix(ancestor).ok()?);
+        Some(real)
+    };
+    let real = path.ancestors().find_map(resolve);
+    real.unwrap_or(path)
 }
 
 impl Assize {
