@@ -4,4 +4,6 @@
 
 mod support;
 
+mod assess;
 mod examples;
+mod library;
