@@ -24,6 +24,12 @@ impl Error {
             _ => None,
         }
     }
+
+    /// Whether another process held the write lock for too long, so that nothing was written.
+    pub fn is_busy(&self) -> bool {
+        use assize_store::{Error::Database, migrations::Error::Busy};
+        matches!(self, Self::Store(Database(Busy)))
+    }
 }
 
 impl From<assize_store::migrations::Error> for Error {

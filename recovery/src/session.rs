@@ -11,6 +11,7 @@ use serde::de::IgnoredAny;
 use crate::{Assessment, Error, Ownership, cache::Cache, decode, entry, now, owner};
 
 /// A command, with what its caller adds to the context.
+#[derive(Clone)]
 pub struct Request {
     pub command: Command,
     pub actor: Arc<str>,

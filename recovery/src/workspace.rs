@@ -1,7 +1,8 @@
 //! What attempts leave outside the journal: processes, and private copies of the subject.
 
 use std::{
-    fs,
+    fs, io,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
 
@@ -58,7 +59,7 @@ impl Ledger {
             let id = path.file_prefix().and_then(|name| name.to_str()?.parse::<AttemptId>().ok());
             let ended = id.and_then(|id| state.attempts.get(id.0)).is_some_and(|a| !a.is_running());
             if ended
-                && let Err(error) = fs::remove_dir_all(&path)
+                && let Err(error) = remove(&path)
                 && path.exists()
             {
                 tracing::warn!(path = %path.display(), %error, "cannot remove a worker's copy");
@@ -68,4 +69,20 @@ impl Ledger {
             let _ = fs::remove_dir(copies);
         }
     }
+}
+
+/// Build tools leave read-only folders behind, which must be opened up before they can go.
+fn remove(copy: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(copy) {
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+        result => return result,
+    }
+    let mut paths = vec![copy.to_owned()];
+    while let Some(path) = paths.pop() {
+        if path.symlink_metadata()?.is_dir() {
+            fs::set_permissions(&path, fs::Permissions::from_mode(0o700))?;
+            paths.extend(fs::read_dir(path)?.flatten().map(|entry| entry.path()));
+        }
+    }
+    fs::remove_dir_all(copy)
 }

@@ -205,23 +205,36 @@ fn argv(source: &Source, command: &Spanned<Vec<String>>, folder: &Path) -> Resul
             Some(path) => {
                 path.components().collect::<PathBuf>().into_os_string().into_string().ok()
             }
-            None => Some(word.clone()).filter(|word| !word.contains('\0')),
+            None => Some(word.clone()),
         }
     });
-    let words = words.collect::<Option<_>>();
+    let words = words.map(|word| word.filter(|word| !word.contains('\0'))).collect::<Option<_>>();
     words
         .ok_or_else(|| source.error(command, "a command and its folder must be UTF-8, with no NUL"))
 }
 
 fn contract(source: &Source, contract: &file::Contract) -> Result<Contract> {
-    let name = |text: &Spanned<String>| match (1..=limits::NAME).contains(&text.get_ref().len()) {
+    // A worker could never submit any other name, so the contract could never be met.
+    let fits =
+        |text: &str| (1..=limits::NAME).contains(&text.len()) && !text.contains(char::is_control);
+    let name = |text: &Spanned<String>| match fits(text.get_ref()) {
         true => Ok(text.get_ref().clone()),
-        false => Err(source.error(text, format!("expected 1 to {} bytes", limits::NAME))),
+        false => {
+            Err(source.error(text, format!("expected one line of 1 to {} bytes", limits::NAME)))
+        }
     };
     let names = |list: &[Spanned<String>]| list.iter().map(name).collect::<Result<Vec<_>>>();
     if contract.id.get_ref().starts_with("security/") {
         return Err(
             source.error(&contract.id, "ids that begin with `security/` are for built-in policies")
+        );
+    }
+    let time = |at: &Option<_>, read| at.as_ref().map(|at| source.time(at, read)).transpose();
+    let valid_from = time(&contract.valid_from, crate::parse::from_time)?;
+    let valid_until = time(&contract.valid_until, crate::parse::until_time)?;
+    if let Some(at) = contract.valid_until.as_ref().filter(|_| valid_until <= valid_from) {
+        return Err(
+            source.error(at, "this is before `valid_from`, so the contract would never be valid")
         );
     }
     Ok(Contract {
@@ -236,16 +249,8 @@ fn contract(source: &Source, contract: &file::Contract) -> Result<Contract> {
         min_lineages: contract.min_lineages.unwrap_or(1),
         mode: contract.mode.as_ref().map(|word| source.word(word)).transpose()?,
         ecosystem: contract.ecosystem.as_ref().map(name).transpose()?,
-        valid_from: contract
-            .valid_from
-            .as_ref()
-            .map(|at| source.time(at, crate::parse::from_time))
-            .transpose()?,
-        valid_until: contract
-            .valid_until
-            .as_ref()
-            .map(|at| source.time(at, crate::parse::until_time))
-            .transpose()?,
+        valid_from,
+        valid_until,
     })
 }
 

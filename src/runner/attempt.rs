@@ -1,9 +1,16 @@
 //! One local attempt, from its committed start to its committed end.
 
-use std::{ffi::OsString, path::PathBuf, sync::Arc};
+use std::{
+    ffi::OsString,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
 
-use assize_kernel::{AttemptId, Cause, Command, Refusal, Role, Worker};
-use assize_recovery::{self as recovery, Assessment, Request, fence_digest};
+use assize_kernel::{AttemptId, Cause, Command, Refusal, Role, Worker, limits};
+use assize_recovery::{self as recovery, Assessment, Request, Session, fence_digest};
 use tokio::sync::oneshot;
 
 use super::{builtin, command};
@@ -13,12 +20,17 @@ use crate::{Assize, Error, Notice, Result, prose::Submission};
 pub(super) struct Failure {
     pub(super) cause: Cause,
     pub(super) reason: String,
-    pub(super) stderr: String,
 }
 
 impl Failure {
     pub(super) fn new(cause: Cause, reason: impl ToString) -> Self {
-        Self { cause, reason: reason.to_string(), stderr: String::new() }
+        // It may quote a worker's output, of any length.
+        let mut reason = reason.to_string();
+        if reason.len() > limits::REASON {
+            reason.truncate(reason.floor_char_boundary(limits::REASON - '…'.len_utf8()));
+            reason.push('…');
+        }
+        Self { cause, reason }
     }
 }
 
@@ -36,6 +48,8 @@ pub(super) struct Local {
     pub(super) id: AttemptId,
     pub(super) fence: String,
     pub(super) environment: Arc<[(OsString, OsString)]>,
+    /// Set once the runner is on its way out.
+    pub(super) leaving: Arc<AtomicBool>,
 }
 
 impl Local {
@@ -52,6 +66,7 @@ impl Local {
         stop: oneshot::Receiver<Failure>,
     ) -> Result<()> {
         let stop = async { stop.await.unwrap_or_else(|_| Failure::new(Cause::Interrupted, "")) };
+        let mut stderr = String::new();
         let result = match self.role().worker.clone() {
             Worker::Builtin(builtin) => {
                 let local = self.clone();
@@ -70,6 +85,7 @@ impl Local {
                         &path,
                         argv.get(1..).unwrap_or_default(),
                         &ok_exit_codes,
+                        &mut stderr,
                         stop,
                     )
                     .await
@@ -82,7 +98,23 @@ impl Local {
             Ok(submission) => self.submit(submission).await?,
             Err(failure) => self.fail(failure).await?,
         }
+        self.report(&stderr).await?;
         self.assize.remove_copies(self.assize.load(&self.assessment.id).await?).await
+    }
+
+    /// Tells of a failure as the journal has it, since the worker may have recorded its own.
+    async fn report(&self, stderr: &str) -> Result<()> {
+        let assessment = self.assize.load(&self.assessment.id).await?;
+        let attempt = assessment.state.attempts.get(self.id.0);
+        if attempt.is_some_and(|attempt| attempt.cause.is_some()) {
+            let view = self.assize.status(&assessment.id).await?;
+            if let Some(attempt) = view.attempts.get(self.id.0) {
+                let reason = attempt.reason.as_deref().or(attempt.cause.map(Cause::name));
+                let reason = reason.unwrap_or_default();
+                self.assize.notify(Notice::Failed { role: &attempt.role, reason, stderr });
+            }
+        }
+        Ok(())
     }
 
     async fn submit(&self, submission: Submission) -> Result<()> {
@@ -92,23 +124,34 @@ impl Local {
             Err(recovery::Error::Refused { refusal, .. }) if !is_shut_out(&refusal) => {
                 self.fail(Failure::new(Cause::BadOutput, refusal)).await
             }
-            result => settled(result).map(drop),
+            result => settled(result),
         }
     }
 
     async fn fail(&self, failure: Failure) -> Result<()> {
-        let Failure { cause, reason, stderr } = &failure;
-        let command = Command::Fail { fence: fence_digest(&self.fence), cause: *cause };
-        let request = self.assize.request(command).with_body(reason.clone().into());
-        if settled(self.execute(request).await)? {
-            self.assize.notify(Notice::Failed { role: &self.role().id, reason, stderr });
-        }
-        Ok(())
+        let command = Command::Fail { fence: fence_digest(&self.fence), cause: failure.cause };
+        settled(self.execute(self.assize.request(command).with_body(failure.reason.into())).await)
     }
 
-    async fn execute(&self, request: Request) -> Result<bool, recovery::Error> {
+    async fn execute(&self, request: Request) -> Result<(), recovery::Error> {
         let request = Request { runner: Some(self.assessment.state.generation), ..request };
-        Ok(self.assize.ledger.execute(&self.assessment.id, request).await?.changed)
+        let id = self.assessment.id.clone();
+        self.write(move |session| session.execute(&id, request).map(drop)).await
+    }
+
+    /// Outwaits a process that is stalled in a transaction, since hours of work may be at stake.
+    pub(super) async fn write(
+        &self,
+        work: impl FnOnce(&Session) -> Result<(), recovery::Error> + Clone + Send + 'static,
+    ) -> Result<(), recovery::Error> {
+        loop {
+            match self.assize.ledger.write(work.clone()).await {
+                Err(error) if error.is_busy() && !self.leaving.load(Ordering::Relaxed) => {
+                    tracing::warn!(%error, "waiting to write");
+                }
+                result => return result,
+            }
+        }
     }
 }
 
@@ -117,10 +160,10 @@ fn is_shut_out(refusal: &Refusal) -> bool {
     matches!(refusal, Refusal::StaleFence | Refusal::Canceled | Refusal::Deposed)
 }
 
-/// Whether the write changed anything. Being shut out is no error.
-fn settled(result: Result<bool, recovery::Error>) -> Result<bool> {
+/// Being shut out is no error.
+fn settled(result: Result<(), recovery::Error>) -> Result<()> {
     match result {
-        Err(error) if error.refusal().is_some_and(is_shut_out) => Ok(false),
+        Err(error) if error.refusal().is_some_and(is_shut_out) => Ok(()),
         result => Ok(result?),
     }
 }

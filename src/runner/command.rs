@@ -6,6 +6,10 @@ use std::{
     os::unix::process::ExitStatusExt,
     path::{Path, PathBuf},
     process::{ExitStatus, Stdio},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -49,23 +53,17 @@ impl Executable {
     }
 }
 
+/// Runs the command. However it ends, `stderr` is left with the last lines of its standard error.
 pub(super) async fn work(
     local: &Local,
     program: &Path,
     args: &[String],
     ok_exit_codes: &[i32],
+    stderr: &mut String,
     stop: impl Future<Output = Failure>,
 ) -> Result<Submission, Failure> {
     tokio::pin!(stop);
-    let own = local.clone();
-    let task = local.assize.blocking(move |assize| {
-        let attempt = &own.assessment.state.attempts[own.id.0];
-        Task::new(assize, &own.assessment, attempt, own.fence.clone(), true)
-    });
-    let task = tokio::select! {
-        task = task => task?,
-        failure = &mut stop => return Err(failure),
-    };
+    let task = prepare(local, &mut stop).await?;
     let mut input = b"\n".to_vec();
     serde_json::to_writer(&mut input, &task).map_err(Error::internal)?;
     input.push(b'\n');
@@ -76,23 +74,23 @@ pub(super) async fn work(
     let leader = process::identify(child.id().unwrap_or_default()).map_err(cannot_start)?;
     register(local, leader.clone()).await?;
 
-    let (mut stdin, stdout, stderr) =
-        (child.stdin.take(), child.stdout.take(), child.stderr.take());
+    let (mut stdin, out, err) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
     // A worker need not read its task.
     let feed = tokio::spawn(async move { stdin.as_mut()?.write_all(&input).await.ok() });
     let (mut output, mut errors) = (Vec::new(), Vec::new());
     let ended = {
         let limit = worker::output_limit(local.role());
         let read = async {
-            tokio::try_join!(read_all(stdout, limit, &mut output), read_tail(stderr, &mut errors))
+            tokio::try_join!(read_all(out, limit, &mut output), read_tail(err, &mut errors))
         };
         let fence = fence_digest(&local.fence);
         supervise(&mut child, process::Worker::own(leader, fence), read, stop).await
     };
     feed.abort();
+    *stderr = last_lines(&errors);
 
     let own = local.clone();
-    let result = match ended {
+    match ended {
         Ok(status) if status.code().is_some_and(|code| ok_exit_codes.contains(&code)) => {
             let read = local.assize.blocking(move |assize| {
                 worker::submission(assize, &own.assessment, own.role(), output)
@@ -106,8 +104,28 @@ pub(super) async fn work(
         }
         Ok(status) => Err(Failure::new(Cause::Exit, describe(status))),
         Err(failure) => Err(failure),
-    };
-    result.map_err(|failure| Failure { stderr: last_lines(&errors), ..failure })
+    }
+}
+
+/// Writes the copy and makes the task. Once it returns, nothing writes to the copy any more.
+async fn prepare(local: &Local, stop: impl Future<Output = Failure>) -> Result<Task, Failure> {
+    let wanted = Arc::new(AtomicBool::new(true));
+    let (own, still) = (local.clone(), wanted.clone());
+    let task = local.assize.blocking(move |assize| {
+        let folder = assize.ledger.copy_folder(&own.assessment.id, own.id);
+        worker::write_copy(assize, &own.assessment, &folder, || still.load(Ordering::Relaxed))?;
+        let attempt = &own.assessment.state.attempts[own.id.0];
+        Task::new(assize, &own.assessment, attempt, own.fence.clone(), true)
+    });
+    tokio::pin!(task);
+    tokio::select! {
+        task = &mut task => Ok(task?),
+        failure = stop => {
+            wanted.store(false, Ordering::Relaxed);
+            let _ = task.await;
+            Err(failure)
+        }
+    }
 }
 
 fn spawn(local: &Local, program: &Path, args: &[String]) -> io::Result<Child> {
@@ -135,7 +153,7 @@ async fn register(local: &Local, leader: assize_store::Process) -> Result<(), Er
     let (id, attempt) = (local.assessment.id.clone(), local.id);
     let alive = local.assize.request(Command::Heartbeat { fence: fence_digest(&local.fence) });
     let alive = Request { runner: Some(local.assessment.state.generation), ..alive };
-    let registered = local.assize.ledger.write(move |session| {
+    let registered = local.write(move |session| {
         session.execute(&id, alive)?;
         Ok(session.writer.add_process(&id, attempt, &leader)?)
     });

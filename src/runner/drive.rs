@@ -1,6 +1,13 @@
 //! The owner's loop: look at the journal, do what it calls for, wait for news.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use assize_kernel::{
     AttemptId, Cause, Command, Context, Stage, State, Status, Time, Worker, lapsed,
@@ -49,8 +56,11 @@ pub(crate) async fn drive(
         tasks: JoinSet::new(),
         stops: BTreeMap::new(),
         seen: 0,
+        stalled: false,
+        leaving: Arc::default(),
     };
     let mut result = driver.work(stop).await;
+    driver.leaving.store(true, Ordering::Relaxed);
 
     let reason = result.as_ref().ok().copied().flatten().unwrap_or("its runner failed");
     for stop in std::mem::take(&mut driver.stops).into_values() {
@@ -76,6 +86,9 @@ struct Driver<'a> {
     stops: BTreeMap<AttemptId, oneshot::Sender<Failure>>,
     /// The weight of the state at the last look. Any change but a record adds to it.
     seen: usize,
+    /// The last write found the store busy.
+    stalled: bool,
+    leaving: Arc<AtomicBool>,
 }
 
 impl Driver<'_> {
@@ -95,9 +108,14 @@ impl Driver<'_> {
             pause = POLL;
         }
     }
+
     /// Does all that can be done without waiting. False once the run is over.
     async fn step(&mut self) -> Result<bool> {
         loop {
+            if std::mem::take(&mut self.stalled) {
+                self.seen = 0;
+                return Ok(true);
+            }
             let (assessment, context) = self.assize.observe(self.id).await?;
             let state = &assessment.state;
             if state.is_final() || state.cancel_requested || state.generation != self.generation {
@@ -170,17 +188,23 @@ impl Driver<'_> {
             let (stop, stopped) = oneshot::channel();
             self.stops.insert(id, stop);
             let (assize, environment) = (self.assize.clone(), self.workers.environment.clone());
-            let local = Local { assize, assessment, id, fence: token, environment };
+            let leaving = self.leaving.clone();
+            let local = Local { assize, assessment, id, fence: token, environment, leaving };
             self.tasks.spawn(local.run(found.map(|found| found.path), stopped));
         }
         Ok(())
     }
 
-    /// `None` if another process changed the assessment first; the next look will show how.
-    async fn execute(&self, command: Command) -> Result<Option<Receipt>> {
+    /// `None` if another process changed the assessment first, or holds the store.
+    async fn execute(&mut self, command: Command) -> Result<Option<Receipt>> {
         let request = Request { runner: Some(self.generation), ..self.assize.request(command) };
         match self.assize.ledger.execute(self.id, request).await {
             Err(recovery::Error::Refused { .. }) => Ok(None),
+            Err(error) if error.is_busy() => {
+                tracing::warn!(%error, "waiting to write");
+                self.stalled = true;
+                Ok(None)
+            }
             result => Ok(Some(result?)),
         }
     }

@@ -51,8 +51,10 @@ impl Assize {
             return Err(Error::invalid("a fence is a random text of 16 to 256 bytes"));
         }
         let fence = fence_digest(&token);
-        let mut expected_revision = claim.expect_revision;
         let assessment = self.load(id).await?;
+        // The fence is the claim's key, so a repeat is answered whatever the revision is by now.
+        let repeated = assessment.state.attempt_with(&fence).is_some();
+        let mut expected_revision = claim.expect_revision.filter(|_| !repeated);
         let current =
             expected_revision.is_none_or(|expected| expected == assessment.state.revision);
         let assessment = if current { self.advance(assessment).await? } else { assessment };

@@ -147,12 +147,15 @@ impl Assize {
                 }
             }
         }
+        let generation = ownership.as_ref().map(Ownership::generation);
         if let Some(ownership) = ownership {
             stopped = runner::drive(self, id, ownership, workers, &mut stop).await?;
         } else {
             self.sweep(id).await?;
         }
-        self.finish_run(id, stopped, stop).await
+        let current = self.load(id).await?.state.generation;
+        let deposed = generation.is_some_and(|own| own != current);
+        self.finish_run(id, stopped || deposed, stop).await
     }
 
     /// A runner that sees a cancellation finishes it, in case its caller could not.

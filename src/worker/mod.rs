@@ -6,6 +6,7 @@ mod task;
 use assize_kernel::Digest;
 
 pub(crate) use contribution::{output_limit, submission};
+pub(crate) use task::write_copy;
 pub use task::{Anchor, Candidate, Contract, Task};
 
 use crate::{Error, Result};

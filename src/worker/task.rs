@@ -1,7 +1,7 @@
 //! The task that an attempt's worker is given.
 
 use std::{
-    fs,
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -99,7 +99,7 @@ impl Task {
     ) -> Result<Self> {
         let role = assessment.state.role_of(attempt);
         let folder = copy.then(|| assize.ledger.copy_folder(&assessment.id, attempt.id));
-        folder.iter().try_for_each(|folder| write_copy(assize, assessment, folder))?;
+        folder.iter().try_for_each(|folder| write_copy(assize, assessment, folder, || true))?;
         Ok(Self {
             assessment: assessment.id.clone(),
             attempt: attempt.id.to_string(),
@@ -118,7 +118,13 @@ impl Task {
 }
 
 /// The folder appears whole or not at all, so a repeated claim can take it as it is.
-fn write_copy(assize: &Assize, assessment: &Assessment, folder: &Path) -> Result<()> {
+/// It gives up once the copy is no longer `wanted`.
+pub(crate) fn write_copy(
+    assize: &Assize,
+    assessment: &Assessment,
+    folder: &Path,
+    wanted: impl Fn() -> bool + Sync,
+) -> Result<()> {
     if folder.exists() {
         return Ok(());
     }
@@ -126,7 +132,11 @@ fn write_copy(assize: &Assize, assessment: &Assessment, folder: &Path) -> Result
         assize.store().read(|reader| reader.manifest(&assessment.state.plan.subject.kept))?;
     let staging = folder.with_extension(uuid::Uuid::now_v7().simple().to_string());
     private_folder(&staging)?;
-    assize_analysis::unpack(&manifest, &|digest| assize.blob(digest), &staging)
+    let read = |digest: &_| match wanted() {
+        true => assize.blob(digest),
+        false => Err(io::Error::other("the attempt has ended")),
+    };
+    assize_analysis::unpack(&manifest, &read, &staging)
         .and_then(|()| fs::rename(&staging, folder))
         .or_else(|cause| if folder.exists() { Ok(()) } else { Err(cause) })
         .map_err(|cause| Error::file("copy the subject to", folder, cause))
