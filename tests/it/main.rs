@@ -2,8 +2,15 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod scene;
 mod support;
 
 mod assess;
+mod command_roles;
+mod config;
+mod examples;
 mod examples;
 mod library;
+mod outside_roles;
+mod race;
+mod resume;
