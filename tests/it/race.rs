@@ -53,6 +53,7 @@ struct Race {
     calls: Vec<Call>,
     live: Vec<Process>,
     kills: u64,
+    refusals: u64,
 }
 
 impl Race {
@@ -65,8 +66,8 @@ impl Race {
         let mut command = self.scene.command(&line.split(' ').collect::<Vec<_>>());
         command.arg("--json").stdin(File::open(path).unwrap()).stderr(Stdio::null());
         let child = command.stdout(output.reopen().unwrap()).spawn().unwrap();
-        // A third are killed about when they commit. The rest have time to get some work done.
-        let millis = if self.rng.u8(..3) == 0 { 0..80 } else { 200..1200 };
+        // A fifth are killed about when they commit. The rest have time to get some work done.
+        let millis = if self.rng.u8(..5) == 0 { 0..80 } else { 200..1200 };
         let doom = Instant::now() + Duration::from_millis(self.rng.u64(millis));
         self.live.push(Process { call: index, child: Background(child), output, doom });
     }
@@ -92,6 +93,7 @@ impl Race {
                 let code = reply["error"]["code"].as_str().unwrap();
                 let lost_a_race = ["CONFLICT", "STALE_FENCE", "CANCELED"].contains(&code);
                 assert!(lost_a_race, "{call:?}: {reply}");
+                self.refusals += 1;
             }
             Err(_) => assert!(killed, "{call:?} ended with {status} and no answer"),
         }
@@ -105,21 +107,21 @@ impl Race {
         let recent = if self.rng.u8(..4) == 0 { usize::MAX } else { 2 };
         let claims: Vec<_> = self.calls.iter().rev().filter(claimed).take(recent).collect();
         let fence = self.rng.choice(claims).map(|call| call.fence.clone());
-        let (line, input, fence) = match (self.rng.u8(..24), fence) {
+        let (line, input, fence) = match (self.rng.u8(..32), fence) {
             (0..2, _) => (format!("run {id}"), String::new(), String::new()),
             (2..5, _) => (format!("resume {id} --key {n} --reason {n}"), "".into(), "".into()),
             (5, _) => (format!("resume {id} --key {n} --reason {n} --force"), "".into(), "".into()),
             (6..8, _) if may_cancel => (format!("cancel {id} --key c"), "".into(), "".into()),
-            (12..18, Some(fence)) => {
+            (12..26, Some(fence)) => {
                 let lines = format!("[\"{fence}\",{n},1]\n[\"{fence}\",{n},2]\n");
                 (format!("attempt record --key {n}"), lines, fence)
             }
-            (18, Some(fence)) => ("attempt heartbeat".into(), "".into(), fence),
-            (19, Some(fence)) => (format!("attempt fail --key {n}"), "".into(), fence),
-            (20, Some(fence)) => {
+            (26, Some(fence)) => ("attempt heartbeat".into(), "".into(), fence),
+            (27, Some(fence)) => (format!("attempt fail --key {n}"), "".into(), fence),
+            (28, Some(fence)) => {
                 ("attempt submit".into(), COMPLETE.replace("COMPLETE", "PARTIAL"), fence)
             }
-            (21.., Some(fence)) => ("attempt submit".into(), COMPLETE.into(), fence),
+            (29.., Some(fence)) => ("attempt submit".into(), COMPLETE.into(), fence),
             _ => {
                 let role = OUTSIDE[self.rng.usize(..2)];
                 (format!("attempt claim {id} --role {role}"), "".into(), format!("{id}-{n}"))
@@ -140,7 +142,7 @@ impl Race {
     }
 
     fn contend(&mut self, id: &str, cancels: bool) {
-        let calls = self.rng.usize(20..70);
+        let calls = self.rng.usize(40..120);
         while self.calls.len() < calls {
             sleep(Duration::from_millis(2));
             let over = |p: &mut Process| {
@@ -209,7 +211,14 @@ fn the_five_promises_hold_under_random_kills() {
         outside("brief", "lease = '300ms'\nretries = 9"),
         outside("patient", "lease = '1h'\nretries = 1"),
     ]);
-    let mut race = Race { scene, rng: Rng::with_seed(seed), calls: vec![], live: vec![], kills: 0 };
+    let mut race = Race {
+        scene,
+        rng: Rng::with_seed(seed),
+        calls: vec![],
+        live: vec![],
+        kills: 0,
+        refusals: 0,
+    };
     let (mut ends, mut answers) = (Vec::new(), 0);
     while race.kills < kills {
         let id = race.start(ends.len());
@@ -222,5 +231,9 @@ fn the_five_promises_hold_under_random_kills() {
     assert_eq!(audit["streams"], ends.len(), "a repeated start made a second assessment");
     let tally = ["SATISFIED", "INDETERMINATE", "CANCELED"]
         .map(|end| format!("{} {end}", ends.iter().filter(|found| **found == end).count()));
-    println!("{} kills hit a live process; {answers} answers; {}", race.kills, tally.join(", "));
+    let Race { kills, refusals, .. } = race;
+    println!(
+        "{kills} kills hit a live process; {answers} answers, {refusals} refusals; {}",
+        tally.join(", ")
+    );
 }
