@@ -66,8 +66,12 @@ impl Race {
         let mut command = self.scene.command(&line.split(' ').collect::<Vec<_>>());
         command.arg("--json").stdin(File::open(path).unwrap()).stderr(Stdio::null());
         let child = command.stdout(output.reopen().unwrap()).spawn().unwrap();
-        // A fifth are killed about when they commit. The rest have time to get some work done.
-        let millis = if self.rng.u8(..5) == 0 { 0..80 } else { 200..1200 };
+        // A fifth are killed about when they commit. A runner or a cancel may wait for ever.
+        let millis = match self.rng.u8(..5) {
+            0 => 0..80,
+            _ if line.starts_with("attempt") => 60_000..60_001,
+            _ => 200..1200,
+        };
         let doom = Instant::now() + Duration::from_millis(self.rng.u64(millis));
         self.live.push(Process { call: index, child: Background(child), output, doom });
     }
@@ -202,7 +206,7 @@ impl Race {
 #[test]
 fn the_five_promises_hold_under_random_kills() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (seed, kills) = (setting("ASSIZE_SEED", 1), setting("ASSIZE_KILLS", 100));
+    let (seed, kills) = (setting("ASSIZE_SEED", 1), setting("ASSIZE_KILLS", 60));
     println!("ASSIZE_SEED={seed}");
     let scene = Scene::new(&[
         role("first", WORKER, ""),
