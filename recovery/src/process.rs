@@ -139,7 +139,8 @@ fn everyone() -> io::Result<Vec<Stat>> {
     Ok(others.filter_map(|pid| stat(pid).ok()).collect())
 }
 
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
+#[cfg(target_os = "linux")]
 mod tests {
     use std::{
         io::{BufRead, BufReader},
