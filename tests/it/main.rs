@@ -9,7 +9,6 @@ mod assess;
 mod command_roles;
 mod config;
 mod examples;
-mod examples;
 mod library;
 mod outside_roles;
 mod race;
