@@ -137,6 +137,12 @@ impl From<migrations::Error> for Error {
                 .with_hint("upgrade Assize, or name another store with --store"),
             Corrupt(_) => Self::new(ErrorCode::CorruptStore, error)
                 .with_hint("`assize verify` lists the faults, if the store still opens"),
+            Io { ref source, .. } if source.kind() == io::ErrorKind::NotFound => {
+                Self::new(ErrorCode::NotFound, error)
+            }
+            Io { ref source, .. } if source.kind() == io::ErrorKind::IsADirectory => {
+                Self::invalid(error)
+            }
             Busy | Full(_) | Io { .. } | Sql(_) => Self::new(ErrorCode::Unavailable, error),
         }
     }
@@ -163,6 +169,10 @@ impl From<assize_recovery::Error> for Error {
             NotFound(_) => Self::new(ErrorCode::NotFound, error),
             UnknownFence => Self::new(ErrorCode::StaleFence, error),
             KeyReused => Self::new(ErrorCode::IdempotencyConflict, error),
+            BadFile(..) => Self::invalid(error),
+            TooLarge(..) => Self::new(ErrorCode::LimitExceeded, error),
+            Diverged(_) => Self::new(ErrorCode::Conflict, error),
+            Output(_) | Erased => Self::new(ErrorCode::Unavailable, error),
             Refused { refusal, revision, status } => match code_of(&refusal) {
                 ErrorCode::Conflict => {
                     let message = format!("{refusal} (it is {status} at revision {revision})");

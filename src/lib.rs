@@ -28,6 +28,7 @@
 mod catalog;
 mod config;
 mod error;
+mod export;
 mod notice;
 pub mod parse;
 mod planning;
@@ -46,15 +47,21 @@ pub use assize_kernel::{
     AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, Severity, Stage, Status,
     Verdict, Waiver,
 };
+pub use assize_recovery::{NotAKey, PublicKey, SigningKey};
 pub use catalog::{Catalog, Policy, Rule, catalog};
 pub use config::Config;
 pub use error::{Error, ErrorCode, Result};
+pub use export::{Export, Format};
 /// The type of every time in this API.
 pub use jiff::Timestamp;
 pub use notice::Notice;
 pub use runner::Run;
-pub use service::{Assize, Claim, Guard, Query, Receipt, Resume, Start, Verify};
+pub use service::{Assize, Claim, Guard, Query, Receipt, Resume, Start, Verify, new_signing_key};
 pub use view::{
-    Assessment, Attempt, Coverage, Entry, Excerpt, Fault, Finding, Listed, Listing, Role, Subject,
-    Tally, Verification,
+    Assessment, Attempt, Backup, Checkpoint, Coverage, Entry, Excerpt, Fault, Finding, Imported,
+    Listed, Listing, Migration, MigrationPlan, Pruned, Rebuilt, Restored, Role, StoreStatus,
+    Subject, Tally, Verification,
 };
+
+/// The variable from which the command takes a signing key. Command roles never inherit it.
+pub const SIGNING_KEY_VARIABLE: &str = "ASSIZE_SIGNING_KEY";

@@ -49,7 +49,7 @@ pub fn inspect(connection: &Connection) -> Result<Schema, Error> {
 
 /// The quick check, and that the file ends where a page does. SQLite fills a short last page
 /// with zeros, and takes a file of one byte for an empty one.
-pub(crate) fn inspect_file(connection: &Connection, path: &Path) -> Result<Schema, Error> {
+pub fn inspect_file(connection: &Connection, path: &Path) -> Result<Schema, Error> {
     // While a snapshot of an empty log is held, no checkpoint writes to the file.
     let snapshot = connection.unchecked_transaction()?;
     let schema = inspect(&snapshot)?;

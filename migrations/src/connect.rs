@@ -8,12 +8,12 @@ use crate::{Error, IoContext};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Opens or creates a database. Every commit is synced.
+/// Opens or creates a database. Every commit is synced, and what is deleted is overwritten.
 pub fn connect(path: &Path) -> Result<Connection, Error> {
     let connection = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA journal_size_limit = 67108864;",
+         PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = ON;",
     )?;
     Ok(connection)
 }

@@ -8,15 +8,17 @@ mod files;
 mod history;
 mod runner;
 mod steps;
+mod swap;
 
 pub use backup::{VerifiedBackup, back_up};
-pub use check::{Schema, inspect, structural_faults};
+pub use check::{Schema, inspect, inspect_file, structural_faults};
 pub use connect::{connect, connect_read_only};
 pub use error::{Error, IoContext};
 pub use files::{lock_file, private_folder, sync_folder};
 pub use history::Migration;
 pub use runner::{BACKUPS, DATABASE, open, peek};
 pub use steps::VERSION;
+pub use swap::{empty_log, swap};
 
 /// Told what long work is doing, and how many of how many units are done (0 of 0: not known).
 pub type Progress<'a> = &'a (dyn Fn(&str, u64, u64) + Sync);

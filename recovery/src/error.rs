@@ -1,5 +1,7 @@
 //! Why a command on an assessment did not take effect.
 
+use std::{io, path::PathBuf};
+
 use assize_kernel::{Refusal, Status};
 
 #[derive(Debug, thiserror::Error)]
@@ -15,6 +17,17 @@ pub enum Error {
     KeyReused,
     #[error("{}", Refusal::StaleFence)]
     UnknownFence,
+    /// A bundle, checkpoint or backup.
+    #[error("{} cannot be used: {}", .0.display(), .1)]
+    BadFile(PathBuf, String),
+    #[error("{} is past the limit of {}", .0.display(), .1)]
+    TooLarge(PathBuf, String),
+    #[error("a prune erased files while they were being frozen")]
+    Erased,
+    #[error("the store has another journal under the id {0}")]
+    Diverged(String),
+    #[error("cannot write the output: {0}")]
+    Output(io::Error),
 }
 
 impl Error {

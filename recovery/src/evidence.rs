@@ -89,6 +89,11 @@ impl Evidence for Stored<'_> {
     }
 }
 
+/// The manifests that replay needs, and that are therefore never erased.
+pub(crate) fn manifests_of(subject: &Subject) -> impl Iterator<Item = Digest> {
+    [subject.digest, subject.kept].into_iter().chain(subject.base.as_ref().map(|base| base.diff))
+}
+
 /// Checks a subject's two manifests against it and each other, and gives that of the kept files.
 pub(crate) fn check_manifests(
     subject: &Subject,

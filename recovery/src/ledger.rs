@@ -3,7 +3,7 @@
 use std::{path::Path, sync::Arc};
 
 use assize_kernel::{Context, Idempotency, Refusal};
-use assize_store::{Reader, Store, migrations::Progress};
+use assize_store::{Reader, Store, Writer, migrations::Progress};
 
 use crate::{Assessment, Error, Receipt, Request, Session, cache::Cache, now, owner, session};
 
@@ -40,6 +40,17 @@ impl Ledger {
             }
         });
         pending.await?
+    }
+
+    /// Blocks, so it must not be called from async code. If `work` fails, nothing of it is kept.
+    pub(crate) fn write_blocking<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Session) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
+        let shared = self.shared.clone();
+        let work =
+            move |writer: &Writer| work(&Session { writer, folder: &shared.0, cache: &shared.1 });
+        self.store.write(work).wait()
     }
 
     pub async fn execute(&self, id: &str, request: Request) -> Result<Receipt, Error> {

@@ -114,7 +114,7 @@ impl Session<'_> {
             event.body = request.body.as_ref().map(|(digest, _)| *digest);
             for digest in &request.blobs {
                 if !self.writer.has_blob(digest)? {
-                    return Err(assize_store::Error::MissingBlob(*digest).into());
+                    return Err(Error::Erased);
                 }
             }
         }

@@ -1,18 +1,21 @@
 //! Verifying a store: its structure, its blobs, each stream, and the projections.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, fmt};
 
-use assize_kernel::{Digest, State};
+use assize_kernel::Digest;
 use assize_store::{
-    Error, Reader, Store,
+    Error, Head, Reader, Store, Summary,
     migrations::{self, Progress},
 };
 use rayon::prelude::*;
 
 use crate::{
-    Assessment,
+    Assessment, STORE_STREAM,
     evidence::{Blobs, Stored},
+    is_assessment,
     replay::Replay,
+    stream::{Fold, Folded},
+    upkeep::Upkeep,
 };
 
 const PAGE: usize = 512;
@@ -24,15 +27,30 @@ pub struct Fault {
     pub stream: Option<String>,
     pub revision: Option<u64>,
     pub message: String,
+    /// It is in a table that can be made again from the journal.
+    pub in_projection: bool,
 }
 
 impl Fault {
     pub fn of_store(message: impl ToString) -> Self {
-        Self { stream: None, revision: None, message: message.to_string() }
+        Self { stream: None, revision: None, message: message.to_string(), in_projection: false }
     }
 
     pub fn at(stream: &str, revision: u64, message: impl ToString) -> Self {
-        Self { stream: Some(stream.into()), revision: Some(revision), message: message.to_string() }
+        Self { stream: Some(stream.into()), revision: Some(revision), ..Self::of_store(message) }
+    }
+
+    fn projected(stream: &str, revision: u64, message: impl ToString) -> Self {
+        Self { in_projection: true, ..Self::at(stream, revision, message) }
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some((stream, revision)) = self.stream.as_ref().zip(self.revision) {
+            write!(f, "entry {revision} of {stream}: ")?;
+        }
+        f.write_str(&self.message)
     }
 }
 
@@ -67,10 +85,13 @@ impl Audit {
     }
 }
 
-/// Replays one assessment. The state is the replayed one, if no fault was found.
-pub fn verify_assessment(store: &Store, id: &str) -> Result<(Audit, Option<State>), Error> {
-    let blobs = Blobs::new(store, None);
-    replay(store, id, &Stored { blobs: &blobs, erased: false })
+/// Replays one assessment, and gives it as far as it was sound.
+pub fn verify_assessment(store: &Store, id: &str) -> Result<(Audit, Assessment), Error> {
+    with_upkeep(store, |upkeep, own| {
+        let (mut audit, assessment) = replay(store, id, upkeep, &Blobs::new(store, None))?;
+        audit.faults.extend(own.faults);
+        Ok((audit, assessment))
+    })
 }
 
 pub fn verify_store(store: &Store, progress: Progress) -> Result<Audit, Error> {
@@ -82,29 +103,56 @@ pub fn verify_store(store: &Store, progress: Progress) -> Result<Audit, Error> {
             Ok::<_, Error>(audit)
         },
         || {
-            let mut audit = Audit::default();
-            let walked = verify_contents(store, &mut audit, progress);
-            audit.note(walked, Fault::of_store).map(|_| audit)
+            with_upkeep(store, |upkeep, mut audit| {
+                let walked = verify_contents(store, upkeep, &mut audit, progress);
+                audit.note(walked, Fault::of_store).map(|_| (audit, ()))
+            })
         },
     );
-    Ok(structure?.merge(streams?))
+    Ok(structure?.merge(streams?.0))
 }
 
-fn verify_contents(store: &Store, audit: &mut Audit, progress: Progress) -> Result<(), Error> {
+/// Gives `verify` the store's own stream and its audit. A prune or an import beside it can look
+/// like damage, so after one it starts again.
+fn with_upkeep<T>(
+    store: &Store,
+    verify: impl Fn(&Upkeep, Audit) -> Result<(Audit, T), Error>,
+) -> Result<(Audit, T), Error> {
+    let last = || store.read(|reader| reader.last(STORE_STREAM)).ok();
+    loop {
+        let before = last();
+        let (own, upkeep) = replay_other::<Upkeep>(store, STORE_STREAM)?;
+        let (audit, value) = verify(&upkeep, own)?;
+        if audit.faults.is_empty() || last() == before {
+            return Ok((audit, value));
+        }
+    }
+}
+
+fn verify_contents(
+    store: &Store,
+    upkeep: &Upkeep,
+    audit: &mut Audit,
+    progress: Progress,
+) -> Result<(), Error> {
     let damaged = damaged_blobs(store, progress)?;
     let changed = |digest| Fault::of_store(format!("blob {digest} was changed"));
     audit.faults.extend(damaged.iter().map(changed));
     let blobs = Blobs::new(store, Some(damaged));
+    let verify = |stream: &String| match &**stream {
+        STORE_STREAM => Ok(Audit::default()),
+        id if is_assessment(id) => Ok(replay(store, id, upkeep, &blobs)?.0),
+        other => {
+            let faults = vec![Fault::at(other, 1, "Assize keeps no stream of such a name")];
+            Ok::<_, Error>(Audit { streams: 1, entries: 0, faults })
+        }
+    };
 
     let mut after = String::new();
     loop {
         let mut streams = store.read(|reader| reader.streams(&after, PAGE))?;
-        let page = streams
-            .par_iter()
-            .map(|id| {
-                Ok::<_, Error>(replay(store, id, &Stored { blobs: &blobs, erased: false })?.0)
-            })
-            .try_reduce(Audit::default, |a, b| Ok(a.merge(b)))?;
+        let page =
+            streams.par_iter().map(verify).try_reduce(Audit::default, |a, b| Ok(a.merge(b)))?;
         *audit = std::mem::take(audit).merge(page);
         progress("replaying entries", audit.entries, 0);
         match streams.pop() {
@@ -112,11 +160,26 @@ fn verify_contents(store: &Store, audit: &mut Audit, progress: Progress) -> Resu
             None => break,
         }
     }
-    let stray = store.read(|reader| reader.stray_streams())?;
-    let fault =
-        |id: &String| Fault::at(id, 1, "a table names this stream, but its entries are gone");
-    audit.faults.extend(stray.iter().map(fault));
-    Ok(())
+
+    store.read(|reader| {
+        for id in reader.stray_streams()? {
+            let why = "a table names this stream, but its entries are gone";
+            audit.faults.push(Fault::projected(&id, 1, why));
+        }
+        for id in reader.misplaced()? {
+            audit.faults.push(Fault::projected(
+                &id,
+                1,
+                "the `assessments` table has it out of order",
+            ));
+        }
+        for id in upkeep.pruned.iter().chain(upkeep.imported.keys()) {
+            if reader.head_at(id, 1)?.is_none() {
+                audit.faults.push(Fault::at(id, 1, "it was pruned or imported, and is now gone"));
+            }
+        }
+        Ok(())
+    })
 }
 
 fn damaged_blobs(store: &Store, progress: Progress) -> Result<BTreeSet<Digest>, Error> {
@@ -140,7 +203,13 @@ fn damaged_blobs(store: &Store, progress: Progress) -> Result<BTreeSet<Digest>, 
     }
 }
 
-fn replay(store: &Store, id: &str, evidence: &Stored) -> Result<(Audit, Option<State>), Error> {
+fn replay(
+    store: &Store,
+    id: &str,
+    upkeep: &Upkeep,
+    blobs: &Blobs,
+) -> Result<(Audit, Assessment), Error> {
+    let evidence = Stored { blobs, erased: upkeep.is_erased(id) };
     let mut audit = Audit { streams: 1, ..Audit::default() };
     let mut replay = Replay::new(id);
     loop {
@@ -148,34 +217,58 @@ fn replay(store: &Store, id: &str, evidence: &Stored) -> Result<(Audit, Option<S
         let more = store.read(|reader| {
             let page = reader.page(id, replay.assessment.head.revision)?;
             for entry in &page.entries {
-                replay.step(entry, evidence).map_err(Error::corrupt)?;
+                replay.step(entry, &evidence).map_err(Error::corrupt)?;
             }
             if !page.more {
-                audit.faults.extend(projection_fault(reader, &replay.assessment)?);
+                let (head, summary) = (replay.assessment.head, upkeep.summary(&replay.assessment));
+                audit.faults.extend(
+                    upkeep.fault(&replay.assessment).map(|why| Fault::at(id, head.revision, why)),
+                );
+                check_projections(reader, id, head, Some(summary), &mut audit)?;
             }
             Ok(page.more)
         });
         audit.entries = replay.assessment.head.revision;
         let fault = |message| Fault::at(id, replay.assessment.head.revision + 1, message);
         if audit.note(more, fault)? != Some(true) {
-            let state = audit.faults.is_empty().then_some(replay.assessment.state);
-            return Ok((audit, state));
+            return Ok((audit, replay.assessment));
         }
     }
 }
 
-fn projection_fault(reader: &Reader, replayed: &Assessment) -> Result<Option<Fault>, Error> {
-    let Assessment { id, head, .. } = replayed;
-    let fault = |message: String| Ok(Some(Fault::at(id, head.revision, message)));
-    match reader.head(id)? {
-        Some(stored) if stored.revision > head.revision => {
-            let stored = stored.revision;
-            fault(format!("the journal ends here, but the store's head is at revision {stored}"))
+/// Replays a stream that is no assessment. It need not exist.
+fn replay_other<F: Fold>(store: &Store, stream: &str) -> Result<(Audit, F), Error> {
+    let (mut audit, mut folded) = (Audit::default(), Folded::<F>::default());
+    let replayed = store.read(|reader| {
+        folded.catch_up(reader, stream)?;
+        match folded.head.revision {
+            0 => Ok(()),
+            _ => check_projections(reader, stream, folded.head, None, &mut audit),
         }
-        stored if stored != Some(*head) => fault("the `heads` table does not match".into()),
-        _ if reader.summary(id)? != Some(replayed.summary()) => {
-            fault("the `assessments` or `labels` table does not match what replay gives".into())
-        }
-        _ => Ok(None),
-    }
+    });
+    audit.note(replayed, |why| Fault::at(stream, folded.head.revision + 1, why))?;
+    (audit.streams, audit.entries) = (folded.head.revision.min(1), folded.head.revision);
+    Ok((audit, folded.state))
+}
+
+fn check_projections(
+    reader: &Reader,
+    stream: &str,
+    head: Head,
+    summary: Option<Summary>,
+    audit: &mut Audit,
+) -> Result<(), Error> {
+    let compare = || {
+        Err(Error::corrupt(match reader.head(stream)? {
+            Some(Head { revision, .. }) if revision > head.revision => {
+                format!("the journal ends here, but the store's head is at revision {revision}")
+            }
+            stored if stored != Some(head) => "the `heads` table does not match".into(),
+            _ if reader.summary(stream)? != summary => {
+                "the `assessments` or `labels` table does not match what replay gives".into()
+            }
+            _ => return Ok(()),
+        }))
+    };
+    audit.note(compare(), |why| Fault::projected(stream, head.revision, why)).map(drop)
 }

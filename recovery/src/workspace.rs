@@ -11,6 +11,9 @@ use assize_store::migrations::IoContext;
 
 use crate::{Assessment, Error, Ledger, process};
 
+/// The store's folder for the copies.
+pub(crate) const WORK: &str = "work";
+
 impl Ledger {
     /// Where an attempt's private copy of the subject belongs.
     pub fn copy_folder(&self, id: &str, attempt: AttemptId) -> PathBuf {
@@ -18,7 +21,7 @@ impl Ledger {
     }
 
     fn copies(&self, id: &str) -> PathBuf {
-        self.store().folder().join("work").join(id)
+        self.store().folder().join(WORK).join(id)
     }
 
     /// Stops the processes of attempts that have ended, or of all once cancellation was

@@ -6,7 +6,11 @@ use assize::{FindingState, Guard, Severity, Status, Timestamp, parse};
 use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
-use crate::values;
+use crate::{
+    audit::{ExportArgs, KeyCommand, VerifyArgs},
+    store::StoreCommand,
+    values,
+};
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -103,6 +107,20 @@ pub(crate) enum Command {
     Catalog,
     /// Replay the journal, and derive every conclusion again
     Verify(VerifyArgs),
+    /// Write a sealed assessment for other people and tools
+    Export(ExportArgs),
+    /// Sign the head of every stream, to keep elsewhere
+    Checkpoint {
+        /// The file to write
+        #[arg(long, short, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// The key that signs checkpoints and exports
+    #[command(subcommand)]
+    Key(KeyCommand),
+    /// Migrate, back up, restore, import, rebuild and prune
+    #[command(subcommand)]
+    Store(StoreCommand),
 }
 
 #[derive(Args)]
@@ -278,10 +296,4 @@ pub(crate) struct FindingsArgs {
     /// Only those of this policy or role
     #[arg(long, value_name = "ID")]
     pub(crate) policy: Option<String>,
-}
-
-#[derive(Args)]
-pub(crate) struct VerifyArgs {
-    /// One assessment [default: the whole store]
-    pub(crate) id: Option<String>,
 }

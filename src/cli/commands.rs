@@ -4,18 +4,18 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use assize::{
     Assessment, Assize, Config, Entry, Error, ErrorCode, Finding, Query, Result, Resume, Run,
-    Start, Verdict, Verify,
+    Start, Verdict,
 };
 use etcetera::BaseStrategy;
 use serde::Serialize;
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
-    args::{Cli, Command, FindingsArgs, ListArgs, ResumeArgs, RunArgs, StartArgs, VerifyArgs},
-    attempt, diagnostics,
+    args::{Cli, Command, FindingsArgs, ListArgs, ResumeArgs, RunArgs, StartArgs},
+    attempt, audit, diagnostics,
     live::Live,
     output::{self, Output, Page, Plain},
-    render,
+    render, store,
 };
 
 const UNSEALED: u8 = 4;
@@ -84,13 +84,26 @@ impl Shell {
             Command::Findings(args) => self.findings(args).await,
             Command::Log { id, follow } => self.log(&id, follow).await,
             Command::Catalog => self.print(&assize::catalog(), 0, render::catalog),
-            Command::Verify(args) => self.verify(args).await,
+            Command::Verify(args) => audit::verify(self, args).await,
+            Command::Export(args) => audit::export(self, args).await,
+            Command::Checkpoint { output } => audit::checkpoint(self, output).await,
+            Command::Key(command) => audit::key(self, command).await,
+            Command::Store(command) => store::run(self, command).await,
         }
     }
 
     pub(crate) async fn open(&self) -> Result<Assize> {
         let live = self.live.clone();
         Assize::open_observed(&self.store, move |notice| live.show(notice)).await
+    }
+
+    /// For a command that a mistyped path would otherwise let succeed, on a new and empty store.
+    pub(crate) async fn open_existing(&self) -> Result<Assize> {
+        if !self.store.exists() {
+            let why = format!("there is no store in {}", self.store.display());
+            return Err(Error::new(ErrorCode::NotFound, why));
+        }
+        self.open().await
     }
 
     pub(crate) fn print<T: Serialize>(
@@ -221,13 +234,6 @@ impl Shell {
             }
         }
         self.print(&Log { entries }, 0, |_, _| {})
-    }
-
-    async fn verify(&self, args: VerifyArgs) -> Result<ExitCode> {
-        let mut verify = Verify::default();
-        verify.id = args.id;
-        let result = self.open().await?.verify(verify).await?;
-        self.print(&result, u8::from(!result.valid), render::verification)
     }
 }
 

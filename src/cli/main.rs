@@ -2,11 +2,13 @@
 
 mod args;
 mod attempt;
+mod audit;
 mod commands;
 mod diagnostics;
 mod live;
 mod output;
 mod render;
+mod store;
 mod values;
 
 use std::process::ExitCode;

@@ -3,7 +3,7 @@
 use anstyle::Style;
 use assize::{
     Assessment, Catalog, CoverageStatus, Entry, Finding, FindingState, Listing, Stage, Status,
-    Timestamp, Verdict, Verification,
+    Timestamp, Verdict,
 };
 
 use crate::{
@@ -28,7 +28,7 @@ fn when(at: Timestamp) -> String {
     at.strftime("%F %TZ").to_string()
 }
 
-fn style(verdict: Option<Verdict>) -> Style {
+pub(crate) fn style(verdict: Option<Verdict>) -> Style {
     match verdict {
         Some(Verdict::Satisfied) => GREEN,
         Some(Verdict::Failed) => RED,
@@ -201,34 +201,5 @@ pub(crate) fn catalog(page: &mut Page, catalog: &Catalog) {
             [format!("  {}", rule.id), format!("{}{advisory}", rule.severity), rule.summary.into()]
         }));
         page.line("");
-    }
-}
-
-pub(crate) fn verification(page: &mut Page, result: &Verification) {
-    for fault in &result.faults {
-        let stream =
-            fault.stream.as_ref().map(|stream| format!(" in {stream}")).unwrap_or_default();
-        let revision = fault.revision.map(|at| format!(" at entry {at}")).unwrap_or_default();
-        page.line(format_args!(
-            "{RED}fault{RED:#}{}{revision}: {}",
-            Plain(stream),
-            Plain(&fault.message)
-        ));
-    }
-    let scope = result.id.clone().unwrap_or_else(|| count(result.streams, "stream"));
-    let entries = count(result.entries, "entry");
-    if !result.valid {
-        return page
-            .line(format_args!("{RED}NOT VALID{RED:#}: {}", count(result.faults.len(), "fault")));
-    }
-    page.line(format_args!("{GREEN}VALID{GREEN:#}: replayed {entries} of {}", Plain(scope)));
-    if let Some(verdict) = result.verdict {
-        let style = style(result.verdict);
-        page.line(format_args!("The evidence gives the verdict {style}{verdict}{style:#}."));
-    }
-    if !result.anchored {
-        page.line(
-            "Not anchored: a chain alone cannot show a cut tail or a history rewritten whole.",
-        );
     }
 }

@@ -136,6 +136,7 @@ fn spawn(local: &Local, program: &Path, args: &[String]) -> io::Result<Child> {
         .args(args)
         .current_dir(&copy)
         .envs(local.environment.iter().cloned())
+        .env_remove(crate::SIGNING_KEY_VARIABLE)
         .env("ASSIZE_STORE", local.assize.folder())
         .env(FENCE_VARIABLE, &local.fence)
         // If the store lies in a repository, git must not take the copy for a part of it.

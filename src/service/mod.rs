@@ -3,8 +3,11 @@
 mod attempt;
 mod control;
 mod freeze;
+mod output;
 mod read;
+mod signing;
 mod start;
+mod upkeep;
 mod verify;
 
 use std::{
@@ -20,10 +23,11 @@ pub use attempt::{Claim, Receipt};
 pub use control::Resume;
 pub(crate) use freeze::BlobSink;
 pub use read::Query;
+pub use signing::new_signing_key;
 pub use start::Start;
 pub use verify::Verify;
 
-use crate::{Error, ErrorCode, Notice, Result};
+use crate::{Error, ErrorCode, Notice, Result, SigningKey};
 
 type Observer = dyn Fn(Notice) + Send + Sync;
 
@@ -35,6 +39,8 @@ pub struct Assize {
     pub(crate) ledger: Arc<Ledger>,
     pub(crate) actor: Arc<str>,
     pub(crate) observer: Option<Arc<Observer>>,
+    /// Used in place of the store's own.
+    key: Option<Arc<SigningKey>>,
 }
 
 impl std::fmt::Debug for Assize {
@@ -80,7 +86,7 @@ impl Assize {
                 observer.iter().for_each(|tell| tell(Notice::Progress { step, done, total }));
             };
             let ledger = Ledger::open(&folder, &progress)?.into();
-            Ok(Self { ledger, actor: local_actor(), observer })
+            Ok(Self { ledger, actor: local_actor(), observer, key: None })
         })
         .await
     }
@@ -168,6 +174,12 @@ pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+/// 256 random bits.
+pub(crate) fn random() -> Result<Digest> {
+    let mut bytes = [0; 32];
+    getrandom::fill(&mut bytes).map(|()| Digest(bytes)).map_err(Error::internal)
 }
 
 fn local_actor() -> Arc<str> {

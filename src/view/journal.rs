@@ -1,11 +1,11 @@
 //! Entries of the journal, and the result of replaying them.
 
-use assize_kernel::{Change, State};
+use assize_kernel::Change;
 use assize_recovery::{self as recovery, Audit};
 use serde::Serialize;
 
 use super::timestamp;
-use crate::{Result, Timestamp, Verdict};
+use crate::{PublicKey, Result, Timestamp, Verdict};
 
 /// One revision of an assessment.
 #[derive(Clone, Debug, Serialize)]
@@ -95,12 +95,16 @@ fn summary(change: &Change) -> String {
 pub struct Verification {
     /// Whether no fault was found.
     pub valid: bool,
-    /// Whether a signed head vouches for the journal. A chain alone cannot show a cut tail.
+    /// Whether a checkpoint vouches for the journal. A chain alone cannot show a cut tail.
     pub anchored: bool,
     /// The assessment, if one was verified alone.
     pub id: Option<String>,
     /// Its verdict as replay gives it. `None` if it is unsealed or has a fault.
     pub verdict: Option<Verdict>,
+    /// Who signed the bundle, or else the checkpoint.
+    pub signer: Option<PublicKey>,
+    /// Whether every signer is one of the keys that the caller gave.
+    pub signer_checked: bool,
     /// How many streams were replayed.
     pub streams: u64,
     /// How many entries were found sound.
@@ -121,18 +125,24 @@ pub struct Fault {
     pub message: String,
 }
 
+impl Fault {
+    pub(crate) fn new(recovery::Fault { stream, revision, message, .. }: recovery::Fault) -> Self {
+        Self { stream, revision, message }
+    }
+}
+
 impl Verification {
-    pub(crate) fn new(audit: Audit, id: Option<String>, state: Option<&State>) -> Self {
-        let fault =
-            |recovery::Fault { stream, revision, message }| Fault { stream, revision, message };
+    pub(crate) fn new(audit: Audit) -> Self {
         Self {
             valid: audit.faults.is_empty(),
             anchored: false,
-            id,
-            verdict: state.and_then(|state| Some(state.seal.as_ref()?.verdict)),
+            id: None,
+            verdict: None,
+            signer: None,
+            signer_checked: false,
             streams: audit.streams,
             entries: audit.entries,
-            faults: audit.faults.into_iter().map(fault).collect(),
+            faults: audit.faults.into_iter().map(Fault::new).collect(),
         }
     }
 }

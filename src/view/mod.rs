@@ -5,6 +5,7 @@ mod coverage;
 mod finding;
 mod journal;
 mod listing;
+mod store;
 
 use assize_kernel::{Time, path_bytes};
 
@@ -14,6 +15,9 @@ pub(crate) use finding::findings;
 pub use finding::{Excerpt, Finding};
 pub use journal::{Entry, Fault, Verification};
 pub use listing::{Listed, Listing};
+pub use store::{
+    Backup, Checkpoint, Imported, Migration, MigrationPlan, Pruned, Rebuilt, Restored, StoreStatus,
+};
 
 use crate::Timestamp;
 
@@ -27,6 +31,6 @@ pub(crate) fn time(timestamp: Timestamp) -> Time {
 }
 
 /// A manifest's path for people, with U+FFFD for bytes that are not UTF-8.
-fn shown_path(path: &str) -> String {
+pub(crate) fn shown_path(path: &str) -> String {
     String::from_utf8_lossy(&path_bytes(path)).into_owned()
 }

@@ -3,17 +3,13 @@
 mod contribution;
 mod task;
 
-use assize_kernel::Digest;
-
 pub(crate) use contribution::{output_limit, submission};
 pub(crate) use task::write_copy;
 pub use task::{Anchor, Candidate, Contract, Task};
 
-use crate::{Error, Result};
+use crate::Result;
 
 /// A new fence token, of 256 random bits.
 pub(crate) fn new_fence() -> Result<String> {
-    let mut bytes = [0; 32];
-    getrandom::fill(&mut bytes).map_err(Error::internal)?;
-    Ok(Digest(bytes).to_string())
+    Ok(crate::service::random()?.to_string())
 }

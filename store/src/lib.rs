@@ -9,6 +9,7 @@ mod journal;
 mod projections;
 mod sql;
 mod store;
+mod upkeep;
 mod workers;
 mod writer;
 
@@ -18,5 +19,6 @@ pub use journal::{Entry, Head, NewEntry, Page};
 pub use projections::{Filter, Summary};
 pub use sql::{Reader, Writer};
 pub use store::Store;
+pub use upkeep::Size;
 pub use workers::Process;
 pub use writer::Pending;

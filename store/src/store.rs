@@ -51,6 +51,10 @@ impl Store {
         &self.folder
     }
 
+    pub fn database(&self) -> PathBuf {
+        self.folder.join(DATABASE)
+    }
+
     /// The migration history, as it was checked on opening.
     pub fn schema(&self) -> &Schema {
         &self.schema
@@ -80,7 +84,7 @@ impl Store {
         work: impl FnOnce(&Reader) -> Result<T, E>,
     ) -> Result<T, E> {
         let idle = self.idle_readers().pop();
-        let connect = || migrations::connect_read_only(&self.folder.join(DATABASE));
+        let connect = || migrations::connect_read_only(&self.database());
         let connection = idle.map_or_else(connect, Ok).map_err(Error::from)?;
         let reader = Reader(&connection);
         reader.one("BEGIN", [], |_| Ok(()))?;

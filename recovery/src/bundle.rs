@@ -1,0 +1,213 @@
+//! One sealed assessment in one signed file, which replays with no store.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::Write,
+    path::Path,
+    sync::Arc,
+};
+
+use assize_kernel::{Digest, FileRow, Manifest, Subject};
+use assize_store::{Entry, Head, NewEntry, Store, Summary, Writer};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Assessment, Audit, Checkpoint, Error, Fault, PublicKey, SigningKey, StoreChange,
+    checkpoint::mismatch,
+    evidence::{check_manifests, manifests_of},
+    is_assessment,
+    replay::{Evidence, Replay},
+    signed::{Header, SignedReader, SignedWriter},
+};
+
+/// The subject's, that of its kept files, and that of a change.
+const MOST_MANIFESTS: usize = 3;
+
+#[derive(Serialize, Deserialize)]
+struct Heading {
+    assessment: String,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+enum Line {
+    /// In Base64.
+    Manifest(String),
+    Entry {
+        revision: u64,
+        kind: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        key: Option<Digest>,
+        digest: Digest,
+        payload: String,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        body: Option<String>,
+    },
+}
+
+impl Header for Heading {
+    const KIND: &str = "bundle";
+    const LONGEST_LINE: usize = 512 << 20;
+    type Line = Line;
+}
+
+/// Writes the bundle of a sealed assessment, which the caller has verified.
+pub fn write_bundle(
+    store: &Store,
+    assessment: &Assessment,
+    with_text: bool,
+    key: &SigningKey,
+    out: &mut dyn Write,
+) -> Result<(), Error> {
+    let id = &assessment.id;
+    let mut file = SignedWriter::new(out, key, Heading { assessment: id.clone() })?;
+    for digest in manifests_of(&assessment.state.plan.subject).collect::<BTreeSet<_>>() {
+        let bytes = store.read(|reader| reader.blob(&digest))?;
+        file.line(&Line::Manifest(BASE64_STANDARD.encode(bytes)))?;
+    }
+    let text =
+        |bytes| String::from_utf8(bytes).map_err(|e| assize_store::Error::corrupt(e.to_string()));
+    let mut after = 0;
+    loop {
+        let page = store.read(|reader| reader.page(id, after))?;
+        for Entry { head: Head { revision, digest }, kind, key, payload, body } in page.entries {
+            let body = body.filter(|_| with_text).map(text).transpose()?;
+            file.line(&Line::Entry { revision, kind, key, digest, payload: text(payload)?, body })?;
+            after = revision;
+        }
+        if !page.more {
+            return file.finish();
+        }
+    }
+}
+
+/// The manifests that a bundle brought. It has no source, and no report.
+#[derive(Default)]
+struct Bundled(BTreeMap<Digest, Arc<Manifest>>);
+
+impl Evidence for Bundled {
+    fn manifest(&self, digest: &Digest) -> Result<Arc<Manifest>, String> {
+        self.0.get(digest).cloned().ok_or_else(|| format!("manifest {digest} is not in the bundle"))
+    }
+
+    fn subject(&self, subject: &Subject) -> Result<(), String> {
+        manifests_of(subject).try_for_each(|digest| self.manifest(&digest).map(drop))?;
+        check_manifests(subject, self).map(drop)
+    }
+
+    fn report(&self, _: &FileRow) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn text_is_optional(&self) -> bool {
+        true
+    }
+}
+
+/// A bundle whose signature holds, replayed.
+pub struct Bundle {
+    pub signer: PublicKey,
+    /// As far as it was sound.
+    pub assessment: Assessment,
+    pub audit: Audit,
+    /// The files of its subject.
+    pub manifest: Option<Arc<Manifest>>,
+}
+
+impl Bundle {
+    /// The id of the assessment that a bundle claims to hold.
+    pub fn id(path: &Path) -> Result<String, Error> {
+        Ok(SignedReader::<Heading>::open(path)?.header.assessment)
+    }
+
+    pub fn read(path: &Path, checkpoint: Option<&Checkpoint>) -> Result<Self, Error> {
+        Self::replay(path, checkpoint, None)
+    }
+
+    /// Adds this bundle to a store, from its file. False if the store had it already.
+    pub fn import(&self, store: &Store, path: &Path, actor: Arc<str>) -> Result<bool, Error> {
+        let (id, head) = (self.assessment.id.clone(), self.assessment.head);
+        let (path, signer) = (path.to_owned(), self.signer);
+        let written = store.write(move |writer| {
+            match writer.head(&id)? {
+                Some(stored) if stored == head => return Ok(writer.confirm().map(|()| false)?),
+                Some(_) => return Err(Error::Diverged(id)),
+                None => {}
+            }
+            // The file is read again, so that memory stays bounded, and so it is checked again.
+            let again = Self::replay(&path, None, Some(writer))?;
+            if !again.audit.faults.is_empty()
+                || (again.assessment.head, again.signer) != (head, signer)
+            {
+                return Err(Error::BadFile(path, "it changed while it was read".into()));
+            }
+            writer.add_summary(&imported_summary(&again.assessment))?;
+            StoreChange::Imported { assessment: id, head: head.digest, signer }
+                .append(writer, &actor)?;
+            Ok(true)
+        });
+        written.wait()
+    }
+
+    fn replay(
+        path: &Path,
+        checkpoint: Option<&Checkpoint>,
+        into: Option<&Writer>,
+    ) -> Result<Self, Error> {
+        let mut file = SignedReader::<Heading>::open(path)?;
+        let id = file.header.assessment.clone();
+        let malformed = |why: &str| Error::BadFile(path.into(), why.into());
+        if !is_assessment(&id) {
+            return Err(malformed("it names no assessment"));
+        }
+        let (mut replay, mut evidence, mut faults) = (Replay::new(&id), Bundled::default(), vec![]);
+        let (signed, mut found) = (checkpoint.and_then(|signed| signed.head_of(&id)), None);
+        while let Some(line) = file.next()? {
+            match line {
+                Line::Manifest(text) => {
+                    let bytes = BASE64_STANDARD.decode(text).ok();
+                    let manifest = bytes.as_deref().and_then(Manifest::decode);
+                    let both = bytes.zip(manifest).filter(|_| evidence.0.len() < MOST_MANIFESTS);
+                    let (bytes, manifest) =
+                        both.ok_or_else(|| malformed("a manifest is damaged"))?;
+                    let digest = Digest::of(&bytes);
+                    into.map(|writer| writer.put_blob(&digest, &bytes)).transpose()?;
+                    evidence.0.insert(digest, manifest.into());
+                }
+                // The rest is still read, since a bad signature is the better explanation.
+                Line::Entry { .. } if !faults.is_empty() => {}
+                Line::Entry { revision, kind, key, digest, payload, body } => {
+                    let (previous, head) = (replay.assessment.head, Head { revision, digest });
+                    let body = body.map(String::into_bytes);
+                    if let Some(writer) = into {
+                        let entry =
+                            NewEntry { kind: &kind, key, payload: &payload, body: body.as_deref() };
+                        writer.append(&id, previous, &entry)?;
+                    }
+                    let entry = Entry { head, kind, key, payload: payload.into(), body };
+                    let fault = replay.step(&entry, &evidence).err();
+                    faults.extend(fault.map(|why| Fault::at(&id, previous.revision + 1, why)));
+                    found = found
+                        .or(signed.filter(|signed| signed.revision == revision).and(Some(head)));
+                }
+            }
+        }
+
+        let assessment = replay.assessment;
+        if faults.is_empty() {
+            let unsealed =
+                Fault::at(&id, assessment.head.revision, "the journal ends with no seal");
+            faults.extend(assessment.state.seal.is_none().then_some(unsealed));
+            faults.extend(signed.and_then(|signed| mismatch(&id, signed, found)));
+        }
+        let audit = Audit { streams: 1, entries: assessment.head.revision, faults };
+        let manifest = evidence.0.remove(&assessment.state.plan.subject.digest);
+        Ok(Self { signer: file.signer, assessment, audit, manifest })
+    }
+}
+
+/// A stranger's start key must not answer a start here, so it is not projected.
+pub(crate) fn imported_summary(assessment: &Assessment) -> Summary {
+    Summary { start_key: None, ..assessment.summary() }
+}

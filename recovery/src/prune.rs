@@ -1,0 +1,180 @@
+//! Erasing the source, reports and text of old assessments. Their journals still verify.
+
+use std::{
+    collections::BTreeSet,
+    fs,
+    sync::Arc,
+    time::{Duration, UNIX_EPOCH},
+};
+
+use assize_kernel::{Digest, Time};
+use assize_store::{
+    Reader, Store,
+    migrations::{BACKUPS, IoContext, Progress},
+};
+use serde::de::IgnoredAny;
+
+use crate::{
+    Assessment, Error, StoreChange, decode, evidence::manifests_of, is_assessment, upkeep::Upkeep,
+};
+
+/// Assessments or blobs in one transaction, so that other writers get their turn.
+const BATCH: usize = 256;
+
+/// What a prune erased, or would erase.
+#[derive(Debug, Default)]
+pub struct Pruned {
+    pub assessments: Vec<String>,
+    pub blobs: u64,
+    pub bytes: u64,
+    pub backups: Vec<String>,
+}
+
+/// The blobs that must stay, as of a place in the journal.
+#[derive(Default)]
+struct Needed {
+    blobs: BTreeSet<Digest>,
+    /// The manifests of kept files that have been added already.
+    expanded: BTreeSet<Digest>,
+    place: i64,
+}
+
+impl Needed {
+    fn add(&mut self, reader: &Reader, assessment: &Assessment, erased: bool) -> Result<(), Error> {
+        let (state, subject) = (&assessment.state, &assessment.state.plan.subject);
+        self.blobs.extend(manifests_of(subject));
+        if !erased {
+            let read = state.plan.roles.iter().filter_map(|role| state.report_for(role));
+            let printed =
+                state.progress.iter().filter_map(|p| p.contribution.as_ref()?.report.as_ref());
+            self.blobs.extend(read.chain(printed).map(|report| report.digest));
+            if self.expanded.insert(subject.kept) {
+                self.blobs
+                    .extend(reader.manifest(&subject.kept)?.rows().iter().map(|row| row.digest));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what other processes have cited since.
+    fn catch_up(&mut self, reader: &Reader) -> Result<(), Error> {
+        for stream in reader.moved_since(self.place)? {
+            load(reader, &stream)?.map(|moved| self.add(reader, &moved, false)).transpose()?;
+        }
+        self.place = reader.end()?;
+        Ok(())
+    }
+}
+
+/// It goes by the journal alone, so that a damaged projection cannot cost data.
+fn load(reader: &Reader, stream: &str) -> Result<Option<Assessment>, Error> {
+    let head = reader.last(stream)?.filter(|_| is_assessment(stream));
+    Ok(head.map(|head| Assessment::at(reader, stream, head.revision)).transpose()?.flatten())
+}
+
+/// Erases what only assessments that ended before `before` cite, and older migration backups.
+/// Each step is journaled before anything goes, so a prune that is cut short can be repeated.
+pub fn prune(
+    store: &Store,
+    before: Time,
+    dry_run: bool,
+    actor: &Arc<str>,
+    progress: Progress,
+) -> Result<Pruned, Error> {
+    let (assessments, needed) = survey(store, before, progress)?;
+    let mut pruned =
+        Pruned { assessments, backups: old_backups(store, before), ..Pruned::default() };
+    if !dry_run {
+        let texts = pruned.assessments.chunks(BATCH).map(|ids| (ids.to_vec(), vec![]));
+        let files = (!pruned.backups.is_empty()).then(|| (vec![], pruned.backups.clone()));
+        for (assessments, backups) in texts.chain(files) {
+            let actor = actor.clone();
+            let written = store.write(move |writer| {
+                assessments.iter().try_for_each(|id| writer.erase_bodies(id))?;
+                StoreChange::Pruned { before, assessments, backups }.append(writer, &actor)
+            });
+            written.wait()?;
+        }
+        for path in pruned.backups.iter().map(|name| store.folder().join(BACKUPS).join(name)) {
+            fs::remove_file(&path).at(&path)?;
+        }
+    }
+    erase_blobs(store, needed, dry_run, &mut pruned, progress)?;
+    if !dry_run {
+        store.empty_log()?;
+    }
+    Ok(pruned)
+}
+
+/// The assessments to prune, and the blobs that the others need.
+fn survey(store: &Store, before: Time, progress: Progress) -> Result<(Vec<String>, Needed), Error> {
+    let (upkeep, place) =
+        store.read(|reader| Ok::<_, Error>((Upkeep::load(reader)?, reader.end()?)))?;
+    let (mut old, mut needed) = (Vec::new(), Needed { place, ..Needed::default() });
+    let (mut after, mut done) = (String::new(), 0);
+    loop {
+        let mut page = store.read(|reader| {
+            let page = reader.streams(&after, BATCH)?;
+            for id in &page {
+                let Some(assessment) = load(reader, id)? else { continue };
+                let last = reader.entry(id, assessment.head.revision)?;
+                let ended = last.map(|entry| decode::<IgnoredAny>(id, &entry)).transpose()?;
+                let is_old =
+                    assessment.state.is_final() && ended.is_some_and(|end| end.at < before);
+                needed.add(reader, &assessment, is_old || upkeep.is_erased(id))?;
+                old.extend((is_old && !upkeep.pruned.contains(id)).then(|| id.clone()));
+            }
+            Ok::<_, Error>(page)
+        })?;
+        done += page.len() as u64;
+        progress("looking through streams", done, 0);
+        let Some(last) = page.pop() else { return Ok((old, needed)) };
+        after = last;
+    }
+}
+
+fn erase_blobs(
+    store: &Store,
+    mut needed: Needed,
+    dry_run: bool,
+    pruned: &mut Pruned,
+    progress: Progress,
+) -> Result<(), Error> {
+    let mut after = i64::MIN;
+    loop {
+        let mut page = store.read(|reader| reader.blobs(after, BATCH))?;
+        let Some(&(last, _)) = page.last() else { return Ok(()) };
+        after = last;
+        page.retain(|(_, digest)| !needed.blobs.contains(digest));
+        if page.is_empty() {
+            continue;
+        }
+        let written = store.write(move |writer| {
+            needed.catch_up(writer)?;
+            let mut sizes = Vec::new();
+            for (_, digest) in page.iter().filter(|(_, digest)| !needed.blobs.contains(digest)) {
+                sizes.push(writer.blob_size(digest)?);
+                if !dry_run {
+                    writer.erase_blob(digest)?;
+                }
+            }
+            Ok::<_, Error>((needed, sizes))
+        });
+        let sizes;
+        (needed, sizes) = written.wait()?;
+        pruned.blobs += sizes.len() as u64;
+        pruned.bytes += sizes.iter().sum::<u64>();
+        progress("erasing blobs", pruned.blobs, 0);
+    }
+}
+
+fn old_backups(store: &Store, before: Time) -> Vec<String> {
+    let before = UNIX_EPOCH + Duration::from_millis(before.0.try_into().unwrap_or_default());
+    let files = fs::read_dir(store.folder().join(BACKUPS)).into_iter().flatten().flatten();
+    let old =
+        files.filter(|file| file.metadata().and_then(|m| m.modified()).is_ok_and(|at| at < before));
+    let names = old.filter_map(|file| file.file_name().into_string().ok());
+    let names: BTreeSet<_> =
+        names.filter(|name| name.starts_with("schema-") && name.ends_with(".db")).collect();
+    names.into_iter().collect()
+}

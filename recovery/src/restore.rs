@@ -1,0 +1,119 @@
+//! Restoring a backup. All is done on a staged copy, which then takes the store's place at once.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use assize_kernel::{Command, Digest, Status};
+use assize_store::{
+    Filter,
+    migrations::{self, BACKUPS, DATABASE, IoContext, Progress},
+};
+use fs4::{FileExt, TryLockError};
+
+use crate::{Error, Ledger, Request, StoreChange, now, verify_store, workspace::WORK};
+
+#[derive(Debug)]
+pub struct Restored {
+    pub entries: u64,
+    /// The attempts that were running when the backup was made.
+    pub ended_attempts: u64,
+    /// The folder with the database that was replaced.
+    pub kept: Option<PathBuf>,
+}
+
+pub fn restore(
+    folder: &Path,
+    backup: &Path,
+    actor: &Arc<str>,
+    progress: Progress,
+) -> Result<Restored, Error> {
+    // Closing the live database, after reading it as a backup, would drop SQLite's locks on it.
+    if backup.canonicalize().at(backup)? == folder.join(DATABASE).canonicalize().unwrap_or_default()
+    {
+        return Err(Error::BadFile(backup.into(), "it is the store's own database".into()));
+    }
+    let lock = migrations::lock_file(folder, "store")?;
+    match FileExt::try_lock(&lock) {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => return Err(assize_store::Error::InUse.into()),
+        Err(TryLockError::Error(error)) => Err(error).at(folder)?,
+    }
+    let staging = folder.join("restoring");
+    let _ = fs::remove_dir_all(&staging);
+    let result = stage_and_swap(folder, &staging, backup, actor, progress);
+    let _ = fs::remove_dir_all(&staging);
+    result
+}
+
+fn stage_and_swap(
+    folder: &Path,
+    staging: &Path,
+    backup: &Path,
+    actor: &Arc<str>,
+    progress: Progress,
+) -> Result<Restored, Error> {
+    let refuse = |why: String| Error::BadFile(backup.into(), why);
+    let file = File::open(backup).at(backup)?;
+    let digest: Digest = blake3::Hasher::new().update_reader(file).at(backup)?.finalize().into();
+    migrations::private_folder(staging)?;
+    let staged = staging.join(DATABASE);
+    let copied = migrations::connect_read_only(backup)
+        .and_then(|connection| migrations::inspect_file(&connection, backup))
+        .and_then(|schema| match schema.version() {
+            0 => Err(migrations::Error::Corrupt("it is empty".into())),
+            _ => {
+                migrations::back_up(backup, &staging.join("partial"), |_| staged.clone(), progress)
+            }
+        });
+    match copied {
+        Err(migrations::Error::Corrupt(why)) => {
+            return Err(refuse(format!("it is no sound backup: {why}")));
+        }
+        other => other?,
+    };
+
+    let ledger = Ledger::open(staging, progress)?;
+    let audit = verify_store(ledger.store(), progress)?;
+    if let Some(fault) = audit.faults.first() {
+        return Err(refuse(format!("it does not verify: {fault}")));
+    }
+    let name = format!("replaced-{}", now().0);
+    let keep = folder.join(BACKUPS).join(&name);
+    let replaces = folder.join(DATABASE).exists();
+    let change = StoreChange::Restored { backup: digest, kept: replaces.then_some(name) };
+    let ended_attempts = revoke(&ledger, actor.clone(), change)?;
+    drop(ledger);
+
+    // The history of an older backup now names the backups of its migration.
+    for made in fs::read_dir(staging.join(BACKUPS)).into_iter().flatten().flatten() {
+        migrations::private_folder(&folder.join(BACKUPS))?;
+        fs::rename(made.path(), folder.join(BACKUPS).join(made.file_name())).at(&made.path())?;
+    }
+    // Attempts' ids will be given out again, and must not find their namesakes' copies.
+    if folder.join(WORK).exists() {
+        fs::remove_dir_all(folder.join(WORK)).at(&folder.join(WORK))?;
+    }
+    migrations::swap(folder, &staged, &keep)?;
+    Ok(Restored { entries: audit.entries, ended_attempts, kept: replaces.then_some(keep) })
+}
+
+/// Ends every right that was live in the backup, and gives the number of attempts ended.
+fn revoke(ledger: &Ledger, actor: Arc<str>, change: StoreChange) -> Result<u64, Error> {
+    ledger.write_blocking(move |session| {
+        let mut ended = 0;
+        for status in [Status::Running, Status::Blocked] {
+            let open = Filter { status: Some(status), ..Filter::default() };
+            for row in session.writer.list(&open, usize::MAX)? {
+                ended += session.load(&row.stream)?.state.running().count() as u64;
+                session.execute(&row.stream, Request::new(&actor, Command::Revoke))?;
+            }
+        }
+        // Those processes may be the live workers of the store that was backed up.
+        session.writer.forget_workers()?;
+        change.append(session.writer, &actor)?;
+        Ok(ended)
+    })
+}

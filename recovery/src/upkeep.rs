@@ -1,0 +1,97 @@
+//! The store's own stream: what was done to it as a whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use assize_kernel::{Digest, Event, Time};
+use assize_store::{Error, Reader, Summary, Writer};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Assessment, PublicKey,
+    bundle::imported_summary,
+    stream::{self, Fold, Folded},
+};
+
+pub const STORE_STREAM: &str = "store";
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum StoreChange {
+    /// `backup` is the digest of its file, and `kept` the folder with the database it replaced.
+    Restored {
+        backup: Digest,
+        kept: Option<String>,
+    },
+    Imported {
+        assessment: String,
+        head: Digest,
+        signer: PublicKey,
+    },
+    Pruned {
+        before: Time,
+        assessments: Vec<String>,
+        backups: Vec<String>,
+    },
+    /// `repaired` names the streams whose projections were wrong.
+    Rebuilt {
+        repaired: Vec<String>,
+    },
+}
+
+impl StoreChange {
+    pub(crate) fn append(self, writer: &Writer, actor: &str) -> Result<(), Error> {
+        stream::append(writer, STORE_STREAM, actor, self).map(drop)
+    }
+}
+
+/// Which assessments may lack their source and text.
+#[derive(Debug, Default)]
+pub(crate) struct Upkeep {
+    pub(crate) pruned: BTreeSet<String>,
+    /// Each with the head that its bundle had.
+    pub(crate) imported: BTreeMap<String, Digest>,
+}
+
+impl Upkeep {
+    pub(crate) fn load(reader: &Reader) -> Result<Self, Error> {
+        Ok(Folded::load(reader, STORE_STREAM)?.state)
+    }
+
+    pub(crate) fn is_erased(&self, id: &str) -> bool {
+        self.pruned.contains(id) || self.imported.contains_key(id)
+    }
+
+    /// What the projections should hold of an assessment.
+    pub(crate) fn summary(&self, assessment: &Assessment) -> Summary {
+        match self.imported.contains_key(&assessment.id) {
+            true => imported_summary(assessment),
+            false => assessment.summary(),
+        }
+    }
+
+    /// Why this stream cannot be true of an assessment.
+    pub(crate) fn fault(&self, assessment: &Assessment) -> Option<&'static str> {
+        if self.imported.get(&assessment.id).is_some_and(|head| *head != assessment.head.digest) {
+            Some("it is not the journal that was imported")
+        } else if self.pruned.contains(&assessment.id) && !assessment.state.is_final() {
+            Some("it was pruned, though it has not ended")
+        } else {
+            None
+        }
+    }
+}
+
+impl Fold for Upkeep {
+    type Change = StoreChange;
+
+    fn step(&mut self, event: Event<StoreChange>) -> Result<(), String> {
+        match event.change {
+            StoreChange::Imported { assessment, head, .. } => {
+                self.imported.insert(assessment, head);
+            }
+            StoreChange::Pruned { assessments, .. } => self.pruned.extend(assessments),
+            StoreChange::Restored { .. } | StoreChange::Rebuilt { .. } => {}
+        }
+        Ok(())
+    }
+}

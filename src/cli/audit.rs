@@ -1,0 +1,169 @@
+//! What an auditor is given and does: `verify`, `checkpoint`, `key` and `export`.
+
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use assize::{
+    Assize, Error, ErrorCode, Export, Fault, Format, PublicKey, Result, Verdict, Verification,
+    Verify,
+};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use crate::{
+    commands::Shell,
+    output::{GREEN, Page, Plain, RED},
+    render::{count, style},
+};
+
+#[derive(Args)]
+pub(crate) struct VerifyArgs {
+    /// One assessment, or a bundle [default: the whole store]
+    #[arg(value_name = "ID|BUNDLE_FILE")]
+    what: Option<PathBuf>,
+    /// Prove that the journal still extends this checkpoint
+    #[arg(long, value_name = "FILE")]
+    checkpoint: Option<PathBuf>,
+    /// Accept no other signer of the bundle or checkpoint; may be repeated
+    #[arg(long = "public-key", value_name = "KEY")]
+    public_keys: Vec<PublicKey>,
+    /// Check that this folder holds exactly the files that were assessed
+    #[arg(long, value_name = "PATH")]
+    subject: Option<PathBuf>,
+    /// Check that this is the verdict, such as SATISFIED
+    #[arg(long, value_name = "VERDICT")]
+    require: Option<Verdict>,
+}
+
+#[derive(Args)]
+pub(crate) struct ExportArgs {
+    id: String,
+    /// bundle or in-toto
+    #[arg(long)]
+    format: Format,
+    /// The file to write [default: standard output]
+    #[arg(long, short, value_name = "FILE", required_if_eq("json", "true"))]
+    output: Option<PathBuf>,
+    /// Put the workers' records, claims and evidence in a bundle. They may hold secrets
+    #[arg(long)]
+    with_text: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum KeyCommand {
+    /// Make the store's signing key, which first use would do too
+    Generate {
+        /// Store nothing, and print the secret of a new key for ASSIZE_SIGNING_KEY
+        #[arg(long)]
+        print: bool,
+    },
+    /// Print the public half of the signing key
+    Show,
+}
+
+pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> {
+    let mut verify = Verify::default();
+    (verify.checkpoint, verify.public_keys) = (args.checkpoint, args.public_keys);
+    (verify.subject, verify.require) = (args.subject, args.require);
+    let result = match args.what {
+        Some(file) if is_file(&file) => verify.bundle(file).await?,
+        id => {
+            verify.id = id.map(|id| id.to_string_lossy().into());
+            shell.open_existing().await?.verify(verify).await?
+        }
+    };
+    shell.print(&result, u8::from(!result.valid), verification)
+}
+
+/// A word that could be an id is one, so that a file in a checkout cannot stand in for it.
+pub(crate) fn is_file(word: &Path) -> bool {
+    let could_be_id = |word: &str| word.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
+    word.to_str().is_none_or(|word| word != "latest" && !could_be_id(word))
+}
+
+pub(crate) async fn checkpoint(shell: &Shell, path: PathBuf) -> Result<ExitCode> {
+    let assize = signing(shell.open_existing().await?)?;
+    shell.print(&assize.checkpoint(path).await?, 0, |page, checkpoint| {
+        let (heads, path) = (count(checkpoint.streams, "head"), Plain(checkpoint.path.display()));
+        page.line(format_args!("Wrote {heads} to {path}, signed by {}", checkpoint.signer));
+        page.line("Keep it where those who can write to the store cannot.");
+    })
+}
+
+pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> {
+    let public = match command {
+        KeyCommand::Generate { print: true } => {
+            let key = assize::new_signing_key()?;
+            let both = json!({"signing_key": key.secret(), "public_key": key.public()});
+            return shell.print(&both, 0, |page, _| page.line(key.secret()));
+        }
+        KeyCommand::Generate { print: false } => shell.open().await?.generate_key().await?,
+        KeyCommand::Show => signing(shell.open().await?)?.public_key().await?,
+    };
+    shell.print(&json!({"public_key": public}), 0, |page, _| page.line(public))
+}
+
+pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> {
+    let (assize, mut export) = (signing(shell.open().await?)?, Export::new(args.format));
+    export.with_text = args.with_text;
+    let id = assize.status(&args.id).await?.id;
+    let Some(path) = args.output else {
+        let out = assize.export(&id, export, Vec::new()).await?;
+        return Ok(crate::output::after_write(io::Write::write_all(&mut io::stdout(), &out), 0));
+    };
+    assize.export_to(&id, export, &path).await?;
+    let written = json!({"id": id, "format": args.format, "path": path.to_string_lossy()});
+    shell.print(&written, 0, |_, _| {})
+}
+
+/// Takes the key from the environment, if one is there.
+pub(crate) fn signing(assize: Assize) -> Result<Assize> {
+    let Some(text) = std::env::var_os(assize::SIGNING_KEY_VARIABLE) else { return Ok(assize) };
+    let wrong = |why| {
+        let why = format!("{} is no key: {why}", assize::SIGNING_KEY_VARIABLE);
+        Error::new(ErrorCode::InvalidRequest, why)
+            .with_hint("`assize key generate --print` makes one")
+    };
+    Ok(assize.with_signing_key(text.to_string_lossy().parse().map_err(wrong)?))
+}
+
+pub(crate) fn faults(page: &mut Page, faults: &[Fault]) {
+    for fault in faults {
+        let stream = fault.stream.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
+        let revision = fault.revision.map(|at| format!(" at entry {at}")).unwrap_or_default();
+        let (stream, message) = (Plain(stream), Plain(&fault.message));
+        page.line(format_args!("{RED}fault{RED:#}{stream}{revision}: {message}"));
+    }
+}
+
+pub(crate) fn signer(page: &mut Page, signer: PublicKey, checked: bool) {
+    page.line(format_args!("Signed by {signer}"));
+    if !checked {
+        page.line("The signer is unchecked: anyone can sign. Pin the key with --public-key.");
+    }
+}
+
+fn verification(page: &mut Page, result: &Verification) {
+    faults(page, &result.faults);
+    if !result.valid {
+        let faults = count(result.faults.len(), "fault");
+        return page.line(format_args!("{RED}NOT VALID{RED:#}: {faults}"));
+    }
+    let scope = result.id.clone().unwrap_or_else(|| count(result.streams, "stream"));
+    let entries = count(result.entries, "entry");
+    page.line(format_args!("{GREEN}VALID{GREEN:#}: replayed {entries} of {}", Plain(scope)));
+    if let Some(verdict) = result.verdict {
+        let style = style(result.verdict);
+        page.line(format_args!("The evidence gives the verdict {style}{verdict}{style:#}."));
+    }
+    page.line(match result.anchored {
+        true => "Anchored: the journal extends the checkpoint.",
+        false => "Not anchored: only a checkpoint shows a cut tail or a history rewritten whole.",
+    });
+    if let Some(key) = result.signer {
+        signer(page, key, result.signer_checked);
+    }
+}

@@ -1,0 +1,144 @@
+//! `assize store`: the store as a whole.
+
+use std::{path::PathBuf, process::ExitCode, time::Duration};
+
+use assize::{
+    Assize, MigrationPlan, Pruned, PublicKey, Result, StoreStatus, Timestamp, Verify, parse,
+};
+use clap::Subcommand;
+
+use crate::{
+    audit,
+    commands::Shell,
+    output::{Page, Plain},
+    render::count,
+};
+
+#[derive(Subcommand)]
+pub(crate) enum StoreCommand {
+    /// Show the schema version, the migration history and the size
+    Status,
+    /// Migrate now, as any command would on first use
+    Migrate {
+        /// Only say what would be done
+        #[arg(long)]
+        dry_run: bool,
+    },
+    /// Copy the database beside live writers, and verify the copy
+    Backup {
+        /// The file to write
+        #[arg(long, short, value_name = "FILE")]
+        output: PathBuf,
+    },
+    /// Verify a backup and put it in the store's place, keeping what it replaces
+    Restore { file: PathBuf },
+    /// Verify a bundle and add its assessment
+    Import {
+        bundle: PathBuf,
+        /// Refuse any other signer; may be repeated
+        #[arg(long = "public-key", value_name = "KEY")]
+        public_keys: Vec<PublicKey>,
+    },
+    /// Make the tables for listing and finding again from the journal
+    Rebuild,
+    /// Erase the source, reports and text of old finished assessments, and old migration backups
+    Prune {
+        /// Those that ended before this date (UTC) or instant
+        #[arg(long, value_name = "TIME", value_parser = parse::from_time, group = "age")]
+        before: Option<Timestamp>,
+        /// Those that ended longer ago than a time such as 90d
+        #[arg(long, value_name = "TIME", value_parser = parse::duration, group = "age")]
+        #[arg(required_unless_present = "before")]
+        older_than: Option<Duration>,
+        /// Only say what would be erased
+        #[arg(long)]
+        dry_run: bool,
+    },
+}
+
+pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode> {
+    match command {
+        StoreCommand::Status => shell.print(&shell.open().await?.store_status().await?, 0, status),
+        StoreCommand::Migrate { dry_run } => {
+            let plan = Assize::plan_migration(&shell.store).await?;
+            if !dry_run {
+                shell.open().await?;
+            }
+            shell.print(&plan, 0, |page, plan| migration(page, *plan, dry_run))
+        }
+        StoreCommand::Backup { output } => {
+            shell.print(&shell.open_existing().await?.back_up(output).await?, 0, |page, backup| {
+                let path = Plain(backup.path.display());
+                page.line(format_args!("Wrote and verified {path}. It holds no signing key."));
+            })
+        }
+        StoreCommand::Restore { file } => {
+            let live = shell.live.clone();
+            let restored = Assize::restore(&shell.store, file, move |notice| live.show(notice));
+            shell.print(&restored.await?, 0, |page, restored| {
+                let entries = count(restored.entries, "entry");
+                let ended = count(restored.ended_attempts, "running attempt");
+                page.line(format_args!("Restored {entries}, and ended {ended}."));
+                if let Some(kept) = &restored.kept {
+                    page.line(format_args!("The old database is in {}", Plain(kept.display())));
+                }
+            })
+        }
+        StoreCommand::Import { bundle, public_keys } => {
+            let mut verify = Verify::default();
+            verify.public_keys = public_keys;
+            shell.print(&shell.open().await?.import(bundle, verify).await?, 0, |page, imported| {
+                let done = if imported.added { "Imported" } else { "The store already has" };
+                page.line(format_args!("{done} assessment {}.", imported.id));
+                audit::signer(page, imported.signer, imported.signer_checked);
+            })
+        }
+        StoreCommand::Rebuild => {
+            shell.print(&shell.open_existing().await?.rebuild().await?, 0, |page, rebuilt| {
+                audit::faults(page, &rebuilt.repaired);
+                let repaired = count(rebuilt.repaired.len(), "fault");
+                page.line(format_args!("Rebuilt the projections, and repaired {repaired}."));
+            })
+        }
+        StoreCommand::Prune { before, older_than, dry_run } => {
+            let ago = older_than.and_then(|age| Timestamp::now().checked_sub(age).ok());
+            let before = before.or(ago).unwrap_or(Timestamp::MIN);
+            shell.print(&shell.open_existing().await?.prune(before, dry_run).await?, 0, pruned)
+        }
+    }
+}
+
+fn status(page: &mut Page, status: &StoreStatus) {
+    page.line(format_args!("store {}, schema version {}", status.id, status.schema_version));
+    let (assessments, entries) =
+        (count(status.assessments, "assessment"), count(status.entries, "entry"));
+    let (blobs, size) = (count(status.blobs, "stored file"), indicatif::HumanBytes(status.bytes));
+    page.line(format_args!("{assessments}, {entries}, {blobs}, {size}\n"));
+    let rows = status.migrations.iter().map(|step| {
+        let (versions, digest) = (format!("{} to {}", step.from, step.to), &step.digest);
+        let backup = step.backup.clone().unwrap_or_default();
+        [versions, format!("{:.19}Z", step.applied_at), format!("{digest:.12}"), backup]
+    });
+    let heading = ["MIGRATION", "APPLIED", "DIGEST", "BACKUP"].map(String::from);
+    page.table([heading].into_iter().chain(rows));
+}
+
+fn migration(page: &mut Page, MigrationPlan { from, to, .. }: MigrationPlan, dry_run: bool) {
+    let is = if dry_run { "would be" } else { "was" };
+    page.line(match from {
+        0 => format!("A new store {is} created, at schema version {to}."),
+        _ if from == to => format!("The store is up to date, at schema version {to}."),
+        _ => format!("The store {is} migrated from version {from} to {to}, with a backup of each."),
+    });
+}
+
+fn pruned(page: &mut Page, pruned: &Pruned) {
+    page.line(format_args!(
+        "{} the text of {}, {} ({}) and {}.",
+        if pruned.dry_run { "Would erase" } else { "Erased" },
+        count(pruned.assessments.len(), "assessment"),
+        count(pruned.blobs, "stored file"),
+        indicatif::HumanBytes(pruned.bytes),
+        count(pruned.backups.len(), "migration backup"),
+    ));
+}

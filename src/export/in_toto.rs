@@ -1,0 +1,51 @@
+//! An in-toto Statement v1 in a DSSE envelope.
+
+use assize_kernel::Digest;
+use assize_recovery::Assessment;
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde_json::json;
+use sha2::{Digest as _, Sha256};
+
+use crate::{Assize, Result, view};
+
+const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
+
+pub(super) fn envelope(assize: &Assize, sealed: &Assessment) -> Result<String> {
+    let (status, subject) = (assize.view(&sealed.id)?, &sealed.state.plan.subject);
+    let manifest = assize.store().read(|reader| reader.blob(&subject.digest))?;
+    let coverage = status.coverage.iter();
+    let coverage = coverage.map(|one| json!({"obligation": one.obligation, "status": one.status}));
+    // The commit is no digest of the subject, which may be a part of it or differ from it.
+    let statement = json!({
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [{
+            "name": subject.name,
+            "digest": {"sha256": Digest(Sha256::digest(manifest).into()), "blake3": subject.digest},
+        }],
+        "predicateType": "urn:assize:assessment:v1",
+        "predicate": {
+            "assessment": sealed.id,
+            "verdict": status.verdict,
+            "revision": status.revision,
+            "head": status.head,
+            "created_at": status.created_at,
+            "sealed_at": sealed.state.seal.as_ref().map(|seal| view::timestamp(seal.judged_at)),
+            "subject": status.subject,
+            "labels": status.labels,
+            "coverage": coverage.collect::<Vec<_>>(),
+            "tally": status.tally,
+            "seal": sealed.state.seal,
+        },
+    });
+
+    let (payload, key) = (statement.to_string(), assize.signing_key()?);
+    let signed =
+        format!("DSSEv1 {} {PAYLOAD_TYPE} {} {payload}", PAYLOAD_TYPE.len(), payload.len());
+    let signature = BASE64_STANDARD.encode(key.sign(signed.as_bytes()));
+    let envelope = json!({
+        "payloadType": PAYLOAD_TYPE,
+        "payload": BASE64_STANDARD.encode(payload),
+        "signatures": [{"keyid": key.public(), "sig": signature}],
+    });
+    Ok(format!("{envelope}\n"))
+}

@@ -1,0 +1,98 @@
+//! A sealed assessment in the formats that other people and tools read.
+
+mod in_toto;
+
+use std::{io::Write, path::PathBuf};
+
+use assize_kernel::named;
+use assize_recovery as recovery;
+
+use crate::{Assize, Error, ErrorCode, Result};
+
+named! {
+    /// What an export is written as.
+    #[non_exhaustive]
+    pub enum Format {
+        /// The signed journal, from which anyone can recompute the verdict with no store.
+        Bundle = "bundle",
+        /// The result as an in-toto Statement in a signed DSSE envelope.
+        InToto = "in-toto",
+    }
+}
+
+/// How to export an assessment.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Export {
+    /// The format.
+    pub format: Format,
+    /// Put the workers' records, claims and evidence in a bundle. They may hold secrets.
+    pub with_text: bool,
+}
+
+impl Export {
+    /// An export with no option set.
+    pub fn new(format: Format) -> Self {
+        Self { format, with_text: false }
+    }
+}
+
+impl Assize {
+    /// Verifies a sealed assessment, writes it to `out`, and gives `out` back.
+    pub async fn export<W: Write + Send + 'static>(
+        &self,
+        id: &str,
+        export: Export,
+        mut out: W,
+    ) -> Result<W> {
+        self.with_id(id, move |this, id| this.write_export(&id, export, &mut out).map(|()| out))
+            .await
+    }
+
+    /// Like [`export`](Self::export), to a file that appears whole or not at all.
+    pub async fn export_to(
+        &self,
+        id: &str,
+        export: Export,
+        path: impl Into<PathBuf>,
+    ) -> Result<()> {
+        let path = path.into();
+        self.with_id(id, move |this, id| {
+            this.write_file(&path, |out| this.write_export(&id, export, out))
+        })
+        .await
+    }
+
+    fn write_export(&self, id: &str, export: Export, out: &mut dyn Write) -> Result<()> {
+        if export.with_text && export.format != Format::Bundle {
+            return Err(Error::invalid("only a bundle can be given the workers' text"));
+        }
+        let sealed = self.verified(id)?;
+        let text = match export.format {
+            Format::Bundle => {
+                let (store, key) = (self.store(), self.signing_key()?);
+                return Ok(recovery::write_bundle(store, &sealed, export.with_text, &key, out)?);
+            }
+            Format::InToto => in_toto::envelope(self, &sealed)?,
+        };
+        Ok(out.write_all(text.as_bytes()).map_err(recovery::Error::Output)?)
+    }
+
+    /// Nothing is signed or handed on that replay does not bear out.
+    fn verified(&self, id: &str) -> Result<recovery::Assessment> {
+        let (audit, assessment) = recovery::verify_assessment(self.store(), id)?;
+        if let Some(fault) = audit.faults.first() {
+            return Err(assize_store::Error::corrupt(fault.to_string()).into());
+        }
+        if assessment.state.seal.is_none() {
+            let (status, revision) = (assessment.state.status(), assessment.head.revision);
+            let why = format!(
+                "only a sealed assessment can be exported (it is {status} at revision {revision})"
+            );
+            return Err(Error::new(ErrorCode::Conflict, why));
+        }
+        // Nor anything that a power cut could still take back.
+        self.store().write(|writer| writer.confirm()).wait()?;
+        Ok(assessment)
+    }
+}

@@ -1,0 +1,71 @@
+//! Files that a caller asks for. Each appears whole or not at all, and never over the store.
+
+use std::{
+    fs::{File, Permissions},
+    io::{self, BufWriter, Write},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
+
+use assize_store::migrations::{BACKUPS, sync_folder};
+use tempfile::{Builder, NamedTempFile};
+
+use crate::{Assize, Error, Result};
+
+/// The beginnings of the names that the store keeps for itself in its folder.
+const RESERVED: [&str; 5] = ["assize.db", "signing.key", "locks", "work", "restoring"];
+
+impl Assize {
+    pub(crate) fn write_file<T>(
+        &self,
+        path: &Path,
+        write: impl FnOnce(&mut dyn Write) -> Result<T>,
+    ) -> Result<T> {
+        let failed = |cause| Error::file("write", path, cause);
+        let fill = |file: &File| {
+            let mut out = BufWriter::new(file);
+            let value = write(&mut out)?;
+            out.flush().map(|()| value).map_err(failed)
+        };
+        // A pipe or a device must be written to, not replaced.
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            return fill(&File::create(path).map_err(failed)?);
+        }
+        let (staged, target) = self.stage(path)?;
+        let value = fill(staged.as_file())?;
+        staged.as_file().sync_all().map_err(failed)?;
+        staged.persist(&target).map_err(|failure| failed(failure.error))?;
+        sync_folder(target.parent().unwrap_or(&target))?;
+        Ok(value)
+    }
+
+    /// A temporary file beside where `path` really leads, and that place.
+    pub(super) fn stage(&self, path: &Path) -> Result<(NamedTempFile, PathBuf)> {
+        let failed = |cause| Error::file("write", path, cause);
+        let target = real(path).map_err(failed)?;
+        let inside = target.strip_prefix(real(self.folder()).map_err(failed)?).ok();
+        let is_own = |name: &Path| {
+            let first = name.iter().next().unwrap_or_default().to_string_lossy();
+            RESERVED.iter().any(|own| first.starts_with(own))
+                || (first == BACKUPS && target.exists())
+        };
+        if inside.is_some_and(is_own) {
+            return Err(Error::invalid(format!("{} belongs to the store", path.display())));
+        }
+        if target.metadata().is_ok_and(|found| !found.is_file()) {
+            return Err(Error::invalid(format!("{} is not a regular file", path.display())));
+        }
+        let mut builder = Builder::new();
+        builder.prefix(".assize-").permissions(Permissions::from_mode(0o666));
+        Ok((builder.tempfile_in(target.parent().unwrap_or(&target)).map_err(failed)?, target))
+    }
+}
+
+/// The path with its links followed. Its last part need not exist.
+fn real(path: &Path) -> io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    match (path.canonicalize(), path.parent(), path.file_name()) {
+        (Err(_), Some(folder), Some(name)) => Ok(folder.canonicalize()?.join(name)),
+        (found, ..) => found,
+    }
+}

@@ -1,0 +1,113 @@
+//! Work on the store as a whole: migrating, backing up, restoring, importing and pruning.
+
+use std::path::PathBuf;
+
+use assize_recovery as recovery;
+use assize_store::migrations;
+
+use super::{blocking, local_actor};
+use crate::{
+    Assize, Backup, Error, ErrorCode, Imported, MigrationPlan, Notice, Pruned, Rebuilt, Restored,
+    Result, StoreStatus, Timestamp, Verify, view,
+};
+
+impl Assize {
+    /// The store's schema, history and size.
+    pub async fn store_status(&self) -> Result<StoreStatus> {
+        self.blocking(|this| {
+            Ok(StoreStatus::new(this.store(), this.store().read(|reader| reader.size())?))
+        })
+        .await
+    }
+
+    /// What opening the store in `folder` would migrate. It creates and changes nothing.
+    pub async fn plan_migration(folder: impl Into<PathBuf>) -> Result<MigrationPlan> {
+        let folder = folder.into();
+        blocking(move || {
+            Ok(MigrationPlan {
+                from: migrations::peek(&folder)?.version(),
+                to: migrations::VERSION,
+            })
+        })
+        .await
+    }
+
+    /// Copies the database beside any live writers, and verifies the copy.
+    pub async fn back_up(&self, path: impl Into<PathBuf>) -> Result<Backup> {
+        let path = path.into();
+        self.blocking(move |this| {
+            let (staged, target) = this.stage(&path)?;
+            let (staged, progress) = (staged.into_temp_path(), this.progress());
+            let copy =
+                migrations::back_up(&this.store().database(), &staged, |_| target, &progress)?;
+            // The copy has the store's rows, so it replays if the store does.
+            let audit = recovery::verify_store(this.store(), &progress)?;
+            if let Some(fault) = audit.faults.first() {
+                let why = format!("{} is a copy of a store with a fault: {fault}", path.display());
+                return Err(Error::new(ErrorCode::CorruptStore, why)
+                    .with_hint("it cannot be restored; `assize verify` lists every fault"));
+            }
+            Ok(Backup { path, digest: copy.digest().into() })
+        })
+        .await
+    }
+
+    /// Verifies a backup and puts it in place of the store in `folder`, which nothing may have
+    /// open. It keeps the database that it replaces, and revives no right.
+    pub async fn restore(
+        folder: impl Into<PathBuf>,
+        backup: impl Into<PathBuf>,
+        observer: impl Fn(Notice) + Send + Sync + 'static,
+    ) -> Result<Restored> {
+        let (folder, backup) = (folder.into(), backup.into());
+        blocking(move || {
+            let progress =
+                |step: &str, done, total| observer(Notice::Progress { step, done, total });
+            let recovery::Restored { entries, ended_attempts, kept } =
+                recovery::restore(&folder, &backup, &local_actor(), &progress)?;
+            Ok(Restored { entries, ended_attempts, kept })
+        })
+        .await
+    }
+
+    /// Adds a bundle's assessment to the store, if the bundle passes `verify`.
+    pub async fn import(&self, bundle: impl Into<PathBuf>, verify: Verify) -> Result<Imported> {
+        let path = bundle.into();
+        self.blocking(move |this| {
+            let (bundle, result) = verify.read_bundle(&path)?;
+            if let Some(fault) = result.faults.first() {
+                let why = format!("{} does not verify: {}", path.display(), fault.message);
+                return Err(Error::invalid(why));
+            }
+            Ok(Imported {
+                added: bundle.import(this.store(), &path, this.actor.clone())?,
+                id: bundle.assessment.id,
+                verdict: result.verdict,
+                signer: bundle.signer,
+                signer_checked: result.signer_checked,
+            })
+        })
+        .await
+    }
+
+    /// Makes the projections again from the journal. A store with any other fault is refused.
+    pub async fn rebuild(&self) -> Result<Rebuilt> {
+        self.blocking(|this| {
+            let faults = recovery::rebuild(this.store(), this.actor.clone(), &this.progress())?;
+            Ok(Rebuilt { repaired: faults.into_iter().map(view::Fault::new).collect() })
+        })
+        .await
+    }
+
+    /// Erases the source, reports and text that only assessments which ended before `before`
+    /// cite, and older migration backups. Their journals and verdicts still verify.
+    pub async fn prune(&self, before: Timestamp, dry_run: bool) -> Result<Pruned> {
+        self.blocking(move |this| {
+            let (before, progress) = (view::time(before), this.progress());
+            let recovery::Pruned { assessments, blobs, bytes, backups } =
+                recovery::prune(this.store(), before, dry_run, &this.actor, &progress)?;
+            Ok(Pruned { dry_run, assessments, blobs, bytes, backups })
+        })
+        .await
+    }
+}
