@@ -44,7 +44,7 @@ named! {
     }
 }
 
-/// A refusal or a failure. Its text may quote a repository, so escape it for a terminal.
+/// A refusal or a failure. Its text may quote a repository, so show it as [`Plain`](crate::Plain).
 #[derive(Clone, Debug)]
 pub struct Error {
     code: ErrorCode,

@@ -30,7 +30,9 @@ mod config;
 mod error;
 mod export;
 mod notice;
+mod page;
 pub mod parse;
+mod plain;
 mod planning;
 mod prose;
 mod runner;
@@ -55,6 +57,7 @@ pub use export::{Export, Format};
 /// The type of every time in this API.
 pub use jiff::Timestamp;
 pub use notice::Notice;
+pub use plain::Plain;
 pub use runner::Run;
 pub use service::{Assize, Claim, Guard, Query, Receipt, Resume, Start, Verify, new_signing_key};
 pub use view::{

@@ -41,7 +41,7 @@ pub(crate) struct VerifyArgs {
 #[derive(Args)]
 pub(crate) struct ExportArgs {
     id: String,
-    /// bundle or in-toto
+    /// bundle, sarif, markdown, html or in-toto
     #[arg(long)]
     format: Format,
     /// The file to write [default: standard output]

@@ -8,6 +8,7 @@ use std::{
 
 use anstyle::{AnsiColor, Style};
 use assize::Error;
+pub(crate) use assize::Plain;
 use serde::Serialize;
 use serde_json::json;
 
@@ -18,30 +19,6 @@ pub(crate) const GREEN: Style = AnsiColor::Green.on_default().bold();
 pub(crate) const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
 
 const REFUSED: u8 = 2;
-
-/// Whether a character can move the cursor, start an escape sequence or reorder text.
-fn is_unsafe(letter: char) -> bool {
-    letter.is_control()
-        || matches!(letter, '\u{61c}' | '\u{200e}' | '\u{200f}')
-        || matches!(letter, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-/// Text from outside, shown on one line with its unsafe characters spelt out.
-pub(crate) struct Plain<T>(pub(crate) T);
-
-impl<T: fmt::Display> fmt::Display for Plain<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut shown = String::new();
-        for letter in self.0.to_string().chars() {
-            match letter {
-                '\t' => shown.push_str("    "),
-                _ if is_unsafe(letter) => shown.extend(letter.escape_default()),
-                _ => shown.push(letter),
-            }
-        }
-        f.pad(&shown)
-    }
-}
 
 /// Lines for people.
 #[derive(Default)]
@@ -156,6 +133,7 @@ impl serde_json::ser::Formatter for Escaping {
         out: &mut W,
         text: &str,
     ) -> io::Result<()> {
+        let is_unsafe = |letter| Plain(letter).is_escaped();
         for part in text.split_inclusive(is_unsafe) {
             match part.char_indices().next_back().filter(|&(_, last)| is_unsafe(last)) {
                 Some((at, last)) => write!(out, "{}\\u{:04x}", &part[..at], u32::from(last))?,

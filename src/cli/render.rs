@@ -74,7 +74,7 @@ pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
     coverage(page, view);
     let (style, word) =
         (style(view.verdict), view.verdict.map_or(view.state.name(), Verdict::name));
-    page.line(format_args!("\n{style}{word}{style:#}: {}", reason(view)));
+    page.line(format_args!("\n{style}{word}{style:#}: {}", view.reason()));
     for blocker in &view.blockers {
         page.line(format_args!("  {}", Plain(blocker)));
     }
@@ -122,28 +122,6 @@ fn coverage(page: &mut Page, view: &Assessment) {
     for (policy, why) in &view.not_applicable {
         page.line(format_args!("  {DIM}not run  {}: {}{DIM:#}", Plain(policy), Plain(why)));
     }
-}
-
-fn reason(view: &Assessment) -> String {
-    let tally = view.tally;
-    let gaps =
-        view.coverage.iter().filter(|coverage| coverage.status == CoverageStatus::Gap).count();
-    let pending = view.coverage.iter().filter(|c| c.status == CoverageStatus::Pending).count();
-    let parts = [
-        (view.cancel_requested && view.state != Status::Canceled, "cancellation requested".into()),
-        (view.interrupted, "interrupted".into()),
-        (view.coverage.is_empty(), "no policy or role applies, so nothing was checked".into()),
-        (view.verdict == Some(Verdict::Satisfied), "nothing blocks".into()),
-        (pending > 0, format!("{} unfinished", count(pending, "check"))),
-        (tally.blocking > 0, count(tally.blocking, "blocking finding")),
-        (gaps > 0, format!("{} incomplete", count(gaps, "check"))),
-        (tally.unresolved > 0, count(tally.unresolved, "unresolved finding")),
-        (tally.waived > 0, format!("{} let through", count(tally.waived, "finding"))),
-        (tally.rejected > 0, format!("{} disproved", count(tally.rejected, "finding"))),
-    ];
-    let parts: Vec<String> =
-        parts.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
-    if parts.is_empty() { "no verdict".into() } else { parts.join(", ") }
 }
 
 fn next_command(view: &Assessment) -> Option<String> {

@@ -1,13 +1,17 @@
 //! A sealed assessment in the formats that other people and tools read.
 
+mod html;
 mod in_toto;
+mod markdown;
+mod sarif;
 
-use std::{io::Write, path::PathBuf};
+use std::{cmp::Reverse, io::Write, path::PathBuf};
 
 use assize_kernel::named;
 use assize_recovery as recovery;
+use assize_store::Reader;
 
-use crate::{Assize, Error, ErrorCode, Result};
+use crate::{Assessment, Assize, Error, ErrorCode, Finding, FindingState, Result, view};
 
 named! {
     /// What an export is written as.
@@ -15,6 +19,12 @@ named! {
     pub enum Format {
         /// The signed journal, from which anyone can recompute the verdict with no store.
         Bundle = "bundle",
+        /// SARIF 2.1.0, for GitHub code scanning and editors.
+        Sarif = "sarif",
+        /// A summary for a CI job.
+        Markdown = "markdown",
+        /// One self-contained page.
+        Html = "html",
         /// The result as an in-toto Statement in a signed DSSE envelope.
         InToto = "in-toto",
     }
@@ -68,7 +78,17 @@ impl Assize {
             return Err(Error::invalid("only a bundle can be given the workers' text"));
         }
         let sealed = self.verified(id)?;
+        let report = |write: fn(&Assessment, &[Finding]) -> String| {
+            let read = |reader: &Reader| view::findings(reader, &sealed, recovery::now(), false);
+            let mut findings = self.store().read(read)?;
+            findings.retain(|finding| finding.state != FindingState::Rejected);
+            findings.sort_by_key(|f| (!f.blocking, f.waiver.is_some(), Reverse(f.severity)));
+            Ok::<_, Error>(write(&self.view(id)?, &findings))
+        };
         let text = match export.format {
+            Format::Sarif => report(sarif::document)?,
+            Format::Markdown => report(markdown::document)?,
+            Format::Html => report(html::document)?,
             Format::Bundle => {
                 let (store, key) = (self.store(), self.signing_key()?);
                 return Ok(recovery::write_bundle(store, &sealed, export.with_text, &key, out)?);

@@ -6,6 +6,7 @@ mod finding;
 mod journal;
 mod listing;
 mod store;
+mod words;
 
 use assize_kernel::{Time, path_bytes};
 

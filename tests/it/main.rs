@@ -9,6 +9,7 @@ mod assess;
 mod command_roles;
 mod config;
 mod examples;
+mod exports;
 mod library;
 mod outside_roles;
 mod race;

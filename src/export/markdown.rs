@@ -1,0 +1,60 @@
+//! Markdown for a CI job's summary. All text from outside stands in code spans, where nothing
+//! is a link, a mention or markup.
+
+use std::fmt::{Display, Write};
+
+use crate::{Assessment, Finding, Plain, Verdict};
+
+/// With these, a summary stays within the 1 MiB that GitHub shows.
+const FINDINGS_SHOWN: usize = 100;
+const GAPS_SHOWN: usize = 50;
+const LONGEST_TEXT: usize = 600;
+
+pub(super) fn document(view: &Assessment, findings: &[Finding]) -> String {
+    let mut page = String::new();
+    let mut line = |text: String| _ = writeln!(page, "{text}");
+    let (verdict, name) = (view.verdict.map_or("", Verdict::name), code(&view.subject.name));
+    line(format!("## Assize: {verdict}\n\n{name}: {}.\n", view.reason()));
+
+    line("### Coverage\n".into());
+    let mut room = GAPS_SHOWN;
+    for coverage in &view.coverage {
+        line(format!("- **{}** {}", coverage.status, code(&coverage.obligation)));
+        let texts: Vec<_> = coverage.gaps.iter().chain(&coverage.notes).collect();
+        let (shown, rest) = texts.split_at(room.min(texts.len()));
+        room -= shown.len();
+        shown.iter().for_each(|text| line(format!("  - {}", code(text))));
+        if !rest.is_empty() {
+            line(format!("  - and {} more", rest.len()));
+        }
+    }
+    for (policy, why) in &view.not_applicable {
+        line(format!("- Not run: {}, since {}", code(policy), code(why)));
+    }
+
+    if !findings.is_empty() {
+        line("\n### Findings\n".into());
+    }
+    for finding in findings.iter().take(FINDINGS_SHOWN) {
+        let severity = finding.severity.map(|level| format!("**{level}** ")).unwrap_or_default();
+        let place = finding.place().map(|at| format!(" in {}", code(at))).unwrap_or_default();
+        line(format!("- {severity}{}{place}: {}", code(finding.name()), code(finding.standing())));
+        line(format!("  - {}", code(finding.text())));
+        finding.fix.iter().for_each(|fix| line(format!("  - {fix}")));
+    }
+    if findings.len() > FINDINGS_SHOWN {
+        line(format!("\n`assize findings` shows {} more.", findings.len() - FINDINGS_SHOWN));
+    }
+    line(format!("\nAssessment `{}`, subject `{:.12}`.", view.id, view.subject.digest));
+    page
+}
+
+fn code(text: impl Display) -> String {
+    let mut text = Plain(text).to_string();
+    if text.len() > LONGEST_TEXT {
+        text.replace_range(text.floor_char_boundary(LONGEST_TEXT).., "…");
+    }
+    let longest_run = text.split(|letter| letter != '`').map(str::len).max().unwrap_or(0);
+    let fence = "`".repeat(longest_run + 1);
+    format!("{fence} {text} {fence}")
+}

@@ -1,0 +1,77 @@
+//! Results in words, the same on a terminal, in an export and on a page.
+
+use crate::{Assessment, CoverageStatus, Finding, FindingState, Status, Verdict, Waiver};
+
+fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+impl Assessment {
+    /// Why it has its verdict, or has none, in a few words.
+    pub fn reason(&self) -> String {
+        let checks = |status| self.coverage.iter().filter(|check| check.status == status).count();
+        let (gaps, pending) = (checks(CoverageStatus::Gap), checks(CoverageStatus::Pending));
+        let tally = self.tally;
+        let parts = [
+            (
+                self.cancel_requested && self.state != Status::Canceled,
+                "cancellation requested".into(),
+            ),
+            (self.interrupted, "interrupted".into()),
+            (self.coverage.is_empty(), "no policy or role applies, so nothing was checked".into()),
+            (self.verdict == Some(Verdict::Satisfied), "nothing blocks".into()),
+            (pending > 0, format!("{} unfinished", count(pending, "check"))),
+            (tally.blocking > 0, count(tally.blocking, "blocking finding")),
+            (gaps > 0, format!("{} incomplete", count(gaps, "check"))),
+            (tally.unresolved > 0, count(tally.unresolved, "unresolved finding")),
+            (tally.waived > 0, format!("{} let through", count(tally.waived, "finding"))),
+            (tally.rejected > 0, format!("{} disproved", count(tally.rejected, "finding"))),
+        ];
+        let parts: Vec<String> =
+            parts.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
+        if parts.is_empty() { "no verdict".into() } else { parts.join(", ") }
+    }
+}
+
+impl Finding {
+    /// Its rule, or failing that its weakness or its finder.
+    pub fn name(&self) -> &str {
+        self.rule.as_ref().or(self.weakness.as_ref()).unwrap_or(&self.policy)
+    }
+
+    /// Its message, or that it has none.
+    pub fn text(&self) -> &str {
+        if self.message.is_empty() { "(its text is not stored)" } else { &self.message }
+    }
+
+    pub(crate) fn place(&self) -> Option<String> {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        self.path.as_ref().map(|path| format!("{path}{line}"))
+    }
+
+    /// Why it does or does not block.
+    pub fn standing(&self) -> String {
+        let reason = self.justification.as_deref().unwrap_or_default();
+        let until = self.expires.map(|at| at.strftime("%F %R UTC").to_string()).unwrap_or_default();
+        let standing = match (self.state, self.waiver) {
+            (FindingState::Validated, None) if self.expires.is_some() => {
+                format!("blocking; it was let through only until {until}")
+            }
+            (FindingState::Validated, None) if !reason.is_empty() => {
+                format!("blocking; denied: {reason}")
+            }
+            (FindingState::Validated, None) => "blocking".into(),
+            (_, Some(Waiver::BelowThreshold)) => "below `fail_on`".into(),
+            (_, Some(Waiver::Baseline)) => "in the baseline".into(),
+            (_, Some(Waiver::Exception)) => format!("excepted until {until}: {reason}"),
+            (_, Some(Waiver::Accepted)) => format!("accepted until {until}: {reason}"),
+            (_, Some(waiver)) => waiver.to_string(),
+            (FindingState::Unresolved, None) => {
+                let missing: Vec<_> = self.missing.iter().map(|missing| missing.name()).collect();
+                format!("unresolved ({})", missing.join(", "))
+            }
+            (state, None) => state.name().to_lowercase(),
+        };
+        standing + if self.changed == Some(true) { ", in a changed file" } else { "" }
+    }
+}
