@@ -18,7 +18,7 @@ pub use files::{lock_file, private_folder, sync_folder};
 pub use history::Migration;
 pub use runner::{BACKUPS, DATABASE, open, peek};
 pub use steps::VERSION;
-pub use swap::{empty_log, swap};
+pub use swap::{scrub, swap};
 
 /// Told what long work is doing, and how many of how many units are done (0 of 0: not known).
 pub type Progress<'a> = &'a (dyn Fn(&str, u64, u64) + Sync);

@@ -1,4 +1,4 @@
-//! Putting another database in a store's place, so that a crash leaves one or the other whole.
+//! Replacing or rewriting a store's database, so that a crash leaves the old or the new whole.
 
 use std::{
     fs::{self, File},
@@ -8,8 +8,15 @@ use std::{
 
 use crate::{DATABASE, Error, IoContext, connect, private_folder, sync_folder};
 
+/// Writes the database afresh, so that its files hold nothing but its rows. `secure_delete` is not
+/// enough: it misses the copies that a row leaves behind when it moves from one page to another.
+pub fn scrub(database: &Path) -> Result<(), Error> {
+    connect(database)?.execute_batch("PRAGMA temp_store = FILE; VACUUM")?;
+    empty_log(database)
+}
+
 /// Moves every commit from the write-ahead log into the database file, and empties the log.
-pub fn empty_log(database: &Path) -> Result<(), Error> {
+fn empty_log(database: &Path) -> Result<(), Error> {
     let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
     match connect(database)?.query_row(sql, [], |row| row.get(0))? {
         0 => Ok(()),

@@ -118,6 +118,10 @@ pub struct Bundle {
 impl Bundle {
     /// The id of the assessment that a bundle claims to hold.
     pub fn id(path: &Path) -> Result<String, Error> {
+        if path.metadata().is_ok_and(|found| !found.is_file()) {
+            let why = "a bundle is read more than once, so it must be a regular file";
+            return Err(Error::BadFile(path.into(), why.into()));
+        }
         Ok(SignedReader::<Heading>::open(path)?.header.assessment)
     }
 

@@ -16,6 +16,7 @@ use serde::de::IgnoredAny;
 
 use crate::{
     Assessment, Error, StoreChange, decode, evidence::manifests_of, is_assessment, upkeep::Upkeep,
+    verify::require_sound_record,
 };
 
 /// Assessments or blobs in one transaction, so that other writers get their turn.
@@ -28,6 +29,8 @@ pub struct Pruned {
     pub blobs: u64,
     pub bytes: u64,
     pub backups: Vec<String>,
+    /// What stays in the `backups` folder, and may still hold what was erased.
+    pub backups_left: Vec<String>,
 }
 
 /// The blobs that must stay, as of a place in the journal.
@@ -81,9 +84,11 @@ pub fn prune(
     actor: &Arc<str>,
     progress: Progress,
 ) -> Result<Pruned, Error> {
+    // Erasing a changed text or blob would hide the change, and a lost entry would cost its blobs.
+    require_sound_record(store, progress)?;
     let (assessments, needed) = survey(store, before, progress)?;
-    let mut pruned =
-        Pruned { assessments, backups: old_backups(store, before), ..Pruned::default() };
+    let (backups, backups_left) = old_backups(store, before);
+    let mut pruned = Pruned { assessments, backups, backups_left, ..Pruned::default() };
     if !dry_run {
         let texts = pruned.assessments.chunks(BATCH).map(|ids| (ids.to_vec(), vec![]));
         let files = (!pruned.backups.is_empty()).then(|| (vec![], pruned.backups.clone()));
@@ -101,7 +106,8 @@ pub fn prune(
     }
     erase_blobs(store, needed, dry_run, &mut pruned, progress)?;
     if !dry_run {
-        store.empty_log()?;
+        progress("rewriting the database", 0, 0);
+        store.scrub()?;
     }
     Ok(pruned)
 }
@@ -168,13 +174,18 @@ fn erase_blobs(
     }
 }
 
-fn old_backups(store: &Store, before: Time) -> Vec<String> {
+/// The names of the old migration backups, and of all else in their folder.
+fn old_backups(store: &Store, before: Time) -> (Vec<String>, Vec<String>) {
     let before = UNIX_EPOCH + Duration::from_millis(before.0.try_into().unwrap_or_default());
     let files = fs::read_dir(store.folder().join(BACKUPS)).into_iter().flatten().flatten();
-    let old =
-        files.filter(|file| file.metadata().and_then(|m| m.modified()).is_ok_and(|at| at < before));
-    let names = old.filter_map(|file| file.file_name().into_string().ok());
-    let names: BTreeSet<_> =
-        names.filter(|name| name.starts_with("schema-") && name.ends_with(".db")).collect();
-    names.into_iter().collect()
+    let (mut old, mut left) = (Vec::new(), Vec::new());
+    for file in files {
+        let name = file.file_name().to_string_lossy().into_owned();
+        let is_old = file.metadata().and_then(|m| m.modified()).is_ok_and(|at| at < before);
+        let goes = is_old && name.starts_with("schema-") && name.ends_with(".db");
+        if goes { old.push(name) } else { left.push(name) }
+    }
+    old.sort();
+    left.sort();
+    (old, left)
 }

@@ -4,16 +4,16 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use assize_store::{Store, Writer, migrations::Progress};
 
-use crate::{Assessment, Error, Fault, StoreChange, is_assessment, upkeep::Upkeep, verify_store};
+use crate::{
+    Assessment, Error, Fault, StoreChange, is_assessment, upkeep::Upkeep,
+    verify::require_sound_record,
+};
 
 const PAGE: usize = 1024;
 
 /// Gives the faults that it repaired. A store with any other fault is left as it is.
 pub fn rebuild(store: &Store, actor: Arc<str>, progress: Progress) -> Result<Vec<Fault>, Error> {
-    let faults = verify_store(store, progress)?.faults;
-    if let Some(fault) = faults.iter().find(|fault| !fault.in_projection) {
-        return Err(assize_store::Error::corrupt(fault.to_string()).into());
-    }
+    let faults = require_sound_record(store, progress)?;
     progress("rebuilding the projections", 0, 0);
     let repaired: BTreeSet<_> = faults.iter().filter_map(|fault| fault.stream.clone()).collect();
     let written = store.write(move |writer| {

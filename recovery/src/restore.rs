@@ -13,7 +13,10 @@ use assize_store::{
 };
 use fs4::{FileExt, TryLockError};
 
-use crate::{Error, Ledger, Request, StoreChange, now, verify_store, workspace::WORK};
+use crate::{
+    Error, Ledger, Request, StoreChange, is_assessment, now, verify_store,
+    workspace::{self, WORK},
+};
 
 #[derive(Debug)]
 pub struct Restored {
@@ -93,8 +96,11 @@ fn stage_and_swap(
         fs::rename(made.path(), folder.join(BACKUPS).join(made.file_name())).at(&made.path())?;
     }
     // Attempts' ids will be given out again, and must not find their namesakes' copies.
-    if folder.join(WORK).exists() {
-        fs::remove_dir_all(folder.join(WORK)).at(&folder.join(WORK))?;
+    // The store's folder may have other uses, so only what Assize put there goes.
+    for copies in fs::read_dir(folder.join(WORK)).into_iter().flatten().flatten() {
+        if copies.file_name().to_str().is_some_and(is_assessment) {
+            workspace::remove(&copies.path()).at(&copies.path())?;
+        }
     }
     migrations::swap(folder, &staged, &keep)?;
     Ok(Restored { entries: audit.entries, ended_attempts, kept: replaces.then_some(keep) })

@@ -112,6 +112,15 @@ pub fn verify_store(store: &Store, progress: Progress) -> Result<Audit, Error> {
     Ok(structure?.merge(streams?.0))
 }
 
+/// Gives the faults of the projections, and refuses a store with any other.
+pub(crate) fn require_sound_record(store: &Store, progress: Progress) -> Result<Vec<Fault>, Error> {
+    let faults = verify_store(store, progress)?.faults;
+    match faults.iter().find(|fault| !fault.in_projection) {
+        Some(fault) => Err(Error::corrupt(fault.to_string())),
+        None => Ok(faults),
+    }
+}
+
 /// Gives `verify` the store's own stream and its audit. A prune or an import beside it can look
 /// like damage, so after one it starts again.
 fn with_upkeep<T>(

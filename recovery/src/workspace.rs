@@ -75,7 +75,7 @@ impl Ledger {
 }
 
 /// Build tools leave read-only folders behind, which must be opened up before they can go.
-fn remove(copy: &Path) -> io::Result<()> {
+pub(crate) fn remove(copy: &Path) -> io::Result<()> {
     match fs::remove_dir_all(copy) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
         result => return result,

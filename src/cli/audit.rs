@@ -107,7 +107,7 @@ pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> 
 }
 
 pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> {
-    let (assize, mut export) = (signing(shell.open().await?)?, Export::new(args.format));
+    let (assize, mut export) = (signing(shell.open_existing().await?)?, Export::new(args.format));
     export.with_text = args.with_text;
     let id = assize.status(&args.id).await?.id;
     let Some(path) = args.output else {

@@ -99,7 +99,7 @@ impl Shell {
 
     /// For a command that a mistyped path would otherwise let succeed, on a new and empty store.
     pub(crate) async fn open_existing(&self) -> Result<Assize> {
-        if !self.store.exists() {
+        if !self.store.join("assize.db").exists() {
             let why = format!("there is no store in {}", self.store.display());
             return Err(Error::new(ErrorCode::NotFound, why));
         }

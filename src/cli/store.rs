@@ -141,4 +141,7 @@ fn pruned(page: &mut Page, pruned: &Pruned) {
         indicatif::HumanBytes(pruned.bytes),
         count(pruned.backups.len(), "migration backup"),
     ));
+    for name in &pruned.backups_left {
+        page.line(format_args!("backups/{} stays, and may still hold them.", Plain(name)));
+    }
 }

@@ -7,13 +7,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use assize_store::migrations::{BACKUPS, sync_folder};
+use assize_store::migrations::{BACKUPS, DATABASE, sync_folder};
 use tempfile::{Builder, NamedTempFile};
 
 use crate::{Assize, Error, Result};
 
-/// The beginnings of the names that the store keeps for itself in its folder.
-const RESERVED: [&str; 5] = ["assize.db", "signing.key", "locks", "work", "restoring"];
+/// The names that the store keeps for itself in its folder.
+const RESERVED: [&str; 5] = [DATABASE, "signing.key", "locks", "work", "restoring"];
 
 impl Assize {
     pub(crate) fn write_file<T>(
@@ -43,13 +43,21 @@ impl Assize {
     pub(super) fn stage(&self, path: &Path) -> Result<(NamedTempFile, PathBuf)> {
         let failed = |cause| Error::file("write", path, cause);
         let target = real(path).map_err(failed)?;
-        let inside = target.strip_prefix(real(self.folder()).map_err(failed)?).ok();
-        let is_own = |name: &Path| {
-            let first = name.iter().next().unwrap_or_default().to_string_lossy();
-            RESERVED.iter().any(|own| first.starts_with(own))
-                || (first == BACKUPS && target.exists())
-        };
-        if inside.is_some_and(is_own) {
+        // Any of them may be a link, and SQLite keeps its log beside the real database.
+        let database = real(&self.store().database()).map_err(failed)?;
+        let is_log = ["-wal", "-shm", "-journal"].iter().any(|end| {
+            let mut log = database.clone().into_os_string();
+            log.push(end);
+            target == log
+        });
+        let own = |name| real(&self.folder().join(name)).map_err(failed);
+        let backups = own(BACKUPS)?;
+        let mut is_own =
+            is_log || target == backups || (target.starts_with(&backups) && target.exists());
+        for name in RESERVED {
+            is_own |= target.starts_with(own(name)?);
+        }
+        if is_own {
             return Err(Error::invalid(format!("{} belongs to the store", path.display())));
         }
         if target.metadata().is_ok_and(|found| !found.is_file()) {

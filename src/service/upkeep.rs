@@ -38,15 +38,23 @@ impl Assize {
         self.blocking(move |this| {
             let (staged, target) = this.stage(&path)?;
             let (staged, progress) = (staged.into_temp_path(), this.progress());
-            let copy =
-                migrations::back_up(&this.store().database(), &staged, |_| target, &progress)?;
-            // The copy has the store's rows, so it replays if the store does.
-            let audit = recovery::verify_store(this.store(), &progress)?;
-            if let Some(fault) = audit.faults.first() {
-                let why = format!("{} is a copy of a store with a fault: {fault}", path.display());
+            let copy = migrations::back_up(
+                &this.store().database(),
+                &staged,
+                |_| staged.to_path_buf(),
+                &progress,
+            )?;
+            // The copy has the store's rows, so it replays if the store does. One that could not
+            // be restored must not replace an earlier backup.
+            if let Some(fault) = recovery::verify_store(this.store(), &progress)?.faults.first() {
+                let why = format!("no backup was written, since the store has a fault: {fault}");
                 return Err(Error::new(ErrorCode::CorruptStore, why)
-                    .with_hint("it cannot be restored; `assize verify` lists every fault"));
+                    .with_hint("`assize verify` lists every fault"));
             }
+            staged
+                .persist(&target)
+                .map_err(|failure| Error::file("write", &path, failure.error))?;
+            migrations::sync_folder(target.parent().unwrap_or(&target))?;
             Ok(Backup { path, digest: copy.digest().into() })
         })
         .await
@@ -104,9 +112,9 @@ impl Assize {
     pub async fn prune(&self, before: Timestamp, dry_run: bool) -> Result<Pruned> {
         self.blocking(move |this| {
             let (before, progress) = (view::time(before), this.progress());
-            let recovery::Pruned { assessments, blobs, bytes, backups } =
+            let recovery::Pruned { assessments, blobs, bytes, backups, backups_left } =
                 recovery::prune(this.store(), before, dry_run, &this.actor, &progress)?;
-            Ok(Pruned { dry_run, assessments, blobs, bytes, backups })
+            Ok(Pruned { dry_run, assessments, blobs, bytes, backups, backups_left })
         })
         .await
     }

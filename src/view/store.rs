@@ -148,4 +148,6 @@ pub struct Pruned {
     pub bytes: u64,
     /// The migration backups that went.
     pub backups: Vec<String>,
+    /// What stays in the `backups` folder, and may still hold what was erased.
+    pub backups_left: Vec<String>,
 }

@@ -97,8 +97,8 @@ impl Writer<'_> {
 }
 
 impl Store {
-    /// Moves the log into the database and empties it, so that no old page stays in either.
-    pub fn empty_log(&self) -> Result<(), Error> {
-        Ok(migrations::empty_log(&self.database())?)
+    /// Leaves no trace of an erased row in the database or its log. Other writers wait meanwhile.
+    pub fn scrub(&self) -> Result<(), Error> {
+        Ok(migrations::scrub(&self.database())?)
     }
 }

@@ -2,15 +2,22 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod evidence;
 mod scene;
 mod support;
 
 mod assess;
+mod backup;
+mod bundle;
 mod command_roles;
 mod config;
 mod examples;
 mod exports;
+mod fixtures;
 mod library;
 mod outside_roles;
+mod prune;
 mod race;
 mod resume;
+mod signed_files;
+mod tampering;
