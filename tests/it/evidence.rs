@@ -82,7 +82,7 @@ pub(crate) fn rows(database: &Connection, sql: &str) -> rusqlite::Result<Vec<Str
     let mut query = database.prepare(sql)?;
     let columns = query.column_count();
     let text =
-        |row: &rusqlite::Row| (0..columns).map(|n| format!("{:?}", row.get_ref(n))).collect();
+        |row: &rusqlite::Row| Ok((0..columns).map(|n| format!("{:?}", row.get_ref(n))).collect());
     query.query_map([], text)?.collect()
 }
 
