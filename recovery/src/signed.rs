@@ -89,14 +89,19 @@ impl<H: Header> SignedReader<H> {
         let input = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
         let mut lines = Lines { input, path: path.into(), number: 0 };
 
-        let other = || Error::BadFile(path.into(), format!("it is no {} of Assize", H::KIND));
+        let other = || {
+            Error::BadFile(
+                path.into(),
+                format!("it is no {} of Assize, or its first line was changed", H::KIND),
+            )
+        };
         let line = match lines.next(LONGEST_HEADER) {
             Err(Error::TooLarge(..)) | Ok(None) => return Err(other()),
             line => line?.unwrap_or_default(),
         };
         let known = serde_json::from_slice::<serde_json::Value>(&line).ok();
         let known = known.filter(|first| first["assize"] == H::KIND).ok_or_else(other)?;
-        if known["format"] != FORMAT {
+        if known["format"].as_u64().ok_or_else(other)? != u64::from(FORMAT) {
             let why = format!("its format is not {FORMAT}, so it may be from a newer Assize");
             return Err(Error::BadFile(path.into(), why));
         }
