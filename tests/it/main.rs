@@ -14,6 +14,7 @@ mod config;
 mod examples;
 mod exports;
 mod fixtures;
+mod faults;
 mod library;
 mod outside_roles;
 mod prune;
