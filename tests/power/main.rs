@@ -76,7 +76,7 @@ impl Reference {
 #[derive(Debug, Default)]
 struct Reach {
     losses: u64,
-    /// While the store was being created, migrated or recovered.
+    /// While the store was being created or migrated.
     opening: u64,
     /// While the log was being folded into the database on closing.
     closing: u64,
@@ -111,11 +111,12 @@ fn survive(reference: &Reference, seed: u64, syncs_work: bool, reach: &mut Reach
             Checked::Ok(())
         })?;
 
-        // Half of the cuts fall just before or after a sync, where most is at stake.
+        // Cuts favour a creation or a migration, and the moments just before and after a sync.
         let mut calls = recorder.finish();
         let syncs: Vec<_> =
             (0..calls.len()).filter(|&at| matches!(calls[at].1, Call::Sync)).collect();
         let cut = match rng.choice(syncs) {
+            _ if marks[0] > 0 && rng.bool() => rng.usize(..marks[0]),
             Some(sync) if rng.bool() => sync + rng.usize(..2),
             _ => rng.usize(..=calls.len()),
         };
@@ -133,7 +134,7 @@ fn survive(reference: &Reference, seed: u64, syncs_work: bool, reach: &mut Reach
 #[test]
 fn nothing_acknowledged_is_lost_or_applied_twice() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (mut seed, losses) = (setting("ASSIZE_SEED", 1), setting("ASSIZE_POWER_LOSSES", 40));
+    let (mut seed, losses) = (setting("ASSIZE_SEED", 1), setting("ASSIZE_POWER_LOSSES", 100));
     let (references, mut reach) = ([false, true].map(Reference::new), Reach::default());
     while reach.losses < losses {
         let result = survive(&references[seed as usize % 2], seed, true, &mut reach);
