@@ -60,10 +60,11 @@ fn log_syncs(trial: &Trial) -> Vec<&Point> {
 #[test]
 #[ignore = "needs strace"]
 fn a_commit_whose_sync_failed_can_be_there_and_is_settled_by_its_key() {
-    let trial = operations::cancel();
-    let Traced { reply, hit, .. } = trial.run(Some((Fault::Full, log_syncs(&trial)[1])));
+    // The first commit stores the finding's text. Since it cannot be folded in, the log stays.
+    let trial = operations::submit();
+    let Traced { reply, hit, .. } = trial.run(Some((Fault::Full, log_syncs(&trial)[2])));
     assert!(hit && reply["error"]["code"] == "OUTCOME_UNKNOWN", "{reply}");
-    assert_eq!(trial.scene.entries("cancel_requested"), 1);
+    assert_eq!(trial.scene.entries("contribution_admitted"), 1);
     trial.judge(Fault::Full, &reply).unwrap();
 }
 

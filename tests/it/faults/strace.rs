@@ -17,14 +17,18 @@ use crate::support::{Background, Sandbox};
 const CALLS: &str = "trace=fsync,fdatasync,write,pwrite64,ftruncate,copy_file_range,\
                      ?rename,?renameat,renameat2,?link,linkat,?unlink,unlinkat";
 
+/// How the names begin that differ in each run.
+const CHANGING: [&str; 2] = ["/.assize-", "/replaced-"];
+
 /// One call of a trace.
 #[derive(Clone, Debug)]
 pub(super) struct Point {
     pub(super) call: String,
+    /// With `*` for a part that differs in each run.
     pub(super) file: String,
     /// Which of the process's calls of this kind on this file it is, from 1.
     nth: usize,
-    /// The same within its thread, which is how strace counts.
+    /// The same as strace counts: within its thread, and over all files if the name has a `*`.
     nth_of_thread: usize,
     injected: bool,
 }
@@ -67,7 +71,10 @@ pub(super) fn trace(sandbox: &Sandbox, args: &[&str], aim: Option<(Fault, &Point
             Fault::Full => format!("error=ENOSPC:when={nth}+"),
             Fault::Io => format!("error=EIO:when={nth}"),
         };
-        command.args(["-P", file, "-e", &format!("inject={call}:{action}")]);
+        command.args(["-e", &format!("inject={call}:{action}")]);
+        if !file.contains('*') {
+            command.args(["-P", file]);
+        }
     }
     let product = sandbox.command(args);
     command.arg(product.get_program()).args(args).arg("--json").current_dir(sandbox.path(""));
@@ -77,6 +84,8 @@ pub(super) fn trace(sandbox: &Sandbox, args: &[&str], aim: Option<(Fault, &Point
     sandbox.write("trace", "");
     let mut strace = Background(command.spawn().expect("these tests need strace"));
 
+    let root = fs::canonicalize(sandbox.path("")).unwrap();
+    let points = || parse(&sandbox.read("trace"), root.to_str().unwrap());
     let (began, mut stops, mut killed) = (Instant::now(), 0, false);
     while strace.0.try_wait().unwrap().is_none() {
         assert!(began.elapsed() < Duration::from_secs(120), "{args:?} hangs after {aim:?}");
@@ -87,12 +96,11 @@ pub(super) fn trace(sandbox: &Sandbox, args: &[&str], aim: Option<(Fault, &Point
             && let Some(process) = stopped(&sandbox.read("trace"), stops + 1)
         {
             stops += 1;
-            killed = stops == point.nth;
+            killed = points().iter().any(|made| made.is(point));
             kill_process(process, if killed { Signal::KILL } else { Signal::CONT }).unwrap();
         }
     }
-    let root = fs::canonicalize(sandbox.path("")).unwrap();
-    let points = parse(&sandbox.read("trace"), root.to_str().unwrap());
+    let points = points();
     let struck = if killed { points.last() } else { points.iter().find(|point| point.injected) };
     let hit = struck.zip(aim).is_some_and(|(struck, (_, point))| struck.is(point));
     Traced { reply: serde_json::from_str(&sandbox.read("reply")).unwrap_or_default(), points, hit }
@@ -115,25 +123,34 @@ fn parse(trace: &str, root: &str) -> Vec<Point> {
         if let Some(index) = unfinished.remove(thread) {
             let point: &mut Point = &mut points[index];
             point.injected = injected;
-        } else if let Some((call, arguments)) = line.split_once('(')
-            && let Some(file) = arguments.split(['<', '>', '"']).find(|part| part.starts_with(root))
-            && !["/reply", "/input"].contains(&&file[root.len()..])
-        {
-            let mut count = |thread| {
-                *counts.entry((thread, call, file)).and_modify(|count| *count += 1).or_insert(1)
+        } else if let Some((call, arguments)) = line.split_once('(') {
+            let mut count = |thread, file: Option<&String>| {
+                let count = counts.entry((thread, call, file.cloned())).or_insert(0);
+                *count += 1;
+                *count
             };
-            let (nth, nth_of_thread) = (count(None), count(Some(thread)));
+            let on_any_file = count(Some(thread), None);
+            // A copy names its source first.
+            let mut names = arguments.split(['<', '>', '"']).filter(|part| part.starts_with(root));
+            let name = if call == "copy_file_range" { names.next_back() } else { names.next() };
+            let Some(file) = name.filter(|name| !name.ends_with("/reply")).map(pattern) else {
+                continue;
+            };
+            let (nth, on_file) = (count(None, Some(&file)), count(Some(thread), Some(&file)));
+            let nth_of_thread = if file.contains('*') { on_any_file } else { on_file };
             if line.ends_with("<unfinished ...>") {
                 unfinished.insert(thread, points.len());
             }
-            points.push(Point {
-                call: call.into(),
-                file: file.into(),
-                nth,
-                nth_of_thread,
-                injected,
-            });
+            points.push(Point { call: call.into(), file, nth, nth_of_thread, injected });
         }
     }
     points
+}
+
+fn pattern(file: &str) -> String {
+    let starred = |start: &&str| {
+        let (folder, rest) = file.split_once(start)?;
+        Some(format!("{folder}{start}*{}", rest.trim_start_matches(char::is_alphanumeric)))
+    };
+    CHANGING.iter().find_map(starred).unwrap_or(file.into())
 }

@@ -118,7 +118,8 @@ impl Trial {
             return live;
         }
         let backups = fs::read_dir(self.scene.path("store/backups")).into_iter().flatten();
-        let mut journals = backups.map(|file| rows(&file.unwrap().path(), DIGESTS));
+        let mut journals =
+            backups.map(|kept| rows(&kept.unwrap().path().join("assize.db"), DIGESTS));
         journals.find(|journal| *journal == self.earlier).unwrap_or_default()
     }
 
