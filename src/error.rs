@@ -37,7 +37,7 @@ named! {
         UnsupportedSchema = "UNSUPPORTED_SCHEMA",
         /// A commit failed and may still have taken effect. Reopen, and repeat it with its key.
         OutcomeUnknown = "OUTCOME_UNKNOWN",
-        /// The store or a file cannot be used at the moment. Nothing was changed.
+        /// The store or a file cannot be used at the moment. Earlier steps of the call may stand.
         Unavailable = "UNAVAILABLE",
         /// A fault in Assize itself.
         Internal = "INTERNAL",
