@@ -6,11 +6,10 @@ use assize_kernel::{FileKind, FileRow, Severity};
 
 use super::{
     Policy, Rule, View, file_name,
+    node::MANIFEST,
     report::{Input, Report, counted, quoted},
 };
 use crate::syntax::{Node, Value, json};
-
-const MANIFEST: &str = "package.json";
 
 pub(super) const POLICY: Policy = Policy {
     id: "security/node-package-lifecycle",

@@ -2,6 +2,9 @@
 
 mod actions;
 mod lifecycle;
+mod node;
+mod pnpm;
+mod publish;
 mod report;
 #[cfg(test)]
 mod tests;
@@ -12,7 +15,8 @@ use assize_kernel::{Digest, FileRow, Manifest, Severity};
 
 use self::report::Report;
 
-pub static POLICIES: &[Policy] = &[actions::POLICY, lifecycle::POLICY];
+pub static POLICIES: &[Policy] =
+    &[actions::POLICY, lifecycle::POLICY, publish::POLICY, pnpm::POLICY];
 
 pub fn policy(id: &str) -> Option<&'static Policy> {
     POLICIES.iter().find(|policy| policy.id == id)

@@ -130,6 +130,11 @@ impl Input<'_> {
         }
     }
 
+    /// How many gaps the file has so far.
+    pub(super) fn gaps(&self) -> usize {
+        self.gaps.len() + self.unlisted
+    }
+
     /// The members of `node`, or a gap that calls it `what`.
     pub(super) fn members<'n>(&mut self, node: &'n Node, what: &str) -> Option<&'n [Member]> {
         self.require(node.members(), node, what, "a mapping")

@@ -9,16 +9,30 @@ use super::{Malformed, Member, Node, Nodes, Span, Value, text::Text};
 
 /// The one document of a file.
 pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
-    let mut documents = documents(text)?.into_iter();
+    only_document(text)?.ok_or_else(|| text.malformed(0, "the file is empty"))
+}
+
+/// The one document of a file, or null if the file is empty.
+pub(crate) fn read_optional(text: &Text) -> Result<Node, Malformed> {
+    Ok(only_document(text)?.unwrap_or(Node { span: 0..0, value: Value::Null }))
+}
+
+fn only_document(text: &Text) -> Result<Option<Node>, Malformed> {
+    let mut documents = documents(text, Aliases::Resolved)?.into_iter();
     match (documents.next(), documents.next()) {
-        (Some(document), None) => Ok(document),
-        (None, _) => Err(text.malformed(0, "the file is empty")),
+        (document, None) => Ok(document),
         (_, Some(second)) => Err(text.malformed(second.span.start, "a second YAML document")),
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Aliases {
+    Resolved,
+    Refused,
+}
+
 /// Every document of a file.
-pub(crate) fn documents(text: &Text) -> Result<Vec<Node>, Malformed> {
+pub(crate) fn documents(text: &Text, aliases: Aliases) -> Result<Vec<Node>, Malformed> {
     // The parser takes a NUL for the end. The others end a line, and so a comment, in YAML 1.1.
     let hiding = ['\0', '\u{85}', '\u{2028}', '\u{2029}'];
     if let Some((at, found)) = text.as_str().char_indices().find(|(_, c)| hiding.contains(c)) {
@@ -33,6 +47,7 @@ pub(crate) fn documents(text: &Text) -> Result<Vec<Node>, Malformed> {
         marks: &marks,
         nodes: Nodes::default(),
         cursor: (0, 0),
+        aliases,
         anchors: HashMap::new(),
         aliased: Size::default(),
     };
@@ -95,6 +110,7 @@ struct Reader<'a> {
     nodes: Nodes,
     /// One place in the text, in characters and in bytes.
     cursor: (usize, usize),
+    aliases: Aliases,
     anchors: HashMap<usize, (Value, Size)>,
     /// What aliases have added so far.
     aliased: Size,
@@ -173,6 +189,9 @@ impl<'a> Reader<'a> {
         depth: usize,
     ) -> Result<(Node, Size), Malformed> {
         let refuse = |cause: String| Err(self.text.malformed(span.start, cause));
+        if self.aliases == Aliases::Refused {
+            return refuse("YAML aliases are not supported in this file".into());
+        }
         let Some((value, size)) = self.anchors.get(&anchor).cloned() else {
             return refuse("an alias is inside its own anchor, or in another document".into());
         };

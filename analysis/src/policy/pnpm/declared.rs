@@ -1,0 +1,101 @@
+//! The dependencies that pnpm expects of an importer, given its manifest and the settings.
+
+use std::{collections::BTreeMap, rc::Rc};
+
+use super::{lockfile::Lockfile, manager, overrides, settings::Settings, specifier};
+use crate::{
+    policy::{
+        node::{glob::LENGTH, section},
+        report::{Input, quoted},
+    },
+    syntax::{Node, Span},
+};
+
+const DEVELOPMENT: &str = "devDependencies";
+const REGULAR: &str = "dependencies";
+const OPTIONAL: &str = "optionalDependencies";
+/// A name in two of them is locked under the later.
+pub(super) const SECTIONS: [&str; 3] = [DEVELOPMENT, REGULAR, OPTIONAL];
+
+pub(super) struct Declared {
+    pub(super) section: &'static str,
+    pub(super) specifier: String,
+    pub(super) span: Span,
+}
+
+type Dependencies = BTreeMap<Rc<str>, Declared>;
+
+pub(super) fn read(
+    input: &mut Input,
+    root: &Node,
+    folder: &str,
+    lock: &Lockfile,
+    settings: &Settings,
+) -> Dependencies {
+    let text = |key| root.get(key).and_then(Node::text).filter(|text| text.len() <= LENGTH);
+    let project = (text("name").unwrap_or_default(), text("version").unwrap_or_default());
+    // False if an override removes the dependency.
+    let overridden = |name: &str, declared: &mut Declared| {
+        if let Some(value) = settings.overrides.find(project, name, &declared.specifier) {
+            declared.specifier = overrides::seen_from(folder, settings.resolve(name, value));
+        }
+        declared.specifier != "-"
+    };
+
+    let [mut development, mut regular, mut optional] = SECTIONS.map(|key| list(input, root, key));
+    runtimes(root, "devEngines", DEVELOPMENT, &mut development);
+    runtimes(root, "engines", REGULAR, &mut regular);
+    for dependencies in [&mut development, &mut regular, &mut optional] {
+        dependencies.retain(|name, declared| overridden(name, declared));
+    }
+
+    let mut all = Dependencies::new();
+    for (name, mut peer) in list(input, root, "peerDependencies") {
+        let written = peer.specifier.clone();
+        peer.section = REGULAR;
+        if !overridden(&name, &mut peer) {
+            continue;
+        }
+        // An override that no peer range can express becomes a regular dependency.
+        if peer.specifier != written && !is_peer_range(&peer.specifier) {
+            regular.insert(name, peer);
+        } else if lock.installs_peers {
+            all.insert(name, peer);
+        }
+    }
+    for (name, _) in optional.extract_if(.., |name, _| settings.ignores(name)) {
+        regular.remove(&name);
+    }
+    all.extend(development.into_iter().chain(regular).chain(optional));
+    all
+}
+
+fn list(input: &mut Input, root: &Node, key: &'static str) -> Dependencies {
+    let mut dependencies = Dependencies::new();
+    for member in section(input, root, key) {
+        if let Some(specifier) = input.text(&member.node, &quoted(&member.key)) {
+            let span = member.key_span.start..member.node.span.end;
+            let declared = Declared { section: key, specifier: specifier.into(), span };
+            dependencies.insert(member.key.clone(), declared);
+        }
+    }
+    dependencies
+}
+
+/// Adds the runtimes that pnpm is asked to download.
+fn runtimes(root: &Node, key: &str, section: &'static str, dependencies: &mut Dependencies) {
+    let Some(runtimes) = root.get(key).and_then(|engines| engines.get("runtime")) else { return };
+    for name in ["node", "deno", "bun"] {
+        if let Some(runtime) = manager::engine(runtimes, name)
+            && runtime.get("onFail").and_then(Node::text) == Some("download")
+        {
+            let version = runtime.get("version").and_then(Node::text).unwrap_or_default();
+            let (specifier, span) = (format!("runtime:{version}"), runtime.span.clone());
+            dependencies.entry(name.into()).or_insert(Declared { section, specifier, span });
+        }
+    }
+}
+
+fn is_peer_range(text: &str) -> bool {
+    specifier::range(text).is_some() || text.contains("workspace:") || text.contains("catalog:")
+}

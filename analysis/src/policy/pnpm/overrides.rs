@@ -1,0 +1,77 @@
+//! Which override replaces a manifest's specifier.
+
+use std::{collections::HashMap, rc::Rc};
+
+use super::{settings::Table, specifier};
+use crate::policy::node::components;
+
+/// Each dependency is compared with every override of its name, so these keep the work linear.
+const PER_NAME: usize = 100;
+const SELECTOR_BYTES: usize = 512;
+
+#[derive(Default)]
+pub(super) struct Overrides {
+    /// By selector.
+    pub(super) values: Table,
+    /// The selectors for each parent and name, as ordered in the file. The parent may be empty.
+    selectors: HashMap<(String, String), Vec<Rc<str>>>,
+}
+
+/// Splits `parent>child`. A `>` that begins a comparison belongs to a range.
+fn split(selector: &str) -> (&str, &str) {
+    let at =
+        selector.as_bytes().windows(2).position(|two| two[1] == b'>' && !b" |@".contains(&two[0]));
+    at.map_or(("", selector), |at| (&selector[..=at], &selector[at + 2..]))
+}
+
+/// The name and the range that a selector overrides.
+pub(super) fn target(selector: &str) -> (&str, &str) {
+    specifier::split(split(selector).1)
+}
+
+impl Overrides {
+    pub(super) fn add(&mut self, selector: &Rc<str>, value: Rc<str>) -> Result<(), String> {
+        let parent = specifier::split(split(selector).0).0;
+        let known = self.selectors.entry((parent.into(), target(selector).0.into())).or_default();
+        if selector.len().max(value.len()) > SELECTOR_BYTES {
+            return Err(format!("is past the limit of {SELECTOR_BYTES} bytes"));
+        } else if known.len() == PER_NAME {
+            return Err(format!("is past the limit of {PER_NAME} for one package"));
+        }
+        if self.values.insert(selector.clone(), value).is_none() {
+            known.push(selector.clone());
+        }
+        Ok(())
+    }
+
+    /// One that names the project as its parent wins. Of two whose ranges meet, the later does.
+    pub(super) fn find(&self, project: (&str, &str), name: &str, wanted: &str) -> Option<&str> {
+        let applies = |selector: &&Rc<str>| {
+            let parent_range = specifier::split(split(selector).0).1;
+            specifier::selects(parent_range, project.1)
+                && (parent_range.is_empty() || !project.1.is_empty())
+                && specifier::selects(target(selector).1, wanted)
+        };
+        let selector = [project.0, ""].into_iter().find_map(|parent| {
+            let selectors = self.selectors.get(&(parent.into(), name.into()))?;
+            selectors.iter().filter(applies).reduce(|earlier, later| {
+                let meet = specifier::selects(target(earlier).1, target(later).1);
+                if meet { later } else { earlier }
+            })
+        })?;
+        self.values.get(selector).map(|value| &**value)
+    }
+}
+
+/// An override's path is relative to the root, and an importer's to its own folder.
+pub(super) fn seen_from(folder: &str, value: &str) -> String {
+    match value.split_once(':') {
+        Some((protocol @ ("file" | "link"), path)) if !path.starts_with('/') => {
+            let (from, to) = (components(folder), components(path));
+            let shared = from.iter().zip(&to).take_while(|(from, to)| from == to).count();
+            let names = [&vec![".."; from.len() - shared], &to[shared..]].concat();
+            format!("{protocol}:{}", names.join("/"))
+        }
+        _ => value.into(),
+    }
+}

@@ -1,0 +1,149 @@
+//! What the root manifest and pnpm-workspace.yaml say about the whole install.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+};
+
+use globset::{Glob, GlobSet};
+
+use super::{
+    declared::SECTIONS, manager::Manager, overrides::Overrides, specifier, workspace::Members,
+};
+use crate::{
+    policy::{
+        node::{field, section},
+        report::{Input, quoted},
+    },
+    syntax::{Member, Node, Value},
+};
+
+pub(super) type Table = BTreeMap<Rc<str>, Rc<str>>;
+pub(super) type Catalogs = BTreeMap<Rc<str>, Table>;
+
+/// Switches that a lockfile records, each with its value when it is not recorded.
+const SWITCHES: [(&str, Option<&str>); 4] = [
+    ("autoInstallPeers", None),
+    ("excludeLinksFromLockfile", None),
+    ("dedupePeers", Some("false")),
+    ("injectWorkspacePackages", Some("false")),
+];
+
+#[derive(Default)]
+pub(super) struct Settings {
+    pub(super) members: Members,
+    pub(super) catalogs: Catalogs,
+    pub(super) overrides: Overrides,
+    /// The names in `patchedDependencies`.
+    pub(super) patched: BTreeSet<Rc<str>>,
+    /// `ignoredOptionalDependencies` as written, and compiled.
+    pub(super) ignored: BTreeSet<Rc<str>>,
+    ignoring: GlobSet,
+    pub(super) has_extensions: bool,
+    /// The switches that are set: name, value, and the value that no record stands for.
+    pub(super) switches: Vec<(&'static str, String, Option<&'static str>)>,
+    /// The root's dependencies, to which an override refers as `$name`.
+    direct: Table,
+}
+
+impl Settings {
+    pub(super) fn read_manifest(&mut self, input: &mut Input, root: &Node, manager: Manager) {
+        for key in SECTIONS {
+            let members = root.get(key).and_then(Node::members).unwrap_or_default();
+            let text = |member: &Member| Some((member.key.clone(), member.node.text()?.into()));
+            self.direct.extend(members.iter().filter_map(text));
+        }
+        // Later versions take their settings from pnpm-workspace.yaml alone.
+        if manager.major.is_none_or(|major| major < 11) {
+            self.read_overrides(input, root, "resolutions");
+            if let Some(pnpm) = field(root, "pnpm") {
+                self.read_shared(input, pnpm);
+            }
+        }
+    }
+
+    pub(super) fn read_workspace(&mut self, input: &mut Input, root: &Node) {
+        if matches!(root.value, Value::Null) || input.members(root, "the file").is_none() {
+            return;
+        }
+        self.members = Members::read(input, root);
+        if let Some(named) = field(root, "catalogs") {
+            for Member { key, node, .. } in input.members(named, "`catalogs`").unwrap_or_default() {
+                self.catalogs.insert(key.clone(), strings(input, node, key));
+            }
+        }
+        if let Some(default) = field(root, "catalog")
+            && self.catalogs.insert("default".into(), strings(input, default, "catalog")).is_some()
+        {
+            input.gap(&default.span, "the default catalog is defined twice");
+        }
+        for (name, unrecorded) in SWITCHES {
+            if let Some(value) = root.get(name).and_then(Node::text) {
+                self.switches.push((name, value.to_ascii_lowercase(), unrecorded));
+            }
+        }
+        self.read_shared(input, root);
+    }
+
+    /// The settings that either file can hold.
+    fn read_shared(&mut self, input: &mut Input, node: &Node) {
+        self.read_overrides(input, node, "overrides");
+        self.patched.extend(table(input, node, "patchedDependencies").into_keys());
+        self.has_extensions |= !section(input, node, "packageExtensions").is_empty();
+        let Some(list) = field(node, "ignoredOptionalDependencies") else { return };
+        for item in input.items(list, "`ignoredOptionalDependencies`").unwrap_or_default() {
+            match item.text().filter(|name| !name.starts_with('!')) {
+                Some(name) => _ = self.ignored.insert(name.into()),
+                None => input.gap(&item.span, "an ignored dependency is negated, or not a string"),
+            }
+        }
+        let globs: Result<Vec<_>, _> = self.ignored.iter().map(|name| Glob::new(name)).collect();
+        match globs.and_then(GlobSet::new) {
+            Ok(set) => self.ignoring = set,
+            Err(_) => input.gap(&list.span, "the ignored dependencies are not valid patterns"),
+        }
+    }
+
+    fn read_overrides(&mut self, input: &mut Input, node: &Node, key: &str) {
+        for Member { key: selector, key_span, node } in section(input, node, key) {
+            let Some(value) = input.text(node, "an override") else { continue };
+            let added = match value.strip_prefix('$').map(|name| self.direct.get(name)) {
+                None => self.overrides.add(selector, value.into()),
+                Some(Some(value)) => self.overrides.add(selector, value.clone()),
+                Some(None) => Err("refers to no dependency of the root".into()),
+            };
+            if let Err(cause) = added {
+                input.gap(key_span, format_args!("the override {} {cause}", quoted(selector)));
+            }
+        }
+    }
+
+    pub(super) fn ignores(&self, name: &str) -> bool {
+        self.ignoring.is_match(name)
+    }
+
+    /// What a `catalog:` specifier stands for, or else the specifier.
+    pub(super) fn resolve<'s>(&'s self, name: &str, specifier: &'s str) -> &'s str {
+        lookup(&self.catalogs, name, specifier).unwrap_or(specifier)
+    }
+}
+
+/// The entry to which a `catalog:` specifier refers.
+pub(super) fn lookup<'c>(catalogs: &'c Catalogs, name: &str, specifier: &str) -> Option<&'c str> {
+    catalogs.get(specifier::catalog(specifier)?)?.get(name).map(|entry| &**entry)
+}
+
+/// An optional mapping of strings.
+pub(super) fn table(input: &mut Input, node: &Node, key: &str) -> Table {
+    node.get(key).map(|node| strings(input, node, key)).unwrap_or_default()
+}
+
+fn strings(input: &mut Input, node: &Node, name: &str) -> Table {
+    let mut table = Table::new();
+    if !matches!(node.value, Value::Null) {
+        for Member { key, node, .. } in input.members(node, &quoted(name)).unwrap_or_default() {
+            table.extend(input.text(node, &quoted(key)).map(|text| (key.clone(), text.into())));
+        }
+    }
+    table
+}

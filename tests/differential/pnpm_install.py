@@ -1,0 +1,73 @@
+"""pnpm locks a workspace, which is then edited: the policy must fail when a frozen install does."""
+
+import copy
+import os
+import shutil
+import subprocess
+from collections import Counter
+from pathlib import Path
+from random import Random
+
+import registry
+import workspaces
+from support import Assize, write
+
+EDITS = 4
+OUTDATED = ("ERR_PNPM_OUTDATED_LOCKFILE", "ERR_PNPM_LOCKFILE_CONFIG_MISMATCH")
+
+
+class Pnpm:
+    """Knows no registry but the local one, and no settings of this machine."""
+
+    def __init__(self, binary: Path, home: Path, url: str) -> None:
+        home.mkdir()
+        self.binary = binary
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "CI": "true"}
+        self.env |= {"npm_config_registry": url, "pnpm_config_registry": url}
+        self.env |= {"pnpm_config_pm_on_fail": "ignore"}
+        self.version = self.run(home, "--version").stdout.strip()
+
+    def run(self, root: Path, *args: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(
+            [self.binary, *args],
+            cwd=root,
+            env=self.env,
+            text=True,
+            check=False,
+            timeout=120,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+        )
+
+    def install(self, root: Path, mode: str) -> subprocess.CompletedProcess[str]:
+        return self.run(root, "install", mode, "--lockfile-only", "--ignore-scripts")
+
+
+def compare(assize: Assize, binary: Path, folder: Path, seeds: range) -> list[str]:
+    faults, counts = [], Counter[str]()
+    with registry.serve(folder / "registry") as url:
+        pnpm = Pnpm(binary, folder / "home", url)
+        for seed in seeds:
+            random, root = Random(seed), folder / str(seed)
+            locked = workspaces.generate(random, pnpm.version)
+            write(root, locked)
+            done = pnpm.install(root, "--no-frozen-lockfile")
+            assert done.returncode == 0, f"seed {seed}: {done.stdout}"
+            lockfile = (root / "pnpm-lock.yaml").read_text()
+
+            for number in range(EDITS + 1):
+                files = copy.deepcopy(locked)
+                edit = workspaces.edit(random, files) if number else "no edit"
+                shutil.rmtree(root)
+                write(root, {**files, "pnpm-lock.yaml": lockfile})
+                verdict, findings = assize.assess(root, "pnpm-lockfile-integrity")
+                done = pnpm.install(root, "--frozen-lockfile")
+                outdated = any(code in done.stdout for code in OUTDATED)
+                expected = "FAILED" if outdated else "an error" if done.returncode else "SATISFIED"
+                counts[expected] += 1
+                if verdict != expected:
+                    messages = [finding["message"] for finding in findings]
+                    case = f"pnpm {pnpm.version}, seed {seed}, {edit}"
+                    faults.append(f"{case}: {verdict} {messages}, but pnpm says\n{done.stdout}")
+    print(f"pnpm {pnpm.version}: {counts.total()} installs, {counts['FAILED']} outdated")
+    return faults
