@@ -13,7 +13,7 @@ import workspaces
 from support import Assize, write
 
 EDITS = 4
-OUTDATED = ("ERR_PNPM_OUTDATED_LOCKFILE", "ERR_PNPM_LOCKFILE_CONFIG_MISMATCH")
+OUTDATED = ("_OUTDATED_LOCKFILE", "_LOCKFILE_CONFIG_MISMATCH", "_NO_IMPORTER")
 
 
 class Pnpm:

@@ -69,7 +69,7 @@ def edit(random: Random, files: Files) -> str:
     path, name = random.choice(PROJECTS), random.choice(NAMES)
     declared = [(section, key) for section in SECTIONS for key in files[path].get(section, {})]
     match random.choice(["declare", "remove", "move", "copy"] * 2 + ["catalog", "member"] * 2
-                        + ["override", "switch", "meta", "directory"]):
+                        + ["override", "switch", "meta", "directory", "delete"]):
         case "remove" | "move" | "copy" as how if declared:
             (section, key), other = random.choice(declared), random.choice(SECTIONS[:3])
             specifier = files[path][section][key]
@@ -94,6 +94,9 @@ def edit(random: Random, files: Files) -> str:
             key = random.choice(["autoInstallPeers", "excludeLinksFromLockfile"])
             files[WORKSPACE][key] = not files[WORKSPACE][key]
             return f"switch {key}"
+        case "delete":
+            del files[PROJECTS[-1]]
+            return f"delete {PROJECTS[-1]}"
         case "meta":
             files[path]["dependenciesMeta"] = {"leaf": {"injected": True}}
             return f"inject leaf into {path}"

@@ -10,7 +10,7 @@ use crate::syntax::{Malformed, Member, Node, Span, text::Text};
 /// Characters of a file's text that a message repeats.
 const QUOTED: usize = 100;
 /// Gaps of one file that are listed; the rest are counted.
-const GAPS_PER_FILE: usize = 20;
+pub(super) const GAPS_PER_FILE: usize = 20;
 
 pub(super) type Parse = fn(&Text) -> Result<Node, Malformed>;
 

@@ -1,6 +1,9 @@
 //! The dependencies that pnpm expects of an importer, given its manifest and the settings.
 
-use std::{collections::BTreeMap, rc::Rc};
+use std::{
+    collections::{BTreeMap, HashSet},
+    rc::Rc,
+};
 
 use super::{lockfile::Lockfile, manager, overrides, settings::Settings, specifier};
 use crate::{
@@ -34,9 +37,17 @@ pub(super) fn read(
 ) -> Dependencies {
     let text = |key| root.get(key).and_then(Node::text).filter(|text| text.len() <= LENGTH);
     let project = (text("name").unwrap_or_default(), text("version").unwrap_or_default());
+    let locked = lock.importers.get(folder).into_iter().flat_map(|importer| &importer.dependencies);
+    let kept: HashSet<_> = locked.map(|locked| (&*locked.name, &*locked.specifier)).collect();
     // False if an override removes the dependency.
     let overridden = |name: &str, declared: &mut Declared| {
-        if let Some(value) = settings.overrides.find(project, name, &declared.specifier) {
+        let find = |wanted| settings.overrides.find(project, name, wanted);
+        let wanted = &*declared.specifier;
+        // Only some versions of pnpm compare a selector with a catalog's range. The lockfile shows
+        // which kind wrote it, and a changed catalog or override is drift anyway.
+        let through_catalog =
+            || find(settings.resolve(name, wanted)).filter(|_| !kept.contains(&(name, wanted)));
+        if let Some(value) = find(wanted).or_else(through_catalog) {
             declared.specifier = overrides::seen_from(folder, settings.resolve(name, value));
         }
         declared.specifier != "-"

@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     declared::SECTIONS,
-    settings::{Catalogs, Table, table},
+    settings::{self, Catalogs, Table, table},
 };
 use crate::{
     policy::{
@@ -92,8 +92,8 @@ pub(super) fn read(input: &mut Input, documents: &[Node]) -> Option<Lockfile> {
     for catalog in section(input, root, "catalogs") {
         let mut entries = Table::new();
         for entry in input.members(&catalog.node, "a catalog").unwrap_or_default() {
-            let specifier = required(input, entry, "specifier").unwrap_or_default();
-            entries.insert(entry.key.clone(), specifier.into());
+            let specifier = entry.node.get("specifier").unwrap_or(&entry.node);
+            entries.extend(settings::entry(input, &entry.key, specifier));
         }
         catalogs.insert(catalog.key.clone(), entries);
     }

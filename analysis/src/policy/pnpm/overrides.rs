@@ -3,11 +3,10 @@
 use std::{collections::HashMap, rc::Rc};
 
 use super::{settings::Table, specifier};
-use crate::policy::node::components;
+use crate::policy::node::{components, glob::LENGTH};
 
-/// Each dependency is compared with every override of its name, so these keep the work linear.
+/// Each dependency is compared with every override of its name, so this keeps the work linear.
 const PER_NAME: usize = 100;
-const SELECTOR_BYTES: usize = 512;
 
 #[derive(Default)]
 pub(super) struct Overrides {
@@ -33,12 +32,12 @@ impl Overrides {
     pub(super) fn add(&mut self, selector: &Rc<str>, value: Rc<str>) -> Result<(), String> {
         let parent = specifier::split(split(selector).0).0;
         let known = self.selectors.entry((parent.into(), target(selector).0.into())).or_default();
-        if selector.len().max(value.len()) > SELECTOR_BYTES {
-            return Err(format!("is past the limit of {SELECTOR_BYTES} bytes"));
+        if selector.len().max(value.len()) > LENGTH {
+            return Err(format!("is past the limit of {LENGTH} bytes"));
         } else if known.len() == PER_NAME {
             return Err(format!("is past the limit of {PER_NAME} for one package"));
         }
-        if self.values.insert(selector.clone(), value).is_none() {
+        if self.values.insert(selector.clone(), value).is_none() && !selector.ends_with('@') {
             known.push(selector.clone());
         }
         Ok(())
@@ -58,8 +57,14 @@ impl Overrides {
                 let meet = specifier::selects(target(earlier).1, target(later).1);
                 if meet { later } else { earlier }
             })
-        })?;
-        self.values.get(selector).map(|value| &**value)
+        });
+        // `name@` gives a version to the ranges that allow it, and leaves the others alone.
+        let converging = || {
+            let version = self.values.get(&*format!("{name}@"))?;
+            specifier::range(wanted).filter(|_| !specifier::excludes(wanted, version))?;
+            Some(version)
+        };
+        selector.map_or_else(converging, |selector| self.values.get(selector)).map(|value| &**value)
     }
 }
 

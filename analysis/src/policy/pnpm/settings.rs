@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     policy::{
-        node::{field, section},
+        node::{field, glob::LENGTH, section},
         report::{Input, quoted},
     },
     syntax::{Member, Node, Value},
@@ -57,7 +57,7 @@ impl Settings {
         if manager.major.is_none_or(|major| major < 11) {
             self.read_overrides(input, root, "resolutions");
             if let Some(pnpm) = field(root, "pnpm") {
-                self.read_shared(input, pnpm);
+                self.read_shared(input, pnpm, true);
             }
         }
     }
@@ -82,15 +82,20 @@ impl Settings {
                 self.switches.push((name, value.to_ascii_lowercase(), unrecorded));
             }
         }
-        self.read_shared(input, root);
+        self.read_shared(input, root, self.overrides.values.is_empty());
     }
 
-    /// The settings that either file can hold.
-    fn read_shared(&mut self, input: &mut Input, node: &Node) {
-        self.read_overrides(input, node, "overrides");
-        self.patched.extend(table(input, node, "patchedDependencies").into_keys());
+    /// The settings that either file can hold. One that the manifest has set is not added to.
+    fn read_shared(&mut self, input: &mut Input, node: &Node, takes_overrides: bool) {
+        if takes_overrides {
+            self.read_overrides(input, node, "overrides");
+        }
+        if self.patched.is_empty() {
+            self.patched.extend(table(input, node, "patchedDependencies").into_keys());
+        }
         self.has_extensions |= !section(input, node, "packageExtensions").is_empty();
-        let Some(list) = field(node, "ignoredOptionalDependencies") else { return };
+        let list = field(node, "ignoredOptionalDependencies").filter(|_| self.ignored.is_empty());
+        let Some(list) = list else { return };
         for item in input.items(list, "`ignoredOptionalDependencies`").unwrap_or_default() {
             match item.text().filter(|name| !name.starts_with('!')) {
                 Some(name) => _ = self.ignored.insert(name.into()),
@@ -142,8 +147,18 @@ fn strings(input: &mut Input, node: &Node, name: &str) -> Table {
     let mut table = Table::new();
     if !matches!(node.value, Value::Null) {
         for Member { key, node, .. } in input.members(node, &quoted(name)).unwrap_or_default() {
-            table.extend(input.text(node, &quoted(key)).map(|text| (key.clone(), text.into())));
+            table.extend(entry(input, key, node));
         }
     }
     table
+}
+
+/// Every importer may use an entry, so a limit on its length keeps the work linear.
+pub(super) fn entry(input: &mut Input, key: &Rc<str>, node: &Node) -> Option<(Rc<str>, Rc<str>)> {
+    let text = input.text(node, &quoted(key))?;
+    if text.len() > LENGTH {
+        input.gap(&node.span, format_args!("{} is past the limit of {LENGTH} bytes", quoted(key)));
+        return None;
+    }
+    Some((key.clone(), text.into()))
 }

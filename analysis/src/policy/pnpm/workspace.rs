@@ -10,7 +10,7 @@ use crate::{
             MANIFEST, components, field,
             glob::{Braces, LENGTH, Pattern},
         },
-        report::{Input, Report, counted, quoted},
+        report::{GAPS_PER_FILE, Input, Report, counted, quoted},
     },
     syntax::{Node, json},
 };
@@ -76,13 +76,16 @@ pub(super) fn check(
     let locked = lock.importers.keys().map(|folder| &**folder);
     let folders: BTreeSet<_> = locked.chain(members).chain(["."]).collect();
 
-    let (mut checked, mut excluded, mut gone) = (0, 0, 0);
+    let (mut checked, mut excluded, mut gone, mut blocked) = (0, 0, 0, 0);
     for folder in folders {
         let path = inside(folder, MANIFEST);
         if view.exclude.is_match(&path) {
             excluded += 1;
         } else if let Some(cause) = obstacle(view, folder, lock) {
-            report.gaps.push(format!("{LOCKFILE}: the importer {} {cause}", quoted(folder)));
+            blocked += 1;
+            if blocked <= GAPS_PER_FILE {
+                report.gaps.push(format!("{LOCKFILE}: the importer {} {cause}", quoted(folder)));
+            }
         } else if let Some(row) = view.get(&path) {
             let check = |input: &mut Input, root: &Node| {
                 drift::check_manifest(input, root, folder, lock, settings);
@@ -91,6 +94,9 @@ pub(super) fn check(
         } else {
             gone += 1;
         }
+    }
+    if blocked > GAPS_PER_FILE {
+        report.gaps.push(format!("{LOCKFILE}: {}", counted(blocked - GAPS_PER_FILE, "more gap")));
     }
     report.notes.push(format!("checked {}", counted(checked, "importer")));
     for (count, why) in [(excluded, "excluded"), (gone, "not in the subject")] {
