@@ -26,7 +26,8 @@ def dependency(random: Random, path: str, section: str) -> tuple[str, str]:
 def override(random: Random) -> tuple[str, str]:
     parent = random.choice(["", "", "", "one>", "two@1>", "two@2>", "bee>"])
     selector = parent + random.choice(NAMES) + random.choice(["", "", "@1", "@<1.5.0", "@>=2"])
-    local = ["link:./vendor/local", "file:vendor/local"]
+    # Other packages depend on `ant`, and pnpm 12 refuses to point those at a folder.
+    local = [] if "ant" in selector else ["link:./vendor/local", "file:vendor/local"]
     return selector, random.choice([*RANGES[:3], "-", "catalog:", "npm:elk@2", *local])
 
 

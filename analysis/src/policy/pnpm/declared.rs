@@ -23,6 +23,8 @@ pub(super) const SECTIONS: [&str; 3] = [DEVELOPMENT, REGULAR, OPTIONAL];
 pub(super) struct Declared {
     pub(super) section: &'static str,
     pub(super) specifier: String,
+    /// The locked version must be one that the specifier allows.
+    pub(super) binds: bool,
     pub(super) span: Span,
 }
 
@@ -67,8 +69,13 @@ pub(super) fn read(
         if !overridden(&name, &mut peer) {
             continue;
         }
+        // pnpm 12 may lock an overridden peer under the specifier that the manifest gives it.
+        if settings.since_12 && peer.specifier != written && kept.contains(&(&*name, &*written)) {
+            (peer.specifier, peer.binds) = (written.clone(), false);
+        }
         // An override that no peer range can express becomes a regular dependency.
-        if peer.specifier != written && !is_peer_range(&peer.specifier) {
+        let stays = settings.since_12 && development.contains_key(&name);
+        if peer.specifier != written && !is_peer_range(&peer.specifier) && !stays {
             regular.insert(name, peer);
         } else if lock.installs_peers {
             all.insert(name, peer);
@@ -86,7 +93,8 @@ fn list(input: &mut Input, root: &Node, key: &'static str) -> Dependencies {
     for member in section(input, root, key) {
         if let Some(specifier) = input.text(&member.node, &quoted(&member.key)) {
             let span = member.key_span.start..member.node.span.end;
-            let declared = Declared { section: key, specifier: specifier.into(), span };
+            let declared =
+                Declared { section: key, specifier: specifier.into(), binds: true, span };
             dependencies.insert(member.key.clone(), declared);
         }
     }
@@ -102,7 +110,12 @@ fn runtimes(root: &Node, key: &str, section: &'static str, dependencies: &mut De
         {
             let version = runtime.get("version").and_then(Node::text).unwrap_or_default();
             let (specifier, span) = (format!("runtime:{version}"), runtime.span.clone());
-            dependencies.entry(name.into()).or_insert(Declared { section, specifier, span });
+            dependencies.entry(name.into()).or_insert(Declared {
+                section,
+                specifier,
+                binds: true,
+                span,
+            });
         }
     }
 }

@@ -11,7 +11,7 @@ use super::{
     declared::{self, Declared},
     lockfile::{self, Locked, Lockfile},
     overrides,
-    settings::{Settings, lookup},
+    settings::{Settings, boolean, lookup},
     specifier,
 };
 use crate::{
@@ -101,7 +101,7 @@ fn difference(
         && !specifier::same(old, range)
     {
         format!("is {} in the catalog, but locked as {}", quoted(range), quoted(old))
-    } else if specifier::excludes(range, &locked.version) {
+    } else if declared.binds && specifier::excludes(range, &locked.version) {
         format!("is locked at {}, which is outside {}", quoted(&locked.version), quoted(range))
     } else {
         return None;
@@ -113,9 +113,9 @@ fn comparable(node: &Node) -> Option<serde_json::Value> {
     Some(match &node.value {
         Value::Null => return None,
         Value::Map(members) if members.is_empty() => return None,
-        Value::Bool(value) => value.to_string().into(),
+        Value::Bool(value) => (*value).into(),
         Value::Number(number) => number.to_string().into(),
-        Value::Text(text) => (**text).into(),
+        Value::Text(text) => boolean(node).map_or_else(|| (**text).into(), Into::into),
         Value::List(items) => items.iter().map(comparable).collect(),
         Value::Map(members) => members.iter().map(|m| (&*m.key, comparable(&m.node))).collect(),
     })
@@ -150,7 +150,7 @@ pub(super) fn check_settings(input: &mut Input, lock: &Lockfile, settings: &Sett
         report(key, ours.symmetric_difference(&theirs).map(|name| &**name).collect());
     }
     for (name, ours, unrecorded) in &settings.switches {
-        if lockfile::setting(&lock.root, name).or(*unrecorded).is_some_and(|theirs| theirs != ours)
+        if lockfile::setting(&lock.root, name).or(*unrecorded).is_some_and(|theirs| theirs != *ours)
         {
             report("settings", vec![name]);
         }

@@ -102,14 +102,14 @@ pub(super) fn read(input: &mut Input, documents: &[Node]) -> Option<Lockfile> {
         importers,
         catalogs,
         overrides: table(input, root, "overrides"),
-        installs_peers: setting(root, "autoInstallPeers") != Some("false"),
-        omits_links: setting(root, "excludeLinksFromLockfile") == Some("true"),
+        installs_peers: setting(root, "autoInstallPeers") != Some(false),
+        omits_links: setting(root, "excludeLinksFromLockfile") == Some(true),
     };
     (input.gaps() == gaps).then_some(lockfile)
 }
 
-pub(super) fn setting<'n>(document: &'n Node, key: &str) -> Option<&'n str> {
-    document.get("settings")?.get(key)?.text()
+pub(super) fn setting(document: &Node, key: &str) -> Option<bool> {
+    settings::boolean(document.get("settings")?.get(key)?)
 }
 
 /// Reads a document's importers, and follows every reference in it.

@@ -22,15 +22,17 @@ pub(super) type Table = BTreeMap<Rc<str>, Rc<str>>;
 pub(super) type Catalogs = BTreeMap<Rc<str>, Table>;
 
 /// Switches that a lockfile records, each with its value when it is not recorded.
-const SWITCHES: [(&str, Option<&str>); 4] = [
+const SWITCHES: [(&str, Option<bool>); 4] = [
     ("autoInstallPeers", None),
     ("excludeLinksFromLockfile", None),
-    ("dedupePeers", Some("false")),
-    ("injectWorkspacePackages", Some("false")),
+    ("dedupePeers", Some(false)),
+    ("injectWorkspacePackages", Some(false)),
 ];
 
 #[derive(Default)]
 pub(super) struct Settings {
+    /// The project names pnpm 12 or later, or no version.
+    pub(super) since_12: bool,
     pub(super) members: Members,
     pub(super) catalogs: Catalogs,
     pub(super) overrides: Overrides,
@@ -41,7 +43,7 @@ pub(super) struct Settings {
     ignoring: GlobSet,
     pub(super) has_extensions: bool,
     /// The switches that are set: name, value, and the value that no record stands for.
-    pub(super) switches: Vec<(&'static str, String, Option<&'static str>)>,
+    pub(super) switches: Vec<(&'static str, bool, Option<bool>)>,
     /// The root's dependencies, to which an override refers as `$name`.
     direct: Table,
 }
@@ -53,6 +55,7 @@ impl Settings {
             let text = |member: &Member| Some((member.key.clone(), member.node.text()?.into()));
             self.direct.extend(members.iter().filter_map(text));
         }
+        self.since_12 = manager.major.is_none_or(|major| major >= 12);
         // Later versions take their settings from pnpm-workspace.yaml alone.
         if manager.major.is_none_or(|major| major < 11) {
             self.read_overrides(input, root, "resolutions");
@@ -78,8 +81,8 @@ impl Settings {
             input.gap(&default.span, "the default catalog is defined twice");
         }
         for (name, unrecorded) in SWITCHES {
-            if let Some(value) = root.get(name).and_then(Node::text) {
-                self.switches.push((name, value.to_ascii_lowercase(), unrecorded));
+            if let Some(value) = root.get(name).and_then(boolean) {
+                self.switches.push((name, value, unrecorded));
             }
         }
         self.read_shared(input, root, self.overrides.values.is_empty());
@@ -136,6 +139,11 @@ impl Settings {
 /// The entry to which a `catalog:` specifier refers.
 pub(super) fn lookup<'c>(catalogs: &'c Catalogs, name: &str, specifier: &str) -> Option<&'c str> {
     catalogs.get(specifier::catalog(specifier)?)?.get(name).map(|entry| &**entry)
+}
+
+/// A YAML boolean, in any of its spellings.
+pub(super) fn boolean(node: &Node) -> Option<bool> {
+    node.text()?.to_ascii_lowercase().parse().ok()
 }
 
 /// An optional mapping of strings.

@@ -116,6 +116,28 @@ fn overrides() {
 }
 
 #[test]
+fn versions_of_pnpm_differ_on_overrides() {
+    let overrides = "overrides: {x: 1.0.0}";
+    let peer = r#""peerDependencies": {"x": "2"}"#;
+    let in_manifest = &*format!(r#"{X}, "pnpm": {{"overrides": {{"x": "1.0.0"}}}}"#);
+    for (major, fields, specifier, workspace, drifts) in [
+        (10, peer, "2", overrides, true),
+        (12, peer, "2", overrides, false),
+        (10, in_manifest, "1.0.0", "", false),
+        (12, in_manifest, "1.0.0", "", true),
+    ] {
+        let lock = lock(specifier, overrides).replace("integrity: SRI", "type: directory");
+        let manifest = format!(r#"{{"packageManager": "pnpm@{major}.0.0", {fields}}}"#);
+        let subject = Subject::of(MANIFEST, manifest).with(LOCKFILE, FileKind::File, lock).with(
+            WORKSPACE,
+            FileKind::File,
+            workspace,
+        );
+        assert_eq!(subject.outcome(&POLICY).contains("drift"), drifts, "{major} {fields}");
+    }
+}
+
+#[test]
 fn settings() {
     let catalog = "catalogs: {default: {x: {specifier: '1', version: 1.0.0}}}";
     for (specifier, locked, workspace, expected) in [
@@ -128,6 +150,7 @@ fn settings() {
         ("1", "overrides: {y: '1'}", "", "importer-drift:13"),
         ("1", "overrides: {y: '1'}", "overrides: {y: 'catalog:'}\ncatalog: {y: 1}", ""),
         ("1", "patchedDependencies: {y: {hash: a}}", "", "importer-drift:13"),
+        ("1", "settings: {autoInstallPeers: True}", "autoInstallPeers: TRUE", ""),
         ("1", "packageExtensionsChecksum: a", "", "importer-drift:13"),
         ("1", "settings: {autoInstallPeers: true}", "autoInstallPeers: false", "importer-drift:13"),
         ("1", "overrides: {y: '1'}", "overrides: {y: $z}", "gap"),
