@@ -31,7 +31,12 @@ def compare(assize: Assize, folder: Path, seeds: range) -> list[str]:
         random = Random(seed)
         lists[seed] = [entry(random) for _ in range(random.randint(1, 5))]
         exports = {f"./{number}": f"./{path}" for number, path in enumerate(TREE)}
-        manifest = {"name": f"p{seed}", "version": "1.0.0", "files": lists[seed], "exports": exports}
+        manifest = {
+            "name": f"p{seed}",
+            "version": "1.0.0",
+            "files": lists[seed],
+            "exports": exports,
+        }
         write(folder / f"built{seed}", {"package.json": manifest, **dict.fromkeys(TREE, "")})
         write(folder / f"source{seed}", {"package.json": manifest})
 
@@ -46,6 +51,8 @@ def compare(assize: Assize, folder: Path, seeds: range) -> list[str]:
         named = {finding["message"].split("`")[3] for finding in findings}
         if named != omitted:
             missed, wrong = sorted(omitted - named), sorted(named - omitted)
-            faults.append(f"npm, seed {seed}, {lists[seed]}: missed {missed}, wrongly named {wrong}")
+            faults.append(
+                f"npm, seed {seed}, {lists[seed]}: missed {missed}, wrongly named {wrong}"
+            )
     print(f"npm: {len(seeds)} lists, {len(seeds) * len(TREE)} paths, of which {shipped} ship")
     return faults

@@ -69,8 +69,11 @@ def edit(random: Random, files: Files) -> str:
     """Makes one change, which may or may not outdate the lockfile, and describes it."""
     path, name = random.choice(PROJECTS), random.choice(NAMES)
     declared = [(section, key) for section in SECTIONS for key in files[path].get(section, {})]
-    match random.choice(["declare", "remove", "move", "copy"] * 2 + ["catalog", "member"] * 2
-                        + ["override", "switch", "meta", "directory", "delete"]):
+    match random.choice(
+        ["declare", "remove", "move", "copy"] * 2
+        + ["catalog", "member"] * 2
+        + ["override", "switch", "meta", "directory", "delete"]
+    ):
         case "remove" | "move" | "copy" as how if declared:
             (section, key), other = random.choice(declared), random.choice(SECTIONS[:3])
             specifier = files[path][section][key]
