@@ -46,8 +46,8 @@ pub mod limits {
 }
 
 pub use assize_kernel::{
-    AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, Severity, Stage, Status,
-    Verdict, Waiver,
+    AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, ReportKind, Severity, Stage,
+    Status, Verdict, Waiver,
 };
 pub use assize_recovery::{NotAKey, PublicKey, SigningKey};
 pub use catalog::{Catalog, Policy, Rule, catalog};

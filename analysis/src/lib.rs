@@ -5,7 +5,7 @@ mod policy;
 mod syntax;
 
 pub use freeze::{FreezeError, Frozen, Keep, Source, Tree, unpack};
-pub use policy::{Examination, Finding, POLICIES, Policy, Rule, View, policy};
+pub use policy::{Examination, Finding, Format, POLICIES, Policy, Rule, View, policy};
 pub use syntax::{
     excerpt::{Excerpt, SourceText},
     json,

@@ -140,6 +140,9 @@ pub(crate) struct StartArgs {
     /// Assess this commit, and not the files on disk
     #[arg(long, value_name = "REV")]
     pub(crate) commit: Option<String>,
+    /// Read a scanner's report, of the kind npm-audit, gitleaks or sarif; may be repeated
+    #[arg(long = "report", value_name = "KIND=FILE", value_parser = values::report)]
+    pub(crate) reports: Vec<(assize::ReportKind, PathBuf)>,
     /// Label the assessment; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::pair)]
     pub(crate) labels: Vec<(String, String)>,

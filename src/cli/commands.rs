@@ -131,6 +131,7 @@ impl Shell {
         start.policies = args.policies;
         start.targets = args.targets;
         start.commit = args.commit;
+        start.reports = args.reports;
         start.labels = args.labels.into_iter().collect();
         start.key = args.key;
         // A mistake should not leave a new store behind.

@@ -1,8 +1,8 @@
 //! Parsers of the values that flags take.
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
-use assize::{Timestamp, parse};
+use assize::{ReportKind, Timestamp, parse};
 
 pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
     let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
@@ -17,6 +17,12 @@ pub(crate) fn key(text: &str) -> Result<String, &'static str> {
 pub(crate) fn timeout(text: &str) -> Result<(String, Duration), String> {
     let (role, length) = pair(text)?;
     Ok((role, parse::duration(&length).map_err(|error| error.to_string())?))
+}
+
+pub(crate) fn report(text: &str) -> Result<(ReportKind, PathBuf), String> {
+    let pair = text.split_once('=').filter(|(_, file)| !file.is_empty());
+    let (kind, file) = pair.ok_or("expected a kind, `=` and a file, as in sarif=scan.sarif")?;
+    Ok((kind.parse::<ReportKind>().map_err(|error| error.to_string())?, file.into()))
 }
 
 pub(crate) fn deadline(text: &str) -> assize::Result<Duration> {

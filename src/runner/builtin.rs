@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use assize_analysis::{Examination, View};
 use assize_kernel::{
     Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Progress,
-    Proof, ProofResult, Purpose, Role, Stated, limits,
+    Proof, ProofResult, Purpose, Report, Role, Stated, limits,
 };
 use assize_recovery::Assessment;
 
@@ -23,7 +23,7 @@ pub(super) fn work(
 ) -> Result<Submission> {
     let (state, plan) = (&assessment.state, &assessment.state.plan);
     let manifest = assize.store().read(|reader| reader.manifest(&plan.subject.digest))?;
-    let examination = examine(assize, assessment, builtin, &manifest)?;
+    let examination = examine(assize, assessment, role, builtin, &manifest)?;
     let Some(finder) = &builtin.validates else {
         let room =
             limits::FINDINGS.saturating_sub(state.progress.iter().map(Progress::candidates).sum());
@@ -43,6 +43,7 @@ pub(super) fn work(
 fn examine(
     assize: &Assize,
     assessment: &Assessment,
+    role: &Role,
     builtin: &Builtin,
     manifest: &Manifest,
 ) -> Result<Examination> {
@@ -54,7 +55,20 @@ fn examine(
     let plan = &assessment.state.plan;
     let (exclude, read) = (glob_set(&plan.exclude)?, |digest: &Digest| assize.blob(digest));
     let view = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
-    policy.examine(&view).map_err(|cause| Error::file("read", assize.folder(), cause))
+    let examination = match (&builtin.report, policy.format(), assessment.state.report_for(role)) {
+        (None, ..) => policy.examine(&view),
+        (Some(report), Some(format), Some(row)) => format.examine(&view, row, &origin(report)),
+        _ => return Err(Error::internal("the role has no report to read")),
+    };
+    examination.map_err(|cause| Error::file("read", assize.folder(), cause))
+}
+
+fn origin(report: &Report) -> String {
+    match report {
+        Report::Given(row) => format!("the given report {}", row.path),
+        Report::InSubject(row) => format!("the subject's own {}", row.path),
+        Report::FromRole(role) => format!("the output of role `{role}`"),
+    }
 }
 
 /// An examination as a contribution of at most `room` candidates.

@@ -5,6 +5,7 @@ mod control;
 mod freeze;
 mod output;
 mod read;
+mod reports;
 mod signing;
 mod start;
 mod upkeep;

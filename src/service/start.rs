@@ -12,7 +12,7 @@ use assize_recovery::{Receipt, Request};
 
 use super::{blocking, freeze::BlobSink};
 use crate::{
-    Assessment, Assize, Config, Error, ErrorCode, Result,
+    Assessment, Assize, Config, Error, ErrorCode, ReportKind, Result,
     planning::{Selection, glob_set},
 };
 
@@ -32,6 +32,8 @@ pub struct Start {
     pub targets: Vec<PathBuf>,
     /// Assess this git revision, and not the files on disk.
     pub commit: Option<String>,
+    /// Scanners' reports. Each makes its policy run, whatever `policies` says.
+    pub reports: Vec<(ReportKind, PathBuf)>,
     /// Names and values by which the assessment can be found.
     pub labels: BTreeMap<String, String>,
     /// With the same key and request, a repeat gives the same assessment.
@@ -112,6 +114,9 @@ impl Start {
         self.policies.iter().for_each(|id| option("policy", id.as_bytes()));
         self.targets.iter().for_each(|path| option("target", path.as_os_str().as_bytes()));
         self.commit.iter().for_each(|revision| option("commit", revision.as_bytes()));
+        for (kind, path) in &self.reports {
+            option(&format!("report {kind}"), path.as_os_str().as_bytes());
+        }
         self.labels
             .iter()
             .for_each(|(name, value)| option(&format!("label {name}"), value.as_bytes()));
@@ -156,13 +161,13 @@ impl Assize {
         }
 
         let Checked { tree, targets, selection } = start.checked(self.folder())?;
-        let keep = |path: &str| match selection.policies.iter().any(|policy| policy.reads(path)) {
+        let keep = |path: &str| match start.config.roles.is_empty() {
+            true => selection.keep(path),
             // A worker may read anything.
-            _ if !start.config.roles.is_empty() => Keep::Always,
-            true => Keep::IfWithin(limits::POLICY_INPUT),
-            false => Keep::No,
+            false => Keep::Always,
         };
         let sink = BlobSink::new(self);
+        let reports = super::reports::freeze(start, &sink)?;
         let frozen = sink.freeze(tree, &keep)?;
         let name = resolved(&start.path).file_name().unwrap_or_default().to_string_lossy().into();
         let subject = Subject {
@@ -179,6 +184,7 @@ impl Assize {
 
         let mut blobs = vec![subject.digest, subject.kept];
         blobs.extend(frozen.kept.rows().iter().map(|row| row.digest));
+        blobs.extend(reports.iter().filter_map(|report| report.blob()));
         let mut plan = Plan {
             made_by: env!("CARGO_PKG_VERSION").into(),
             subject,
@@ -190,7 +196,7 @@ impl Assize {
         let read = |digest: &Digest| self.blob(digest);
         let view =
             View { manifest: &frozen.manifest, targets: &targets, exclude: &exclude, read: &read };
-        selection.plan(&mut plan, &view);
+        selection.plan(&mut plan, &view, &reports);
         start.config.add_to(&mut plan);
         Ok(Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) })
     }

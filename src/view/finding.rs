@@ -14,6 +14,10 @@ use crate::{
     prose::{self, Prose},
 };
 
+/// The advice for a rule that is a scanner's, and so is not in the catalog.
+const SCANNERS_FIX: &str =
+    "Look the rule up in the scanner's manual, and scan again once it is met.";
+
 /// A candidate, and what became of it.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
@@ -140,7 +144,7 @@ impl Finding {
             changed: None,
             message: String::new(),
             why: rule.map(|rule| rule.why),
-            fix: rule.map(|rule| rule.fix),
+            fix: rule.map(|rule| rule.fix).or(builtin.map(|_| SCANNERS_FIX)),
             source: None,
         }
     }

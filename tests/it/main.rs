@@ -19,6 +19,8 @@ mod library;
 mod outside_roles;
 mod prune;
 mod race;
+mod reports;
 mod resume;
 mod signed_files;
 mod tampering;
+mod rules_page;

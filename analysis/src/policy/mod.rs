@@ -6,6 +6,7 @@ mod node;
 mod pnpm;
 mod publish;
 mod report;
+mod scanners;
 #[cfg(test)]
 mod tests;
 
@@ -14,9 +15,17 @@ use std::{io, ops::Range};
 use assize_kernel::{Digest, FileRow, Manifest, Severity};
 
 use self::report::Report;
+pub use self::scanners::Format;
 
-pub static POLICIES: &[Policy] =
-    &[actions::POLICY, lifecycle::POLICY, publish::POLICY, pnpm::POLICY];
+pub static POLICIES: &[Policy] = &[
+    actions::POLICY,
+    lifecycle::POLICY,
+    publish::POLICY,
+    pnpm::POLICY,
+    scanners::npm_audit::POLICY,
+    scanners::gitleaks::POLICY,
+    scanners::sarif::POLICY,
+];
 
 pub fn policy(id: &str) -> Option<&'static Policy> {
     POLICIES.iter().find(|policy| policy.id == id)
@@ -126,7 +135,7 @@ pub struct Finding {
     pub path: Option<String>,
     /// From 1.
     pub line: Option<u32>,
-    /// A regular file of the manifest, and a non-empty span of its raw bytes.
+    /// A regular file of the manifest or a frozen report, and a non-empty span of its raw bytes.
     pub anchor: (String, Range<u64>),
     /// Survives moved lines and another checkout folder.
     pub fingerprint: Digest,

@@ -39,7 +39,7 @@ impl Report {
         check: impl FnOnce(&mut Input, &Node),
     ) -> io::Result<bool> {
         let path = String::from_utf8_lossy(&path_bytes(&row.path)).into_owned();
-        if let Some(cause) = unreadable(row) {
+        if let Some(cause) = unreadable(row, limits::POLICY_INPUT) {
             self.gaps.push(format!("{path}: {cause}"));
             return Ok(false);
         }
@@ -63,6 +63,18 @@ impl Report {
         Ok(true)
     }
 
+    /// Each call counts as one more copy, so that no two findings share a fingerprint.
+    pub(super) fn fingerprint(&mut self, rule: &str, path: &str, identity: &[&[u8]]) -> Digest {
+        let mut frame = Frame::new("assize.fingerprint.v1");
+        frame.field(self.policy).field(rule).field(path);
+        for part in identity {
+            frame.field(part);
+        }
+        let copies = self.copies.entry(frame.finish()).or_default();
+        *copies += 1;
+        frame.number(*copies - 1).finish()
+    }
+
     pub(super) fn finish(mut self) -> Examination {
         if self.overflowed {
             let limit = limits::FINDINGS;
@@ -73,13 +85,13 @@ impl Report {
     }
 }
 
-fn unreadable(row: &FileRow) -> Option<String> {
+pub(super) fn unreadable(row: &FileRow, limit: usize) -> Option<String> {
     Some(match row.kind {
         FileKind::Symlink => "it is a symlink, which is never followed".into(),
         FileKind::Submodule => "it is a submodule, which is never entered".into(),
         FileKind::Special => "it is a pipe, socket or device, which is never opened".into(),
-        _ if row.size > limits::POLICY_INPUT as u64 => {
-            format!("it is past the limit of {} MiB for an input", limits::POLICY_INPUT >> 20)
+        _ if row.size > limit as u64 => {
+            format!("it is past the limit of {} MiB for an input", limit >> 20)
         }
         _ => return None,
     })
@@ -102,14 +114,7 @@ impl Input<'_> {
             report.overflowed = true;
             return;
         }
-        let mut frame = Frame::new("assize.fingerprint.v1");
-        frame.field(report.policy).field(rule.id).field(path);
-        for part in identity {
-            frame.field(part);
-        }
-        let copies = report.copies.entry(frame.finish()).or_default();
-        let fingerprint = frame.number(*copies).finish();
-        *copies += 1;
+        let fingerprint = report.fingerprint(rule.id, path, identity);
         report.findings.push(Finding {
             rule: rule.id.into(),
             severity: rule.severity,

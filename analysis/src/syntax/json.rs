@@ -1,11 +1,14 @@
 //! Strict JSON. Duplicate keys and deep nesting are errors, and no error quotes the input.
 
+mod stream;
+
 use std::rc::Rc;
 
 use assize_kernel::limits;
 
+pub(crate) use self::stream::{Step, stream};
 pub use super::Malformed;
-use super::{Member, Node, Nodes, Value, text::Text};
+use super::{Member, Node, Nodes, Span, Value, text::Text};
 
 /// Reads one JSON value from UTF-8, or from UTF-16 with its byte-order mark.
 pub fn parse(raw: &[u8]) -> Result<serde_json::Value, Malformed> {
@@ -26,10 +29,7 @@ fn plain(node: &Node) -> serde_json::Value {
 pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
     let mut reader = Reader { text, at: 0, nodes: Nodes::default() };
     let node = reader.node(0)?;
-    match reader.peek() {
-        None => Ok(node),
-        Some(_) => Err(reader.expected("the end of the file")),
-    }
+    reader.end().map(|()| node)
 }
 
 /// Reads the structure; serde_json reads each scalar.
@@ -62,7 +62,7 @@ impl<'a> Reader<'a> {
     fn sequence<T>(
         &mut self,
         close: u8,
-        item: impl Fn(&mut Self) -> Result<T, Malformed>,
+        mut item: impl FnMut(&mut Self) -> Result<T, Malformed>,
     ) -> Result<Vec<T>, Malformed> {
         self.at += 1;
         let mut items = Vec::new();
@@ -80,6 +80,12 @@ impl<'a> Reader<'a> {
     }
 
     fn member(&mut self, depth: usize) -> Result<Member, Malformed> {
+        let (key, key_span) = self.key()?;
+        Ok(Member { key, key_span, node: self.node(depth)? })
+    }
+
+    /// A key, and the colon after it.
+    fn key(&mut self) -> Result<(Rc<str>, Span), Malformed> {
         if self.peek() != Some(b'"') {
             return Err(self.expected("a key in double quotes"));
         }
@@ -90,7 +96,11 @@ impl<'a> Reader<'a> {
         if !self.eat(b':') {
             return Err(self.expected("`:`"));
         }
-        Ok(Member { key, key_span, node: self.node(depth)? })
+        Ok((key, key_span))
+    }
+
+    fn end(&mut self) -> Result<(), Malformed> {
+        self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the file")))
     }
 
     fn string(&mut self) -> Result<Rc<str>, Malformed> {
@@ -121,9 +131,11 @@ impl<'a> Reader<'a> {
 
     /// Skips white space, and gives the next byte.
     fn peek(&mut self) -> Option<u8> {
-        let rest = self.rest().trim_start_matches([' ', '\t', '\r', '\n']);
-        self.at = self.text.as_str().len() - rest.len();
-        rest.bytes().next()
+        let rest = self.rest().as_bytes();
+        let blank =
+            rest.iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')).count();
+        self.at += blank;
+        rest.get(blank).copied()
     }
 
     fn eat(&mut self, byte: u8) -> bool {

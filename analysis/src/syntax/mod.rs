@@ -12,6 +12,8 @@ use assize_kernel::limits;
 /// Bytes of the decoded text.
 pub(crate) type Span = Range<usize>;
 
+const DUPLICATE_KEY: &str = "duplicate key";
+
 /// Why a file cannot be read. It never quotes the file.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line}: {cause}")]
@@ -73,7 +75,7 @@ impl Node {
 fn map(members: Vec<Member>, text: &text::Text) -> Result<Value, Malformed> {
     let mut seen = HashSet::with_capacity(members.len());
     match members.iter().find(|member| !seen.insert(&*member.key)) {
-        Some(repeat) => Err(text.malformed(repeat.key_span.start, "duplicate key")),
+        Some(repeat) => Err(text.malformed(repeat.key_span.start, DUPLICATE_KEY)),
         None => Ok(Value::Map(members.into())),
     }
 }

@@ -44,6 +44,17 @@ impl Text {
         Ok(text)
     }
 
+    /// Like [`decode`](Self::decode), but makes no copy of plain UTF-8.
+    pub(crate) fn from_vec(bytes: Vec<u8>) -> Result<Self, Malformed> {
+        match String::from_utf8(bytes) {
+            Ok(text) if text.starts_with('\u{feff}') => Self::decode(text.as_bytes()),
+            Ok(text) => {
+                Ok(Self { text, raw: Raw::Utf8 { mark: 0 }, lines_before: OnceCell::new() })
+            }
+            Err(other) => Self::decode(other.as_bytes()),
+        }
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         &self.text
     }

@@ -1,0 +1,141 @@
+//! `security/npm-dependency-audit`: the JSON of `npm audit` and `pnpm audit`.
+
+use std::collections::BTreeSet;
+
+use assize_kernel::{Frame, ReportKind, Severity};
+
+use super::{
+    Format, at, items_at, mistaken, number_at,
+    reading::{Entry, Reading, message, severity},
+    text_at, without_report,
+};
+use crate::{
+    policy::{Policy, Rule, file_name, report::quoted},
+    syntax::{
+        Malformed, Node,
+        json::{self, Step},
+    },
+};
+
+const FILE: &str = "npm-audit.json";
+/// Where a dependency is put right. The first that the subject has is a finding's file.
+const PLACES: [&str; 4] =
+    ["npm-shrinkwrap.json", "package-lock.json", "pnpm-lock.yaml", "package.json"];
+
+pub(in crate::policy) const POLICY: Policy = Policy {
+    id: "security/npm-dependency-audit",
+    version: 1,
+    summary: "An npm or pnpm audit lists no vulnerable dependency",
+    rules: &[VULNERABLE_DEPENDENCY],
+    honours_targets: false,
+    reads: |path| path == FILE,
+    applies: |view| FORMAT.applies(view),
+    examine: without_report,
+};
+
+pub(super) const FORMAT: Format =
+    Format { kind: ReportKind::NpmAudit, policy: POLICY.id, file: Some(FILE), read };
+
+const VULNERABLE_DEPENDENCY: Rule = Rule {
+    id: "vulnerable-dependency",
+    severity: Severity::High,
+    advisory: false,
+    weakness: "CWE-1395",
+    summary: "A dependency has a published vulnerability",
+    why: "The flaw is public, and the dependency's code runs with your program's rights.",
+    fix: "Update it, or the package that brings it in, to a version that the advisory calls fixed.",
+};
+
+fn read(reading: &mut Reading) -> Result<(), Malformed> {
+    let (text, path) = (reading.text, [Step::Keys(&["vulnerabilities", "advisories"])]);
+    let root = json::stream(text, &path, &mut |key, node| {
+        key.into_iter().for_each(|key| dependency(reading, key, node));
+    })?;
+
+    let (key, tool) = match root.get("auditReportVersion") {
+        _ if at(&root, &["error"]).is_some() => {
+            return Err(mistaken(text, &root, "an npm audit report"));
+        }
+        None if root.get("advisories").is_some() => ("advisories", "npm 6 or pnpm audit"),
+        None => return Err(mistaken(text, &root, "an npm audit report")),
+        Some(version) if number_at(version, &[]) == Some(2) => ("vulnerabilities", "npm audit v2"),
+        Some(version) => {
+            return Err(text.malformed(version.span.start, "`auditReportVersion` is not 2"));
+        }
+    };
+    if root.get(key).and_then(Node::members).is_none() {
+        return Err(text.malformed(root.span.start, format!("the report has no `{key}` object")));
+    }
+    // Totals may count paths rather than entries, so only zero against not zero is compared.
+    if let Some(totals) = at(&root, &["metadata", "vulnerabilities"])
+        && reading.entries.is_empty()
+        && !totals
+            .members()
+            .is_some_and(|all| all.iter().all(|n| number_at(&n.node, &[]) == Some(0)))
+    {
+        reading.gap(totals, "the report lists no vulnerability, but its totals are not zero");
+    }
+    reading.notes.push(tool.into());
+    reading.default_path = PLACES.into_iter().find(|path| reading.manifest.get(path).is_some());
+    Ok(())
+}
+
+/// An entry of `vulnerabilities` is a package, and one of `advisories` is an advisory.
+fn dependency(reading: &mut Reading, key: &str, node: &Node) {
+    if node.members().is_none() {
+        return reading.gap(node, "the entry is not an object");
+    }
+    if !reading.admits() {
+        return;
+    }
+    let via = items_at(node, &["via"]);
+    let (name, advisories) = match text_at(node, &["module_name"]) {
+        Some(name) => (name, vec![node]),
+        None => (key, via.iter().filter(|cause| cause.members().is_some()).collect()),
+    };
+    let ids: BTreeSet<_> = advisories.iter().map(|advisory| advisory_id(advisory, key)).collect();
+    // A package that is named here has an entry of its own, so cycles need no following.
+    let through: BTreeSet<_> = via.iter().filter_map(Node::text).collect();
+    let mut identity = Frame::new("assize.npm-audit.v1");
+    let mut said = format!("{} is vulnerable", quoted(name));
+    identity.field(name);
+    for (index, id) in ids.iter().enumerate() {
+        identity.field(id);
+        said.extend([if index == 0 { " to " } else { ", " }, id]);
+    }
+    // Another way to a known advisory is no new finding.
+    for (index, package) in through.iter().enumerate() {
+        if ids.is_empty() {
+            identity.field(package);
+        }
+        said.extend([if index == 0 { " through " } else { ", " }, &quoted(package)]);
+    }
+    if let [only] = advisories[..] {
+        said.extend(text_at(only, &["title"]).into_iter().flat_map(|title| [": ", title]));
+    }
+
+    let severity = text_at(node, &["severity"]).and_then(severity);
+    if severity.is_none() {
+        reading.gap(node, "the entry has no known `severity`");
+    }
+    reading.entries.push(Entry {
+        at: node.span.start,
+        rule: VULNERABLE_DEPENDENCY.id.into(),
+        severity: severity.unwrap_or(VULNERABLE_DEPENDENCY.severity),
+        message: message(&said),
+        path: None,
+        line: None,
+        identity: identity.finish(),
+    });
+}
+
+/// The GHSA id where there is one, since the registry's own numbers change over time.
+fn advisory_id(advisory: &Node, key: &str) -> String {
+    let linked = text_at(advisory, &["url"]).map(file_name).filter(|id| id.starts_with("GHSA-"));
+    let number = || ["source", "id"].iter().find_map(|key| number_at::<u64>(advisory, &[key]));
+    let named = || ["source", "title"].iter().find_map(|key| text_at(advisory, &[key]));
+    match text_at(advisory, &["github_advisory_id"]).or(linked) {
+        Some(id) => id.into(),
+        None => number().map_or_else(|| named().unwrap_or(key).into(), |n| format!("advisory {n}")),
+    }
+}

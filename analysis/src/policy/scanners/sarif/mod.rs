@@ -1,0 +1,158 @@
+//! `security/sarif-report`: the failing results of any scanner that writes SARIF 2.1.0.
+
+mod result;
+mod run;
+
+use assize_kernel::{ReportKind, Severity};
+
+use self::{result::Failure, run::Run};
+use super::{
+    Format, at, items_at, mistaken,
+    reading::{Reading, one_line, severity},
+    text_at, without_report,
+};
+use crate::{
+    policy::{Policy, report::counted},
+    syntax::{
+        Malformed, Node, Value,
+        json::{self, Step},
+    },
+};
+
+pub(in crate::policy) const POLICY: Policy = Policy {
+    id: "security/sarif-report",
+    version: 1,
+    summary: "A SARIF report has no failing result, by its scanner's own rules",
+    rules: &[],
+    honours_targets: false,
+    reads: |_| false,
+    applies: |view| FORMAT.applies(view),
+    examine: without_report,
+};
+
+pub(super) const FORMAT: Format =
+    Format { kind: ReportKind::Sarif, policy: POLICY.id, file: None, read };
+
+const RESULTS: &[Step] = &[Step::Keys(&["runs"]), Step::Items, Step::Keys(&["results"])];
+/// Tools that coverage names.
+const TOOLS: usize = 10;
+
+fn read(reading: &mut Reading) -> Result<(), Malformed> {
+    let text = reading.text;
+    let (mut failures, mut suppressed, mut other) = (Vec::new(), 0, 0);
+    // A run's rules may come after its results, so the two are joined afterwards.
+    let root = json::stream(text, RESULTS, &mut |_, result| match fails(result) {
+        Err(cause) => reading.gap(result, cause),
+        Ok(false) => other += 1,
+        Ok(true) if is_suppressed(result) => suppressed += 1,
+        Ok(true) if reading.admits() => failures.push(Failure::new(reading, result)),
+        Ok(true) => {}
+    })?;
+
+    let refuse = |cause| Err(text.malformed(root.span.start, cause));
+    let runs = items_at(&root, &["runs"]);
+    match (text_at(&root, &["version"]), root.get("runs")) {
+        (Some("2.1.0"), _) if runs.is_empty() => return refuse("the report has no `runs`"),
+        (Some("2.1.0"), _) => {}
+        (_, Some(_)) => return refuse("the SARIF `version` is not 2.1.0"),
+        (_, None) => return Err(mistaken(text, &root, "SARIF 2.1.0")),
+    }
+
+    let mut failures = failures.into_iter().peekable();
+    for (index, node) in runs.iter().enumerate() {
+        check_run(reading, node);
+        let (run, end) = (Run::new(node), runs.get(index + 1).map_or(usize::MAX, |n| n.span.start));
+        while let Some(failure) = failures.next_if(|failure| failure.at < end) {
+            reading.entries.push(failure.into_entry(&run, reading.manifest));
+        }
+        let version = |key| text_at(node, &["tool", "driver", key]);
+        let version = version("semanticVersion").or(version("version")).unwrap_or_default();
+        let tool = one_line(&format!("{} {version}", run.tool), 100);
+        if reading.notes.len() < TOOLS && !reading.notes.contains(&tool) {
+            reading.notes.push(tool);
+        }
+    }
+    let warnings = runs.iter().flat_map(|run| items_at(run, &["invocations"])).flat_map(notices);
+    let warnings = warnings.filter(|(_, level)| *level == "warning").count();
+    for (count, noun) in [
+        (suppressed, "suppressed result"),
+        (other, "non-failing result"),
+        (warnings, "tool warning"),
+    ] {
+        reading.notes.extend((count > 0).then(|| counted(count, noun)));
+    }
+    Ok(())
+}
+
+/// Whether the result is a failure that the scan still found, or why that cannot be told.
+fn fails(result: &Node) -> Result<bool, &'static str> {
+    result.members().ok_or("the result is not an object")?;
+    match at(result, &["kind"]).map_or(Some("fail"), Node::text) {
+        Some("fail") => Ok(text_at(result, &["baselineState"]) != Some("absent")),
+        Some("pass" | "notApplicable" | "informational" | "review" | "open") => Ok(false),
+        _ => Err("the result has an unknown `kind`"),
+    }
+}
+
+/// A suppression that is rejected, or still under review, leaves the result standing.
+fn is_suppressed(result: &Node) -> bool {
+    let holds = |suppression: &Node| {
+        suppression.members().is_some()
+            && at(suppression, &["status"]).is_none_or(|status| status.text() == Some("accepted"))
+    };
+    let suppressions = items_at(result, &["suppressions"]);
+    !suppressions.is_empty() && suppressions.iter().all(holds)
+}
+
+/// A gap for each sign that the run's results are not all that a whole scan would give.
+fn check_run(reading: &mut Reading, run: &Node) {
+    if run.get("results").and_then(Node::items).is_none() {
+        reading.gap(run, "the run has no list of `results`, so its scan did not finish");
+    }
+    if let [first, ..] = items_at(run, &["externalPropertyFileReferences", "results"]) {
+        reading.gap(first, "the run keeps results in another file, which is not read");
+    }
+    if let Some(invocations) = at(run, &["invocations"]).filter(|node| node.items().is_none()) {
+        reading.gap(invocations, "`invocations` is not a list");
+    }
+    for invocation in items_at(run, &["invocations"]) {
+        let outcome = at(invocation, &["executionSuccessful"]);
+        if outcome.is_some_and(|outcome| !matches!(outcome.value, Value::Bool(true))) {
+            reading.gap(invocation, "the scanner says that it was not successful");
+        } else if let Some((error, _)) = notices(invocation).find(|(_, level)| *level == "error") {
+            reading.gap(error, "the scanner reports an error of its own");
+        }
+    }
+}
+
+/// An invocation's notifications, each with its level.
+fn notices(invocation: &Node) -> impl Iterator<Item = (&Node, &str)> {
+    let lists = ["toolExecutionNotifications", "toolConfigurationNotifications"];
+    let all = lists.into_iter().flat_map(|key| items_at(invocation, &[key]));
+    all.map(|notice| (notice, text_at(notice, &["level"]).unwrap_or("warning")))
+}
+
+/// The `security-severity` of a result or a rule. A score of 0 means that none is known.
+fn score(node: &Node) -> Option<Severity> {
+    let score = match &at(node, &["properties", "security-severity"])?.value {
+        Value::Number(number) => number.as_f64()?,
+        Value::Text(text) => match text.trim().parse() {
+            Ok(score) => score,
+            Err(_) => return severity(text.trim()),
+        },
+        _ => return None,
+    };
+    let floors = [(9.0, Severity::Critical), (7.0, Severity::High), (4.0, Severity::Medium)];
+    let band = floors.into_iter().find(|(floor, _)| score >= *floor).map(|(_, band)| band);
+    band.or((score > 0.0).then_some(Severity::Low))
+}
+
+fn level(word: &str) -> Option<Severity> {
+    Some(match word {
+        "error" => Severity::High,
+        "warning" => Severity::Medium,
+        "note" => Severity::Low,
+        "none" => Severity::Info,
+        _ => return None,
+    })
+}

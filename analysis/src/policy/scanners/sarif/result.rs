@@ -1,0 +1,107 @@
+//! A failing result, from the little that is kept of it while the report streams by to its entry.
+
+use assize_kernel::{Digest, Frame, Manifest, Severity};
+
+use super::{
+    level,
+    run::{Location, Reference, Run, speaks_of_secrets},
+    score,
+};
+use crate::{
+    policy::scanners::{
+        at, items_at, number_at,
+        reading::{Entry, Reading, message},
+        text_at,
+    },
+    syntax::Node,
+};
+
+/// A snippet this short is as likely to be a word of the message as to be quoted by it.
+const SHORTEST_SNIPPET: usize = 6;
+
+pub(super) struct Failure {
+    pub(super) at: usize,
+    rule: Reference,
+    score: Option<Severity>,
+    level: Option<Severity>,
+    message: Option<String>,
+    location: Option<Location>,
+    line: Option<u32>,
+    /// Of its message and its code.
+    content: Digest,
+}
+
+impl Failure {
+    pub(super) fn new(reading: &mut Reading, result: &Node) -> Self {
+        let level = at(result, &["level"]).map(|word| {
+            word.text().and_then(level).unwrap_or_else(|| {
+                reading.gap(word, "the result has an unknown `level`");
+                Severity::High
+            })
+        });
+        let place = items_at(result, &["locations"]).first();
+        let physical = place.and_then(|place| place.get("physicalLocation"));
+        let snippet = physical.and_then(|place| text_at(place, &["region", "snippet", "text"]));
+        let snippet = snippet.unwrap_or_default().trim();
+        let text = text_at(result, &["message", "text"]);
+
+        let mut content = Frame::new("assize.sarif-content.v1");
+        content.field(lasting(text.unwrap_or_default()));
+        content.field(snippet.split_whitespace().collect::<String>());
+        // Its suffix counts identical lines, which is the ordinal's job.
+        let line_hash = text_at(result, &["partialFingerprints", "primaryLocationLineHash"]);
+        content.field(line_hash.and_then(|hash| hash.split(':').next()).unwrap_or_default());
+        for argument in items_at(result, &["message", "arguments"]).iter().filter_map(Node::text) {
+            content.field(lasting(argument));
+        }
+        Self {
+            at: result.span.start,
+            rule: Reference::new(result),
+            score: score(result),
+            level,
+            message: text.map(|text| match snippet.len() {
+                ..SHORTEST_SNIPPET => message(text),
+                _ => message(&text.replace(snippet, "…")),
+            }),
+            location: physical.and_then(|place| place.get("artifactLocation")).map(Location::new),
+            line: physical.and_then(|place| number_at(place, &["region", "startLine"])),
+            content: content.finish(),
+        }
+    }
+
+    pub(super) fn into_entry(self, run: &Run, manifest: &Manifest) -> Entry {
+        let rule = run.rule(&self.rule);
+        let id = self.rule.id.or_else(|| rule?.id.clone()).unwrap_or_else(|| "unnamed".into());
+        let secret = rule.is_some_and(|rule| rule.finds_secrets)
+            || speaks_of_secrets(&id)
+            || speaks_of_secrets(&run.tool);
+        let mut identity = Frame::new("assize.sarif.v1");
+        identity.field(&run.tool);
+        // With a secret in it, a fingerprint would let anyone test a guess.
+        if !secret {
+            identity.field(self.content.0);
+        }
+        let said = self.message.as_ref().filter(|_| !secret);
+        let said = said.or_else(|| rule?.description.as_ref()).unwrap_or(&id);
+        let severity = self.score.or_else(|| rule?.score).or(self.level).or_else(|| rule?.level);
+        Entry {
+            at: self.at,
+            severity: severity.unwrap_or(Severity::Medium),
+            message: format!("{}: {said}", run.tool),
+            rule: id,
+            path: self.location.and_then(|location| run.path(&location, manifest)),
+            line: self.line,
+            identity: identity.finish(),
+        }
+    }
+}
+
+/// A message without what changes as code moves: numbers, and absolute paths.
+fn lasting(message: &str) -> String {
+    let is_absolute = |word: &str| {
+        let word = word.trim_start_matches(['\'', '"', '`', '(', '[']);
+        word.starts_with('/') || word.contains(":/") || word.contains(":\\")
+    };
+    let words = message.split_whitespace().filter(|word| !is_absolute(word));
+    words.flat_map(str::chars).filter(|letter| !letter.is_ascii_digit()).collect()
+}

@@ -1,0 +1,223 @@
+use assize_kernel::{Digest, FileKind, Manifest};
+use serde_json::{Value, json};
+
+use super::*;
+
+const NPM: &Format = &npm_audit::FORMAT;
+const LEAKS: &Format = &gitleaks::FORMAT;
+const SARIF: &Format = &sarif::FORMAT;
+
+fn examine(format: &Format, report: impl ToString) -> Examination {
+    let bytes = report.to_string().into_bytes();
+    let row = |path: &str| FileRow {
+        path: path.into(),
+        kind: FileKind::File,
+        size: bytes.len() as u64,
+        digest: Digest::of(&bytes),
+    };
+    let files = ["a.js", "src/a.js", "src/b c.js", "x.zip", "package-lock.json"];
+    let (manifest, exclude) = (&Manifest::new(files.map(row).into()), &Default::default());
+    let view = View { manifest, targets: &[], exclude, read: &|_| Ok(bytes.clone()) };
+    format.examine(&view, &row("report"), "a report").unwrap()
+}
+
+/// Each finding as `rule SEVERITY`, then `gap` for each gap.
+fn outcome(format: &Format, report: impl ToString) -> String {
+    let Examination { findings, gaps, .. } = examine(format, report);
+    let findings = findings.iter().map(|f| format!("{} {}", f.rule, f.severity));
+    findings.chain(gaps.iter().map(|_| "gap".into())).collect::<Vec<_>>().join(", ")
+}
+
+fn fingerprints(format: &Format, report: Value) -> Vec<Digest> {
+    examine(format, report).findings.iter().map(|finding| finding.fingerprint).collect()
+}
+
+fn paths(format: &Format, report: Value) -> Vec<String> {
+    examine(format, report).findings.into_iter().map(|f| f.path.unwrap_or_default()).collect()
+}
+
+fn leaks(files: &[&str]) -> Value {
+    files.iter().map(|file| json!({"RuleID": "key", "File": file, "StartLine": 0})).collect()
+}
+
+/// The results come before the rules, as in several scanners' reports.
+fn sarif(results: &[Value]) -> Value {
+    let rules = json!([
+        {"id": "scored", "properties": {"security-severity": "9.1"}},
+        {"id": "quiet", "defaultConfiguration": {"level": "note"}},
+        {"id": "B105", "name": "hardcoded_password_string"},
+    ]);
+    let extensions = json!([{"rules": [{"id": "packed", "properties": {"security-severity": 7}}]}]);
+    json!({"version": "2.1.0", "runs": [{
+        "artifacts": [{"location": {"uri": "src/a.js"}}],
+        "originalUriBaseIds": {"SRC": {"uri": "src/", "uriBaseId": "ROOT"}, "ROOT": {"uri": "file:///ci/"}},
+        "results": results,
+        "tool": {"driver": {"name": "scan", "rules": rules}, "extensions": extensions},
+    }]})
+}
+
+fn result(rule: &str, text: &str, file: Value, line: u32, code: &str) -> Value {
+    let region = json!({"startLine": line, "snippet": {"text": code}});
+    let place = json!({"physicalLocation": {"artifactLocation": file, "region": region}});
+    json!({"ruleId": rule, "message": {"text": text}, "locations": [place]})
+}
+
+#[test]
+fn what_is_no_report_is_a_gap_that_says_what_it_is() {
+    for format in FORMATS {
+        for (report, cause) in [
+            (" \r\n", "the report is empty"),
+            ("null", "found `null`"),
+            ("{}", "found an empty object"),
+            (r#"{"error": {"code": "ENOLOCK", "summary": "CANARY"}}"#, "an error object (ENOLOCK)"),
+            (r#"{"error": {"code": "CANARY"}}"#, "found an error object"),
+            (r#"[{"RuleID": "key", "Secret": "CANARY"}"#, "but the file ends"),
+            (r#"{"CANARY": 1, "CANARY": 2}"#, "duplicate key"),
+            (r#""CANARY""#, "found JSON of another kind"),
+            ("CANARY", "expected a value"),
+        ] {
+            let found = examine(format, report);
+            assert!(found.findings.is_empty() && found.gaps[0].ends_with(cause), "{found:?}");
+            assert!(!format!("{found:?}").contains("CANARY"));
+        }
+    }
+    assert!(examine(NPM, sarif(&[])).gaps[0].ends_with("found SARIF"));
+    assert!(examine(SARIF, "[]").gaps[0].ends_with("a Gitleaks report"));
+    assert!(examine(LEAKS, r#"{"advisories": {}}"#).gaps[0].ends_with("an npm audit report"));
+    assert_eq!(outcome(LEAKS, r#"[{"rule": "of version 7"}, 1]"#), "gap, gap");
+}
+
+#[test]
+fn npm_audit_entries_and_totals() {
+    let v2 = |entries: Value, total: u8| {
+        let metadata = json!({"vulnerabilities": {"total": total}});
+        json!({"auditReportVersion": 2, "vulnerabilities": entries, "metadata": metadata})
+    };
+    let cycle = json!({"a": {"severity": "moderate", "via": ["b"]}, "b": {"severity": "info", "via": ["a"]}});
+    for (report, expected) in [
+        (v2(json!({}), 0), ""),
+        (v2(json!({}), 1), "gap"),
+        (v2(json!([]), 0), "gap"),
+        (v2(cycle, 9), "RULE MEDIUM, RULE INFO"),
+        (v2(json!({"a": {"severity": "dire"}}), 1), "RULE HIGH, gap"),
+        (json!({"auditReportVersion": 3, "vulnerabilities": {}}), "gap"),
+        (json!({"advisories": {"7": {"module_name": "a", "severity": "low"}}}), "RULE LOW"),
+        (json!({"advisories": {}, "error": {}}), "gap"),
+    ] {
+        assert_eq!(outcome(NPM, &report).replace("vulnerable-dependency", "RULE"), expected);
+    }
+
+    let print = |advisories: &[(u8, &str)]| {
+        let via =
+            advisories.iter().map(|(n, id)| json!({"source": n, "url": format!("x/GHSA-{id}")}));
+        fingerprints(NPM, v2(json!({"a": {"severity": "low", "via": Value::from_iter(via)}}), 1))
+    };
+    assert_eq!(print(&[(1, "a"), (2, "b")]), print(&[(4, "b"), (3, "a")]));
+    assert_ne!(print(&[(1, "a"), (2, "b")]), print(&[(1, "a")]));
+}
+
+#[test]
+fn paths_are_the_subjects_wherever_it_was_scanned() {
+    for written in ["./src/a.js", "src\\a.js", "/ci/src/a.js", "c:\\ci\\src\\a.js", "x/../src/a.js"]
+    {
+        assert_eq!(paths(LEAKS, leaks(&[written])), ["src/a.js"]);
+    }
+    // The checkout is itself called `src`, which only the report's other files can tell.
+    let report = leaks(&["/src/a.js", "/src/x.zip!in/k", "/src/gone/a.js", ""]);
+    assert_eq!(paths(LEAKS, report), ["", "a.js", "gone/a.js", "x.zip!in/k"]);
+    assert_eq!(paths(LEAKS, leaks(&["/ci/a.js", "/etc/key"])), ["a.js", "/etc/key"]);
+    let prints = |file| fingerprints(LEAKS, leaks(&[file, file]));
+    assert_eq!(prints("/one/gone.js"), prints("/two/gone.js"));
+    assert_ne!(prints("a.js")[0], prints("a.js")[1]);
+
+    for (file, expected) in [
+        (json!({"uri": "file:///C:/ci/src/b%20c.js"}), "src/b c.js"),
+        (json!({"uri": "a.js", "uriBaseId": "SRC"}), "src/a.js"),
+        (json!({"uri": "a.js", "uriBaseId": "UNDEFINED"}), "a.js"),
+        (json!({"index": 0}), "src/a.js"),
+        (json!({"index": 9}), ""),
+        (json!({"uri": "https://me:CANARY@example.invalid/a?k=CANARY"}), "example.invalid/a"),
+    ] {
+        assert_eq!(paths(SARIF, sarif(&[result("r", "", file, 1, "")])), [expected]);
+    }
+}
+
+#[test]
+fn sarif_results() {
+    let scored = |score: Value| json!({"ruleId": "r", "level": "error", "properties": {"security-severity": score}});
+    for (result, expected) in [
+        (json!({}), "unnamed MEDIUM"),
+        (json!({"ruleId": "scored", "level": "note"}), "scored CRITICAL"),
+        (json!({"ruleId": "scored/part"}), "scored/part CRITICAL"),
+        (json!({"ruleId": "scored", "ruleIndex": 1}), "scored CRITICAL"),
+        (json!({"ruleIndex": 1}), "quiet LOW"),
+        (json!({"ruleIndex": 1.0}), "quiet LOW"),
+        (json!({"ruleIndex": -1}), "unnamed MEDIUM"),
+        (json!({"ruleId": "quiet", "level": "error"}), "quiet HIGH"),
+        (json!({"rule": {"index": 0, "toolComponent": {"index": 0}}}), "packed HIGH"),
+        (json!({"ruleId": "packed"}), "packed HIGH"),
+        (scored(json!("Moderate")), "r MEDIUM"),
+        (scored(json!(3.9)), "r LOW"),
+        (scored(json!("0.0")), "r HIGH"),
+        (json!({"level": "fatal"}), "unnamed HIGH, gap"),
+        (json!({"kind": "pass"}), ""),
+        (json!({"kind": "Fail"}), "gap"),
+        (json!({"baselineState": "absent"}), ""),
+        (json!({"suppressions": [{"kind": "inSource"}]}), ""),
+        (json!({"suppressions": []}), "unnamed MEDIUM"),
+        (json!({"suppressions": [{}, {"status": "underReview"}]}), "unnamed MEDIUM"),
+        (json!(null), "gap"),
+    ] {
+        assert_eq!(outcome(SARIF, sarif(std::slice::from_ref(&result))), expected, "{result}");
+    }
+}
+
+#[test]
+fn sarif_runs() {
+    let invoked = |invocation: Value| json!([{"results": [], "invocations": [invocation]}]);
+    let rated = |level| {
+        let rules = json!([{"id": "r", "defaultConfiguration": {"level": level}}]);
+        json!({"results": [{"ruleIndex": 0}], "tool": {"driver": {"rules": rules}}})
+    };
+    for (runs, expected) in [
+        (json!([]), "gap"),
+        (json!([{"results": []}, {"results": null}]), "gap"),
+        (json!([rated("error"), {"results": []}, rated("note")]), "r HIGH, r LOW"),
+        (json!([{"results": [], "externalPropertyFileReferences": {"results": [{}]}}]), "gap"),
+        (invoked(json!({"executionSuccessful": true})), ""),
+        (invoked(json!({"executionSuccessful": false})), "gap"),
+        (invoked(json!({"toolExecutionNotifications": [{"level": "error"}]})), "gap"),
+    ] {
+        assert_eq!(outcome(SARIF, json!({"version": "2.1.0", "runs": runs})), expected, "{runs}");
+    }
+    assert_eq!(outcome(SARIF, json!({"version": "2.0.0", "runs": [{"results": []}]})), "gap");
+}
+
+#[test]
+fn a_sarif_fingerprint_follows_the_code_and_not_its_place() {
+    let print = |root: &str, line, code| {
+        let (text, uri) = (format!("at '{root}/a.js', line {line}"), format!("file://{root}/a.js"));
+        fingerprints(SARIF, sarif(&[result("r", &text, json!({"uri": uri}), line, code)]))
+    };
+    assert_eq!(print("/one", 1, "eval(x)"), print("/other/two", 90, "  eval(x)\r\n"));
+    assert_ne!(print("/one", 1, "eval(x)"), print("/one", 1, "eval(y)"));
+}
+
+#[test]
+fn a_secret_in_sarif_reaches_neither_message_nor_fingerprint() {
+    let found = |rule, text: &str, code: &str| {
+        examine(SARIF, sarif(&[result(rule, text, json!({}), 1, code)])).findings.remove(0)
+    };
+    assert_eq!(found("r", "found CANARY here", "CANARY").message, "scan: found … here");
+    let [one, other] = ["CANARY", "other"].map(|word| found("B105", word, &format!("p={word}")));
+    assert_eq!(one.message, "scan: hardcoded_password_string");
+    assert_eq!(one.fingerprint, other.fingerprint);
+}
+
+#[test]
+fn entries_past_the_limit_are_a_gap() {
+    let report = format!("[{}]", vec![r#"{"RuleID":"k"}"#; limits::FINDINGS + 1].join(","));
+    let Examination { findings, gaps, .. } = examine(LEAKS, report);
+    assert_eq!(findings.len(), limits::FINDINGS);
+    assert_eq!(gaps, ["report: it has 100001 findings, past the limit of 100000"]);
+}

@@ -1,0 +1,185 @@
+//! Scanners' reports: given, found in the subject, or printed by a role.
+
+use std::{fs::File, os::unix::fs::symlink};
+
+use serde_json::{Value, json};
+
+use crate::support::Sandbox;
+
+const LEAKS: &str = "security/secret-leak-audit";
+
+fn leak(file: &str) -> String {
+    let mut entry = json!({"RuleID": "key", "File": file, "StartLine": 1});
+    for field in ["Secret", "Match", "Author", "Email", "Message", "Description", "Fingerprint"] {
+        entry[field] = "CANARY".into();
+    }
+    serde_json::to_string_pretty(&[entry]).unwrap()
+}
+
+fn sarif(rule: &str) -> String {
+    let run = json!({"tool": {"driver": {"name": "scan", "version": "1.2"}}, "results": [{"ruleId": rule}]});
+    json!({"version": "2.1.0", "runs": [run]}).to_string()
+}
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/src/a.js", "key = 'CANARY'");
+    sandbox
+}
+
+/// Assesses `repo`, expecting `code`, and gives the assessment and its findings.
+#[track_caller]
+fn assess(sandbox: &Sandbox, code: i32, flags: &str) -> (Value, Vec<Value>) {
+    let args: Vec<_> = ["assess", "repo"].into_iter().chain(flags.split_whitespace()).collect();
+    let view = sandbox.exits(code, &args);
+    assert_eq!(sandbox.ok(&["verify", "latest"])["valid"], true);
+    (view, sandbox.ok(&["findings", "latest"])["findings"].as_array().unwrap().clone())
+}
+
+fn coverage(view: &Value, policy: &str) -> String {
+    let all = view["coverage"].as_array().unwrap();
+    all.iter().find(|coverage| coverage["obligation"] == policy).unwrap().to_string()
+}
+
+fn printer(output: &str, script: &str) -> String {
+    let command = json!(["sh", "-c", script]);
+    format!("policies = []\n[[role]]\nid = 'scan'\noutput = '{output}'\ncommand = {command}")
+}
+
+#[test]
+fn a_finding_is_the_same_from_any_origin_folder_and_encoding() {
+    let sandbox = sandbox();
+    let windows = format!("\u{feff}{}", leak("C:\\ci\\src\\a.js").replace('\n', "\r\n"));
+    sandbox.write("w.json", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
+    let script = format!("cat <<END\n{}\nEND", leak("$PWD/src/a.js"));
+    sandbox.write("role.toml", printer("gitleaks", &script));
+    sandbox.write("repo/gitleaks-report.json", format!("\u{feff}{}", leak("src/a.js")));
+
+    let found = [
+        ("", "the subject's own gitleaks-report.json"),
+        ("--report gitleaks=w.json", "the given report w.json"),
+        ("--config role.toml", "the output of role `scan`"),
+    ]
+    .map(|(flags, origin)| {
+        let (view, findings) = assess(&sandbox, 1, flags);
+        assert!(coverage(&view, LEAKS).contains(&format!("{origin} (Gitleaks v8, digest ")));
+        let [only] = &findings[..] else { panic!("{findings:?}") };
+        assert_eq!((&only["path"], &only["line"]), (&json!("src/a.js"), &json!(1)));
+        only["fingerprint"].clone()
+    });
+    assert!(found[0] == found[1] && found[1] == found[2]);
+}
+
+#[test]
+fn a_given_report_wins_over_the_subjects_and_a_clean_one_claims_little() {
+    let sandbox = sandbox();
+    sandbox.write("repo/gitleaks-report.json", leak("src/a.js"));
+    sandbox.write("clean.json", "[]");
+    let said = coverage(&assess(&sandbox, 0, "--report gitleaks=clean.json").0, LEAKS);
+    assert!(said.contains("lists nothing") && said.contains(&*blake3::hash(b"[]").to_hex()));
+}
+
+#[test]
+fn every_report_is_read_whatever_is_selected() {
+    let sandbox = sandbox();
+    sandbox.write("one/scan.sarif", sarif("first"));
+    sandbox.write("two/scan.sarif", sarif("second"));
+    sandbox.write("role.toml", printer("sarif", &format!("echo '{}'", sarif("third"))));
+    let flags = "--config role.toml --target src --report sarif=one/scan.sarif --report sarif=two/scan.sarif";
+    let (view, findings) = assess(&sandbox, 1, flags);
+    let rules: Vec<_> = findings.iter().map(|finding| &finding["rule"]).collect();
+    assert_eq!(rules, ["first", "second", "third"]);
+    assert!(
+        findings.iter().all(|finding| finding["blocking"] == true && finding["fix"].is_string())
+    );
+    assert_eq!(coverage(&view, "security/sarif-report").matches("scan 1.2").count(), 3);
+}
+
+#[test]
+fn a_report_that_is_not_there_is_a_gap() {
+    let sandbox = sandbox();
+    sandbox.write("clean.json", "[]");
+    sandbox.write("silent.toml", printer("gitleaks", "true"));
+    symlink("../clean.json", sandbox.path("repo/gitleaks-report.json")).unwrap();
+    for (flags, cause) in [
+        (
+            "--report gitleaks=clean.json --report gitleaks=gone.json",
+            "gone.json: the report cannot",
+        ),
+        ("--config silent.toml", "scan:1: the report is empty"),
+        ("", "it is a symlink"),
+    ] {
+        assert!(coverage(&assess(&sandbox, 3, flags).0, LEAKS).contains(cause), "{flags}");
+    }
+    let (view, _) = assess(&sandbox, 3, "--policy security/sarif-report");
+    assert_eq!(view["coverage"][0]["reason"], "no sarif report was given");
+}
+
+#[test]
+fn skipping_a_failed_scanner_leaves_its_policy_a_gap() {
+    let sandbox = sandbox();
+    sandbox.write("role.toml", printer("gitleaks", "echo '[]'; exit 2"));
+    sandbox.exits(4, &["assess", "repo", "--config", "role.toml"]);
+    let view = sandbox.exits(3, &["resume", "latest", "--skip", "scan"]);
+    assert!(coverage(&view, LEAKS).contains("GAP"));
+}
+
+#[test]
+fn an_outside_workers_report_is_read_by_the_next_run() {
+    let sandbox = sandbox();
+    sandbox.write("role.toml", "[[role]]\nid = 'scan'\noutput = 'sarif'\nlease = '1h'");
+    sandbox.ok(&["start", "repo", "--config", "role.toml"]);
+    let task = sandbox.ok(&["attempt", "claim", "latest", "--role", "scan"]);
+    let submit = ["attempt", "submit", "--fence", task["fence"].as_str().unwrap()];
+    assert_eq!(sandbox.json(&submit, &sarif("rule")).0, 0);
+    assert_eq!(sandbox.ok(&["status", "latest"])["verdict"], Value::Null);
+    sandbox.exits(1, &["run", "latest"]);
+}
+
+#[test]
+fn a_report_is_frozen_at_the_start_and_is_part_of_the_request() {
+    let sandbox = sandbox();
+    sandbox.write("leaks.json", leak("src/a.js"));
+    sandbox.ok(&["start", "repo", "--key", "k", "--report", "gitleaks=leaks.json"]);
+    sandbox.write("leaks.json", "[]");
+    assess(&sandbox, 1, "--key k --report gitleaks=leaks.json");
+    let (_, reply) = sandbox.json(&["assess", "repo", "--key", "k"], "");
+    assert_eq!(reply["error"]["code"], "IDEMPOTENCY_CONFLICT");
+}
+
+#[test]
+fn mistakes_and_a_huge_report_are_refused() {
+    let sandbox = sandbox();
+    File::create(sandbox.path("huge")).unwrap().set_len(assize::limits::REPORT as u64 + 1).unwrap();
+    for (flag, said) in [
+        ("sarif=huge", "past the limit of 256 MiB"),
+        ("trivy=x", "one of npm-audit, gitleaks, sarif"),
+        ("sarif=", "a kind, `=` and a file"),
+    ] {
+        let (code, reply) = sandbox.json(&["assess", "repo", "--report", flag], "");
+        assert!(code == 2 && reply["error"].to_string().contains(said), "{reply}");
+    }
+}
+
+#[test]
+fn no_secret_reaches_an_output_or_the_journal() {
+    let sandbox = sandbox();
+    let whole = leak("src/a.js");
+    for report in [&whole, &whole[..whole.len() - 9], &whole.replace("\"CANARY\"", "CANARY")] {
+        sandbox.write("repo/gitleaks-report.json", report);
+        for command in ["assess repo", "findings latest", "findings latest --json", "log latest"] {
+            let output = sandbox.run(&command.split(' ').collect::<Vec<_>>(), "");
+            let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+            assert!(output.status.code() != Some(2) && !said.contains("CANARY"), "{said}");
+        }
+    }
+    let database = rusqlite::Connection::open(sandbox.path("store/assize.db")).unwrap();
+    let mut statement = database.prepare("SELECT * FROM journal").unwrap();
+    let (columns, mut rows) = (statement.column_count(), statement.query([]).unwrap());
+    let mut journal = String::new();
+    while let Some(row) = rows.next().unwrap() {
+        let cells = (0..columns).filter_map(|at| row.get_ref_unwrap(at).as_bytes().ok());
+        journal.extend(cells.map(String::from_utf8_lossy));
+    }
+    assert!(journal.contains("matched a secret") && !journal.contains("CANARY"));
+}
