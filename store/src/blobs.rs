@@ -1,9 +1,12 @@
 //! Content-addressed bytes, shared between assessments.
 
 use assize_kernel::{Digest, Manifest};
-use rusqlite::params;
+use rusqlite::{MAIN_DB, params};
 
 use crate::{Error, Reader, Writer, sql};
+
+/// A larger blob is read and written in place. A statement would hold up to two more copies of it.
+const IN_STATEMENT: usize = 1 << 20;
 
 impl Reader<'_> {
     pub fn has_blob(&self, digest: &Digest) -> Result<bool, Error> {
@@ -12,9 +15,17 @@ impl Reader<'_> {
 
     /// The bytes with this digest, checked against it.
     pub fn blob(&self, digest: &Digest) -> Result<Vec<u8>, Error> {
-        let sql = "SELECT bytes FROM blobs WHERE digest = ?";
-        let bytes = self.one(sql, [digest.0], |row| Ok(sql::bytes(row, 0)?.map(Vec::from)))?;
-        match bytes.flatten() {
+        let sql = "SELECT rowid, CASE WHEN octet_length(bytes) <= ? THEN bytes END
+                   FROM blobs WHERE digest = ?";
+        let bytes = self.one(sql, params![IN_STATEMENT, digest.0], |row| {
+            if let Some(bytes) = sql::bytes(row, 1)? {
+                return Ok(bytes.into());
+            }
+            let blob = self.0.blob_open(MAIN_DB, "blobs", "bytes", row.get(0)?, true)?;
+            let mut bytes = vec![0; blob.len()];
+            blob.read_at_exact(&mut bytes, 0).map(|()| bytes)
+        })?;
+        match bytes {
             Some(bytes) if Digest::of(&bytes) == *digest => Ok(bytes),
             Some(_) => Err(Error::corrupt(format!("blob {digest} was changed"))),
             None => Err(Error::MissingBlob(*digest)),
@@ -38,9 +49,17 @@ impl Writer<'_> {
     /// Stores bytes under their digest, unless they are there already.
     pub fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error> {
         debug_assert_eq!(Digest::of(bytes), *digest);
-        if !self.has_blob(digest)? {
-            self.run("INSERT INTO blobs VALUES (?, ?)", params![digest.0, bytes])?;
+        if self.has_blob(digest)? {
+            return Ok(());
         }
-        Ok(())
+        if bytes.len() <= IN_STATEMENT {
+            return self.run("INSERT INTO blobs VALUES (?, ?)", params![digest.0, bytes]).map(drop);
+        }
+        self.run("INSERT INTO blobs VALUES (?, zeroblob(?))", params![digest.0, bytes.len()])?;
+        let connection = self.0.0;
+        let row = connection.last_insert_rowid();
+        let mut blob = connection.blob_open(MAIN_DB, "blobs", "bytes", row, false)?;
+        blob.write_at(bytes, 0)?;
+        Ok(blob.close()?)
     }
 }

@@ -16,6 +16,17 @@ fn each_content_is_stored_once_and_comes_back_whole() {
 }
 
 #[test]
+fn a_large_blob_comes_back_whole_and_is_checked() {
+    let (folder, store) = new_store();
+    let bytes: Vec<_> = (0..400_000u32).flat_map(u32::to_le_bytes).collect();
+    let copy = bytes.clone();
+    let digest = write(&store, move |writer| put(writer, &copy)).unwrap();
+    assert!(read(&store, |reader| reader.blob(&digest)) == bytes);
+    folder.raw().execute("UPDATE blobs SET bytes = zeroblob(length(bytes))", []).unwrap();
+    assert!(matches!(store.read(|reader| reader.blob(&digest)), Err(Error::Database(Corrupt(_)))));
+}
+
+#[test]
 fn a_missing_blob_is_told_from_a_changed_one() {
     let (folder, store) = new_store();
     let digest = write(&store, |writer| put(writer, b"text")).unwrap();
