@@ -5,6 +5,7 @@ mod stream;
 use std::rc::Rc;
 
 use assize_kernel::limits;
+use serde::de::IgnoredAny;
 
 pub(crate) use self::stream::{Step, stream};
 pub use super::Malformed;
@@ -27,7 +28,7 @@ fn plain(node: &Node) -> serde_json::Value {
 }
 
 pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
-    let mut reader = Reader { text, at: 0, nodes: Nodes::default() };
+    let mut reader = Reader { text, at: 0, nodes: Nodes::default(), unread: &[] };
     let node = reader.node(0)?;
     reader.end().map(|()| node)
 }
@@ -37,6 +38,8 @@ struct Reader<'a> {
     text: &'a Text,
     at: usize,
     nodes: Nodes,
+    /// Keys whose values need only be well-formed, and are read as null.
+    unread: &'a [&'a str],
 }
 
 impl<'a> Reader<'a> {
@@ -81,7 +84,17 @@ impl<'a> Reader<'a> {
 
     fn member(&mut self, depth: usize) -> Result<Member, Malformed> {
         let (key, key_span) = self.key()?;
-        Ok(Member { key, key_span, node: self.node(depth)? })
+        let passed = if self.unread.contains(&&*key) { self.pass() } else { None };
+        Ok(Member { key, key_span, node: passed.map_or_else(|| self.node(depth), Ok)? })
+    }
+
+    /// Passes over a value. A malformed one is left for [`node`](Self::node) to explain.
+    fn pass(&mut self) -> Option<Node> {
+        let mut values = serde_json::Deserializer::from_str(self.rest()).into_iter::<IgnoredAny>();
+        values.next()?.ok()?;
+        let start = self.at;
+        self.at += values.byte_offset();
+        Some(Node { span: start..self.at, value: Value::Null })
     }
 
     /// A key, and the colon after it.
@@ -104,6 +117,13 @@ impl<'a> Reader<'a> {
     }
 
     fn string(&mut self) -> Result<Rc<str>, Malformed> {
+        let body = self.rest().get(1..).unwrap_or_default();
+        let plain = body.bytes().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count();
+        // Most strings have no escape, and are copied once.
+        if body.as_bytes().get(plain) == Some(&b'"') {
+            self.at += plain + 2;
+            return Ok(body[..plain].into());
+        }
         let mut strings = serde_json::Deserializer::from_str(self.rest()).into_iter::<String>();
         let Some(Ok(string)) = strings.next() else {
             return Err(self.expected("a closed string with valid escapes and no control codes"));
@@ -172,7 +192,9 @@ mod tests {
     #[test]
     fn keys_and_values_count_towards_the_node_limit() {
         let text = Text::decode(b"{\"a\": [1,\n2]}").unwrap();
-        let read = |left| Reader { text: &text, at: 0, nodes: Nodes(limits::NODES - left) }.node(0);
+        let read = |left| {
+            Reader { text: &text, at: 0, nodes: Nodes(limits::NODES - left), unread: &[] }.node(0)
+        };
         assert!(read(5).is_ok());
         let message = "line 2: the file is past the limit of 4194304 keys and values";
         assert_eq!(read(4).unwrap_err().to_string(), message);

@@ -73,9 +73,14 @@ impl Node {
 
 /// Makes a map, unless a key repeats.
 fn map(members: Vec<Member>, text: &text::Text) -> Result<Value, Malformed> {
-    let mut seen = HashSet::with_capacity(members.len());
-    match members.iter().find(|member| !seen.insert(&*member.key)) {
-        Some(repeat) => Err(text.malformed(repeat.key_span.start, DUPLICATE_KEY)),
+    let mut seen = HashSet::new();
+    let repeats = |&(index, member): &(usize, &Member)| match members.len() {
+        // Most maps are small, and hashing their keys costs more than comparing them.
+        ..=24 => members[..index].iter().any(|earlier| earlier.key == member.key),
+        _ => !seen.insert(&*members[index].key),
+    };
+    match members.iter().enumerate().find(repeats) {
+        Some((_, repeat)) => Err(text.malformed(repeat.key_span.start, DUPLICATE_KEY)),
         None => Ok(Value::Map(members.into())),
     }
 }

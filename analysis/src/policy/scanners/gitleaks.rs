@@ -44,7 +44,7 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
     if !text.as_str().trim_start().starts_with('[') {
         return Err(mistaken(text, &json::read(text)?, "a Gitleaks v8 report"));
     }
-    json::stream(text, &[], &mut |_, node| leak(reading, node))?;
+    json::stream(text, &[], &[], &mut |_, node| leak(reading, node))?;
     reading.notes.push("Gitleaks v8".into());
     Ok(())
 }

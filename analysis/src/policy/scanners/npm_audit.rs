@@ -48,7 +48,7 @@ const VULNERABLE_DEPENDENCY: Rule = Rule {
 
 fn read(reading: &mut Reading) -> Result<(), Malformed> {
     let (text, path) = (reading.text, [Step::Keys(&["vulnerabilities", "advisories"])]);
-    let root = json::stream(text, &path, &mut |key, node| {
+    let root = json::stream(text, &path, &["cvss", "findings", "resolves"], &mut |key, node| {
         key.into_iter().for_each(|key| dependency(reading, key, node));
     })?;
 

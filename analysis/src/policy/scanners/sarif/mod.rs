@@ -34,6 +34,8 @@ pub(super) const FORMAT: Format =
     Format { kind: ReportKind::Sarif, policy: POLICY.id, file: None, read };
 
 const RESULTS: &[Step] = &[Step::Keys(&["runs"]), Step::Items, Step::Keys(&["results"])];
+/// The bulk of many reports, which decides nothing.
+const UNREAD: &[&str] = &["codeFlows", "logicalLocations", "relatedLocations", "fixes", "stacks"];
 /// Tools that coverage names.
 const TOOLS: usize = 10;
 
@@ -41,7 +43,7 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
     let text = reading.text;
     let (mut failures, mut suppressed, mut other) = (Vec::new(), 0, 0);
     // A run's rules may come after its results, so the two are joined afterwards.
-    let root = json::stream(text, RESULTS, &mut |_, result| match fails(result) {
+    let root = json::stream(text, RESULTS, UNREAD, &mut |_, result| match fails(result) {
         Err(cause) => reading.gap(result, cause),
         Ok(false) => other += 1,
         Ok(true) if is_suppressed(result) => suppressed += 1,
