@@ -60,11 +60,13 @@ pub use notice::Notice;
 pub use plain::Plain;
 pub use runner::Run;
 pub use service::{Assize, Claim, Guard, Query, Receipt, Resume, Start, Verify, new_signing_key};
+pub use service::{Baseline, Decision, Expected, Expiry};
 pub use view::{
     Assessment, Attempt, Backup, Checkpoint, Coverage, Entry, Excerpt, Fault, Finding, Imported,
     Listed, Listing, Migration, MigrationPlan, Pruned, Rebuilt, Restored, Role, StoreStatus,
     Subject, Tally, Verification,
 };
+pub use view::{Diff, Exception, Gate};
 
 /// The variable from which the command takes a signing key. Command roles never inherit it.
 pub const SIGNING_KEY_VARIABLE: &str = "ASSIZE_SIGNING_KEY";

@@ -4,8 +4,9 @@ mod freeze;
 mod policy;
 mod syntax;
 
-pub use freeze::{FreezeError, Frozen, Keep, Source, Tree, unpack};
+pub use freeze::{FreezeError, Frozen, Keep, Source, Survey, Tree, branch, unpack};
 pub use policy::{Examination, Finding, Format, POLICIES, Policy, Rule, View, policy};
+
 pub use syntax::{
     excerpt::{Excerpt, SourceText},
     json,

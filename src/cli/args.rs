@@ -96,6 +96,17 @@ pub(crate) enum Command {
     },
     /// Show an assessment's findings
     Findings(FindingsArgs),
+    /// Show the findings that are new, fixed and unchanged between two assessments
+    Diff { old: String, new: String },
+    /// Decide a finding that waits in a risk review
+    #[command(subcommand)]
+    Risk(crate::gate::RiskCommand),
+    /// Write a commented assize.toml that lists the policies that apply
+    Init {
+        /// The folder to write it for, and into
+        #[arg(default_value = ".")]
+        path: PathBuf,
+    },
     /// Show an assessment's journal
     Log {
         id: String,
@@ -143,6 +154,8 @@ pub(crate) struct StartArgs {
     /// Read a scanner's report, of the kind npm-audit, gitleaks or sarif; may be repeated
     #[arg(long = "report", value_name = "KIND=FILE", value_parser = values::report)]
     pub(crate) reports: Vec<(assize::ReportKind, PathBuf)>,
+    #[command(flatten)]
+    pub(crate) gate: crate::gate::GateArgs,
     /// Label the assessment; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::pair)]
     pub(crate) labels: Vec<(String, String)>,
@@ -151,7 +164,7 @@ pub(crate) struct StartArgs {
     pub(crate) key: Option<String>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct RunArgs {
     /// How many roles may run at once [default: the number of cores, and at least 4]
     #[arg(long, short, value_name = "N")]

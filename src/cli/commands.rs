@@ -12,7 +12,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
     args::{Cli, Command, FindingsArgs, ListArgs, ResumeArgs, RunArgs, StartArgs},
-    attempt, audit, diagnostics,
+    attempt, audit, diagnostics, gate,
     live::Live,
     output::{self, Output, Page, Plain},
     render, store,
@@ -61,7 +61,7 @@ impl Shell {
             }
             Command::Start(start) => {
                 let (assize, start) = self.open_for(start).await?;
-                self.summary(&assize.start(start).await?)
+                self.summary(&assize.start_with(start, run_options(RunArgs::default())).await?)
             }
             Command::Run { id, run, guard } => {
                 let assize = self.open().await?;
@@ -82,6 +82,11 @@ impl Shell {
                 self.print(&view, 0, |page, view| render::status(page, view, &self.invocation))
             }
             Command::Findings(args) => self.findings(args).await,
+            Command::Diff { old, new } => {
+                self.print(&self.open().await?.diff(&old, &new).await?, 0, gate::diff)
+            }
+            Command::Risk(command) => gate::risk(self, command).await,
+            Command::Init { path } => gate::init(self, path),
             Command::Log { id, follow } => self.log(&id, follow).await,
             Command::Catalog => self.print(&assize::catalog(), 0, render::catalog),
             Command::Verify(args) => audit::verify(self, args).await,
@@ -132,6 +137,7 @@ impl Shell {
         start.targets = args.targets;
         start.commit = args.commit;
         start.reports = args.reports;
+        args.gate.add_to(&mut start);
         start.labels = args.labels.into_iter().collect();
         start.key = args.key;
         // A mistake should not leave a new store behind.
@@ -141,7 +147,7 @@ impl Shell {
         Ok((self.open().await?, start))
     }
 
-    fn summary(&self, view: &Assessment) -> Result<ExitCode> {
+    pub(crate) fn summary(&self, view: &Assessment) -> Result<ExitCode> {
         self.print(view, 0, |page, view| render::summary(page, view, &self.invocation))
     }
 
@@ -257,7 +263,7 @@ fn run_options(args: RunArgs) -> Run {
 }
 
 /// A word as a shell must be given it.
-fn quoted(word: &str) -> String {
+pub(crate) fn quoted(word: &str) -> String {
     match word.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter)) {
         true => word.into(),
         false => format!("'{}'", word.replace('\'', r"'\''")),

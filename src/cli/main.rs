@@ -5,6 +5,7 @@ mod attempt;
 mod audit;
 mod commands;
 mod diagnostics;
+mod gate;
 mod live;
 mod output;
 mod render;

@@ -24,7 +24,7 @@ pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
     }
 }
 
-fn when(at: Timestamp) -> String {
+pub(crate) fn when(at: Timestamp) -> String {
     at.strftime("%F %TZ").to_string()
 }
 
@@ -72,6 +72,7 @@ pub(crate) fn status(page: &mut Page, view: &Assessment, assize: &str) {
 pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
     subject(page, view);
     coverage(page, view);
+    crate::gate::terms(page, &view.gate);
     let (style, word) =
         (style(view.verdict), view.verdict.map_or(view.state.name(), Verdict::name));
     page.line(format_args!("\n{style}{word}{style:#}: {}", view.reason()));

@@ -1,6 +1,7 @@
 //! The operator's configuration. A subject never configures its own assessment.
 
 mod file;
+mod init;
 mod source;
 
 use std::{

@@ -25,8 +25,10 @@ pub struct Run {
     pub deadline: Option<Duration>,
     /// Variables that command roles get, beside this process's own.
     pub environment: Vec<(OsString, OsString)>,
-    signal: Option<Pin<Box<dyn Future<Output = ()> + Send>>>,
+    signal: Option<Signal>,
 }
+
+type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// How a runner starts its workers.
 pub(crate) struct Workers {
@@ -39,6 +41,24 @@ impl Run {
     /// polled before any worker starts.
     pub fn until(self, signal: impl Future<Output = ()> + Send + 'static) -> Self {
         Self { signal: Some(Box::pin(signal)), ..self }
+    }
+
+    /// The same options for a run that comes before this one. The signal stops both.
+    pub(crate) fn share(&mut self) -> Self {
+        let signal = Arc::new(tokio::sync::Mutex::new(self.signal.take()));
+        let wait = |signal: Arc<tokio::sync::Mutex<Option<Signal>>>| -> Signal {
+            Box::pin(async move {
+                let mut signal = signal.lock().await;
+                match signal.as_mut() {
+                    Some(signal) => signal.await,
+                    None => future::pending().await,
+                }
+                // A future must not be polled once it has ended.
+                *signal = Some(Box::pin(future::ready(())));
+            })
+        };
+        self.signal = Some(wait(signal.clone()));
+        Self { environment: self.environment.clone(), signal: Some(wait(signal)), ..*self }
     }
 
     /// Starts the clock.

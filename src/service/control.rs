@@ -28,8 +28,17 @@ pub struct Resume {
 impl Assize {
     /// Starts an assessment and runs it. Repeated with its key, it continues the same
     /// assessment, and reopens the roles that were interrupted.
-    pub async fn assess(&self, start: Start, run: Run) -> Result<Assessment> {
-        let receipt = self.begin(start).await?;
+    pub async fn assess(&self, start: Start, mut run: Run) -> Result<Assessment> {
+        let receipt = self.begin(start, &mut run).await?;
+        self.run_started(receipt, run).await
+    }
+
+    /// Runs what a start has just created, or has found again by its key.
+    pub(super) async fn run_started(
+        &self,
+        receipt: recovery::Receipt,
+        run: Run,
+    ) -> Result<Assessment> {
         let id = &receipt.assessment.id;
         if !receipt.changed && self.was_interrupted(id).await? {
             let resume = kernel::Resume { interrupted_only: true, ..kernel::Resume::default() };

@@ -1,11 +1,15 @@
 //! The facade, and the only place where the kernel, the store and the policies meet.
 
 mod attempt;
+mod baseline;
+mod begin;
+mod change;
 mod control;
 mod freeze;
 mod output;
 mod read;
 mod reports;
+mod risk;
 mod signing;
 mod start;
 mod upkeep;
@@ -21,9 +25,12 @@ use assize_recovery::{Ledger, Request};
 use assize_store::{Filter, Reader, Store};
 
 pub use attempt::{Claim, Receipt};
+pub use baseline::Baseline;
+pub use change::Expected;
 pub use control::Resume;
 pub(crate) use freeze::BlobSink;
 pub use read::Query;
+pub use risk::{Decision, Expiry};
 pub use signing::new_signing_key;
 pub use start::Start;
 pub use verify::Verify;

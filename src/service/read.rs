@@ -116,6 +116,15 @@ impl Assize {
         .await
     }
 
+    /// Compares the findings of two assessments.
+    pub async fn diff(&self, old: &str, new: &str) -> Result<crate::Diff> {
+        let (old, new) = (self.load(old).await?, self.load(new).await?);
+        self.blocking(move |this| {
+            this.store().read(|reader| crate::Diff::new(reader, &old, &new, recovery::now()))
+        })
+        .await
+    }
+
     /// The next entries of an assessment's journal after a revision. Empty at its end.
     pub async fn log(&self, id: &str, after: u64) -> Result<Vec<Entry>> {
         self.with_id(id, move |this, id| {

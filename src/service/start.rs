@@ -7,12 +7,14 @@ use std::{
 };
 
 use assize_analysis::{Keep, Source, Tree, View};
-use assize_kernel::{Command, Digest, Frame, Mode, Plan, Subject, limits, path_text};
-use assize_recovery::{Receipt, Request};
+use assize_kernel::{
+    Base, Command, Digest, Frame, Idempotency, Mode, Plan, Subject, limits, path_text,
+};
+use assize_recovery::Request;
 
-use super::{blocking, freeze::BlobSink};
+use super::{baseline::Known, blocking, freeze::BlobSink};
 use crate::{
-    Assessment, Assize, Config, Error, ErrorCode, ReportKind, Result,
+    Assize, Baseline, Config, Error, ErrorCode, Expected, ReportKind, Result,
     planning::{Selection, glob_set},
 };
 
@@ -34,15 +36,27 @@ pub struct Start {
     pub commit: Option<String>,
     /// Scanners' reports. Each makes its policy run, whatever `policies` says.
     pub reports: Vec<(ReportKind, PathBuf)>,
+    /// Assess a change: compare `commit`, or else the files on disk, with this git revision.
+    pub base: Option<String>,
+    /// What the subject must turn out to be.
+    pub expected: Expected,
+    /// Findings that it has do not block, unless their severity rose.
+    pub baseline: Option<Baseline>,
+    /// Blocking findings wait for [`Assize::decide_risk`].
+    pub review: bool,
     /// Names and values by which the assessment can be found.
     pub labels: BTreeMap<String, String>,
     /// With the same key and request, a repeat gives the same assessment.
     pub key: Option<String>,
+    /// It assesses a change's base, which may lack the folder or a target.
+    pub(super) is_base: bool,
 }
 
 /// A request that has passed every check that needs no store.
 struct Checked {
     tree: Tree,
+    base: Option<Tree>,
+    bundle: Option<Known>,
     targets: Vec<String>,
     selection: Selection,
 }
@@ -71,11 +85,26 @@ impl Start {
             return Err(Error::new(ErrorCode::LimitExceeded, why));
         }
 
-        let source = self.commit.clone().map_or(Source::Workspace, Source::Commit);
-        let tree = Tree::open(&self.path, &source, store)?;
+        if self.base.is_none() && self.baseline == Some(Baseline::Base) {
+            return Err(Error::invalid("`--baseline base` needs `--base`"));
+        }
+        if self.commit.is_some() && self.expected.branch.is_some() {
+            return Err(Error::invalid("only the files on disk are on a branch, and no commit"));
+        }
+
+        let kind = if self.is_base { Source::Base } else { Source::Commit };
+        let open = |source| Tree::open(&self.path, &source, store);
+        let tree = open(self.commit.clone().map_or(Source::Workspace, kind))?;
+        let base = self.base.clone().map(Source::Base).map(open).transpose()?;
+        self.expected.check_refs(&self.path, base.as_ref().and_then(Tree::commit))?;
+        let bundle = match &self.baseline {
+            Some(Baseline::Bundle(file)) => Some(Known::from_bundle(file)?),
+            _ => None,
+        };
+        let exists = |path: &String| path.is_empty() || self.is_base || tree.contains(path);
         let mut targets = Vec::new();
         for target in &self.targets {
-            match self.relative(target).filter(|path| path.is_empty() || tree.contains(path)) {
+            match self.relative(target).filter(exists) {
                 Some(path) => targets.push(path),
                 None => {
                     let (target, path) = (target.display(), self.path.display());
@@ -88,11 +117,16 @@ impl Start {
         if targets.iter().any(String::is_empty) {
             targets.clear();
         }
-        Ok(Checked { tree, targets, selection })
+        Ok(Checked { tree, base, bundle, targets, selection })
+    }
+
+    /// Checks the request, and gives the id of its base.
+    pub(super) fn base_commit(&self, store: &Path) -> Result<Option<String>> {
+        Ok(self.checked(store)?.base.as_ref().and_then(Tree::commit).map(String::from))
     }
 
     /// A target as the manifest would name it. Empty for the subject itself.
-    fn relative(&self, target: &Path) -> Option<String> {
+    pub(super) fn relative(&self, target: &Path) -> Option<String> {
         let roots = [resolved(&self.path), std::path::absolute(&self.path).ok()?];
         let inside = roots.iter().find_map(|root| target.strip_prefix(root).ok()).unwrap_or(target);
         let parts =
@@ -104,7 +138,7 @@ impl Start {
     }
 
     /// The request, as an idempotency key remembers it. The tree's bytes are not part of it.
-    fn digest(&self) -> Digest {
+    pub(super) fn digest(&self) -> Digest {
         let mut frame = Frame::new("assize.start.v1");
         let mut option = |name: &str, value: &[u8]| _ = frame.field(name).field(value);
         option("path", resolved(&self.path).as_os_str().as_bytes());
@@ -113,9 +147,29 @@ impl Start {
         }
         self.policies.iter().for_each(|id| option("policy", id.as_bytes()));
         self.targets.iter().for_each(|path| option("target", path.as_os_str().as_bytes()));
-        self.commit.iter().for_each(|revision| option("commit", revision.as_bytes()));
+
         for (kind, path) in &self.reports {
             option(&format!("report {kind}"), path.as_os_str().as_bytes());
+        }
+        let Expected { branch, base, digest } = &self.expected;
+        let texts = [
+            ("commit", &self.commit),
+            ("base", &self.base),
+            ("expected branch", branch),
+            ("expected base", base),
+            ("expected digest", digest),
+        ];
+        for (name, text) in texts {
+            text.iter().for_each(|text| option(name, text.as_bytes()));
+        }
+        match &self.baseline {
+            Some(Baseline::Assessment(id)) => option("baseline", id.as_bytes()),
+            Some(Baseline::Bundle(file)) => option("bundle", resolved(file).as_os_str().as_bytes()),
+            Some(Baseline::Base) => option("baseline of the base", &[]),
+            None => {}
+        }
+        if self.review {
+            option("review", &[]);
         }
         self.labels
             .iter()
@@ -137,30 +191,28 @@ fn resolved(path: &Path) -> PathBuf {
 }
 
 impl Assize {
-    /// Freezes the subject and the plan, and begins the assessment. It runs no role.
-    pub async fn start(&self, start: Start) -> Result<Assessment> {
-        let receipt = self.begin(start).await?;
-        self.status(&receipt.assessment.id).await
+    pub(super) fn is_repeat(&self, idempotency: Option<Idempotency>) -> Result<bool> {
+        Ok(idempotency.is_some() && self.ledger.started_with(idempotency)?.is_some())
     }
 
-    /// Gives the new assessment, or the one that the key had started.
-    pub(super) async fn begin(&self, start: Start) -> Result<Receipt> {
-        let request = self.blocking(move |this| this.prepare(&start)).await?;
-        Ok(self
-            .ledger
-            .write(|session| session.start(&uuid::Uuid::now_v7().to_string(), request))
-            .await?)
-    }
-
-    fn prepare(&self, start: &Start) -> Result<Request> {
-        let idempotency =
-            start.key.as_ref().map(|key| self.idempotency(b"start", key, start.digest()));
-        if idempotency.is_some() && self.ledger.started_with(idempotency)?.is_some() {
+    /// Freezes the subject, and gives the request that creates its assessment.
+    pub(super) fn prepare(
+        &self,
+        start: &Start,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Request> {
+        if self.is_repeat(idempotency)? {
             // The session answers a repeat by its key alone, so nothing is frozen for it.
             return Ok(Request { idempotency, ..self.request(Command::Reconcile) });
         }
 
-        let Checked { tree, targets, selection } = start.checked(self.folder())?;
+        let Checked { tree, base, bundle, targets, selection } = start.checked(self.folder())?;
+        let known = match &start.baseline {
+            Some(Baseline::Assessment(id)) => Some(self.known(id)?),
+            _ => bundle,
+        };
+        let base_commit = base.as_ref().and_then(Tree::commit).map(String::from);
+        let base = base.map(Tree::survey).transpose()?;
         let keep = |path: &str| match start.config.roles.is_empty() {
             true => selection.keep(path),
             // A worker may read anything.
@@ -170,7 +222,7 @@ impl Assize {
         let reports = super::reports::freeze(start, &sink)?;
         let frozen = sink.freeze(tree, &keep)?;
         let name = resolved(&start.path).file_name().unwrap_or_default().to_string_lossy().into();
-        let subject = Subject {
+        let mut subject = Subject {
             name,
             mode: if start.commit.is_some() { Mode::Commit } else { Mode::Workspace },
             digest: sink.add(frozen.manifest.encode())?,
@@ -180,9 +232,17 @@ impl Assize {
             dirty: frozen.dirty,
             base: None,
         };
+        start.expected.check_digest(subject.digest)?;
+        if let Some((commit, base)) = base_commit.zip(base.as_ref()) {
+            let diff = base.diff(&frozen.manifest);
+            start.check_bundle_is_untouched(&diff)?;
+            subject.mode = Mode::Change;
+            subject.base = Some(Base { commit, diff: sink.add(diff.encode())? });
+        }
         sink.finish()?;
 
         let mut blobs = vec![subject.digest, subject.kept];
+        blobs.extend(subject.base.iter().map(|base| base.diff));
         blobs.extend(frozen.kept.rows().iter().map(|row| row.digest));
         blobs.extend(reports.iter().filter_map(|report| report.blob()));
         let mut plan = Plan {
@@ -198,6 +258,8 @@ impl Assize {
             View { manifest: &frozen.manifest, targets: &targets, exclude: &exclude, read: &read };
         selection.plan(&mut plan, &view, &reports);
         start.config.add_to(&mut plan);
+        self.keep_checks_on(&mut plan, &selection, &view, base.as_ref(), known.as_ref())?;
+        (plan.gate.baseline, plan.gate.review) = (known.map(|known| known.findings), start.review);
         Ok(Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) })
     }
 }

@@ -7,7 +7,7 @@ use assize_recovery as recovery;
 use assize_store::Reader;
 use serde::Serialize;
 
-use super::{Coverage, shown_path, timestamp};
+use super::{Coverage, Gate, shown_path, timestamp};
 use crate::{AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict};
 
 /// An assessment, as the fold of its journal.
@@ -44,6 +44,8 @@ pub struct Assessment {
     pub coverage: Vec<Coverage>,
     /// The policies that did not apply, each with the reason.
     pub not_applicable: BTreeMap<String, String>,
+    /// The terms on which findings are let through.
+    pub gate: Gate,
     /// How many findings it has.
     pub tally: Tally,
     /// Every role of the plan, built-in ones too.
@@ -182,6 +184,7 @@ impl Assessment {
             subject: Subject::new(plan),
             coverage: coverage.collect::<Result<_>>()?,
             not_applicable: plan.left_out.clone(),
+            gate: Gate::new(state, context.now),
             tally: Tally::new(state, context.now),
             roles: roles.collect(),
             attempts,

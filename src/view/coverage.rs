@@ -48,6 +48,12 @@ impl Coverage {
             notes.extend(text.notes);
         }
 
+        let mut builtins = state.plan.roles.iter().filter(|role| owed.roles.contains(&role.id));
+        let reads_subject = builtins.any(|role| role.builtin().is_some_and(|b| b.report.is_none()));
+        if reads_subject && !state.plan.exclude.is_empty() {
+            notes.push(format!("excluded {}", state.plan.exclude.join(", ")));
+        }
+
         let reason = (!gaps.is_empty()).then(|| match gaps.split_at_checked(IN_REASON) {
             Some((first, [_, ..])) => {
                 format!("{}; and {} more", first.join("; "), gaps.len() - IN_REASON)

@@ -2,7 +2,9 @@
 
 mod assessment;
 mod coverage;
+mod diff;
 mod finding;
+mod gate;
 mod journal;
 mod listing;
 mod store;
@@ -12,8 +14,10 @@ use assize_kernel::{Time, path_bytes};
 
 pub use assessment::{Assessment, Attempt, Role, Subject, Tally};
 pub use coverage::Coverage;
+pub use diff::Diff;
 pub(crate) use finding::findings;
 pub use finding::{Excerpt, Finding};
+pub use gate::{Exception, Gate};
 pub use journal::{Entry, Fault, Verification};
 pub use listing::{Listed, Listing};
 pub use store::{

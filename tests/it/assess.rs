@@ -6,35 +6,36 @@ use serde_json::{Value, json};
 
 use crate::support::Sandbox;
 
-const WORKFLOW: &str = "repo/.github/workflows/ci.yml";
-const CLEAN: &str = "permissions: {}\njobs:\n  test:\n    steps:\n      - run: make\n";
-const UNPINNED: &str = "permissions: {}\njobs:\n  test:\n    steps:\n      - uses: a/b@v1\n";
-const SCRIPT: &str = r#"{"scripts": {"postinstall": "./get.sh"}}"#;
+pub(crate) const WORKFLOW: &str = "repo/.github/workflows/ci.yml";
+pub(crate) const CLEAN: &str = "permissions: {}\njobs:\n  test:\n    steps:\n      - run: make\n";
+pub(crate) const UNPINNED: &str =
+    "permissions: {}\njobs:\n  test:\n    steps:\n      - uses: a/b@v1\n";
+pub(crate) const SCRIPT: &str = r#"{"scripts": {"postinstall": "./get.sh"}}"#;
 
-fn with_workflow(text: &str) -> Sandbox {
+pub(crate) fn with_workflow(text: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.write(WORKFLOW, text);
     sandbox
 }
 
-fn words(line: &str) -> Vec<&str> {
+pub(crate) fn words(line: &str) -> Vec<&str> {
     line.split(' ').collect()
 }
 
-fn column(list: &Value, name: &str) -> Value {
+pub(crate) fn column(list: &Value, name: &str) -> Value {
     list.as_array().unwrap().iter().map(|row| row[name].clone()).collect()
 }
 
-fn found(sandbox: &Sandbox, name: &str) -> Value {
+pub(crate) fn found(sandbox: &Sandbox, name: &str) -> Value {
     column(&sandbox.ok(&["findings", "latest"])["findings"], name)
 }
 
-fn listed(sandbox: &Sandbox, filter: &str) -> Value {
+pub(crate) fn listed(sandbox: &Sandbox, filter: &str) -> Value {
     column(&sandbox.ok(&words(format!("list {filter}").trim_end()))["assessments"], "id")
 }
 
 #[track_caller]
-fn refused(sandbox: &Sandbox, line: &str, code: &str, naming: &str) {
+pub(crate) fn refused(sandbox: &Sandbox, line: &str, code: &str, naming: &str) {
     let (exit, reply) = sandbox.json(&words(line), "");
     let error = &reply["error"];
     let facts = json!([exit, reply["ok"], error["code"], error["retryable"]]);
@@ -42,7 +43,7 @@ fn refused(sandbox: &Sandbox, line: &str, code: &str, naming: &str) {
     assert!(error["message"].as_str().unwrap().contains(naming), "{line}: {reply}");
 }
 
-fn git(sandbox: &Sandbox, line: &str) -> String {
+pub(crate) fn git(sandbox: &Sandbox, line: &str) -> String {
     let mut git = Command::new("git");
     git.current_dir(sandbox.path("repo"))
         .env_clear()

@@ -27,7 +27,7 @@ pub(super) type Objects = BTreeMap<Vec<u8>, Object>;
 #[derive(Debug)]
 pub(super) struct Commit {
     repository: Repository,
-    id: String,
+    pub(super) id: String,
     pub(super) objects: Objects,
 }
 
@@ -40,14 +40,23 @@ impl Commit {
         let repository = Repository::around(&scope.root)?.ok_or_else(|| {
             FreezeError::Invalid(format!("{root} is not in a git repository, so has no commits"))
         })?;
-        let id = repository.resolve(revision)?.ok_or_else(|| {
-            FreezeError::NotFound(format!("the repository of {root} has no commit {revision:?}"))
-        })?;
+        let Some(id) = repository.resolve(revision)? else {
+            let advice = repository.fetch_advice(revision)?;
+            return Err(FreezeError::NotFound(format!(
+                "the repository of {root} has no commit {revision:?}{advice}"
+            )));
+        };
         let objects = objects(&repository, &id, scope)?;
-        if objects.is_empty() && !repository.prefix.is_empty() {
+        Ok(Self { repository, id, objects })
+    }
+
+    /// Refuses a commit that lacks the subject's folder.
+    pub(super) fn found(self, scope: &Scope) -> Result<Self, FreezeError> {
+        if self.objects.is_empty() && !self.repository.prefix.is_empty() {
+            let (id, root) = (self.id, scope.root.display());
             return Err(FreezeError::NotFound(format!("commit {id} has no folder {root}")));
         }
-        Ok(Self { repository, id, objects })
+        Ok(self)
     }
 
     pub(super) fn freeze(self, output: &Output) -> Result<Frozen, FreezeError> {

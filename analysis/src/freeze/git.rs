@@ -93,6 +93,25 @@ impl Repository {
         Ok(head)
     }
 
+    /// The branch at `HEAD`; `None` if it is detached.
+    pub(super) fn branch(&self) -> Result<Option<String>, FreezeError> {
+        let name = self.line(&["symbolic-ref", "--quiet", "HEAD"])?.unwrap_or_default();
+        Ok(name.strip_prefix(b"refs/heads/").map(|name| String::from_utf8_lossy(name).into()))
+    }
+
+    /// The end of a sentence on how a shallow clone gets `revision`. Empty for any other.
+    pub(super) fn fetch_advice(&self, revision: &str) -> Result<String, FreezeError> {
+        if self.line(&["rev-parse", "--is-shallow-repository"])?.is_none_or(|is| is != b"true") {
+            return Ok(String::new());
+        }
+        let fetch = match is_object_id(revision.as_bytes()) {
+            true => format!("--depth=1 origin {revision}"),
+            // A shallow clone usually follows one branch, so `--unshallow` alone is not enough.
+            false => "--unshallow --tags origin '+refs/heads/*:refs/remotes/origin/*'".into(),
+        };
+        Ok(format!("; it is a shallow clone, so run `git fetch {fetch}`"))
+    }
+
     /// A command's one line of output; `None` for exit status 1, which is git's quiet "no".
     fn line(&self, args: &[&str]) -> Result<Option<Vec<u8>>, FreezeError> {
         let mut output = self.command(args).output().map_err(|cause| self.cannot_run(&cause))?;

@@ -5,6 +5,7 @@ mod git;
 mod listing;
 mod read;
 mod scope;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod unpack;
@@ -21,7 +22,14 @@ use std::{
 use assize_kernel::{Digest, FileKind, FileRow, Manifest, limits, path_bytes, path_text};
 
 use self::{commit::Commit, read::Content, scope::Scope, workspace::Workspace};
+pub use survey::Survey;
 pub use unpack::unpack;
+
+/// The branch that is checked out around `path`, if there is one.
+pub fn branch(path: &Path) -> Result<Option<String>, FreezeError> {
+    let root = path.canonicalize().map_err(|cause| FreezeError::unreadable(path, cause))?;
+    git::Repository::around(&root)?.map_or(Ok(None), |repository| repository.branch())
+}
 
 /// Which state of a folder to freeze.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -29,6 +37,8 @@ pub enum Source {
     Workspace,
     /// Any revision that git resolves to a commit.
     Commit(String),
+    /// A commit that a change starts from, so it need not have the subject's folder yet.
+    Base(String),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -94,8 +104,19 @@ impl Tree {
         let scope = Scope::new(path, store)?;
         Ok(Self(match source {
             Source::Workspace => Listed::Workspace(Workspace::list(scope)?),
-            Source::Commit(revision) => Listed::Commit(Commit::list(&scope, revision)?),
+            Source::Commit(revision) => {
+                Listed::Commit(Commit::list(&scope, revision)?.found(&scope)?)
+            }
+            Source::Base(revision) => Listed::Commit(Commit::list(&scope, revision)?),
         }))
+    }
+
+    /// The id of the listed commit. `None` for a workspace.
+    pub fn commit(&self) -> Option<&str> {
+        match &self.0 {
+            Listed::Workspace(_) => None,
+            Listed::Commit(commit) => Some(&commit.id),
+        }
     }
 
     pub fn file_count(&self) -> usize {

@@ -107,6 +107,15 @@ impl<'a> View<'a> {
             && !self.exclude.is_match(&row.path)
     }
 
+    /// Whether a file at `path` would be seen: it is not hidden, nor behind a link or submodule.
+    pub fn would_see(&self, path: &str) -> bool {
+        let mut steps = path.match_indices('/').map(|(at, _)| &path[..at]).chain([path]);
+        let holds = |target: &String| crate::is_within(path.as_bytes(), target.as_bytes());
+        (self.targets.is_empty() || self.targets.iter().any(holds))
+            && !self.exclude.is_match(path)
+            && steps.all(|step| self.manifest.get(step).is_none_or(|row| row.kind.is_regular()))
+    }
+
     /// Says that the view has no `what`.
     fn lacks(&self, what: &str) -> String {
         let place = if self.targets.is_empty() { "" } else { " in the targets" };

@@ -1,0 +1,145 @@
+//! The commands and options for living with a gate: changes, baselines, reviews and `init`.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use assize::{Baseline, Config, Decision, Diff, Expiry, Gate, Result, Start};
+use clap::{Args, Subcommand};
+use serde_json::json;
+
+use crate::{
+    args::GuardArgs,
+    commands::{Shell, quoted},
+    output::{BOLD, DIM, GREEN, Page, Plain, RED, YELLOW},
+    render::{count, when},
+};
+
+#[derive(Args)]
+pub(crate) struct GateArgs {
+    /// Assess a change: compare the subject with this commit
+    #[arg(long, value_name = "REV", conflicts_with = "commit")]
+    base: Option<String>,
+    /// The commit that the change leads to [default: the files on disk]
+    #[arg(long, value_name = "REV", requires = "base", conflicts_with = "commit")]
+    head: Option<String>,
+    /// Refuse unless the work tree is on this branch
+    #[arg(long, value_name = "NAME")]
+    expect_branch: Option<String>,
+    /// Refuse unless --base is the commit with this full id
+    #[arg(long, value_name = "ID")]
+    expect_base: Option<String>,
+    /// Refuse unless the subject has this digest
+    #[arg(long, value_name = "DIGEST")]
+    expect_digest: Option<String>,
+    /// Let through what a sealed assessment, a bundle or the base commit already has
+    #[arg(long, value_name = "ID|BUNDLE_FILE|base")]
+    baseline: Option<Baseline>,
+    /// Wait for a person to accept or deny each blocking finding
+    #[arg(long)]
+    review: bool,
+}
+
+impl GateArgs {
+    pub(crate) fn add_to(self, start: &mut Start) {
+        start.commit = self.head.or(start.commit.take());
+        (start.base, start.baseline, start.review) = (self.base, self.baseline, self.review);
+        start.expected.branch = self.expect_branch;
+        start.expected.base = self.expect_base;
+        start.expected.digest = self.expect_digest;
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum RiskCommand {
+    /// Let a finding through for a time
+    Accept {
+        #[command(flatten)]
+        about: RiskArgs,
+        /// When the acceptance ends: a time such as 7d, a date (UTC) or an instant
+        #[arg(long, value_name = "TIME")]
+        expires: Expiry,
+        /// What limits the risk meanwhile; may be repeated
+        #[arg(long = "control", value_name = "TEXT", required = true)]
+        controls: Vec<String>,
+    },
+    /// Keep a finding blocking
+    Deny(RiskArgs),
+}
+
+#[derive(Args)]
+pub(crate) struct RiskArgs {
+    id: String,
+    /// The finding's id, such as c1.3
+    finding: String,
+    /// Why, for the journal
+    #[arg(long, value_name = "TEXT")]
+    reason: String,
+    #[command(flatten)]
+    guard: GuardArgs,
+}
+
+pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode> {
+    let (decision, RiskArgs { id, finding, guard, .. }) = match command {
+        RiskCommand::Accept { about, expires, controls } => {
+            (Decision::accept(&about.reason, expires, controls), about)
+        }
+        RiskCommand::Deny(about) => (Decision::deny(&about.reason), about),
+    };
+    shell.summary(&shell.open().await?.decide_risk(&id, &finding, decision, guard.into()).await?)
+}
+
+pub(crate) fn init(shell: &Shell, folder: PathBuf) -> Result<ExitCode> {
+    let file = Config::init(&folder, &shell.store)?;
+    let (folder, file) = (folder.to_string_lossy(), file.to_string_lossy());
+    shell.print(&json!({"path": file}), 0, |page, _| {
+        let command = Plain(format!("assess {} --config {}", quoted(&folder), quoted(&file)));
+        page.line(format_args!("Wrote {}", Plain(&file)));
+        page.line(format_args!("To use it: {BOLD}assize {command}{BOLD:#}"));
+    })
+}
+
+pub(crate) fn diff(page: &mut Page, diff: &Diff) {
+    let groups = [
+        (RED, "new", &diff.new),
+        (GREEN, "fixed", &diff.fixed),
+        (YELLOW, "not checked again", &diff.unchecked),
+        (BOLD, "unchanged", &diff.unchanged),
+    ];
+    for (style, name, findings) in groups.iter().filter(|group| !group.2.is_empty()) {
+        page.line(format_args!("{style}{name}{style:#}"));
+        page.table(findings.iter().map(|finding| {
+            let line = finding.line.map(|line| format!(":{line}")).unwrap_or_default();
+            [
+                format!("  {}", finding.id),
+                finding.severity.map(|severity| severity.to_string()).unwrap_or_default(),
+                finding.rule.as_ref().unwrap_or(&finding.policy).clone(),
+                format!("{}{line}", finding.path.as_deref().unwrap_or_default()),
+                finding.message.clone(),
+            ]
+        }));
+        page.line("");
+    }
+    page.line(groups.map(|(_, name, findings)| format!("{} {name}", findings.len())).join(", "));
+    page.line(format_args!("{DIM}from {} to {}{DIM:#}", diff.old_id, diff.new_id));
+}
+
+/// The lines of a summary that say what is let through, and which exceptions need attention.
+pub(crate) fn terms(page: &mut Page, gate: &Gate) {
+    if let Some(severity) = gate.fail_on {
+        page.line(format_args!("  {DIM}fail_on  {severity}{DIM:#}"));
+    }
+    if let Some(id) = &gate.baseline {
+        page.line(format_args!("  {DIM}baseline {}{DIM:#}", Plain(id)));
+    }
+    for exception in gate.exceptions.iter().filter(|e| e.expired || e.unused) {
+        let names = [&exception.rule, &exception.path, &exception.fingerprint];
+        let names = Plain(names.into_iter().flatten().cloned().collect::<Vec<_>>().join(" "));
+        let (word, ended) = match exception.expired {
+            true => ("expired", format!("ended {}, and ", when(exception.expires))),
+            false => ("unused", String::new()),
+        };
+        let findings = count(exception.findings, "finding");
+        page.line(format_args!(
+            "  {YELLOW}{word:8}{YELLOW:#} the exception for {names} {ended}matches {findings}"
+        ));
+    }
+}

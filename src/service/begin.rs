@@ -1,0 +1,43 @@
+//! The steps of a start: the base's assessment if one is needed, then the first commit.
+
+use assize_kernel::Idempotency;
+use assize_recovery::Receipt;
+
+use crate::{Assessment, Assize, Baseline, Result, Run, Start};
+
+impl Assize {
+    /// Freezes the subject and the plan, and begins the assessment. It runs none of its roles.
+    pub async fn start(&self, start: Start) -> Result<Assessment> {
+        self.start_with(start, Run::default()).await
+    }
+
+    /// Like [`start`](Self::start). `run` is for the assessment that [`Baseline::Base`] needs.
+    pub async fn start_with(&self, start: Start, mut run: Run) -> Result<Assessment> {
+        let receipt = self.begin(start, &mut run).await?;
+        self.status(&receipt.assessment.id).await
+    }
+
+    /// Gives the new assessment, or the one that the key had started.
+    pub(super) async fn begin(&self, mut start: Start, run: &mut Run) -> Result<Receipt> {
+        let idempotency =
+            start.key.as_ref().map(|key| self.idempotency(b"start", key, start.digest()));
+        if start.baseline == Some(Baseline::Base)
+            && !self.blocking(move |this| this.is_repeat(idempotency)).await?
+        {
+            start = self.assess_base(start, idempotency, run).await?;
+        }
+        self.create(start, idempotency).await
+    }
+
+    pub(super) async fn create(
+        &self,
+        start: Start,
+        idempotency: Option<Idempotency>,
+    ) -> Result<Receipt> {
+        let request = self.blocking(move |this| this.prepare(&start, idempotency)).await?;
+        Ok(self
+            .ledger
+            .write(|session| session.start(&uuid::Uuid::now_v7().to_string(), request))
+            .await?)
+    }
+}

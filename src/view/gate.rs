@@ -1,0 +1,76 @@
+//! The terms on which findings are let through.
+
+use assize_kernel::{State, Time};
+use serde::Serialize;
+
+use super::timestamp;
+use crate::{CoverageStatus, FindingState, Severity, Timestamp};
+
+/// What decides whether a validated finding blocks.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Gate {
+    /// The lowest severity that blocks. If `None`, all do.
+    pub fail_on: Option<Severity>,
+    /// The assessment whose findings are known.
+    pub baseline: Option<String>,
+    /// Whether blocking findings wait for a person's decision.
+    pub review: bool,
+    /// In the order of the configuration.
+    pub exceptions: Vec<Exception>,
+}
+
+/// An exception of the configuration, and what became of it.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Exception {
+    /// The rule that it names.
+    pub rule: Option<String>,
+    /// The glob that it names.
+    pub path: Option<String>,
+    /// The fingerprint that it names.
+    pub fingerprint: Option<String>,
+    /// Why it was made.
+    pub reason: String,
+    /// Who approved it, as the configuration says.
+    pub approved_by: Option<String>,
+    /// The first instant at which it no longer holds.
+    pub expires: Timestamp,
+    /// Whether it had expired at the seal, or before the seal, has now.
+    pub expired: bool,
+    /// How many findings it names, less the disproved ones.
+    pub findings: usize,
+    /// Whether it names no finding, though every check is complete.
+    pub unused: bool,
+}
+
+impl Gate {
+    pub(super) fn new(state: &State, now: Time) -> Self {
+        let (terms, gate) = (&state.plan.gate, state.gate(now));
+        let mut counts = vec![0; terms.exceptions.len()];
+        for finding in state.findings().filter(|f| f.state() != FindingState::Rejected) {
+            gate.exceptions(&finding).for_each(|(index, _)| counts[index] += 1);
+        }
+        let judged_at = state.seal.as_ref().map_or(now, |seal| seal.judged_at);
+        let mut owed = state.plan.obligations.iter();
+        let complete = owed.all(|owed| state.coverage(owed) == CoverageStatus::Complete);
+        let exceptions =
+            terms.exceptions.iter().zip(counts).map(|(exception, findings)| Exception {
+                rule: exception.rule.clone(),
+                path: exception.path.clone(),
+                fingerprint: exception.fingerprint.map(|digest| digest.to_string()),
+                reason: exception.reason.clone(),
+                approved_by: exception.approved_by.clone(),
+                expires: timestamp(exception.expires),
+                expired: exception.expires <= judged_at,
+                findings,
+                unused: complete && findings == 0,
+            });
+        Self {
+            fail_on: terms.fail_on,
+            baseline: terms.baseline.as_ref().map(|baseline| baseline.assessment.clone()),
+            review: terms.review,
+            exceptions: exceptions.collect(),
+        }
+    }
+}

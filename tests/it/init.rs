@@ -1,0 +1,46 @@
+//! `assize init`.
+
+use serde_json::json;
+
+use crate::{
+    assess::{CLEAN, SCRIPT, column, refused, with_workflow, words},
+    change::ACTIONS,
+    support::Sandbox,
+};
+
+const ASSESS: &str = "assess repo --config repo/assize.toml";
+
+#[test]
+fn it_lists_the_policies_that_apply_and_never_overwrites() {
+    let sandbox = with_workflow(CLEAN);
+    assert_eq!(sandbox.ok(&words("init repo"))["path"], "repo/assize.toml");
+    assert!(!sandbox.path("store").exists());
+    let text = sandbox.read("repo/assize.toml");
+    assert!(assize::catalog().policies.iter().all(|policy| text.contains(policy.id)), "{text}");
+    assert_eq!(column(&sandbox.ok(&words(ASSESS))["coverage"], "obligation"), json!([ACTIONS]));
+
+    sandbox.write("repo/assize.toml", "# mine");
+    refused(&sandbox, "init repo", "CONFLICT", "exists");
+    assert_eq!(sandbox.read("repo/assize.toml"), "# mine");
+}
+
+#[test]
+fn where_none_applies_yet_none_is_turned_off() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/README.md", "");
+    sandbox.ok(&words("init repo"));
+    sandbox.write("repo/package.json", SCRIPT);
+    sandbox.exits(1, &words(ASSESS));
+}
+
+#[test]
+fn its_commented_settings_are_valid() {
+    let sandbox = with_workflow(CLEAN);
+    sandbox.ok(&words("init repo"));
+    let text = sandbox.read("repo/assize.toml").replace("YYYY-MM-DD", "2020-01-01");
+    let settings = text.lines().filter_map(|line| line.strip_prefix("# "));
+    let settings: Vec<_> = settings.filter(|l| l.contains(" = ") || l.starts_with('[')).collect();
+    sandbox.write("repo/assize.toml", settings.join("\n"));
+    let gate = &sandbox.ok(&words(ASSESS))["gate"];
+    assert_eq!(json!([gate["fail_on"], gate["exceptions"][0]["expired"]]), json!(["MEDIUM", true]));
+}
