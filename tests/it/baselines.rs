@@ -137,3 +137,11 @@ fn a_killed_base_is_resumed_by_its_key() {
     sandbox.ok(&line);
     assert_eq!(assessments(&sandbox), 2);
 }
+
+#[test]
+fn a_report_on_the_head_does_not_excuse_itself() {
+    let sandbox = repository(CLEAN);
+    sandbox.write("leaks.json", r#"[{"RuleID": "key", "File": "a", "StartLine": 1}]"#);
+    let line = "assess repo --base main --baseline base --report gitleaks=leaks.json";
+    assert_eq!(sandbox.exits(1, &words(line))["tally"]["blocking"], 1);
+}

@@ -21,7 +21,8 @@ fn projected(scene: &Scene) -> Vec<Value> {
     let database = database(scene);
     let sql = "SELECT json_object('id', stream, 'state', state, 'verdict', verdict,
                    'revision', revision, 'head', lower(hex(digest)), 'labels',
-                   (SELECT json_group_object(name, value) FROM labels WHERE stream = heads.stream))
+                   json((SELECT json_group_object(name, value) FROM labels
+                         WHERE stream = heads.stream)))
                FROM assessments JOIN heads USING (stream)";
     let mut query = database.prepare(sql).unwrap();
     let texts = query.query_map([], |row| row.get::<_, String>(0)).unwrap();

@@ -144,7 +144,7 @@ fn replay_catches_a_forged_conclusion_on_a_sound_chain() {
     for (from, to, kind) in [
         (r#"["VALIDATED"]"#, r#"["REJECTED"]"#, "outcomes_derived"),
         (r#""PROVED""#, r#""NOT_PROVED""#, "outcomes_derived"),
-        (r#""matches":[[0]]"#, r#""matches":[[]]"#, "contracts_resolved"),
+        (r#""matches":[[1]]"#, r#""matches":[[]]"#, "contracts_resolved"),
         (r#""end":5"#, r#""end":500"#, "contribution_admitted"),
         (r#""verdict":"FAILED""#, r#""verdict":"SATISFIED""#, "sealed"),
         (r#""HIGH""#, r#""LOW""#, "sealed"),
