@@ -23,7 +23,7 @@ impl From<blake3::Hash> for Digest {
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&blake3::Hash::from(self.0).to_hex())
+        f.pad(const_hex::const_encode::<32, false>(&self.0).as_str())
     }
 }
 
@@ -41,13 +41,15 @@ impl FromStr for Digest {
     type Err = NotADigest;
 
     fn from_str(hex: &str) -> Result<Self, NotADigest> {
-        blake3::Hash::from_hex(hex).map(Self::from).map_err(|_| NotADigest)
+        // The decoder would also take a `0x` before the digits.
+        let bytes = const_hex::decode_to_array(hex).ok().filter(|_| hex.len() == 64);
+        bytes.map(Self).ok_or(NotADigest)
     }
 }
 
 impl Serialize for Digest {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_str(&blake3::Hash::from(self.0).to_hex())
+        serializer.serialize_str(const_hex::Buffer::<32>::new().format(&self.0))
     }
 }
 

@@ -3,6 +3,7 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use assize_kernel::Digest;
 use assize_store::Reader;
 use hashlink::LruCache;
 
@@ -12,21 +13,38 @@ use crate::{Assessment, Error};
 const BUDGET: usize = 8 << 20;
 /// What even the smallest state counts for.
 const OVERHEAD: usize = 8 << 10;
+const FENCES: usize = 4096;
 
 pub(crate) struct Cache(Mutex<Inner>);
 
 struct Inner {
     states: LruCache<String, Arc<Assessment>>,
     weight: usize,
+    /// Where to look for a fence first.
+    fences: LruCache<Digest, Arc<str>>,
 }
 
 impl Cache {
     pub(crate) fn new() -> Self {
-        Self(Mutex::new(Inner { states: LruCache::new_unbounded(), weight: 0 }))
+        let (states, fences) = (LruCache::new_unbounded(), LruCache::new(FENCES));
+        Self(Mutex::new(Inner { states, weight: 0, fences }))
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The assessment in which an attempt started under this fence.
+    pub(crate) fn fenced(&self, reader: &Reader, fence: &Digest) -> Result<Arc<Assessment>, Error> {
+        let known = self.lock().fences.get(fence).cloned();
+        if let Some(Ok(assessment)) = known.map(|id| self.load(reader, &id))
+            && assessment.state.attempt_with(fence).is_some()
+        {
+            return Ok(assessment);
+        }
+        let id = reader.fenced(fence)?.ok_or(Error::UnknownFence)?;
+        self.lock().fences.insert(*fence, id.as_str().into());
+        self.load(reader, &id)
     }
 
     /// The assessment as `reader` sees it.

@@ -3,12 +3,16 @@
 use std::{path::Path, sync::Arc};
 
 use assize_kernel::{
-    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency, decide,
+    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency, Worker,
+    decide,
 };
 use assize_store::{Entry, Reader, Writer};
 use serde::de::IgnoredAny;
 
 use crate::{Assessment, Error, Ownership, cache::Cache, decode, entry, now, owner};
+
+/// A lease never ends early, and at most this much, or a hundredth of itself, late.
+const LONGEST_GRACE_MS: u64 = 100;
 
 /// A command, with what its caller adds to the context.
 #[derive(Clone)]
@@ -76,12 +80,20 @@ impl Session<'_> {
         self.decide(Arc::new(Assessment::new(id)), request)
     }
 
+    /// Gives a worker's command to the assessment in which its fence started an attempt.
+    pub fn execute_fenced(&self, fence: &Digest, request: Request) -> Result<Receipt, Error> {
+        self.execute_on(self.cache.fenced(self.writer, fence)?, request)
+    }
+
     pub fn execute(&self, id: &str, request: Request) -> Result<Receipt, Error> {
-        let assessment = self.load(id)?;
+        self.execute_on(self.load(id)?, request)
+    }
+
+    fn execute_on(&self, assessment: Arc<Assessment>, request: Request) -> Result<Receipt, Error> {
         if let Some(idempotency) = request.idempotency
-            && let Some(first) = self.writer.keyed(id, &idempotency.key)?
+            && let Some(first) = self.writer.keyed(&assessment.id, &idempotency.key)?
         {
-            same_request(id, &first, idempotency)?;
+            same_request(&assessment.id, &first, idempotency)?;
             return self.repeat(assessment, first.head.revision);
         }
         self.decide(assessment, request)
@@ -140,8 +152,13 @@ impl Session<'_> {
         context: &Context,
     ) -> Result<(), Error> {
         let attempt = fence.and_then(|fence| after.state.attempt_with(&fence));
-        if let Some(outside) = attempt.filter(|attempt| attempt.generation.is_none()) {
-            self.writer.set_heartbeat(&after.id, outside.id, context.now)?;
+        if let Some(attempt) = attempt
+            && let Worker::Outside { lease_ms } = after.state.role_of(attempt).worker
+            && context.heartbeats.get(&attempt.id).is_none_or(|seen| *seen < context.now)
+        {
+            // It is dated a little ahead, so that a burst of records renews it only once.
+            let ahead = context.now.plus((lease_ms / 100).min(LONGEST_GRACE_MS));
+            self.writer.set_heartbeat(&after.id, attempt.id, ahead)?;
         }
         for &id in context.heartbeats.keys() {
             if !after.state.attempts.get(id.0).is_some_and(|attempt| attempt.is_running()) {

@@ -1,9 +1,9 @@
 //! What a worker calls: claim, heartbeat, record, submit and fail.
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use assize_kernel::{Cause, Command, Digest, Frame, Worker, limits};
-use assize_recovery::{self as recovery, Assessment, Request, Session, fence_digest};
+use assize_recovery::{self as recovery, Assessment, Request, fence_digest};
 use serde::Serialize;
 
 use crate::{
@@ -51,25 +51,14 @@ impl Assize {
             return Err(Error::invalid("a fence is a random text of 16 to 256 bytes"));
         }
         let fence = fence_digest(&token);
-        let assessment = self.load(id).await?;
-        // The fence is the claim's key, so a repeat is answered whatever the revision is by now.
-        let repeated = assessment.state.attempt_with(&fence).is_some();
-        let mut expected_revision = claim.expect_revision.filter(|_| !repeated);
-        let current =
-            expected_revision.is_none_or(|expected| expected == assessment.state.revision);
-        let assessment = if current { self.advance(assessment).await? } else { assessment };
-        expected_revision =
-            expected_revision.map(|given| if current { assessment.state.revision } else { given });
-
         let command = Command::Claim { role: claim.role, fence, executable: None };
-        let request = Request { expected_revision, ..self.request(command) };
-        let claimed = self.ledger.write(move |session| match session.writer.fenced(&fence)? {
-            Some(other) if other != assessment.id => Ok(None),
-            _ => session.execute(&assessment.id, request).map(Some),
-        });
-        let taken = || Error::new(ErrorCode::Conflict, "this fence was used in another assessment");
-        let assessment = claimed.await?.ok_or_else(taken)?.assessment;
+        let request = Request { expected_revision: claim.expect_revision, ..self.request(command) };
+        let assessment = self.start_attempt(id, fence, request).await?;
+        let taken = || Error::internal("the attempt did not start");
         let attempt = assessment.state.attempt_with(&fence).ok_or_else(taken)?.clone();
+        if claim.no_copy && Task::is_bare(&assessment.state, &attempt) {
+            return Task::new(self, &assessment, &attempt, token, false);
+        }
         let lease_ms = match assessment.state.role_of(&attempt).worker {
             Worker::Outside { lease_ms } => lease_ms,
             _ => u64::MAX,
@@ -90,6 +79,44 @@ impl Assize {
                     return Err(error);
                 }
                 Err(_) => _ = self.heartbeat(&token).await?,
+            }
+        }
+    }
+
+    /// Commits a claim, after any pure steps that a crash left undone.
+    async fn start_attempt(
+        &self,
+        id: &str,
+        fence: Digest,
+        mut request: Request,
+    ) -> Result<Arc<Assessment>> {
+        loop {
+            let (id, mut claim) = (id.to_owned(), request.clone());
+            let tried = self.ledger.write(move |session| {
+                let assessment = match super::resolve(session.writer, &id) {
+                    Ok(id) => session.load(&id)?,
+                    Err(error) => return Ok(Err(error)),
+                };
+                let state = &assessment.state;
+                let current =
+                    claim.expected_revision.is_none_or(|expected| expected == state.revision);
+                // The fence is the claim's key, so a repeat is answered whatever the revision is by now.
+                if state.attempt_with(&fence).is_some() {
+                    claim.expected_revision = None;
+                } else if session.writer.fenced(&fence)?.is_some() {
+                    let why = "this fence was used in another assessment";
+                    return Ok(Err(Error::new(ErrorCode::Conflict, why)));
+                } else if current && state.can_advance(recovery::now()) {
+                    return Ok(Ok(ControlFlow::Continue(assessment)));
+                }
+                Ok(Ok(ControlFlow::Break(session.execute(&assessment.id, claim)?.assessment)))
+            });
+            match tried.await?? {
+                ControlFlow::Break(assessment) => return Ok(assessment),
+                ControlFlow::Continue(behind) => {
+                    let revision = self.advance(behind).await?.state.revision;
+                    request.expected_revision = request.expected_revision.map(|_| revision);
+                }
             }
         }
     }
@@ -134,9 +161,9 @@ impl Assize {
         }
         let last = requests.pop().unwrap_or_else(|| self.request(Command::Heartbeat { fence }));
         let written = self.ledger.write(move |session| {
-            let id = stream_of(session, &fence)?;
-            requests.into_iter().try_for_each(|request| session.execute(&id, request).map(drop))?;
-            Ok(Receipt { revision: session.execute(&id, last)?.revision })
+            let execute = |request| session.execute_fenced(&fence, request);
+            requests.into_iter().try_for_each(|request| execute(request).map(drop))?;
+            Ok(Receipt { revision: execute(last)?.revision })
         });
         Ok(written.await?)
     }
@@ -199,10 +226,7 @@ impl Assize {
     }
 
     async fn as_worker(&self, fence: Digest, request: Request) -> Result<recovery::Receipt> {
-        Ok(self
-            .ledger
-            .write(move |session| session.execute(&stream_of(session, &fence)?, request))
-            .await?)
+        Ok(self.ledger.write(move |session| session.execute_fenced(&fence, request)).await?)
     }
 
     /// Takes the pure steps that are due, each in a transaction of its own.
@@ -227,10 +251,6 @@ impl Assize {
         })
         .await
     }
-}
-
-fn stream_of(session: &Session, fence: &Digest) -> Result<String, recovery::Error> {
-    session.writer.fenced(fence)?.ok_or(recovery::Error::UnknownFence)
 }
 
 fn check_record(index: u64, record: &str) -> Result<()> {

@@ -14,7 +14,7 @@ impl Assize {
     /// Like [`start`](Self::start). `run` is for the assessment that [`Baseline::Base`] needs.
     pub async fn start_with(&self, start: Start, mut run: Run) -> Result<Assessment> {
         let receipt = self.begin(start, &mut run).await?;
-        self.status(&receipt.assessment.id).await
+        self.blocking(move |this| this.view(&receipt.assessment.id)).await
     }
 
     /// Gives the new assessment, or the one that the key had started.

@@ -89,6 +89,10 @@ pub struct Contract {
 }
 
 impl Task {
+    /// Whether the task has no records and no candidates, so that making it reads nothing.
+    pub(crate) fn is_bare(state: &kernel::State, attempt: &Attempt) -> bool {
+        attempt.parent.is_none() && state.findings().next().is_none()
+    }
     /// With `copy`, it also writes the attempt's copy of the subject.
     pub(crate) fn new(
         assize: &Assize,

@@ -18,7 +18,7 @@ use crate::{
     writer::{self, Job},
 };
 
-const IDLE_READERS: usize = 8;
+const IDLE_READERS: usize = 16;
 
 type Queue = Sender<Box<dyn Job>>;
 

@@ -6,6 +6,7 @@ use std::{
     sync::mpsc::Receiver,
     task::{Context, Poll},
     thread,
+    time::{Duration, Instant},
 };
 
 use assize_migrations::{self as migrations, VERSION};
@@ -16,6 +17,8 @@ use crate::{Error, Reader, Writer};
 
 /// Bounds how long the write lock is held against other processes.
 const LARGEST_BATCH: usize = 512;
+/// How long the writer looks out for more work before it sleeps. No commit waits for this.
+const ALERT: Duration = Duration::from_micros(200);
 
 /// A queued write, whatever it returns.
 pub(crate) trait Job: Send {
@@ -91,7 +94,7 @@ impl<T, E: From<Error>> Future for Pending<T, E> {
 pub(crate) fn serve(connection: &Connection, queue: &Receiver<Box<dyn Job>>) {
     let writer = Writer(Reader(connection));
     let mut stopped = false;
-    while let Ok(first) = queue.recv() {
+    while let Some(first) = next(queue) {
         let mut batch = vec![first];
         let result = if stopped { Err(Error::Stopped) } else { commit(&writer, &mut batch, queue) };
         if !connection.is_autocommit() {
@@ -102,6 +105,19 @@ pub(crate) fn serve(connection: &Connection, queue: &Receiver<Box<dyn Job>>) {
             job.finish(result.clone());
         }
     }
+}
+
+/// A client that was just answered usually writes again at once, and waking a thread costs more
+/// than its command.
+fn next(queue: &Receiver<Box<dyn Job>>) -> Option<Box<dyn Job>> {
+    let began = Instant::now();
+    while began.elapsed() < ALERT {
+        if let Ok(job) = queue.try_recv() {
+            return Some(job);
+        }
+        thread::yield_now();
+    }
+    queue.recv().ok()
 }
 
 fn commit(

@@ -1,0 +1,46 @@
+//! The benchmarks of `docs/performance.md`: `cargo bench [-- NAME…]`.
+//!
+//! Each measurement runs in a process of its own, so that its peak memory is its own.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod floor;
+mod latency;
+mod measure;
+mod scale;
+mod steps;
+mod trees;
+
+const BENCHMARKS: &[(&str, fn())] = &[
+    ("steps", steps::compare),
+    ("long-stream", scale::long_stream),
+    ("large-store", scale::large_store),
+    ("latency", latency::all),
+    ("trees", trees::all),
+];
+
+fn main() {
+    let words: Vec<_> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    let number = |word: &str| word.parse::<usize>().unwrap();
+    let result = match words[..] {
+        ["--part", "steps", folder, clients] => steps::run(folder.as_ref(), number(clients)),
+        ["--part", "floor-steps", folder, clients] => {
+            floor::steps(folder.as_ref(), number(clients))
+        }
+        ["--part", "floor-fill", folder] => floor::fill(folder.as_ref()),
+        ["--part", "floor-replay", folder] => floor::replay(folder.as_ref()),
+        ["--part", "fill", folder, assessments, records] => {
+            steps::fill(folder.as_ref(), number(assessments), number(records))
+        }
+        _ => {
+            let wanted = |name| words.is_empty() || words.contains(name);
+            for (name, run) in BENCHMARKS.iter().filter(|(name, _)| wanted(name)) {
+                println!("\n# {name}");
+                run();
+            }
+            return;
+        }
+    };
+    println!("{result}");
+}
