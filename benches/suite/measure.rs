@@ -24,7 +24,6 @@ impl Run {
     }
 }
 
-#[expect(clippy::zombie_processes, reason = "`wait4` waits")]
 pub(crate) fn run(command: &mut Command, input: &str) -> Run {
     let began = Instant::now();
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
