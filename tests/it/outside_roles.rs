@@ -55,12 +55,15 @@ fn heartbeats_and_records_renew_the_lease() {
     scene.claim("a", FIRST);
     let database = rusqlite::Connection::open(scene.path("store/assize.db")).unwrap();
     let seen = || database.query_row("SELECT at FROM heartbeats", [], |row| row.get::<_, i64>(0));
-    assert_eq!(send(&scene, &["heartbeat"], FIRST, ""), 3);
-    let first = seen().unwrap();
-    assert_eq!(send(&scene, &["record"], FIRST, "1"), 4);
-    let second = seen().unwrap();
-    assert_eq!(send(&scene, &["heartbeat"], FIRST, ""), 4);
-    assert!(first < second && second < seen().unwrap());
+    for (verb, input, revision) in [("heartbeat", "", 3), ("record", "1", 4), ("heartbeat", "", 4)]
+    {
+        database.execute("UPDATE heartbeats SET at = at - 60000", []).unwrap();
+        let sent = assize::Timestamp::now().as_millisecond();
+        assert_eq!(send(&scene, &[verb], FIRST, input), revision);
+        assert!(
+            (sent..=assize::Timestamp::now().as_millisecond() + 100).contains(&seen().unwrap())
+        );
+    }
 }
 
 #[test]
