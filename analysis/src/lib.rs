@@ -2,6 +2,7 @@
 
 mod freeze;
 mod policy;
+pub mod secrets;
 mod syntax;
 
 pub use freeze::{FreezeError, Frozen, Keep, Source, Survey, Tree, branch, unpack};

@@ -57,7 +57,10 @@ impl Shell {
         match command {
             Command::Assess { start, run } => {
                 let (assize, start) = self.open_for(start).await?;
-                self.outcome(&assize, assize.assess(start, run_options(run)).await?).await
+                let folder = start.path.clone();
+                let view = assize.assess(start, run_options(run)).await?;
+                gate::hint_at_unread_reports(&folder, &view);
+                self.outcome(&assize, view).await
             }
             Command::Start(start) => {
                 let (assize, start) = self.open_for(start).await?;

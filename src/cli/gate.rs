@@ -1,15 +1,18 @@
 //! The commands and options for living with a gate: changes, baselines, reviews and `init`.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use assize::{Baseline, Config, Decision, Diff, Expiry, Gate, Result, Start};
+use assize::{Assessment, Baseline, Config, Decision, Diff, Expiry, Gate, Result, Start};
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use crate::{
     args::GuardArgs,
     commands::{Shell, quoted},
-    output::{BOLD, DIM, GREEN, Page, Plain, RED, YELLOW},
+    output::{self, BOLD, DIM, GREEN, Page, Plain, RED, YELLOW},
     render::{count, when},
 };
 
@@ -95,6 +98,20 @@ pub(crate) fn init(shell: &Shell, folder: PathBuf) -> Result<ExitCode> {
         page.line(format_args!("Wrote {}", Plain(&file)));
         page.line(format_args!("To use it: {BOLD}assize {command}{BOLD:#}"));
     })
+}
+
+/// Git often ignores a scanner's report, and then it is no part of the subject.
+pub(crate) fn hint_at_unread_reports(folder: &Path, view: &Assessment) {
+    for (kind, file) in [("npm-audit", "npm-audit.json"), ("gitleaks", "gitleaks-report.json")] {
+        let path = folder.join(file);
+        if view.not_applicable.values().any(|why| why.contains(file)) && path.exists() {
+            let path = path.to_string_lossy();
+            output::hint(format_args!(
+                "{file} was not read; to gate on it, add --report {kind}={}",
+                quoted(&path)
+            ));
+        }
+    }
 }
 
 pub(crate) fn diff(page: &mut Page, diff: &Diff) {

@@ -2,7 +2,7 @@
 
 use std::{cell::Cell, path::Path};
 
-use assize_analysis::{Policy, Survey, View};
+use assize_analysis::{POLICIES, Policy, Survey, View};
 use assize_kernel::{Digest, Obligation, Plan};
 
 use super::baseline::Known;
@@ -64,20 +64,24 @@ impl Assize {
         baseline: Option<&Known>,
     ) -> Result<()> {
         for policy in &selection.policies {
-            let lacking = policy.applies(head).err().filter(|_| !has_report(plan, policy));
+            let lacking = policy.applies(head).err().filter(|_| reports(plan, policy) == 0);
             let Some(why) = lacking else { continue };
             let place = match (base, baseline) {
                 (Some(base), _) if applied_at(base, policy, head) => "at the base",
                 (_, Some(known)) if self.applied_in(known, policy, head)? => "in the baseline",
                 _ => continue,
             };
-            let gap = Some(format!("it applied {place}, and no longer does: {why}"));
-            plan.left_out.remove(policy.id);
-            match plan.obligations.iter_mut().find(|owed| owed.id == policy.id) {
-                Some(owed) => owed.gap = owed.gap.take().or(gap),
-                None => {
-                    plan.obligations.push(Obligation { id: policy.id.into(), roles: vec![], gap })
-                }
+            add_gap(plan, policy, format!("it applied {place}, and no longer does: {why}"));
+        }
+        for policy in POLICIES {
+            let (now, then) =
+                (reports(plan, policy), baseline.map_or(0, |known| reports(&known.plan, policy)));
+            if (1..then).contains(&now) {
+                add_gap(
+                    plan,
+                    policy,
+                    format!("it read {then} reports in the baseline, and now reads {now}"),
+                );
             }
         }
         Ok(())
@@ -96,7 +100,7 @@ impl Assize {
         let read = |digest: &Digest| self.blob(digest).inspect_err(|_| unread.set(true));
         let exclude = glob_set(&plan.exclude)?;
         let then = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
-        Ok(has_report(plan, policy) || policy.applies(&then).is_ok() || unread.get())
+        Ok(reports(plan, policy) > 0 || policy.applies(&then).is_ok() || unread.get())
     }
 }
 
@@ -106,8 +110,21 @@ fn applied_at(base: &Survey, policy: &Policy, head: &View) -> bool {
         && policy.applies(&View { manifest: &base.manifest, read: &read, ..*head }).is_ok()
 }
 
-/// A report makes its policy apply, whatever the subject holds.
-fn has_report(plan: &Plan, policy: &Policy) -> bool {
-    let mut builtins = plan.roles.iter().filter_map(|role| role.builtin());
-    builtins.any(|builtin| builtin.policy == policy.id && builtin.report.is_some())
+fn add_gap(plan: &mut Plan, policy: &Policy, gap: String) {
+    plan.left_out.remove(policy.id);
+    match plan.obligations.iter_mut().find(|owed| owed.id == policy.id) {
+        Some(owed) => _ = owed.gap.get_or_insert(gap),
+        None => plan.obligations.push(Obligation {
+            id: policy.id.into(),
+            roles: vec![],
+            gap: Some(gap),
+        }),
+    }
+}
+
+/// How many reports a policy reads. One makes it apply, whatever the subject holds.
+fn reports(plan: &Plan, policy: &Policy) -> usize {
+    let finders =
+        plan.roles.iter().filter_map(|role| role.builtin()).filter(|b| b.validates.is_none());
+    finders.filter(|builtin| builtin.policy == policy.id && builtin.report.is_some()).count()
 }

@@ -145,3 +145,13 @@ fn a_report_on_the_head_does_not_excuse_itself() {
     let line = "assess repo --base main --baseline base --report gitleaks=leaks.json";
     assert_eq!(sandbox.exits(1, &words(line))["tally"]["blocking"], 1);
 }
+
+#[test]
+fn a_forgotten_report_is_a_gap() {
+    let sandbox = with_workflow(CLEAN);
+    sandbox.write("leaks.json", "[]");
+    let one = "assess repo --report gitleaks=leaks.json";
+    sandbox.ok(&words(&format!("{one} --report gitleaks=leaks.json")));
+    let view = sandbox.exits(3, &words(&format!("{one} --baseline latest")));
+    assert!(view["coverage"].to_string().contains("2 reports in the baseline"), "{view}");
+}

@@ -94,7 +94,7 @@ fn a_planted_loss_is_caught() {
         let found = trial.judge(fault, &acknowledged).unwrap_err();
         assert!(found.contains("the acknowledged command is lost"), "{found}");
     }
-    fs::remove_file(trial.scene.path("store/assize.db")).unwrap();
+    trial.scene.write("store/assize.db", "");
     assert_eq!(trial.judge(Fault::Kill, &acknowledged).unwrap_err(), "an earlier entry is lost");
 }
 

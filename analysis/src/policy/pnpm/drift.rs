@@ -91,6 +91,8 @@ fn difference(
 ) -> Option<String> {
     let (name, wanted) = (&*locked.name, &*declared.specifier);
     let range = settings.resolve(name, wanted);
+    // A specifier may be an address with a password.
+    let quoted = |text: &str| quoted(&crate::secrets::redact(text));
     Some(if !specifier::same(wanted, &locked.specifier) {
         format!("is declared as {}, but locked as {}", quoted(wanted), quoted(&locked.specifier))
     } else if declared.section != locked.section {

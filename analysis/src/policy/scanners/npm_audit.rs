@@ -75,6 +75,17 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
     {
         reading.gap(totals, "the report lists no vulnerability, but its totals are not zero");
     }
+    let worst = reading.entries.iter().map(|entry| entry.severity).max();
+    let totals = at(&root, &["metadata", "vulnerabilities"]).and_then(Node::members);
+    let counted = totals.into_iter().flatten().filter(|n| number_at::<u64>(&n.node, &[]) > Some(0));
+    // pnpm leaves the advisories that a project ignores in its totals.
+    if let Some(total) = counted.max_by_key(|total| severity(&total.key))
+        && key == "vulnerabilities"
+        && worst.is_some()
+        && severity(&total.key) > worst
+    {
+        reading.gap(&total.node, "the totals count a higher severity than any entry has");
+    }
     reading.notes.push(tool.into());
     reading.default_path = PLACES.into_iter().find(|path| reading.manifest.get(path).is_some());
     Ok(())

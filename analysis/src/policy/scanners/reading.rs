@@ -106,7 +106,7 @@ impl<'a> Reading<'a> {
 
 /// A report's text as a message.
 pub(super) fn message(text: &str) -> String {
-    one_line(text, MESSAGE)
+    one_line(&crate::secrets::redact(text), MESSAGE)
 }
 
 /// The first `most` characters of `text`, on one line.

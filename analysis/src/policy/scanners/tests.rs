@@ -98,6 +98,10 @@ fn npm_audit_entries_and_totals() {
         (v2(json!({}), 0), ""),
         (v2(json!({}), 1), "gap"),
         (v2(json!([]), 0), "gap"),
+        (
+            json!({"auditReportVersion": 2, "vulnerabilities": {"a": {"severity": "low"}}, "metadata": {"vulnerabilities": {"critical": 3}}}),
+            "RULE LOW, gap",
+        ),
         (v2(cycle, 9), "RULE MEDIUM, RULE INFO"),
         (v2(json!({"a": {"severity": "dire"}}), 1), "RULE HIGH, gap"),
         (json!({"auditReportVersion": 3, "vulnerabilities": {}}), "gap"),
@@ -179,6 +183,9 @@ fn sarif_runs() {
         let rules = json!([{"id": "r", "defaultConfiguration": {"level": level}}]);
         json!({"results": [{"ruleIndex": 0}], "tool": {"driver": {"rules": rules}}})
     };
+    let (mut raised, setting) =
+        (rated("note"), json!({"descriptor": {"id": "r"}, "configuration": {"level": "error"}}));
+    raised["invocations"] = json!([{"ruleConfigurationOverrides": [setting]}]);
     for (runs, expected) in [
         (json!([]), "gap"),
         (json!([{"results": []}, {"results": null}]), "gap"),
@@ -186,6 +193,8 @@ fn sarif_runs() {
         (json!([{"results": [], "externalPropertyFileReferences": {"results": [{}]}}]), "gap"),
         (invoked(json!({"executionSuccessful": true})), ""),
         (invoked(json!({"executionSuccessful": false})), "gap"),
+        (invoked(json!({"exitSignalName": "SIGKILL"})), "gap"),
+        (json!([raised]), "r HIGH"),
         (invoked(json!({"toolExecutionNotifications": [{"level": "error"}]})), "gap"),
     ] {
         assert_eq!(outcome(SARIF, json!({"version": "2.1.0", "runs": runs})), expected, "{runs}");
@@ -201,6 +210,8 @@ fn a_sarif_fingerprint_follows_the_code_and_not_its_place() {
     };
     assert_eq!(print("/one", 1, "eval(x)"), print("/other/two", 90, "  eval(x)\r\n"));
     assert_ne!(print("/one", 1, "eval(x)"), print("/one", 1, "eval(y)"));
+    let advisory = |text| fingerprints(SARIF, sarif(&[result("r", text, json!({}), 1, "")]));
+    assert_ne!(advisory("a has CVE-2021-1"), advisory("a has CVE-2021-2"));
 }
 
 #[test]
@@ -209,6 +220,11 @@ fn a_secret_in_sarif_reaches_neither_message_nor_fingerprint() {
         examine(SARIF, sarif(&[result(rule, text, json!({}), 1, code)])).findings.remove(0)
     };
     assert_eq!(found("r", "found CANARY here", "CANARY").message, "scan: found … here");
+    assert_eq!(found("r", "found CANARY123456", "k = 'CANARY123456'").message, "scan: found …");
+    assert_eq!(
+        found("r", "https://a:CANARY@b", "").message,
+        "scan: https://a:[REDACTED:url_password]@b"
+    );
     let [one, other] = ["CANARY", "other"].map(|word| found("B105", word, &format!("p={word}")));
     assert_eq!(one.message, "scan: hardcoded_password_string");
     assert_eq!(one.fingerprint, other.fingerprint);

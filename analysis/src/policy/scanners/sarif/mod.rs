@@ -119,7 +119,9 @@ fn check_run(reading: &mut Reading, run: &Node) {
     }
     for invocation in items_at(run, &["invocations"]) {
         let outcome = at(invocation, &["executionSuccessful"]);
-        if outcome.is_some_and(|outcome| !matches!(outcome.value, Value::Bool(true))) {
+        let signs = ["exitSignalName", "exitSignalNumber", "processStartFailureMessage"];
+        let died = signs.iter().any(|sign| at(invocation, &[sign]).is_some());
+        if outcome.map_or(died, |outcome| !matches!(outcome.value, Value::Bool(true))) {
             reading.gap(invocation, "the scanner says that it was not successful");
         } else if let Some((error, _)) = notices(invocation).find(|(_, level)| *level == "error") {
             reading.gap(error, "the scanner reports an error of its own");

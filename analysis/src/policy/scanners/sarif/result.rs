@@ -18,6 +18,8 @@ use crate::{
 
 /// A snippet this short is as likely to be a word of the message as to be quoted by it.
 const SHORTEST_SNIPPET: usize = 6;
+const SHORTEST_KEY: usize = 12;
+const MOST_KEYS: usize = 32;
 
 pub(super) struct Failure {
     pub(super) at: usize,
@@ -59,10 +61,7 @@ impl Failure {
             rule: Reference::new(result),
             score: score(result),
             level,
-            message: text.map(|text| match snippet.len() {
-                ..SHORTEST_SNIPPET => message(text),
-                _ => message(&text.replace(snippet, "…")),
-            }),
+            message: text.map(|text| message(&without(text, snippet))),
             location: physical.and_then(|place| place.get("artifactLocation")).map(Location::new),
             line: physical.and_then(|place| number_at(place, &["region", "startLine"])),
             content: content.finish(),
@@ -96,12 +95,28 @@ impl Failure {
     }
 }
 
-/// A message without what changes as code moves: numbers, and absolute paths.
+/// A message without its snippet, or any part of it that could be a key.
+fn without(text: &str, snippet: &str) -> String {
+    let words =
+        snippet.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-+/".contains(letter));
+    let keys = words.filter(|word| word.len() >= SHORTEST_KEY && word.contains(char::is_numeric));
+    let whole = Some(snippet).filter(|snippet| snippet.len() >= SHORTEST_SNIPPET);
+    whole
+        .into_iter()
+        .chain(keys.take(MOST_KEYS))
+        .fold(text.into(), |text, part| text.replace(part, "…"))
+}
+
+/// A message without what changes as code moves: absolute paths, and numbers other than those of
+/// ids such as `CVE-2021-23337`.
 fn lasting(message: &str) -> String {
     let is_absolute = |word: &str| {
         let word = word.trim_start_matches(['\'', '"', '`', '(', '[']);
         word.starts_with('/') || word.contains(":/") || word.contains(":\\")
     };
     let words = message.split_whitespace().filter(|word| !is_absolute(word));
-    words.flat_map(str::chars).filter(|letter| !letter.is_ascii_digit()).collect()
+    let is_id =
+        |word: &str| word.as_bytes().windows(2).any(|w| w[0].is_ascii_uppercase() && w[1] == b'-');
+    let lasts = |is_id: bool| move |letter: &char| is_id || !letter.is_ascii_digit();
+    words.flat_map(|word| word.chars().filter(lasts(is_id(word)))).collect()
 }

@@ -17,8 +17,8 @@ use crate::{
 };
 
 /// Words in the id, name or tags of a rule whose messages may repeat a secret.
-const SECRET_WORDS: &str = "secret password passwd credential token apikey api-key api_key \
-    private-key private_key access-key hardcoded hard-coded leak cwe-259 cwe-321 cwe-798";
+const SECRET_WORDS: &str = "secret password passwd credential token apikey \
+    -key _key jwt hardcoded hard-coded leak cwe-259 cwe-321 cwe-798";
 /// Bases that a URI may be relative to, one upon another.
 const BASES: usize = 8;
 
@@ -109,12 +109,33 @@ impl<'a> Run<'a> {
         let artifacts = items_at(node, &["artifacts"]).iter();
         let bases = node.get("originalUriBaseIds").and_then(Node::members).unwrap_or_default();
         let tool = text_at(node, &["tool", "driver", "name"]).and_then(name);
-        Self {
+        let mut run = Self {
             tool: tool.unwrap_or_else(|| "an unnamed tool".into()),
             components,
             by_id,
             artifacts: artifacts.map(|file| file.get("location").map(Location::new)).collect(),
             bases: bases.iter().map(|base| (&*base.key, Location::new(&base.node))).collect(),
+        };
+        let invocations = items_at(node, &["invocations"]).iter();
+        invocations
+            .flat_map(|one| items_at(one, &["ruleConfigurationOverrides"]))
+            .for_each(|setting| run.raise(setting));
+        run
+    }
+
+    /// Takes in a level that an invocation set for a rule. Invocations may disagree, so only a
+    /// higher one counts.
+    fn raise(&mut self, setting: &Node) {
+        let named = text_at(setting, &["descriptor", "id"]).and_then(|id| self.by_id.get(id));
+        let extension = number_at::<u32>(setting, &["descriptor", "toolComponent", "index"]);
+        let indexed = number_at(setting, &["descriptor", "index"])
+            .map(|index| (extension.map_or(0, |index| index as usize + 1), index));
+        if let Some((component, index)) = named.copied().or(indexed)
+            && let Some(rule) =
+                self.components.get_mut(component).and_then(|all| all.get_mut(index))
+        {
+            let set = text_at(setting, &["configuration", "level"]).and_then(level);
+            rule.level = set.max(rule.level.or(Some(Severity::Medium)));
         }
     }
 

@@ -1,0 +1,136 @@
+//! Finding the secrets that have a telling shape or name. No match is no proof of no secret.
+
+use std::{borrow::Cow, ops::Range, sync::LazyLock};
+
+use regex::bytes::{Regex, RegexBuilder};
+
+/// A name that is given to a secret.
+const NAME: &str = r"[\w.-]*(?:password|passwd|pwd|passphrase|secret|token|credential|_auth\b|(?:api|access|private|signing|account)[_.-]?key)[\w.-]*";
+
+/// Each kind, with a pattern whose last matching group is the secret. Earlier kinds win.
+const KINDS: [(&str, &str); 5] = [
+    (
+        "private_key",
+        r"(?s)(-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z0-9 ]+-----|\z))",
+    ),
+    (
+        "vendor_token",
+        r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|(?:gh[pousr]_|github_pat_|glpat-|npm_|hf_|pypi-|sk-|AIza|SG\.)[\w.-]{20,}|[sr]k_(?:live|test)_\w{10,}|xox[a-z]-[\w-]{10,}|assize_[\w.-]+_[0-9a-f]{64}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
+    ),
+    (
+        "bearer_token",
+        r"(?i:\b(?:bearer|basic)) +([\w.~+/-]{20,}=*|[\w.~+/-]{3,}[0-9=][\w.~+/=-]*|[0-9][\w.~+/=-]{5,})",
+    ),
+    ("url_password", r#"://[^\s/:@'"]*:([^\s/'"`]+)@"#),
+    (
+        "assigned_secret",
+        concat!(
+            // A quoted value, in any language or in JSON.
+            r#"(?im)NAME(?:\\?["'])?\]?(?:: *[\w&]+)? *(?:=>|:=|[:=])\s*(?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|`([^`\n]+)`)"#,
+            // A bare one, on a line of its own: a shell, `.env`, INI or YAML.
+            r#"|^[ \t-]*(?:export +|ENV +|//\S*:)?NAME[ \t]*[:=][ \t]*([^\s"'`(){};,|>][^\s(){};,]*)[ \t]*(?: #.*)?\r?$"#,
+            r#"|^(?:export +|ENV +)?(?-i:[A-Z0-9_]*(?:PASSWORD|SECRET|TOKEN|KEY)[A-Z0-9_]*)=([^\s"'`][^\r\n]*)"#,
+            // In a command line, a connection string or a query.
+            r#"|NAME=([^\s"'`(){};,&=>$][^\s"'`(){};,&]+)"#,
+        ),
+    ),
+];
+
+/// In bytes and ASCII, which compiles in a fraction of the time.
+static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
+    let compile = |(kind, pattern): (&'static str, &str)| {
+        let regex = RegexBuilder::new(&pattern.replace("NAME", NAME)).unicode(false).build();
+        #[expect(clippy::expect_used, reason = "the patterns are constants, and are tested")]
+        (kind, regex.expect("a valid pattern"))
+    };
+    KINDS.map(compile).into()
+});
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Secret {
+    pub kind: &'static str,
+    pub span: Range<usize>,
+}
+
+/// In order of position. Matches that overlap become one.
+pub fn find(text: &str) -> Vec<Secret> {
+    let mut matches = Vec::new();
+    for (kind, regex) in PATTERNS.iter() {
+        for groups in regex.captures_iter(text.as_bytes()) {
+            let Some(value) = groups.iter().flatten().last() else { continue };
+            let span =
+                text.floor_char_boundary(value.start())..text.ceil_char_boundary(value.end());
+            matches.push(Secret { kind, span });
+        }
+    }
+    matches.sort_by_key(|secret| secret.span.start);
+    matches.dedup_by(|next, kept| {
+        let overlaps = next.span.start < kept.span.end;
+        kept.span.end = kept.span.end.max(if overlaps { next.span.end } else { 0 });
+        overlaps
+    });
+    matches
+}
+
+/// Puts a typed placeholder in the place of each secret. Every line keeps its number.
+pub fn replace<'a>(text: &'a str, secrets: &[Secret]) -> Cow<'a, str> {
+    if secrets.is_empty() {
+        return text.into();
+    }
+    let (mut redacted, mut done) = (String::with_capacity(text.len()), 0);
+    for Secret { kind, span } in secrets {
+        redacted.extend([&text[done..span.start], "[REDACTED:", kind, "]"]);
+        redacted.extend(text[span.clone()].matches('\n'));
+        done = span.end;
+    }
+    (redacted + &text[done..]).into()
+}
+
+pub fn redact(text: &str) -> Cow<'_, str> {
+    replace(text, &find(text))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_shape_becomes_its_placeholder() {
+        let vendor = ["ghp", "CANARYCANARYCANARY1234"].join("_");
+        for (text, kind) in [
+            (
+                "-----BEGIN RSA PRIVATE KEY-----\nCANARY\n-----END RSA PRIVATE KEY-----\nnext",
+                "private_key",
+            ),
+            ("a\n-----BEGIN PRIVATE KEY-----\r\nCANARY, cut off", "private_key"),
+            (&format!("use({vendor})"), "vendor_token"),
+            ("Authorization: Bearer CANARY.4x", "bearer_token"),
+            ("postgres://me:CANARY@CANARY@db/x", "url_password"),
+            ("DB_PASSWORD=CANARY and CANARY\r\nnext", "assigned_secret"),
+            ("run --api-key=CANARY now", "assigned_secret"),
+            (r#"{"clientSecret": "CANARY \" CANARYé"}"#, "assigned_secret"),
+            ("const TOKEN: &str = \"CANARY\";", "assigned_secret"),
+            ("headers['x-api-key'] =\n  'CANARY'", "assigned_secret"),
+            ("db:\n  password: CANARY # old\n", "assigned_secret"),
+            ("//registry.example/:_authToken=CANARY", "assigned_secret"),
+        ] {
+            let redacted = redact(text);
+            assert!(!redacted.contains("CANARY"), "{redacted}");
+            assert!(redacted.contains(&format!("[REDACTED:{kind}]")), "{redacted}");
+            assert_eq!(redacted.matches('\n').count(), text.matches('\n').count());
+        }
+    }
+
+    #[test]
+    fn code_that_only_handles_secrets_is_left_alone() {
+        for text in [
+            "const token = readToken(request);",
+            "if (password === given) return;",
+            "password = ''",
+            "Basic authentication is off",
+            "https://example.invalid:8443/a@b",
+        ] {
+            assert_eq!(redact(text), text);
+        }
+    }
+}
