@@ -1,20 +1,39 @@
 //! The built-in policies and their rules.
 
 use assize_kernel::Frame;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::Severity;
+use crate::{Mode, Severity};
 
 /// All that this build can check by itself.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Catalog {
     /// In the order in which they run.
     pub policies: Vec<Policy>,
+    /// The ways in which a subject is chosen.
+    pub modes: Vec<Choice>,
+    /// How deep an assessment goes.
+    pub profiles: Vec<Choice>,
+}
+
+/// One value of a start's option.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Choice {
+    /// Its name.
+    pub id: &'static str,
+    /// Rises when the same input can give another result.
+    pub version: u32,
+    /// A digest of its id and its version.
+    pub digest: String,
+    /// What it does.
+    pub summary: &'static str,
 }
 
 /// A built-in policy.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Policy {
     /// The name by which it is asked for.
@@ -30,7 +49,7 @@ pub struct Policy {
 }
 
 /// One kind of finding.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Rule {
     /// Stable across releases.
@@ -51,7 +70,21 @@ pub struct Rule {
 
 /// The catalog of this build. It needs no store.
 pub fn catalog() -> Catalog {
-    Catalog { policies: assize_analysis::POLICIES.iter().map(policy).collect() }
+    Catalog {
+        policies: assize_analysis::POLICIES.iter().map(policy).collect(),
+        modes: vec![
+            choice(Mode::Workspace.name(), "The files on disk"),
+            choice(Mode::Commit.name(), "The tree of one commit"),
+            choice(Mode::Change.name(), "A tree, compared with a base commit"),
+        ],
+        profiles: vec![choice("standard", "The policies and the configured roles")],
+    }
+}
+
+fn choice(id: &'static str, summary: &'static str) -> Choice {
+    let version = 1;
+    let digest = Frame::new("assize.choice.v1").field(id).number(version.into()).finish();
+    Choice { id, version, digest: digest.to_string(), summary }
 }
 
 fn policy(policy: &assize_analysis::Policy) -> Policy {

@@ -5,6 +5,8 @@ use std::{fmt, io, path::Path};
 use assize_analysis::FreezeError;
 use assize_kernel::{Refusal, named};
 use assize_store::migrations;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 /// The result of every call of the library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -45,17 +47,20 @@ named! {
 }
 
 /// A refusal or a failure. Its text may quote a repository, so show it as [`Plain`](crate::Plain).
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Error {
     code: ErrorCode,
     message: String,
+    retryable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     hint: Option<String>,
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(code: ErrorCode, message: impl fmt::Display) -> Self {
-        Self { code, message: message.to_string(), hint: None }
+        let retryable = matches!(code, ErrorCode::Unavailable | ErrorCode::OutcomeUnknown);
+        Self { code, message: message.to_string(), retryable, hint: None }
     }
 
     /// Adds advice on what to do about it.
@@ -75,7 +80,11 @@ impl Error {
 
     /// Whether the same request may succeed later.
     pub fn is_retryable(&self) -> bool {
-        matches!(self.code, ErrorCode::Unavailable | ErrorCode::OutcomeUnknown)
+        self.retryable
+    }
+
+    pub(crate) fn reworded(self, reword: impl Fn(&str) -> String) -> Self {
+        Self { message: reword(&self.message), hint: self.hint.as_deref().map(reword), ..self }
     }
 
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
@@ -166,6 +175,7 @@ impl From<assize_recovery::Error> for Error {
         use assize_recovery::Error::*;
         match error {
             Store(cause) => cause.into(),
+            Denied(refusal) => refusal.into(),
             NotFound(_) => Self::new(ErrorCode::NotFound, error),
             UnknownFence => Self::new(ErrorCode::StaleFence, error),
             KeyReused => Self::new(ErrorCode::IdempotencyConflict, error),
@@ -178,7 +188,7 @@ impl From<assize_recovery::Error> for Error {
                     let message = format!("{refusal} (it is {status} at revision {revision})");
                     let hint = "wait for it, or take over with `assize resume --force`";
                     let hint = (refusal == Refusal::Owned).then(|| hint.into());
-                    Self { code: ErrorCode::Conflict, message, hint }
+                    Self { hint, ..Self::new(ErrorCode::Conflict, message) }
                 }
                 code => Self::new(code, refusal),
             },
@@ -196,6 +206,20 @@ fn code_of(refusal: &Refusal) -> ErrorCode {
         Canceled => ErrorCode::Canceled,
         WrongRevision(_) | WrongStatus(_) | Owned | Deposed | WrongStage(..) | NothingToResume
         | NotQuiet | NotUnderReview(_) => ErrorCode::Conflict,
+    }
+}
+
+impl From<assize_governance::Refusal> for Error {
+    fn from(refusal: assize_governance::Refusal) -> Self {
+        use assize_governance::Refusal::*;
+        let code = match refusal {
+            Invalid(_) => ErrorCode::InvalidRequest,
+            Unknown(_) => ErrorCode::NotFound,
+            Conflict(_) => ErrorCode::Conflict,
+            Forbidden(_) => ErrorCode::Unauthorized,
+            Limit(_) => ErrorCode::LimitExceeded,
+        };
+        Self::new(code, refusal)
     }
 }
 

@@ -29,13 +29,18 @@ mod catalog;
 mod config;
 mod error;
 mod export;
+mod http;
+mod mcp;
 mod notice;
 mod page;
 pub mod parse;
 mod plain;
 mod planning;
 mod prose;
+mod remote;
 mod runner;
+mod schema;
+mod server;
 mod service;
 mod view;
 pub mod worker;
@@ -45,12 +50,13 @@ pub mod limits {
     pub use assize_kernel::limits::{CONTRIBUTION, RECORD, REPORT};
 }
 
+pub use assize_governance::token::Permission;
 pub use assize_kernel::{
     AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, ReportKind, Severity, Stage,
     Status, Verdict, Waiver,
 };
 pub use assize_recovery::{NotAKey, PublicKey, SigningKey};
-pub use catalog::{Catalog, Policy, Rule, catalog};
+pub use catalog::{Catalog, Choice, Policy, Rule, catalog};
 pub use config::Config;
 pub use error::{Error, ErrorCode, Result};
 pub use export::{Export, Format};
@@ -58,15 +64,24 @@ pub use export::{Export, Format};
 pub use jiff::Timestamp;
 pub use notice::Notice;
 pub use plain::Plain;
+pub use remote::Hosting;
 pub use runner::Run;
+pub use server::Server;
 pub use service::{Assize, Claim, Guard, Query, Receipt, Resume, Start, Verify, new_signing_key};
 pub use service::{Baseline, Decision, Expected, Expiry};
+pub use service::{FindingFilter, Repository, Token};
+pub use view::{Approval, Check, Diff, Exception, Gate, Preflight};
 pub use view::{
     Assessment, Attempt, Backup, Checkpoint, Coverage, Entry, Excerpt, Fault, Finding, Imported,
     Listed, Listing, Migration, MigrationPlan, Pruned, Rebuilt, Restored, Role, StoreStatus,
     Subject, Tally, Verification,
 };
-pub use view::{Diff, Exception, Gate};
+
+/// The variable from which the command takes a token. Local roles never inherit it.
+pub const TOKEN_VARIABLE: &str = "ASSIZE_TOKEN";
+
+/// The variable that names the server of a remote worker's commands.
+pub const SERVER_VARIABLE: &str = "ASSIZE_SERVER";
 
 /// The variable from which the command takes a signing key. Command roles never inherit it.
 pub const SIGNING_KEY_VARIABLE: &str = "ASSIZE_SIGNING_KEY";

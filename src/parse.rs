@@ -1,4 +1,4 @@
-//! Times, as the configuration and the command line write them.
+//! Times and pairs, as the configuration and the command line write them.
 
 use std::time::Duration;
 
@@ -12,6 +12,13 @@ pub fn duration(text: &str) -> Result<Duration> {
     let length = text.parse().ok().and_then(exact).filter(SignedDuration::is_positive);
     let expected = || Error::invalid("expected a length of time such as 30s, 90m or 2d");
     length.map(SignedDuration::unsigned_abs).ok_or_else(expected)
+}
+
+/// A name, `=` and a value.
+pub fn pair(text: &str) -> Result<(String, String)> {
+    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
+    let expected = || Error::invalid("expected a name, `=` and a value");
+    pair.map(|(name, value)| (name.into(), value.into())).ok_or_else(expected)
 }
 
 /// An RFC 3339 instant, or the start of a date in UTC.

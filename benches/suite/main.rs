@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod floor;
+mod http;
 mod latency;
 mod measure;
 mod scale;
@@ -13,6 +14,7 @@ mod trees;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("steps", steps::compare),
+    ("http", http::steps),
     ("long-stream", scale::long_stream),
     ("large-store", scale::large_store),
     ("latency", latency::all),

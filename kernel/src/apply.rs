@@ -79,6 +79,9 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
             }
         }
         Change::ReviewOpened {} => state.review_open = true,
+        Change::RiskApproved { finding, decision } => {
+            state.approvals.extend(decision.accepted.clone().map(|terms| (*finding, terms)));
+        }
         Change::RiskDecided { finding, decision } => {
             state.decisions.insert(*finding, decision.clone());
         }

@@ -72,7 +72,11 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
         }
         Change::CancelRequested { reason } => Command::RequestCancel { reason },
         Change::Canceled {} => Command::Revoke,
-        Change::RiskDecided { finding, decision } => Command::DecideRisk { finding, decision },
+        Change::RiskApproved { finding, decision } | Change::RiskDecided { finding, decision } => {
+            let approver = decision.accepted.as_ref().and_then(|terms| terms.approver.as_ref());
+            require(approver.is_none_or(|name| *name == event.actor), "another actor approved")?;
+            Command::DecideRisk { finding, decision }
+        }
     };
     let decision = judge(state, command, &context);
     decision.result.map_err(|refusal| refusal.to_string())?;

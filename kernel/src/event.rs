@@ -112,6 +112,11 @@ pub enum Change {
     },
     Canceled {},
     ReviewOpened {},
+    /// The first of the two acceptances that a CRITICAL risk needs. It decides nothing.
+    RiskApproved {
+        finding: CandidateId,
+        decision: RiskDecision,
+    },
     RiskDecided {
         finding: CandidateId,
         decision: RiskDecision,
@@ -138,6 +143,7 @@ impl Change {
             Self::StopAcknowledged { .. } => "stop_acknowledged",
             Self::Canceled {} => "canceled",
             Self::ReviewOpened {} => "review_opened",
+            Self::RiskApproved { .. } => "risk_approved",
             Self::RiskDecided { .. } => "risk_decided",
             Self::Sealed(_) => "sealed",
         }
@@ -185,4 +191,7 @@ pub struct RiskDecision {
 pub struct Acceptance {
     pub expires: Time,
     pub controls: Vec<String>,
+    /// The actor, if it was authenticated and had break-glass permission.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approver: Option<String>,
 }

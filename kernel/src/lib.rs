@@ -47,6 +47,8 @@ pub use plan::{
 };
 pub use plan_check::PlanError;
 pub use refusal::Refusal;
+#[doc(hidden)]
+pub use schemars;
 pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State, Status};
 pub use validation::{Missing, Outcome};

@@ -19,6 +19,9 @@ macro_rules! named {
         }
 
         impl $type {
+            /// Every variant of this release.
+            $vis const ALL: &[Self] = &[$(Self::$variant),+];
+
             /// The name used in JSON and on the command line.
             $vis const fn name(self) -> &'static str {
                 match self {
@@ -30,6 +33,16 @@ macro_rules! named {
         impl std::fmt::Display for $type {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 f.pad(self.name())
+            }
+        }
+
+        impl $crate::schemars::JsonSchema for $type {
+            fn schema_name() -> std::borrow::Cow<'static, str> {
+                stringify!($type).into()
+            }
+
+            fn json_schema(_: &mut $crate::schemars::SchemaGenerator) -> $crate::schemars::Schema {
+                $crate::schemars::json_schema!({"type": "string", "enum": [$($name),+]})
             }
         }
 

@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    AttemptId, CandidateId, Cause, Contribution, Digest, FileRow, Outcome, Plan, Report,
-    RiskDecision, Role, Seal, Time,
+    Acceptance, AttemptId, CandidateId, Cause, Contribution, Digest, FileRow, Outcome, Plan,
+    Report, RiskDecision, Role, Seal, Time,
 };
 
 /// Cheap to clone: what is large is shared.
@@ -22,6 +22,8 @@ pub struct State {
     pub cancel_requested: bool,
     pub canceled: bool,
     pub review_open: bool,
+    /// Acceptances of CRITICAL risks that needed, or still need, a second approver.
+    pub approvals: BTreeMap<CandidateId, Acceptance>,
     pub decisions: BTreeMap<CandidateId, RiskDecision>,
     pub seal: Option<Seal>,
 }

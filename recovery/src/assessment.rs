@@ -3,7 +3,7 @@
 use assize_kernel::{Digest, Event, State, apply};
 use assize_store::{Error, Head, Reader, Summary};
 
-use crate::decode;
+use crate::{decode, entry};
 
 /// The state is valid at this head, and at no other.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,25 +35,12 @@ impl Assessment {
     /// records are skipped, and are left for `verify` to check.
     pub(crate) fn catch_up(&mut self, reader: &Reader, target: Head) -> Result<(), Error> {
         let id = self.id.clone();
-        let broken =
-            |revision| Error::corrupt(format!("the chain of {id} breaks at entry {revision}"));
-        for entry in reader.changes(&id, self.head.revision, target.revision)? {
-            let before = entry.head.revision.saturating_sub(1);
-            let previous = match before == self.head.revision {
-                true => Some(self.head),
-                false => reader.head_at(&id, before)?,
-            };
-            if previous.map(|head| head.next(&id, &entry.payload)) != Some(entry.head) {
-                return Err(broken(entry.head.revision));
-            }
+        for entry in entry::changes(reader, &id, self.head, target)? {
             self.fold(entry.head, &decode(&id, &entry)?);
             self.weight += entry.payload.len();
         }
-        if self.head != target && reader.head_at(&id, target.revision)? != Some(target) {
-            return Err(broken(target.revision));
-        }
         if self.origin == Digest::default() {
-            return Err(broken(1));
+            return Err(Error::corrupt(format!("the chain of {id} breaks at entry 1")));
         }
         (self.head, self.state.revision) = (target, target.revision);
         Ok(())

@@ -1,19 +1,24 @@
 //! Recently used states. One is trusted only if the journal has its head, so neither another
 //! process nor a failed commit can make it stale.
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::{
+    any::Any,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
 
+use assize_governance::Fold;
 use assize_kernel::Digest;
 use assize_store::Reader;
 use hashlink::LruCache;
 
-use crate::{Assessment, Error};
+use crate::{Assessment, Error, Folded};
 
 /// Bytes of payload. The state used last is kept, whatever its size.
 const BUDGET: usize = 8 << 20;
 /// What even the smallest state counts for.
 const OVERHEAD: usize = 8 << 10;
 const FENCES: usize = 4096;
+const OTHER_STREAMS: usize = 1024;
 
 pub(crate) struct Cache(Mutex<Inner>);
 
@@ -22,12 +27,13 @@ struct Inner {
     weight: usize,
     /// Where to look for a fence first.
     fences: LruCache<Digest, Arc<str>>,
+    others: LruCache<String, Arc<dyn Any + Send + Sync>>,
 }
 
 impl Cache {
     pub(crate) fn new() -> Self {
         let (states, fences) = (LruCache::new_unbounded(), LruCache::new(FENCES));
-        Self(Mutex::new(Inner { states, weight: 0, fences }))
+        Self(Mutex::new(Inner { states, weight: 0, fences, others: LruCache::new(OTHER_STREAMS) }))
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -62,6 +68,38 @@ impl Cache {
         let assessment = Arc::new(assessment);
         self.lock().put(assessment.clone());
         Ok(assessment)
+    }
+
+    /// A stream that is no assessment, as `reader` sees it.
+    pub(crate) fn folded<F: Fold>(
+        &self,
+        reader: &Reader,
+        stream: &str,
+    ) -> Result<Arc<Folded<F>>, Error> {
+        let Some(head) = reader.head(stream)? else { return Ok(Arc::default()) };
+        let cached = self.lock().others.get(stream).cloned();
+        let mut folded = match cached.and_then(|any| any.downcast::<Folded<F>>().ok()) {
+            Some(cached) if cached.head == head => return Ok(cached),
+            Some(cached) if reader.head_at(stream, cached.head.revision)? == Some(cached.head) => {
+                Folded::clone(&cached)
+            }
+            _ => Folded::default(),
+        };
+        folded.catch_up(reader, stream, head)?;
+        Ok(self.update_folded(stream.into(), folded.into(), |_| {}))
+    }
+
+    pub(crate) fn update_folded<F: Fold>(
+        &self,
+        stream: String,
+        mut folded: Arc<Folded<F>>,
+        change: impl FnOnce(&mut Folded<F>),
+    ) -> Arc<Folded<F>> {
+        let others = &mut self.lock().others;
+        others.remove(&stream);
+        change(Arc::make_mut(&mut folded));
+        others.insert(stream, folded.clone());
+        folded
     }
 
     /// Changes a state in place, unless someone else is still looking at it.

@@ -43,6 +43,47 @@ pub(crate) fn append<C: Serialize>(
     Ok((head, payload.len()))
 }
 
+fn broken(stream: &str, revision: u64) -> Error {
+    Error::corrupt(format!("the chain of {stream} breaks at entry {revision}"))
+}
+
+/// The entries other than records between two heads, each checked against the one before it.
+pub(crate) fn changes(
+    reader: &Reader,
+    stream: &str,
+    mut from: Head,
+    to: Head,
+) -> Result<Vec<Entry>, Error> {
+    let entries = reader.changes(stream, from.revision, to.revision)?;
+    for entry in &entries {
+        check_link(reader, stream, from, entry)?;
+        from = entry.head;
+    }
+    if from != to && reader.head_at(stream, to.revision)? != Some(to) {
+        return Err(broken(stream, to.revision));
+    }
+    Ok(entries)
+}
+
+/// One entry that must be there, checked against the one before it.
+pub(crate) fn checked(reader: &Reader, stream: &str, revision: u64) -> Result<Entry, Error> {
+    let entry = reader.entry(stream, revision)?.ok_or_else(|| broken(stream, revision))?;
+    check_link(reader, stream, Head::default(), &entry).map(|()| entry)
+}
+
+/// `known` saves a query if it is the head before `entry`.
+fn check_link(reader: &Reader, stream: &str, known: Head, entry: &Entry) -> Result<(), Error> {
+    let before = entry.head.revision.saturating_sub(1);
+    let previous = match before == known.revision {
+        true => Some(known),
+        false => reader.head_at(stream, before)?,
+    };
+    match previous.map(|head| head.next(stream, &entry.payload)) == Some(entry.head) {
+        true => Ok(()),
+        false => Err(broken(stream, entry.head.revision)),
+    }
+}
+
 /// The text beside an entry. `None` if it had none, or if that was erased.
 pub fn body(reader: &Reader, stream: &str, revision: u64) -> Result<Option<Vec<u8>>, Error> {
     let (Some(text), Some(entry)) =

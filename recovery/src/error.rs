@@ -11,6 +11,8 @@ pub enum Error {
     /// With where the assessment stood at the time.
     #[error("{refusal}")]
     Refused { refusal: Refusal, revision: u64, status: Status },
+    #[error(transparent)]
+    Denied(#[from] assize_governance::Refusal),
     #[error("there is no assessment {0}")]
     NotFound(String),
     #[error("this idempotency key was already used for a different request")]

@@ -2,7 +2,7 @@
 
 use std::{path::Path, sync::Arc};
 
-use assize_kernel::{Context, Idempotency, Refusal};
+use assize_kernel::{Context, Digest, Idempotency, Refusal};
 use assize_store::{Reader, Store, Writer, migrations::Progress};
 
 use crate::{Assessment, Error, Receipt, Request, Session, cache::Cache, now, owner, session};
@@ -22,6 +22,10 @@ impl Ledger {
 
     pub fn store(&self) -> &Store {
         &self.store
+    }
+
+    pub(crate) fn cache(&self) -> &Cache {
+        &self.shared.1
     }
 
     /// Runs `work` in the write transaction. If it fails, nothing of it is kept, but for the
@@ -60,6 +64,11 @@ impl Ledger {
 
     pub fn load(&self, reader: &Reader, id: &str) -> Result<Arc<Assessment>, Error> {
         self.shared.1.load(reader, id)
+    }
+
+    /// The assessment in which an attempt started under this fence.
+    pub fn fenced(&self, fence: &Digest) -> Result<Arc<Assessment>, Error> {
+        self.store.read(|reader| self.shared.1.fenced(reader, fence))
     }
 
     /// The assessment that an earlier start with this key and request created.

@@ -36,6 +36,7 @@ pub use prune::{Pruned, prune};
 pub use rebuild::rebuild;
 pub use restore::{Restored, restore};
 pub use session::{Receipt, Request, Session};
-pub use stream::is_assessment;
+pub use stream::{Folded, is_assessment, kind, names, stream_of};
 pub use upkeep::{STORE_STREAM, StoreChange};
 pub use verify::{Audit, Fault, verify_assessment, verify_store};
+pub use workspace::remove_copy;

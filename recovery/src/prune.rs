@@ -61,8 +61,8 @@ impl Needed {
 
     /// Adds what other processes have cited since.
     fn catch_up(&mut self, reader: &Reader) -> Result<(), Error> {
-        for stream in reader.moved_since(self.place)? {
-            load(reader, &stream)?.map(|moved| self.add(reader, &moved, false)).transpose()?;
+        for moved in reader.moved_since(self.place)? {
+            load(reader, &moved.stream)?.map(|one| self.add(reader, &one, false)).transpose()?;
         }
         self.place = reader.end()?;
         Ok(())

@@ -6,15 +6,13 @@ use std::{
     sync::Arc,
 };
 
-use assize_kernel::{Command, Digest, Status};
-use assize_store::{
-    Filter,
-    migrations::{self, BACKUPS, DATABASE, IoContext, Progress},
-};
+use assize_governance::token::{self, Token};
+use assize_kernel::{Command, Digest, Event};
+use assize_store::migrations::{self, BACKUPS, DATABASE, IoContext, Progress};
 use fs4::{FileExt, TryLockError};
 
 use crate::{
-    Error, Ledger, Request, StoreChange, is_assessment, now, verify_store,
+    Error, Ledger, Request, StoreChange, is_assessment, names, now, verify_store,
     workspace::{self, WORK},
 };
 
@@ -99,7 +97,7 @@ fn stage_and_swap(
     // The store's folder may have other uses, so only what Assize put there goes.
     for copies in fs::read_dir(folder.join(WORK)).into_iter().flatten().flatten() {
         if copies.file_name().to_str().is_some_and(is_assessment) {
-            workspace::remove(&copies.path()).at(&copies.path())?;
+            workspace::remove_copy(&copies.path()).at(&copies.path())?;
         }
     }
     migrations::swap(folder, &staged, &keep)?;
@@ -110,11 +108,14 @@ fn stage_and_swap(
 fn revoke(ledger: &Ledger, actor: Arc<str>, change: StoreChange) -> Result<u64, Error> {
     ledger.write_blocking(move |session| {
         let mut ended = 0;
-        for status in [Status::Running, Status::Blocked] {
-            let open = Filter { status: Some(status), ..Filter::default() };
-            for row in session.writer.list(&open, usize::MAX)? {
-                ended += session.load(&row.stream)?.state.running().count() as u64;
-                session.execute(&row.stream, Request::new(&actor, Command::Revoke))?;
+        for id in session.writer.unfinished()? {
+            ended += session.load(&id)?.state.running().count() as u64;
+            session.execute(&id, Request::new(&actor, Command::Revoke))?;
+        }
+        for name in names::<Token>(session.writer)? {
+            if !session.folded::<Token>(&name)?.state.revoked {
+                let revoked = Event::new(now(), &actor, token::Change::Revoked {});
+                session.extend::<Token>(&name, revoked, None)?;
             }
         }
         // Those processes may be the live workers of the store that was backed up.

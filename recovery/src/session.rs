@@ -90,13 +90,12 @@ impl Session<'_> {
     }
 
     fn execute_on(&self, assessment: Arc<Assessment>, request: Request) -> Result<Receipt, Error> {
-        if let Some(idempotency) = request.idempotency
-            && let Some(first) = self.writer.keyed(&assessment.id, &idempotency.key)?
-        {
-            same_request(&assessment.id, &first, idempotency)?;
-            return self.repeat(assessment, first.head.revision);
+        match self.earlier(&assessment.id, request.idempotency)? {
+            Some(Entry { head, .. }) => {
+                Ok(Receipt { revision: head.revision, changed: false, assessment, ownership: None })
+            }
+            None => self.decide(assessment, request),
         }
-        self.decide(assessment, request)
     }
 
     fn repeat(&self, assessment: Arc<Assessment>, revision: u64) -> Result<Receipt, Error> {
@@ -244,7 +243,7 @@ pub(crate) fn started_with(
     Ok(Some(id))
 }
 
-fn same_request(id: &str, first: &Entry, again: Idempotency) -> Result<(), Error> {
+pub(crate) fn same_request(id: &str, first: &Entry, again: Idempotency) -> Result<(), Error> {
     let first = decode::<IgnoredAny>(id, first)?.idempotency;
     if first == Some(again) { Ok(()) } else { Err(Error::KeyReused) }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use assize_governance::{Fold, Refusal};
 use assize_kernel::{Digest, Event, Time};
 use assize_store::{Error, Reader, Summary, Writer};
 use serde::{Deserialize, Serialize};
@@ -9,7 +10,8 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Assessment, PublicKey,
     bundle::imported_summary,
-    stream::{self, Fold, Folded},
+    now,
+    stream::{self, Folded},
 };
 
 pub const STORE_STREAM: &str = "store";
@@ -40,12 +42,12 @@ pub enum StoreChange {
 
 impl StoreChange {
     pub(crate) fn append(self, writer: &Writer, actor: &str) -> Result<(), Error> {
-        stream::append(writer, STORE_STREAM, actor, self).map(drop)
+        stream::append(writer, STORE_STREAM, &Event::new(now(), actor, self))
     }
 }
 
 /// Which assessments may lack their source and text.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Upkeep {
     pub(crate) pruned: BTreeSet<String>,
     /// Each with the head that its bundle had.
@@ -54,7 +56,8 @@ pub(crate) struct Upkeep {
 
 impl Upkeep {
     pub(crate) fn load(reader: &Reader) -> Result<Self, Error> {
-        Ok(Folded::load(reader, STORE_STREAM)?.state)
+        let (mut folded, head) = (Folded::default(), reader.last(STORE_STREAM)?);
+        folded.catch_up(reader, STORE_STREAM, head.unwrap_or_default()).map(|()| folded.state)
     }
 
     pub(crate) fn is_erased(&self, id: &str) -> bool {
@@ -82,9 +85,14 @@ impl Upkeep {
 }
 
 impl Fold for Upkeep {
+    const PREFIX: &'static str = STORE_STREAM;
     type Change = StoreChange;
 
-    fn step(&mut self, event: Event<StoreChange>) -> Result<(), String> {
+    fn check(&self, _: &Event<StoreChange>) -> Result<(), Refusal> {
+        Ok(())
+    }
+
+    fn apply(&mut self, event: Event<StoreChange>) {
         match event.change {
             StoreChange::Imported { assessment, head, .. } => {
                 self.imported.insert(assessment, head);
@@ -92,6 +100,5 @@ impl Fold for Upkeep {
             StoreChange::Pruned { assessments, .. } => self.pruned.extend(assessments),
             StoreChange::Restored { .. } | StoreChange::Rebuilt { .. } => {}
         }
-        Ok(())
     }
 }

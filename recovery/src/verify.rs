@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
+use assize_governance::{Fold, repository::Repository, token::Token};
 use assize_kernel::Digest;
 use assize_store::{
     Error, Head, Reader, Store, Summary,
@@ -13,8 +14,8 @@ use crate::{
     Assessment, STORE_STREAM,
     evidence::{Blobs, Stored},
     is_assessment,
-    replay::Replay,
-    stream::{Fold, Folded},
+    replay::{Replay, unchain},
+    stream::{Folded, kind},
     upkeep::Upkeep,
 };
 
@@ -151,6 +152,10 @@ fn verify_contents(
     let verify = |stream: &String| match &**stream {
         STORE_STREAM => Ok(Audit::default()),
         id if is_assessment(id) => Ok(replay(store, id, upkeep, &blobs)?.0),
+        name if name.starts_with(Token::PREFIX) => Ok(replay_other::<Token>(store, name)?.0),
+        name if name.starts_with(Repository::PREFIX) => {
+            Ok(replay_other::<Repository>(store, name)?.0)
+        }
         other => {
             let faults = vec![Fault::at(other, 1, "Assize keeps no stream of such a name")];
             Ok::<_, Error>(Audit { streams: 1, entries: 0, faults })
@@ -248,14 +253,28 @@ fn replay(
 /// Replays a stream that is no assessment. It need not exist.
 fn replay_other<F: Fold>(store: &Store, stream: &str) -> Result<(Audit, F), Error> {
     let (mut audit, mut folded) = (Audit::default(), Folded::<F>::default());
-    let replayed = store.read(|reader| {
-        folded.catch_up(reader, stream)?;
-        match folded.head.revision {
-            0 => Ok(()),
-            _ => check_projections(reader, stream, folded.head, None, &mut audit),
+    loop {
+        let more = store.read(|reader| {
+            let page = reader.page(stream, folded.head.revision)?;
+            for entry in &page.entries {
+                let event = unchain(stream, folded.head, entry, false).map_err(Error::corrupt)?;
+                if kind(&event.change) != entry.kind {
+                    return Err(Error::corrupt("its `kind` column does not match its payload"));
+                }
+                let invalid = |why| Error::corrupt(format!("`{}` is not valid: {why}", entry.kind));
+                folded.state.check(&event).map_err(invalid)?;
+                folded.state.apply(event);
+                folded.head = entry.head;
+            }
+            if !page.more && folded.head.revision > 0 {
+                check_projections(reader, stream, folded.head, None, &mut audit)?;
+            }
+            Ok(page.more)
+        });
+        if audit.note(more, |why| Fault::at(stream, folded.head.revision + 1, why))? != Some(true) {
+            break;
         }
-    });
-    audit.note(replayed, |why| Fault::at(stream, folded.head.revision + 1, why))?;
+    }
     (audit.streams, audit.entries) = (folded.head.revision.min(1), folded.head.revision);
     Ok((audit, folded.state))
 }

@@ -62,7 +62,7 @@ impl Ledger {
             let id = path.file_prefix().and_then(|name| name.to_str()?.parse::<AttemptId>().ok());
             let ended = id.and_then(|id| state.attempts.get(id.0)).is_some_and(|a| !a.is_running());
             if ended
-                && let Err(error) = remove(&path)
+                && let Err(error) = remove_copy(&path)
                 && path.exists()
             {
                 tracing::warn!(path = %path.display(), %error, "cannot remove a worker's copy");
@@ -75,7 +75,7 @@ impl Ledger {
 }
 
 /// Build tools leave read-only folders behind, which must be opened up before they can go.
-pub(crate) fn remove(copy: &Path) -> io::Result<()> {
+pub fn remove_copy(copy: &Path) -> io::Result<()> {
     match fs::remove_dir_all(copy) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
         result => return result,

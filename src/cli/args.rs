@@ -7,7 +7,9 @@ use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
 use crate::{
+    access::{RepoCommand, TokenCommand},
     audit::{ExportArgs, KeyCommand, VerifyArgs},
+    serve::{ServeArgs, WorkerArgs},
     store::StoreCommand,
     values,
 };
@@ -38,6 +40,15 @@ pub(crate) struct Cli {
     /// Print one JSON document
     #[arg(long, global = true, help_heading = "Global options")]
     pub(crate) json: bool,
+    /// Act as this token, with only its permissions
+    #[arg(
+        long,
+        global = true,
+        env = "ASSIZE_TOKEN",
+        hide_env_values = true,
+        help_heading = "Global options"
+    )]
+    pub(crate) token: Option<String>,
     /// What to log to standard error: off, error, warn, info or debug
     #[arg(
         long,
@@ -63,6 +74,8 @@ pub(crate) enum Command {
     },
     /// Freeze a repository and begin its assessment, running nothing yet
     Start(StartArgs),
+    /// Say what a start would run, or why it cannot, and store nothing
+    Preflight(StartArgs),
     /// Run an assessment's local roles, and wait for its outside ones
     Run {
         id: String,
@@ -83,8 +96,13 @@ pub(crate) enum Command {
         guard: GuardArgs,
     },
     /// Do a role's work from any program
-    #[command(subcommand)]
-    Attempt(AttemptCommand),
+    Attempt {
+        /// Go through `assize serve` at this address, and not to a store
+        #[arg(long, global = true, env = "ASSIZE_SERVER", value_name = "URL")]
+        server: Option<String>,
+        #[command(subcommand)]
+        command: AttemptCommand,
+    },
     /// List assessments, newest first
     List(ListArgs),
     /// Show where an assessment stands
@@ -132,6 +150,18 @@ pub(crate) enum Command {
     /// Migrate, back up, restore, import, rebuild and prune
     #[command(subcommand)]
     Store(StoreCommand),
+    /// Register the repositories that a server offers
+    #[command(subcommand)]
+    Repo(RepoCommand),
+    /// Make and revoke the tokens that a server asks for
+    #[command(subcommand)]
+    Token(TokenCommand),
+    /// Run assessments, and serve the HTTP API, MCP and the workbench
+    Serve(ServeArgs),
+    /// Serve the MCP tools on standard input and output
+    Mcp,
+    /// Run a role's command on this host, for a server on another
+    Worker(WorkerArgs),
 }
 
 #[derive(Args)]
@@ -157,7 +187,7 @@ pub(crate) struct StartArgs {
     #[command(flatten)]
     pub(crate) gate: crate::gate::GateArgs,
     /// Label the assessment; may be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::pair)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse::pair)]
     pub(crate) labels: Vec<(String, String)>,
     /// An idempotency key: repeated with it, the command continues the same assessment
     #[arg(long, value_parser = values::key)]
@@ -175,10 +205,16 @@ pub(crate) struct RunArgs {
 }
 
 #[derive(Args)]
-pub(crate) struct GuardArgs {
+pub(crate) struct KeyArg {
     /// An idempotency key: repeated with it, the command applies once
     #[arg(long, value_parser = values::key)]
-    key: Option<String>,
+    pub(crate) key: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct GuardArgs {
+    #[command(flatten)]
+    key: KeyArg,
     /// Refuse unless the assessment is at this revision
     #[arg(long, value_name = "N")]
     expect_revision: Option<u64>,
@@ -187,7 +223,7 @@ pub(crate) struct GuardArgs {
 impl From<GuardArgs> for Guard {
     fn from(args: GuardArgs) -> Self {
         let mut guard = Self::default();
-        (guard.key, guard.expect_revision) = (args.key, args.expect_revision);
+        (guard.key, guard.expect_revision) = (args.key.key, args.expect_revision);
         guard
     }
 }
@@ -272,7 +308,7 @@ pub(crate) struct FenceArg {
 #[derive(Args)]
 pub(crate) struct ListArgs {
     /// Only those with this label; may be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = values::pair)]
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse::pair)]
     pub(crate) labels: Vec<(String, String)>,
     /// Only those of the commit whose id begins so
     #[arg(long, value_name = "ID")]
@@ -312,4 +348,7 @@ pub(crate) struct FindingsArgs {
     /// Only those of this policy or role
     #[arg(long, value_name = "ID")]
     pub(crate) policy: Option<String>,
+    /// Only those whose rule, path or message holds this text
+    #[arg(long)]
+    pub(crate) text: Option<String>,
 }

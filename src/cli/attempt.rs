@@ -5,35 +5,56 @@ use std::{
     process::ExitCode,
 };
 
-use assize::{Assize, Claim, Error, ErrorCode, Guard, Receipt, Result, limits};
+use assize::{Assize, Claim, Error, ErrorCode, Guard, Receipt, Result, limits, worker::Client};
 
 use crate::{args::AttemptCommand, commands::Shell, output::Output};
 
 /// Lines that are already waiting share a transaction, up to this many bytes.
 const BATCH: usize = 1 << 20;
 
-pub(crate) async fn run(shell: &Shell, command: AttemptCommand) -> Result<ExitCode> {
-    let assize = shell.open().await?;
+/// Where a worker's calls go.
+enum Line {
+    Store(Assize),
+    Server(Client),
+}
+
+/// The two have the same methods.
+macro_rules! on {
+    ($line:expr, $($call:tt)+) => {
+        match $line {
+            Line::Store(assize) => assize.$($call)+.await,
+            Line::Server(client) => client.$($call)+.await,
+        }
+    };
+}
+
+pub(crate) async fn run(
+    shell: &Shell,
+    server: Option<String>,
+    command: AttemptCommand,
+) -> Result<ExitCode> {
+    let line = &match server {
+        Some(url) => Line::Server(shell.client(&url)?),
+        None => Line::Store(shell.open().await?),
+    };
     let receipt = match command {
         AttemptCommand::Claim { id, role, fence, no_copy, expect_revision } => {
             let mut claim = Claim::new(role);
             (claim.fence, claim.no_copy, claim.expect_revision) = (fence, no_copy, expect_revision);
-            let task = assize.claim(&id, claim).await?;
+            let task = on!(line, claim(&id, claim))?;
             // The task is for a program, so without `--json` it is still JSON, with no envelope.
             return shell.print(&task, 0, |page, task| page.line(Output::json_text(task)));
         }
-        AttemptCommand::Heartbeat(fence) => assize.heartbeat(&fence.fence).await?,
-        AttemptCommand::Record { fence, guard } => {
-            record(&assize, &fence.fence, guard.into()).await?
-        }
+        AttemptCommand::Heartbeat(fence) => on!(line, heartbeat(&fence.fence))?,
+        AttemptCommand::Record { fence, guard } => record(line, &fence.fence, guard.into()).await?,
         AttemptCommand::Submit { fence, guard } => {
             let mut output = Vec::new();
             let most = limits::REPORT as u64 + 1;
             io::stdin().take(most).read_to_end(&mut output).map_err(unreadable)?;
-            assize.submit(&fence.fence, output, guard.into()).await?
+            on!(line, submit(&fence.fence, output, guard.into()))?
         }
         AttemptCommand::Fail { fence, reason, guard } => {
-            assize.fail(&fence.fence, &reason.unwrap_or_default(), guard.into()).await?
+            on!(line, fail(&fence.fence, &reason.unwrap_or_default(), guard.into()))?
         }
     };
     // A command role's standard output is its result, so a receipt must not land there.
@@ -41,7 +62,7 @@ pub(crate) async fn run(shell: &Shell, command: AttemptCommand) -> Result<ExitCo
 }
 
 /// Commits lines as they arrive, so that a worker can keep one pipe open for hours.
-async fn record(assize: &Assize, fence: &str, mut guard: Guard) -> Result<Receipt> {
+async fn record(line: &Line, fence: &str, mut guard: Guard) -> Result<Receipt> {
     let decoded =
         encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(io::stdin());
     let mut input = BufReader::with_capacity(BATCH, decoded);
@@ -52,7 +73,7 @@ async fn record(assize: &Assize, fence: &str, mut guard: Guard) -> Result<Receip
             return Ok(receipt);
         }
         let count = batch.len() as u64;
-        receipt = Some(assize.record_all(fence, batch, done, guard.clone()).await?);
+        receipt = Some(on!(line, record_all(fence, batch, done, guard.clone()))?);
         (done, guard.expect_revision) = (done + count, None);
     }
 }

@@ -3,19 +3,20 @@
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use assize::{
-    Assessment, Assize, Config, Entry, Error, ErrorCode, Finding, Query, Result, Resume, Run,
-    Start, Verdict,
+    Assessment, Assize, Config, Entry, Error, ErrorCode, Finding, FindingFilter, Notice, Query,
+    Result, Resume, Run, Start, Verdict, worker::Client,
 };
 use etcetera::BaseStrategy;
 use serde::Serialize;
-use tokio::signal::unix::{SignalKind, signal};
 
 use crate::{
+    access,
     args::{Cli, Command, FindingsArgs, ListArgs, ResumeArgs, RunArgs, StartArgs},
     attempt, audit, diagnostics, gate,
     live::Live,
     output::{self, Output, Page, Plain},
-    render, store,
+    process::{own_program, told_to_stop},
+    render, serve, store,
 };
 
 const UNSEALED: u8 = 4;
@@ -27,17 +28,18 @@ pub(crate) struct Shell {
     pub(crate) live: Live,
     /// How a printed command begins, so that it finds this store again.
     invocation: String,
+    token: Option<String>,
 }
 
 pub(crate) async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
-    let shell = Shell::new(cli.store, output)?;
+    let shell = Shell::new(cli.store, cli.token, output)?;
     let result = shell.dispatch(cli.command).await;
     shell.live.clear();
     result
 }
 
 impl Shell {
-    fn new(named: Option<PathBuf>, output: Output) -> Result<Self> {
+    fn new(named: Option<PathBuf>, token: Option<String>, output: Output) -> Result<Self> {
         let inherited = std::env::var_os("ASSIZE_STORE").map(PathBuf::from);
         let invocation = match named.as_ref().filter(|_| named != inherited) {
             Some(store) => format!("assize --store {}", Plain(quoted(&store.to_string_lossy()))),
@@ -50,7 +52,13 @@ impl Shell {
                 etcetera::choose_base_strategy().map_err(homeless)?.data_dir().join("assize"),
             )
         };
-        Ok(Self { store: named.map_or_else(default, Ok)?, output, live: Live::new(), invocation })
+        Ok(Self {
+            store: named.map_or_else(default, Ok)?,
+            output,
+            live: Live::new(),
+            invocation,
+            token,
+        })
     }
 
     async fn dispatch(&self, command: Command) -> Result<ExitCode> {
@@ -66,6 +74,10 @@ impl Shell {
                 let (assize, start) = self.open_for(start).await?;
                 self.summary(&assize.start_with(start, run_options(RunArgs::default())).await?)
             }
+            Command::Preflight(start) => {
+                let (assize, start) = self.open_for(start).await?;
+                self.print(&assize.preflight(start).await?, 0, render::preflight)
+            }
             Command::Run { id, run, guard } => {
                 let assize = self.open().await?;
                 self.outcome(&assize, assize.run(&id, run_options(run), guard.into()).await?).await
@@ -74,7 +86,7 @@ impl Shell {
             Command::Cancel { id, reason, guard } => {
                 self.summary(&self.open().await?.cancel(&id, reason, guard.into()).await?)
             }
-            Command::Attempt(command) => attempt::run(self, command).await,
+            Command::Attempt { server, command } => attempt::run(self, server, command).await,
             Command::List(args) => self.list(args).await,
             Command::Status { id, at } => {
                 let assize = self.open().await?;
@@ -97,12 +109,36 @@ impl Shell {
             Command::Checkpoint { output } => audit::checkpoint(self, output).await,
             Command::Key(command) => audit::key(self, command).await,
             Command::Store(command) => store::run(self, command).await,
+            Command::Repo(command) => access::repo(self, command).await,
+            Command::Token(command) => access::token(self, command).await,
+            Command::Serve(args) => serve::serve(self, args).await,
+            Command::Mcp => serve::mcp(self).await,
+            Command::Worker(args) => serve::worker(self, args).await,
         }
     }
 
     pub(crate) async fn open(&self) -> Result<Assize> {
         let live = self.live.clone();
-        Assize::open_observed(&self.store, move |notice| live.show(notice)).await
+        self.open_observed(move |notice| live.show(notice)).await
+    }
+
+    pub(crate) async fn open_observed(
+        &self,
+        observer: impl Fn(Notice) + Send + Sync + 'static,
+    ) -> Result<Assize> {
+        let assize = Assize::open_observed(&self.store, observer).await?;
+        match &self.token {
+            Some(token) => assize.with_token(token).await,
+            None => Ok(assize),
+        }
+    }
+
+    pub(crate) fn client(&self, server: &str) -> Result<Client> {
+        let none = || {
+            Error::new(ErrorCode::Unauthorized, "a server needs a token with the permission `work`")
+                .with_hint("set ASSIZE_TOKEN")
+        };
+        Client::new(server, self.token.as_deref().ok_or_else(none)?)
     }
 
     /// For a command that a mistyped path would otherwise let succeed, on a new and empty store.
@@ -198,13 +234,11 @@ impl Shell {
             true => assize.findings(&args.id).await?,
             false => assize.findings_with_source(&args.id).await?,
         };
-        findings.retain(|finding| {
-            (finding.blocking || !args.blocking)
-                && finding.severity >= args.severity
-                && args.state.is_none_or(|state| state == finding.state)
-                && (args.rule.is_none() || args.rule == finding.rule)
-                && args.policy.as_ref().is_none_or(|policy| *policy == finding.policy)
-        });
+        let mut filter = FindingFilter::default();
+        (filter.blocking, filter.severity, filter.state) =
+            (args.blocking, args.severity, args.state);
+        (filter.rule, filter.policy, filter.text) = (args.rule, args.policy, args.text);
+        findings.retain(|finding| filter.matches(finding));
         self.print(&Findings { findings }, 0, |page, Findings { findings }| {
             findings.iter().for_each(|finding| diagnostics::finding(page, finding));
             let blocking = findings.iter().filter(|finding| finding.blocking).count();
@@ -226,9 +260,7 @@ impl Shell {
         loop {
             let page = assize.log(&id, after).await?;
             match page.last() {
-                Some(last) => {
-                    (after, ended) = (last.revision, matches!(&*last.kind, "sealed" | "canceled"))
-                }
+                Some(last) => (after, ended) = (last.revision, last.is_last()),
                 None if ended || !follow => break,
                 None => tokio::time::sleep(Duration::from_millis(100)).await,
             }
@@ -250,19 +282,9 @@ impl Shell {
 fn run_options(args: RunArgs) -> Run {
     let mut run = Run::default();
     (run.jobs, run.deadline) = (args.jobs.map(usize::from), args.deadline);
-    run.environment.extend(std::env::current_exe().map(|path| ("ASSIZE".into(), path.into())));
+    run.environment.extend(own_program());
     // The handlers are set when this is first polled, so Ctrl-C still ends a freeze at once.
-    run.until(async {
-        let (Ok(mut interrupt), Ok(mut terminate)) =
-            (signal(SignalKind::interrupt()), signal(SignalKind::terminate()))
-        else {
-            return std::future::pending().await;
-        };
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    })
+    run.until(async { told_to_stop().await })
 }
 
 /// A word as a shell must be given it.

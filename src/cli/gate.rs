@@ -33,6 +33,9 @@ pub(crate) struct GateArgs {
     /// Refuse unless the subject has this digest
     #[arg(long, value_name = "DIGEST")]
     expect_digest: Option<String>,
+    /// Refuse unless the files and the plan are those of the preflight that gave this digest
+    #[arg(long, value_name = "DIGEST")]
+    preflight: Option<String>,
     /// Let through what a sealed assessment, a bundle or the base commit already has
     #[arg(long, value_name = "ID|BUNDLE_FILE|base")]
     baseline: Option<Baseline>,
@@ -48,6 +51,7 @@ impl GateArgs {
         start.expected.branch = self.expect_branch;
         start.expected.base = self.expect_base;
         start.expected.digest = self.expect_digest;
+        start.expected.preflight = self.preflight;
     }
 }
 

@@ -1,5 +1,6 @@
 //! The `assize` command: parse, call the library, render.
 
+mod access;
 mod args;
 mod attempt;
 mod audit;
@@ -8,7 +9,9 @@ mod diagnostics;
 mod gate;
 mod live;
 mod output;
+mod process;
 mod render;
+mod serve;
 mod store;
 mod values;
 
@@ -17,7 +20,12 @@ use std::process::ExitCode;
 use assize::{Error, ErrorCode};
 use clap::Parser;
 
-use crate::{args::Cli, output::Output};
+use tokio::runtime::Builder;
+
+use crate::{
+    args::{Cli, Command},
+    output::Output,
+};
 
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
@@ -33,7 +41,11 @@ fn main() -> ExitCode {
     let output = Output { json: cli.json };
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(cli.log).init();
 
-    let runtime = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+    let mut runtime = match cli.command {
+        Command::Serve(_) => Builder::new_multi_thread(),
+        _ => Builder::new_current_thread(),
+    };
+    let runtime = match runtime.enable_all().build() {
         Ok(runtime) => runtime,
         Err(error) => return output.error(&Error::new(ErrorCode::Unavailable, error)),
     };

@@ -29,6 +29,14 @@ impl Page {
         let _ = writeln!(self.0, "{line}");
     }
 
+    pub(crate) fn titled_table<const N: usize>(
+        &mut self,
+        titles: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) {
+        self.table([titles.map(String::from)].into_iter().chain(rows));
+    }
+
     /// Rows with their columns aligned. Cells are escaped here.
     pub(crate) fn table<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) {
         let rows: Vec<_> =
@@ -78,13 +86,7 @@ impl Output {
 
     pub(crate) fn error(self, error: &Error) -> ExitCode {
         if self.json {
-            let (code, retryable) = (error.code(), error.is_retryable());
-            let mut body =
-                json!({"code": code, "message": error.to_string(), "retryable": retryable});
-            if let Some(hint) = error.hint() {
-                body["hint"] = hint.into();
-            }
-            let _ = print_json(&json!({"ok": false, "error": body}));
+            let _ = print_json(&json!({"ok": false, "error": error}));
         } else {
             note(format_args!("{RED}error[{}]{RED:#}: {}", error.code(), Plain(error)));
             error.hint().into_iter().for_each(hint);

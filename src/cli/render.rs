@@ -1,9 +1,11 @@
 //! Results, for people.
 
+use std::collections::BTreeMap;
+
 use anstyle::Style;
 use assize::{
-    Assessment, Catalog, CoverageStatus, Entry, Finding, FindingState, Listing, Stage, Status,
-    Timestamp, Verdict,
+    Assessment, Catalog, CoverageStatus, Entry, Finding, FindingState, Listing, Preflight, Stage,
+    Subject, Timestamp, Verdict,
 };
 
 use crate::{
@@ -70,11 +72,10 @@ pub(crate) fn status(page: &mut Page, view: &Assessment, assize: &str) {
 }
 
 pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
-    subject(page, view);
+    subject(page, &view.subject, &view.labels);
     coverage(page, view);
     crate::gate::terms(page, &view.gate);
-    let (style, word) =
-        (style(view.verdict), view.verdict.map_or(view.state.name(), Verdict::name));
+    let (style, word) = (style(view.verdict), view.word());
     page.line(format_args!("\n{style}{word}{style:#}: {}", view.reason()));
     for blocker in &view.blockers {
         page.line(format_args!("  {}", Plain(blocker)));
@@ -85,15 +86,33 @@ pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
     }
 }
 
-fn subject(page: &mut Page, view: &Assessment) {
-    let subject = &view.subject;
+pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
+    subject(page, &preflight.subject, &BTreeMap::new());
+    for check in &preflight.checks {
+        let id = Plain(&check.obligation);
+        match &check.gap {
+            Some(gap) => {
+                page.line(format_args!("  {YELLOW}gap     {YELLOW:#} {id}: {}", Plain(gap)))
+            }
+            None if check.outside => page.line(format_args!("  outside  {id}")),
+            None => page.line(format_args!("  runs     {id}")),
+        }
+    }
+    not_run(page, &preflight.not_applicable);
+    page.line(format_args!(
+        "\nTo start exactly this, add {BOLD}--preflight {}{BOLD:#}",
+        preflight.digest
+    ));
+}
+
+fn subject(page: &mut Page, subject: &Subject, labels: &BTreeMap<String, String>) {
     let mut facts = vec![count(subject.files, "file")];
     facts.extend(subject.commit.iter().map(|id| format!("commit {id:.12}")));
     facts.extend(subject.dirty.then(|| "with uncommitted changes".into()));
     facts.extend(subject.base.iter().map(|id| format!("against {id:.12}")));
     facts.extend(subject.targets.iter().map(|path| format!("target {path}")));
     facts.extend(subject.exclude.iter().map(|glob| format!("excluding {glob}")));
-    facts.extend(view.labels.iter().map(|(name, value)| format!("{name}={value}")));
+    facts.extend(labels.iter().map(|(name, value)| format!("{name}={value}")));
     page.line(format_args!("{BOLD}{}{BOLD:#}: {}", Plain(&subject.name), Plain(facts.join(", "))));
 }
 
@@ -120,7 +139,11 @@ fn coverage(page: &mut Page, view: &Assessment) {
             ));
         }
     }
-    for (policy, why) in &view.not_applicable {
+    not_run(page, &view.not_applicable);
+}
+
+fn not_run(page: &mut Page, reasons: &BTreeMap<String, String>) {
+    for (policy, why) in reasons {
         page.line(format_args!("  {DIM}not run  {}: {}{DIM:#}", Plain(policy), Plain(why)));
     }
 }
@@ -130,7 +153,7 @@ fn next_command(view: &Assessment) -> Option<String> {
     let ready = |outside| {
         view.roles.iter().find(|role| role.state == Stage::Ready && role.outside == outside)
     };
-    if matches!(view.state, Status::Sealed | Status::Canceled) {
+    if view.is_final() {
         None
     } else if view.cancel_requested {
         Some(format!("cancel {id}"))
@@ -158,8 +181,7 @@ pub(crate) fn listing(page: &mut Page, listing: &Listing) {
         let commit = format!("{:.12}", row.commit.as_deref().unwrap_or_default());
         [row.id.clone(), when(row.created_at), state, row.name.clone(), commit, labels.join(" ")]
     });
-    let heading = ["ID", "CREATED", "RESULT", "SUBJECT", "COMMIT", "LABELS"].map(String::from);
-    page.table([heading].into_iter().chain(rows));
+    page.titled_table(["ID", "CREATED", "RESULT", "SUBJECT", "COMMIT", "LABELS"], rows);
     if let Some(cursor) = &listing.cursor {
         page.line(format_args!("For more, add --cursor {cursor}"));
     }
@@ -180,5 +202,11 @@ pub(crate) fn catalog(page: &mut Page, catalog: &Catalog) {
             [format!("  {}", rule.id), format!("{}{advisory}", rule.severity), rule.summary.into()]
         }));
         page.line("");
+    }
+    for (kind, choices) in [("Modes", &catalog.modes), ("Profiles", &catalog.profiles)] {
+        page.line(format_args!("{BOLD}{kind}{BOLD:#}"));
+        page.table(
+            choices.iter().map(|choice| [format!("  {}", choice.id), choice.summary.into()]),
+        );
     }
 }

@@ -119,8 +119,7 @@ fn status(page: &mut Page, status: &StoreStatus) {
         let backup = step.backup.clone().unwrap_or_default();
         [versions, format!("{:.19}Z", step.applied_at), format!("{digest:.12}"), backup]
     });
-    let heading = ["MIGRATION", "APPLIED", "DIGEST", "BACKUP"].map(String::from);
-    page.table([heading].into_iter().chain(rows));
+    page.titled_table(["MIGRATION", "APPLIED", "DIGEST", "BACKUP"], rows);
 }
 
 fn migration(page: &mut Page, MigrationPlan { from, to, .. }: MigrationPlan, dry_run: bool) {

@@ -4,19 +4,14 @@ use std::{path::PathBuf, time::Duration};
 
 use assize::{ReportKind, Timestamp, parse};
 
-pub(crate) fn pair(text: &str) -> Result<(String, String), &'static str> {
-    let pair = text.split_once('=').filter(|(name, _)| !name.is_empty());
-    pair.map(|(name, value)| (name.into(), value.into())).ok_or("expected a name, `=` and a value")
-}
-
 /// An empty key is nearly always a variable that was not set, and would join unrelated runs.
 pub(crate) fn key(text: &str) -> Result<String, &'static str> {
     if text.is_empty() { Err("a key cannot be empty") } else { Ok(text.into()) }
 }
 
-pub(crate) fn timeout(text: &str) -> Result<(String, Duration), String> {
-    let (role, length) = pair(text)?;
-    Ok((role, parse::duration(&length).map_err(|error| error.to_string())?))
+pub(crate) fn timeout(text: &str) -> assize::Result<(String, Duration)> {
+    let (role, length) = parse::pair(text)?;
+    Ok((role, parse::duration(&length)?))
 }
 
 pub(crate) fn report(text: &str) -> Result<(ReportKind, PathBuf), String> {

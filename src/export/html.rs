@@ -21,7 +21,7 @@ pub(super) fn document(view: &Assessment, findings: &[Finding]) -> String {
                 h2 { "Coverage" }
                 (page::coverage(view))
                 h2 { "Findings" }
-                @for finding in findings { (page::finding(finding)) }
+                @for finding in findings { (page::finding(finding, None)) }
                 @if findings.is_empty() { p.quiet { "There are none." } }
                 h2 { "Record" }
                 (page::record(view))

@@ -11,7 +11,9 @@ use assize_kernel::named;
 use assize_recovery as recovery;
 use assize_store::Reader;
 
-use crate::{Assessment, Assize, Error, ErrorCode, Finding, FindingState, Result, view};
+use crate::{
+    Assessment, Assize, Error, ErrorCode, Finding, FindingState, Permission, Result, view,
+};
 
 named! {
     /// What an export is written as.
@@ -27,6 +29,16 @@ named! {
         Html = "html",
         /// The result as an in-toto Statement in a signed DSSE envelope.
         InToto = "in-toto",
+    }
+}
+
+impl Format {
+    pub(crate) fn extension(self) -> &'static str {
+        match self {
+            Self::Markdown => "md",
+            Self::InToto => "intoto.jsonl",
+            other => other.name(),
+        }
     }
 }
 
@@ -77,9 +89,13 @@ impl Assize {
         if export.with_text && export.format != Format::Bundle {
             return Err(Error::invalid("only a bundle can be given the workers' text"));
         }
+        self.require(Permission::Export)?;
+        if export.with_text {
+            self.require(Permission::Disclose)?;
+        }
         let sealed = self.verified(id)?;
         let report = |write: fn(&Assessment, &[Finding]) -> String| {
-            let read = |reader: &Reader| view::findings(reader, &sealed, recovery::now(), false);
+            let read = |reader: &Reader| view::findings(reader, &sealed, recovery::now());
             let mut findings = self.store().read(read)?;
             findings.retain(|finding| finding.state != FindingState::Rejected);
             findings.sort_by_key(|f| (!f.blocking, f.waiver.is_some(), Reverse(f.severity)));

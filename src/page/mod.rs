@@ -1,10 +1,15 @@
 //! The parts of an assessment as HTML. maud escapes markup, and [`Plain`] what reorders text.
 
+use std::collections::BTreeMap;
+
 use maud::{Markup, html};
 
-use crate::{Assessment, Finding, Plain, Verdict};
+use crate::{Assessment, Excerpt, Finding, Plain, Subject};
 
 pub(crate) const STYLE: &str = include_str!("style.css");
+
+/// The gaps of one check that a page spells out.
+const GAPS_SHOWN: usize = 50;
 
 /// A word in the colour that `style.css` gives it.
 pub(crate) fn badge(word: &str) -> Markup {
@@ -12,11 +17,13 @@ pub(crate) fn badge(word: &str) -> Markup {
 }
 
 pub(crate) fn verdict(view: &Assessment) -> Markup {
-    let word = view.verdict.map_or(view.state.name(), Verdict::name);
     html! {
-        header class={ "verdict " (word) } {
-            h1 { (Plain(&view.subject.name)) }
-            p { strong { (word) } " " (view.reason()) }
+        header class={ "verdict " (view.word()) } {
+            h1 {
+                (Plain(&view.subject.name))
+                @if let Some(commit) = &view.subject.commit { " " code.quiet { (Plain(format!("{commit:.10}"))) } }
+            }
+            p { strong { (view.word()) } " " (view.reason()) }
             @for blocker in &view.blockers { p.quiet { (Plain(blocker)) } }
         }
     }
@@ -30,48 +37,94 @@ pub(crate) fn coverage(view: &Assessment) -> Markup {
                     (badge(coverage.status.name()))
                     div {
                         code { (Plain(&coverage.obligation)) }
-                        @for gap in &coverage.gaps { p { (Plain(gap)) } }
-                        @for note in &coverage.notes { p.quiet { (Plain(note)) } }
+                        @for gap in coverage.gaps.iter().take(GAPS_SHOWN) { p { (Plain(gap)) } }
+                        @if coverage.gaps.len() > GAPS_SHOWN { p { "And " (coverage.gaps.len() - GAPS_SHOWN) " more." } }
+                        @for note in coverage.notes.iter().take(GAPS_SHOWN) { p.quiet { (Plain(note)) } }
                     }
                 }
             }
-            @for (policy, why) in &view.not_applicable {
-                li.quiet { span.badge { "NOT RUN" } div { code { (Plain(policy)) } p { (Plain(why)) } } }
+            (not_run(&view.not_applicable))
+        }
+    }
+}
+
+/// An item of the coverage, for the policies that did not apply.
+pub(crate) fn not_run(reasons: &BTreeMap<String, String>) -> Markup {
+    html! {
+        @if !reasons.is_empty() {
+            li.quiet {
+                span.badge { "NOT RUN" }
+                details #not-run {
+                    summary { "Policies that do not apply (" (reasons.len()) ")" }
+                    @for (policy, why) in reasons { p { code { (Plain(policy)) } ": " (Plain(why)) } }
+                }
             }
         }
     }
 }
 
-pub(crate) fn finding(finding: &Finding) -> Markup {
+pub(crate) fn finding(finding: &Finding, action: Option<Markup>) -> Markup {
     html! {
         article.finding.blocking[finding.blocking] id=(finding.id) {
             h3 {
                 @if let Some(severity) = finding.severity { (badge(severity.name())) " " }
-                (Plain(finding.name()))
-                " " span.quiet { (Plain(finding.standing())) }
+                (Plain(finding.name())) " "
+                span.quiet { (Plain(finding.standing())) }
             }
-            @if let Some(place) = finding.place() { p { code { (Plain(place)) } } }
-            p { (Plain(finding.text())) }
-            @if let Some(why) = finding.why { p.quiet { (why) } }
-            @if let Some(fix) = finding.fix { p.quiet { b { "Fix: " } (fix) } }
+            div.account {
+                p { (Plain(finding.text())) }
+                @if let Some(why) = finding.why { p.quiet { (why) } }
+                @if let Some(fix) = finding.fix { p.quiet { b { "Fix: " } (fix) } }
+            }
+            div.place {
+                @if let Some(place) = finding.place() { p { code { (Plain(place)) } } }
+                @if let Some((source, line)) = finding.source.as_ref().zip(finding.line) { (excerpt(source, line)) }
+            }
+            @if let Some(action) = action { (action) }
+        }
+    }
+}
+
+fn excerpt(source: &Excerpt, line: u32) -> Markup {
+    let part = |range| Plain(source.text.get::<std::ops::Range<usize>>(range).unwrap_or_default());
+    let (line, span) = (line as usize, &source.span);
+    let others = |first: usize, lines: &[String]| {
+        html! { @for (number, text) in (first..).zip(lines) { span data-line=(number) { (Plain(text)) } } }
+    };
+    html! {
+        pre {
+            (others(line.saturating_sub(source.before.len()), &source.before))
+            span.own data-line=(line) {
+                (part(0..span.start)) mark { (part(span.clone())) } (part(span.end..source.text.len()))
+            }
+            (others(line + 1, &source.after))
         }
     }
 }
 
 /// What ties the page to its journal and its subject.
 pub(crate) fn record(view: &Assessment) -> Markup {
-    let subject = &view.subject;
-    let mut facts = vec![
+    let mut all = vec![
         ("Assessment", view.id.clone()),
         ("Created", view.created_at.strftime("%F %T UTC").to_string()),
         ("Journal", format!("{} at revision {}", view.head, view.revision)),
-        ("Subject", format!("{} ({} files)", subject.digest, subject.files)),
     ];
+    all.extend(subject_facts(&view.subject));
+    all.extend(view.gate.baseline.iter().map(|id| ("Baseline", id.clone())));
+    all.extend(view.labels.iter().map(|(name, value)| ("Label", format!("{name}={value}"))));
+    facts(all)
+}
+
+pub(crate) fn subject_facts(subject: &Subject) -> Vec<(&'static str, String)> {
+    let mut facts = vec![("Subject", format!("{} ({} files)", subject.digest, subject.files))];
     let dirty = if subject.dirty { ", with uncommitted changes" } else { "" };
     facts.extend(subject.commit.iter().map(|commit| ("Commit", format!("{commit}{dirty}"))));
     facts.extend(subject.base.iter().map(|commit| ("Base", commit.clone())));
     facts.extend(subject.targets.iter().map(|path| ("Target", path.clone())));
     facts.extend(subject.exclude.iter().map(|glob| ("Excluded", glob.clone())));
-    facts.extend(view.labels.iter().map(|(name, value)| ("Label", format!("{name}={value}"))));
+    facts
+}
+
+pub(crate) fn facts(facts: Vec<(&str, String)>) -> Markup {
     html! { dl { @for (name, value) in facts { dt { (name) } dd { code { (Plain(value)) } } } } }
 }

@@ -9,36 +9,12 @@ use std::{
     },
 };
 
-use assize_kernel::{AttemptId, Cause, Command, Refusal, Role, Worker, limits};
+use assize_kernel::{AttemptId, Cause, Command, Refusal, Role, Worker};
 use assize_recovery::{self as recovery, Assessment, Request, Session, fence_digest};
 use tokio::sync::oneshot;
 
-use super::{builtin, command};
+use super::{Failure, builtin, command};
 use crate::{Assize, Error, Notice, Result, prose::Submission};
-
-/// Why an attempt has no contribution.
-pub(super) struct Failure {
-    pub(super) cause: Cause,
-    pub(super) reason: String,
-}
-
-impl Failure {
-    pub(super) fn new(cause: Cause, reason: impl ToString) -> Self {
-        // It may quote a worker's output, of any length.
-        let mut reason = reason.to_string();
-        if reason.len() > limits::REASON {
-            reason.truncate(reason.floor_char_boundary(limits::REASON - '…'.len_utf8()));
-            reason.push('…');
-        }
-        Self { cause, reason }
-    }
-}
-
-impl From<Error> for Failure {
-    fn from(error: Error) -> Self {
-        Self::new(Cause::Error, error)
-    }
-}
 
 #[derive(Clone)]
 pub(super) struct Local {

@@ -15,11 +15,7 @@ use assize_kernel::{
 use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
-use super::{
-    POLL, Stop, Workers,
-    attempt::{Failure, Local},
-    command::Executable,
-};
+use super::{Failure, POLL, Stop, Workers, attempt::Local, child::Executable};
 use crate::{Assize, Error, Result, service::blocking, worker::new_fence};
 
 const FIRST_BACKOFF_MS: u64 = 500;
@@ -27,13 +23,17 @@ const LONGEST_BACKOFF_MS: u64 = 60_000;
 
 /// Whether a runner would find anything to do or to wait for.
 pub(crate) fn has_work(state: &State, context: &Context) -> bool {
-    let local = |role: usize| state.plan.roles[role].is_local();
     !state.is_final()
         && !state.cancel_requested
         && (state.status() == Status::Running
-            || state.roles_at(Stage::Running).chain(state.roles_at(Stage::Ready)).any(local)
+            || has_local_work(state)
             || lapsed(state, context).next().is_some()
             || state.can_advance(context.now))
+}
+
+pub(crate) fn has_local_work(state: &State) -> bool {
+    let mut live = state.roles_at(Stage::Running).chain(state.roles_at(Stage::Ready));
+    live.any(|role| state.plan.roles[role].is_local())
 }
 
 /// Works until there is nothing more for this owner to do, or until `stop`, in which case it
@@ -134,6 +134,8 @@ impl Driver<'_> {
                 }
             } else if let Some(role) = self.next_role(state, context.now) {
                 self.start(state, role).await?;
+            } else if self.workers.local_only {
+                return Ok(!self.tasks.is_empty() || has_local_work(state));
             } else {
                 let waits = state.status() == Status::Running || !self.tasks.is_empty();
                 return Ok(waits || has_work(state, &context));

@@ -2,12 +2,15 @@
 
 mod attempt;
 mod builtin;
+pub(crate) mod child;
 mod command;
 mod drive;
+mod failure;
 
 use std::{ffi::OsString, fmt, future, pin::Pin, sync::Arc, time::Duration};
 
-pub(crate) use drive::{drive, has_work};
+pub(crate) use drive::{drive, has_local_work, has_work};
+pub(crate) use failure::Failure;
 
 /// How often the journal is read for what other processes have written.
 pub(crate) const POLL: Duration = Duration::from_millis(50);
@@ -25,6 +28,8 @@ pub struct Run {
     pub deadline: Option<Duration>,
     /// Variables that command roles get, beside this process's own.
     pub environment: Vec<(OsString, OsString)>,
+    /// Return once no local role can work, and do not wait for outside ones.
+    pub(crate) local_only: bool,
     signal: Option<Signal>,
 }
 
@@ -33,6 +38,7 @@ type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
 /// How a runner starts its workers.
 pub(crate) struct Workers {
     jobs: usize,
+    local_only: bool,
     environment: Arc<[(OsString, OsString)]>,
 }
 
@@ -73,7 +79,10 @@ impl Run {
             }
         };
         let jobs = self.jobs.unwrap_or(cores.max(4)).max(1);
-        (Workers { jobs, environment: self.environment.into() }, Box::pin(stop))
+        (
+            Workers { jobs, local_only: self.local_only, environment: self.environment.into() },
+            Box::pin(stop),
+        )
     }
 }
 

@@ -4,10 +4,11 @@ use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use assize_kernel::{Cause, Command, Digest, Frame, Worker, limits};
 use assize_recovery::{self as recovery, Assessment, Request, fence_digest};
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    Assize, Error, ErrorCode, Guard, Result,
+    Assize, Error, ErrorCode, Guard, Permission, Result,
     worker::{self, Task},
 };
 
@@ -36,7 +37,7 @@ impl Claim {
 }
 
 /// Proof that a worker's write is on disk.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Receipt {
     /// The revision at which it took effect, now or when it was first sent.
@@ -46,6 +47,7 @@ pub struct Receipt {
 impl Assize {
     /// Starts an attempt of an outside role, and gives its task.
     pub async fn claim(&self, id: &str, claim: Claim) -> Result<Task> {
+        self.require(Permission::Work)?;
         let token = claim.fence.map_or_else(worker::new_fence, Ok)?;
         if !FENCE_LENGTH.contains(&token.len()) {
             return Err(Error::invalid("a fence is a random text of 16 to 256 bytes"));
@@ -152,9 +154,9 @@ impl Assize {
         for (index, record) in (first_index..).zip(records) {
             check_record(index, &record)?;
             let mut request = self.request(Command::Record { fence }).with_body(record.into());
-            if let (Some(key), Some((text, _))) = (&guard.key, &request.body) {
+            if let Some((text, _)) = request.body {
                 let target = [&fence.0[..], &index.to_be_bytes()].concat();
-                request.idempotency = Some(self.idempotency(&target, key, *text));
+                request.idempotency = self.idempotency(&target, guard.key.as_deref(), text)?;
             }
             request.expected_revision = guard.expect_revision.filter(|_| index == first_index);
             requests.push(request);
@@ -178,10 +180,7 @@ impl Assize {
     ) -> Result<Receipt> {
         let (token, fence, output) = (fence, fence_digest(fence), output.into());
         let prepared = self.blocking(move |this| {
-            let assessment = this.store().read(|reader| {
-                this.ledger
-                    .load(reader, &reader.fenced(&fence)?.ok_or(recovery::Error::UnknownFence)?)
-            })?;
+            let assessment = this.ledger.fenced(&fence)?;
             let attempt =
                 assessment.state.attempt_with(&fence).ok_or(recovery::Error::UnknownFence)?;
             let submission =
@@ -193,7 +192,8 @@ impl Assize {
             // That the fence is stale matters more to a worker than what it sent.
             Err(error) => return self.heartbeat(token).await.and(Err(error)),
         };
-        let receipt = self.as_worker(fence, self.guarded(request, &fence.0, guard, digest)).await?;
+        let receipt =
+            self.as_worker(fence, self.guarded(request, &fence.0, guard, digest)?).await?;
         let assessment = self.advance(receipt.assessment).await?;
         self.remove_copies(assessment).await?;
         Ok(Receipt { revision: receipt.revision })
@@ -220,7 +220,8 @@ impl Assize {
             (fence_digest(fence), Frame::new("assize.fail.v1").field(&reason).finish());
         let request = self.request(Command::Fail { fence, cause });
         let request = if reason.is_empty() { request } else { request.with_body(reason.into()) };
-        let receipt = self.as_worker(fence, self.guarded(request, &fence.0, guard, digest)).await?;
+        let receipt =
+            self.as_worker(fence, self.guarded(request, &fence.0, guard, digest)?).await?;
         self.remove_copies(receipt.assessment).await?;
         Ok(Receipt { revision: receipt.revision })
     }

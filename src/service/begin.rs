@@ -3,7 +3,7 @@
 use assize_kernel::Idempotency;
 use assize_recovery::Receipt;
 
-use crate::{Assessment, Assize, Baseline, Result, Run, Start};
+use crate::{Assessment, Assize, Baseline, Permission, Result, Run, Start};
 
 impl Assize {
     /// Freezes the subject and the plan, and begins the assessment. It runs none of its roles.
@@ -17,13 +17,21 @@ impl Assize {
         self.blocking(move |this| this.view(&receipt.assessment.id)).await
     }
 
+    /// Whether this start's key has created an assessment already.
+    pub(crate) async fn has_started(&self, start: &Start) -> Result<bool> {
+        let idempotency = self.start_key(start)?;
+        self.blocking(move |this| this.is_repeat(idempotency)).await
+    }
+
+    fn start_key(&self, start: &Start) -> Result<Option<Idempotency>> {
+        self.idempotency(b"start", start.key.as_deref(), start.digest())
+    }
+
     /// Gives the new assessment, or the one that the key had started.
     pub(super) async fn begin(&self, mut start: Start, run: &mut Run) -> Result<Receipt> {
-        let idempotency =
-            start.key.as_ref().map(|key| self.idempotency(b"start", key, start.digest()));
-        if start.baseline == Some(Baseline::Base)
-            && !self.blocking(move |this| this.is_repeat(idempotency)).await?
-        {
+        self.require(Permission::Start)?;
+        let idempotency = self.start_key(&start)?;
+        if start.baseline == Some(Baseline::Base) && !self.has_started(&start).await? {
             start = self.assess_base(start, idempotency, run).await?;
         }
         self.create(start, idempotency).await

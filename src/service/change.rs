@@ -21,6 +21,8 @@ pub struct Expected {
     pub base: Option<String>,
     /// The subject's digest.
     pub digest: Option<String>,
+    /// The digest that a preflight gave.
+    pub preflight: Option<String>,
 }
 
 impl Expected {
@@ -33,6 +35,11 @@ impl Expected {
             }
         }
         same_id("base", self.base.as_deref(), base)
+    }
+
+    pub(super) fn check_preflight(&self, found: Digest) -> Result<()> {
+        same_id("preflight", self.preflight.as_deref(), Some(&found.to_string()))
+            .map_err(|drift| drift.with_hint("the files, the options or the configuration changed"))
     }
 
     pub(super) fn check_digest(&self, found: Digest) -> Result<()> {

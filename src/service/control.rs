@@ -7,7 +7,7 @@ use assize_recovery::{self as recovery, Ownership};
 use tokio::time::sleep;
 
 use crate::{
-    Assessment, Assize, Error, Guard, Result, Run, Start, parse,
+    Assessment, Assize, Error, Guard, Permission, Result, Run, Start, parse,
     runner::{self, POLL, Stop},
 };
 
@@ -41,10 +41,22 @@ impl Assize {
     ) -> Result<Assessment> {
         let id = &receipt.assessment.id;
         if !receipt.changed && self.was_interrupted(id).await? {
-            let resume = kernel::Resume { interrupted_only: true, ..kernel::Resume::default() };
-            self.ledger.execute(id, self.request(Command::Resume(resume))).await?;
+            self.resume_interrupted(id).await?;
         }
         self.run(id, run, Guard::default()).await
+    }
+
+    pub(crate) async fn resume_interrupted(&self, id: &str) -> Result<()> {
+        let resume = kernel::Resume { interrupted_only: true, ..kernel::Resume::default() };
+        self.ledger.execute(id, self.request(Command::Resume(resume))).await?;
+        Ok(())
+    }
+
+    /// Records interruptions and expiries, and clears up after them.
+    pub(crate) async fn reconcile(&self, id: &str) -> Result<()> {
+        let receipt = self.ledger.execute(id, self.request(Command::Reconcile)).await?;
+        self.advance(receipt.assessment).await?;
+        self.sweep(id).await
     }
 
     async fn was_interrupted(&self, id: &str) -> Result<bool> {
@@ -59,6 +71,7 @@ impl Assize {
     /// Runs the local roles and waits for the outside ones. It returns once the assessment is
     /// sealed, canceled, taken over or blocked, or once `run` says to stop.
     pub async fn run(&self, id: &str, run: Run, guard: Guard) -> Result<Assessment> {
+        self.require(Permission::Start)?;
         let id = self.resolve(id).await?;
         let (assessment, context) = self.observe(&id).await?;
         let mut ownership = None;
@@ -66,7 +79,7 @@ impl Assize {
         if has_work || guard.expect_revision.is_some() {
             let request = self.request(if has_work { Command::Own } else { Command::Reconcile });
             let request =
-                self.guarded(request, id.as_bytes(), guard, Frame::new("assize.run.v1").finish());
+                self.guarded(request, id.as_bytes(), guard, Frame::new("assize.run.v1").finish())?;
             ownership = self.own(&id, request).await?;
         }
         self.carry_on(&id, ownership, run, false).await
@@ -81,6 +94,7 @@ impl Assize {
         run: Option<Run>,
         guard: Guard,
     ) -> Result<Assessment> {
+        self.require(Permission::Resume)?;
         let id = self.resolve(id).await?;
         let Resume { force, skip, timeouts, reason } = resume;
         let timeouts_ms =
@@ -88,7 +102,7 @@ impl Assize {
         let digest = digest_of(&("resume", force, &skip, &timeouts_ms, &reason))?;
         let resume = kernel::Resume { force, interrupted_only: false, skip, timeouts_ms, reason };
         let request =
-            self.guarded(self.request(Command::Resume(resume)), id.as_bytes(), guard, digest);
+            self.guarded(self.request(Command::Resume(resume)), id.as_bytes(), guard, digest)?;
         let receipt = self.ledger.execute(&id, request).await?;
         match run {
             Some(run) => self.carry_on(&id, receipt.ownership, run, true).await,
@@ -108,15 +122,27 @@ impl Assize {
         reason: Option<String>,
         guard: Guard,
     ) -> Result<Assessment> {
-        let id = self.resolve(id).await?;
-        let digest = digest_of(&("cancel", &reason))?;
-        let request = self.request(Command::RequestCancel { reason });
-        self.ledger.execute(&id, self.guarded(request, id.as_bytes(), guard, digest)).await?;
+        let id = self.request_cancel(id, reason, guard).await?;
         self.finish_cancel(&id).await?;
         self.status(&id).await
     }
 
-    async fn finish_cancel(&self, id: &str) -> Result<()> {
+    /// The first half of a cancellation. It gives the full id.
+    pub(crate) async fn request_cancel(
+        &self,
+        id: &str,
+        reason: Option<String>,
+        guard: Guard,
+    ) -> Result<String> {
+        self.require(Permission::Cancel)?;
+        let id = self.resolve(id).await?;
+        let digest = digest_of(&("cancel", &reason))?;
+        let request = self.request(Command::RequestCancel { reason });
+        self.ledger.execute(&id, self.guarded(request, id.as_bytes(), guard, digest)?).await?;
+        Ok(id)
+    }
+
+    pub(crate) async fn finish_cancel(&self, id: &str) -> Result<()> {
         // No process can be recorded after the request, so one sweep finds them all.
         self.sweep(id).await?;
         loop {

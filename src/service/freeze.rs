@@ -1,6 +1,10 @@
 //! Freezing a tree into the store.
 
-use std::sync::{Mutex, PoisonError};
+use std::{
+    collections::BTreeMap,
+    io,
+    sync::{Mutex, MutexGuard, PoisonError},
+};
 
 use assize_analysis::{Frozen, Keep, Tree};
 use assize_kernel::Digest;
@@ -13,7 +17,7 @@ const BATCH_BYTES: usize = 8 << 20;
 
 #[derive(Default)]
 struct Batch {
-    blobs: Vec<(Digest, Vec<u8>)>,
+    blobs: BTreeMap<Digest, Vec<u8>>,
     bytes: usize,
 }
 
@@ -21,11 +25,25 @@ struct Batch {
 pub(crate) struct BlobSink<'a> {
     assize: &'a Assize,
     batch: Mutex<Batch>,
+    dry: bool,
 }
 
 impl<'a> BlobSink<'a> {
     pub(crate) fn new(assize: &'a Assize) -> Self {
-        Self { assize, batch: Mutex::default() }
+        Self { assize, batch: Mutex::default(), dry: false }
+    }
+
+    /// One that holds what it is given in memory, and never commits.
+    pub(super) fn dry(assize: &'a Assize) -> Self {
+        Self { dry: true, ..Self::new(assize) }
+    }
+
+    pub(super) fn is_dry(&self) -> bool {
+        self.dry
+    }
+
+    fn batch(&self) -> MutexGuard<'_, Batch> {
+        self.batch.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn add(&self, bytes: Vec<u8>) -> Result<Digest> {
@@ -37,18 +55,19 @@ impl<'a> BlobSink<'a> {
         if self.assize.store().read(|reader| reader.has_blob(&digest))? {
             return Ok(());
         }
-        let mut batch = self.batch.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut batch = self.batch();
         batch.bytes += bytes.len();
-        batch.blobs.push((digest, bytes));
-        if batch.bytes < BATCH_BYTES {
-            Ok(())
-        } else {
-            commit(self.assize, std::mem::take(&mut batch))
-        }
+        batch.blobs.insert(digest, bytes);
+        if batch.bytes < BATCH_BYTES { Ok(()) } else { self.commit(&mut batch) }
     }
 
-    pub(crate) fn finish(self) -> Result<()> {
-        commit(self.assize, self.batch.into_inner().unwrap_or_else(PoisonError::into_inner))
+    pub(super) fn read(&self, digest: &Digest) -> io::Result<Vec<u8>> {
+        let held = self.batch().blobs.get(digest).cloned();
+        held.map_or_else(|| self.assize.blob(digest), Ok)
+    }
+
+    pub(crate) fn finish(&self) -> Result<()> {
+        self.commit(&mut self.batch())
     }
 
     pub(crate) fn freeze(
@@ -60,14 +79,15 @@ impl<'a> BlobSink<'a> {
         let sink = |digest, bytes| Ok(self.put(digest, bytes)?);
         Ok(tree.freeze(keep, &sink, &|done| progress("freezing files", done as u64, total))?)
     }
-}
 
-fn commit(assize: &Assize, batch: Batch) -> Result<()> {
-    if batch.blobs.is_empty() {
-        return Ok(());
+    fn commit(&self, batch: &mut Batch) -> Result<()> {
+        if self.dry || batch.blobs.is_empty() {
+            return Ok(());
+        }
+        let blobs = std::mem::take(batch).blobs;
+        let write = self.assize.store().write(move |writer| {
+            blobs.iter().try_for_each(|(digest, bytes)| writer.put_blob(digest, bytes))
+        });
+        Ok(write.wait()?)
     }
-    let write = assize.store().write(move |writer| {
-        batch.blobs.iter().try_for_each(|(digest, bytes)| writer.put_blob(digest, bytes))
-    });
-    Ok(write.wait()?)
 }

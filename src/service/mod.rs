@@ -5,13 +5,18 @@ mod baseline;
 mod begin;
 mod change;
 mod control;
+mod findings;
 mod freeze;
 mod output;
+mod prepare;
 mod read;
 mod reports;
+mod repositories;
 mod risk;
 mod signing;
 mod start;
+mod stream;
+mod tokens;
 mod upkeep;
 mod verify;
 
@@ -28,11 +33,17 @@ pub use attempt::{Claim, Receipt};
 pub use baseline::Baseline;
 pub use change::Expected;
 pub use control::Resume;
+pub use findings::FindingFilter;
+pub(crate) use findings::FindingPage;
 pub(crate) use freeze::BlobSink;
 pub use read::Query;
+pub(crate) use repositories::REPOSITORY_LABEL;
+pub use repositories::Repository;
 pub use risk::{Decision, Expiry};
 pub use signing::new_signing_key;
 pub use start::Start;
+pub(crate) use tokens::TRUSTED_FOR;
+pub use tokens::Token;
 pub use verify::Verify;
 
 use crate::{Error, ErrorCode, Notice, Result, SigningKey};
@@ -49,6 +60,7 @@ pub struct Assize {
     pub(crate) observer: Option<Arc<Observer>>,
     /// Used in place of the store's own.
     key: Option<Arc<SigningKey>>,
+    identity: Option<Arc<tokens::Identity>>,
 }
 
 impl std::fmt::Debug for Assize {
@@ -94,7 +106,7 @@ impl Assize {
                 observer.iter().for_each(|tell| tell(Notice::Progress { step, done, total }));
             };
             let ledger = Ledger::open(&folder, &progress)?.into();
-            Ok(Self { ledger, actor: local_actor(), observer, key: None })
+            Ok(Self { ledger, actor: local_actor(), observer, key: None, identity: None })
         })
         .await
     }
@@ -147,9 +159,19 @@ impl Assize {
     }
 
     /// Scopes a key to this caller and a target.
-    pub(crate) fn idempotency(&self, target: &[u8], key: &str, request: Digest) -> Idempotency {
-        let key = Frame::new("assize.key.v1").field(&*self.actor).field(target).field(key).finish();
-        Idempotency { key, request }
+    pub(crate) fn idempotency(
+        &self,
+        target: &[u8],
+        key: Option<&str>,
+        request: Digest,
+    ) -> Result<Option<Idempotency>> {
+        // An empty key is nearly always a variable that was not set, and would join unrelated calls.
+        if key == Some("") {
+            return Err(Error::invalid("an idempotency key cannot be empty"));
+        }
+        let scoped =
+            |key| Frame::new("assize.key.v1").field(&*self.actor).field(target).field(key).finish();
+        Ok(key.map(|key| Idempotency { key: scoped(key), request }))
     }
 
     /// Adds a caller's guard to a request on `target`. `digest` tells the request from others.
@@ -159,9 +181,14 @@ impl Assize {
         target: &[u8],
         guard: Guard,
         digest: Digest,
-    ) -> Request {
-        let idempotency = guard.key.map(|key| self.idempotency(target, &key, digest));
-        Request { idempotency, expected_revision: guard.expect_revision, ..request }
+    ) -> Result<Request> {
+        let idempotency = self.idempotency(target, guard.key.as_deref(), digest)?;
+        Ok(Request { idempotency, expected_revision: guard.expect_revision, ..request })
+    }
+
+    /// Fails if the store has stopped taking writes.
+    pub(crate) async fn check_health(&self) -> Result<()> {
+        self.store().write(|_| Ok(())).await
     }
 
     pub(crate) async fn load(&self, id: &str) -> Result<Arc<assize_recovery::Assessment>> {

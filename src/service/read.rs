@@ -1,13 +1,12 @@
 //! Reading assessments. Nothing here changes the journal or starts work.
 
-use assize_kernel::{Context, Time};
+use assize_kernel::Context;
 use assize_recovery as recovery;
 use assize_store::Filter;
 
 use super::resolve;
 use crate::{
-    Assessment, Assize, Entry, Error, ErrorCode, Finding, Listed, Listing, Result, Status,
-    Timestamp, view,
+    Assessment, Assize, Entry, Error, ErrorCode, Listed, Listing, Result, Status, Timestamp, view,
 };
 
 const PAGE: usize = 50;
@@ -93,36 +92,6 @@ impl Assize {
     pub(crate) fn view(&self, id: &str) -> Result<Assessment> {
         let (assessment, context) = self.ledger.observe(id)?;
         self.store().read(|reader| Assessment::new(reader, &assessment, &context))
-    }
-
-    /// Every finding: rejected, unresolved and waived ones too.
-    pub async fn findings(&self, id: &str) -> Result<Vec<Finding>> {
-        self.read_findings(id, false).await
-    }
-
-    /// Like [`findings`](Self::findings), each with its line of source if that may be shown.
-    pub async fn findings_with_source(&self, id: &str) -> Result<Vec<Finding>> {
-        self.read_findings(id, true).await
-    }
-
-    async fn read_findings(&self, id: &str, source: bool) -> Result<Vec<Finding>> {
-        self.with_id(id, move |this, id| {
-            this.store().read(|reader| {
-                let assessment = this.ledger.load(reader, &id)?;
-                let now: Time = recovery::now();
-                view::findings(reader, &assessment, now, source)
-            })
-        })
-        .await
-    }
-
-    /// Compares the findings of two assessments.
-    pub async fn diff(&self, old: &str, new: &str) -> Result<crate::Diff> {
-        let (old, new) = (self.load(old).await?, self.load(new).await?);
-        self.blocking(move |this| {
-            this.store().read(|reader| crate::Diff::new(reader, &old, &new, recovery::now()))
-        })
-        .await
     }
 
     /// The next entries of an assessment's journal after a revision. Empty at its end.

@@ -2,20 +2,31 @@
 
 use std::{str::FromStr, time::Duration};
 
-use assize_kernel::{Acceptance, CandidateId, Command, RiskDecision};
+use assize_kernel::{Acceptance, CandidateId, Command, RiskDecision, Time};
 use serde::Serialize;
 
-use super::control::digest_of;
-use crate::{Assessment, Assize, Error, ErrorCode, Guard, Result, Timestamp, parse, view};
+use super::{control::digest_of, tokens::refuse_a_role};
+use crate::{
+    Assessment, Assize, Error, ErrorCode, Guard, Permission, Result, Timestamp, parse, view,
+};
 
-/// When an acceptance ends.
+/// When something that is granted ends.
 #[derive(Clone, Copy, Debug, Serialize)]
 #[non_exhaustive]
 pub enum Expiry {
     /// At this instant.
     At(Timestamp),
-    /// This long after the decision.
+    /// This long after it is granted.
     After(Duration),
+}
+
+impl Expiry {
+    pub(super) fn time(self) -> Time {
+        match self {
+            Self::At(instant) => view::time(instant),
+            Self::After(length) => assize_recovery::now().plus(parse::millis(length)),
+        }
+    }
 }
 
 /// A length of time, an instant, or the end of a date in UTC.
@@ -59,26 +70,22 @@ impl Assize {
         decision: Decision,
         guard: Guard,
     ) -> Result<Assessment> {
-        if std::env::var_os("ASSIZE_FENCE").is_some() {
-            let why = "people decide risks, and ASSIZE_FENCE shows that this is a role";
-            return Err(Error::new(ErrorCode::Unauthorized, why));
-        }
+        self.require(Permission::Risk)?;
+        refuse_a_role("decides risks")?;
         let id = self.resolve(id).await?;
         let finding: CandidateId = finding.parse().map_err(|cause| {
             Error::new(ErrorCode::NotFound, format!("there is no finding `{finding}`: {cause}"))
         })?;
         // A length of time is digested as it was given, so that a repeat is the same request.
         let digest = digest_of(&("risk", finding, &decision))?;
+        let breaks_glass = self.is_authenticated() && self.may(Permission::BreakGlass);
         let accepted = decision.accepted.map(|(expiry, controls)| {
-            let expires = match expiry {
-                Expiry::At(instant) => view::time(instant),
-                Expiry::After(length) => assize_recovery::now().plus(parse::millis(length)),
-            };
-            Acceptance { expires, controls }
+            let approver = breaks_glass.then(|| self.actor.to_string());
+            Acceptance { expires: expiry.time(), controls, approver }
         });
         let decision = RiskDecision { reason: decision.reason, accepted };
         let request = self.request(Command::DecideRisk { finding, decision });
-        let request = self.guarded(request, id.as_bytes(), guard, digest);
+        let request = self.guarded(request, id.as_bytes(), guard, digest)?;
         let receipt = self.ledger.execute(&id, request).await?;
         self.remove_copies(self.advance(receipt.assessment).await?).await?;
         self.status(&id).await

@@ -1,4 +1,4 @@
-//! Starting an assessment: check the request, freeze the subject, make the plan.
+//! The request to start an assessment, and the checks of it that need no store.
 
 use std::{
     collections::BTreeMap,
@@ -6,16 +6,12 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use assize_analysis::{Keep, Source, Tree, View};
-use assize_kernel::{
-    Base, Command, Digest, Frame, Idempotency, Mode, Plan, Subject, limits, path_text,
-};
-use assize_recovery::Request;
+use assize_analysis::{Source, Tree};
+use assize_kernel::{Digest, Frame, limits, path_text};
 
-use super::{baseline::Known, blocking, freeze::BlobSink};
+use super::{baseline::Known, blocking};
 use crate::{
-    Assize, Baseline, Config, Error, ErrorCode, Expected, ReportKind, Result,
-    planning::{Selection, glob_set},
+    Baseline, Config, Error, ErrorCode, Expected, ReportKind, Result, planning::Selection,
 };
 
 const MOST_LABELS: usize = 64;
@@ -42,7 +38,7 @@ pub struct Start {
     pub expected: Expected,
     /// Findings that it has do not block, unless their severity rose.
     pub baseline: Option<Baseline>,
-    /// Blocking findings wait for [`Assize::decide_risk`].
+    /// Blocking findings wait for [`Assize::decide_risk`](crate::Assize::decide_risk).
     pub review: bool,
     /// Names and values by which the assessment can be found.
     pub labels: BTreeMap<String, String>,
@@ -50,15 +46,17 @@ pub struct Start {
     pub key: Option<String>,
     /// It assesses a change's base, which may lack the folder or a target.
     pub(super) is_base: bool,
+    /// The name of a registered repository, shown in place of its folder's.
+    pub(super) name: Option<String>,
 }
 
 /// A request that has passed every check that needs no store.
-struct Checked {
-    tree: Tree,
-    base: Option<Tree>,
-    bundle: Option<Known>,
-    targets: Vec<String>,
-    selection: Selection,
+pub(super) struct Checked {
+    pub(super) tree: Tree,
+    pub(super) base: Option<Tree>,
+    pub(super) bundle: Option<Known>,
+    pub(super) targets: Vec<String>,
+    pub(super) selection: Selection,
 }
 
 impl Start {
@@ -67,13 +65,13 @@ impl Start {
         Self { path: path.into(), ..Self::default() }
     }
 
-    /// Finds the mistakes that [`Assize::start`] would refuse at once, without creating `store`.
+    /// Finds the mistakes that a start would refuse at once, without creating `store`.
     pub async fn check(&self, store: impl Into<PathBuf>) -> Result<()> {
         let (start, store) = (self.clone(), store.into());
         blocking(move || start.checked(&store).map(drop)).await
     }
 
-    fn checked(&self, store: &Path) -> Result<Checked> {
+    pub(super) fn checked(&self, store: &Path) -> Result<Checked> {
         let named = Some(&self.policies[..]).filter(|ids| !ids.is_empty());
         let selection = Selection::new(named.or(self.config.policies.as_deref()))?;
         let fits = |text: &String| text.len() <= limits::NAME;
@@ -151,13 +149,14 @@ impl Start {
         for (kind, path) in &self.reports {
             option(&format!("report {kind}"), path.as_os_str().as_bytes());
         }
-        let Expected { branch, base, digest } = &self.expected;
+        let Expected { branch, base, digest, preflight } = &self.expected;
         let texts = [
             ("commit", &self.commit),
             ("base", &self.base),
             ("expected branch", branch),
             ("expected base", base),
             ("expected digest", digest),
+            ("preflight", preflight),
         ];
         for (name, text) in texts {
             text.iter().for_each(|text| option(name, text.as_bytes()));
@@ -179,7 +178,7 @@ impl Start {
 }
 
 /// A repeated start must find its assessment even if the folder has since been removed.
-fn resolved(path: &Path) -> PathBuf {
+pub(super) fn resolved(path: &Path) -> PathBuf {
     let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
     let resolve = |ancestor: &Path| {
         let mut real = ancestor.canonicalize().ok()?;
@@ -188,78 +187,4 @@ fn resolved(path: &Path) -> PathBuf {
     };
     let real = path.ancestors().find_map(resolve);
     real.unwrap_or(path)
-}
-
-impl Assize {
-    pub(super) fn is_repeat(&self, idempotency: Option<Idempotency>) -> Result<bool> {
-        Ok(idempotency.is_some() && self.ledger.started_with(idempotency)?.is_some())
-    }
-
-    /// Freezes the subject, and gives the request that creates its assessment.
-    pub(super) fn prepare(
-        &self,
-        start: &Start,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Request> {
-        if self.is_repeat(idempotency)? {
-            // The session answers a repeat by its key alone, so nothing is frozen for it.
-            return Ok(Request { idempotency, ..self.request(Command::Reconcile) });
-        }
-
-        let Checked { tree, base, bundle, targets, selection } = start.checked(self.folder())?;
-        let known = match &start.baseline {
-            Some(Baseline::Assessment(id)) => Some(self.known(id)?),
-            _ => bundle,
-        };
-        let base_commit = base.as_ref().and_then(Tree::commit).map(String::from);
-        let base = base.map(Tree::survey).transpose()?;
-        let keep = |path: &str| match start.config.roles.is_empty() {
-            true => selection.keep(path),
-            // A worker may read anything.
-            false => Keep::Always,
-        };
-        let sink = BlobSink::new(self);
-        let reports = super::reports::freeze(start, &sink)?;
-        let frozen = sink.freeze(tree, &keep)?;
-        let name = resolved(&start.path).file_name().unwrap_or_default().to_string_lossy().into();
-        let mut subject = Subject {
-            name,
-            mode: if start.commit.is_some() { Mode::Commit } else { Mode::Workspace },
-            digest: sink.add(frozen.manifest.encode())?,
-            files: frozen.manifest.rows().len() as u64,
-            kept: sink.add(frozen.kept.encode())?,
-            commit: frozen.commit,
-            dirty: frozen.dirty,
-            base: None,
-        };
-        start.expected.check_digest(subject.digest)?;
-        if let Some((commit, base)) = base_commit.zip(base.as_ref()) {
-            let diff = base.diff(&frozen.manifest);
-            start.check_bundle_is_untouched(&diff)?;
-            subject.mode = Mode::Change;
-            subject.base = Some(Base { commit, diff: sink.add(diff.encode())? });
-        }
-        sink.finish()?;
-
-        let mut blobs = vec![subject.digest, subject.kept];
-        blobs.extend(subject.base.iter().map(|base| base.diff));
-        blobs.extend(frozen.kept.rows().iter().map(|row| row.digest));
-        blobs.extend(reports.iter().filter_map(|report| report.blob()));
-        let mut plan = Plan {
-            made_by: env!("CARGO_PKG_VERSION").into(),
-            subject,
-            labels: start.labels.clone(),
-            targets: targets.clone(),
-            ..Plan::default()
-        };
-        let exclude = glob_set(&start.config.exclude)?;
-        let read = |digest: &Digest| self.blob(digest);
-        let view =
-            View { manifest: &frozen.manifest, targets: &targets, exclude: &exclude, read: &read };
-        selection.plan(&mut plan, &view, &reports);
-        start.config.add_to(&mut plan);
-        self.keep_checks_on(&mut plan, &selection, &view, base.as_ref(), known.as_ref())?;
-        (plan.gate.baseline, plan.gate.review) = (known.map(|known| known.findings), start.review);
-        Ok(Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) })
-    }
 }

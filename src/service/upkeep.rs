@@ -7,8 +7,8 @@ use assize_store::migrations;
 
 use super::{blocking, local_actor};
 use crate::{
-    Assize, Backup, Error, ErrorCode, Imported, MigrationPlan, Notice, Pruned, Rebuilt, Restored,
-    Result, StoreStatus, Timestamp, Verify, view,
+    Assize, Backup, Error, ErrorCode, Imported, MigrationPlan, Notice, Permission, Pruned, Rebuilt,
+    Restored, Result, StoreStatus, Timestamp, Verify, view,
 };
 
 impl Assize {
@@ -80,6 +80,7 @@ impl Assize {
 
     /// Adds a bundle's assessment to the store, if the bundle passes `verify`.
     pub async fn import(&self, bundle: impl Into<PathBuf>, verify: Verify) -> Result<Imported> {
+        self.require(Permission::Admin)?;
         let path = bundle.into();
         self.blocking(move |this| {
             let (bundle, result) = verify.read_bundle(&path)?;
@@ -100,6 +101,7 @@ impl Assize {
 
     /// Makes the projections again from the journal. A store with any other fault is refused.
     pub async fn rebuild(&self) -> Result<Rebuilt> {
+        self.require(Permission::Admin)?;
         self.blocking(|this| {
             let faults = recovery::rebuild(this.store(), this.actor.clone(), &this.progress())?;
             Ok(Rebuilt { repaired: faults.into_iter().map(view::Fault::new).collect() })
@@ -110,6 +112,7 @@ impl Assize {
     /// Erases the source, reports and text that only assessments which ended before `before`
     /// cite, and older migration backups. Their journals and verdicts still verify.
     pub async fn prune(&self, before: Timestamp, dry_run: bool) -> Result<Pruned> {
+        self.require(Permission::Admin)?;
         self.blocking(move |this| {
             let (before, progress) = (view::time(before), this.progress());
             let recovery::Pruned { assessments, blobs, bytes, backups, backups_left } =

@@ -5,13 +5,14 @@ use std::collections::BTreeMap;
 use assize_kernel::{self as kernel, Context, State, lapsed};
 use assize_recovery as recovery;
 use assize_store::Reader;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Coverage, Gate, shown_path, timestamp};
 use crate::{AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict};
 
 /// An assessment, as the fold of its journal.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Assessment {
     /// A UUID.
@@ -37,6 +38,7 @@ pub struct Assessment {
     /// The labels that it was started with.
     pub labels: BTreeMap<String, String>,
     /// When it was created.
+    #[schemars(with = "String")]
     pub created_at: Timestamp,
     /// What is assessed.
     pub subject: Subject,
@@ -55,7 +57,7 @@ pub struct Assessment {
 }
 
 /// The frozen files of an assessment.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Subject {
     /// The name of its folder.
@@ -81,7 +83,7 @@ pub struct Subject {
 }
 
 /// Findings, counted by what became of them.
-#[derive(Clone, Copy, Debug, Default, Serialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Tally {
     /// Validated, and blocking.
@@ -97,7 +99,7 @@ pub struct Tally {
 }
 
 /// One role of the plan.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Role {
     /// Its name.
@@ -111,7 +113,7 @@ pub struct Role {
 }
 
 /// One run of a role.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Attempt {
     /// Unique within the assessment.
@@ -127,8 +129,10 @@ pub struct Attempt {
     /// What was said of its failure.
     pub reason: Option<String>,
     /// When it started.
+    #[schemars(with = "String")]
     pub started_at: Timestamp,
     /// When it ended.
+    #[schemars(with = "Option<String>")]
     pub ended_at: Option<Timestamp>,
 }
 
@@ -193,7 +197,7 @@ impl Assessment {
 }
 
 impl Subject {
-    fn new(plan: &kernel::Plan) -> Self {
+    pub(super) fn new(plan: &kernel::Plan) -> Self {
         let subject = &plan.subject;
         Self {
             name: subject.name.clone(),

@@ -3,6 +3,7 @@
 use assize_kernel::{Disposition, Obligation};
 use assize_recovery::Assessment;
 use assize_store::Reader;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::{
@@ -14,7 +15,7 @@ use crate::{
 const IN_REASON: usize = 20;
 
 /// How far one policy or role was carried out.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Coverage {
     /// The policy's or role's id.

@@ -6,13 +6,14 @@ use assize_analysis::View;
 use assize_kernel::{self as kernel, Digest, Plan, State, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Finding, findings};
 use crate::{CoverageStatus, FindingState, Result, planning::glob_set};
 
 /// What became of the findings between two assessments. Disproved ones count as absent.
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Diff {
     /// The older assessment.
@@ -85,7 +86,7 @@ fn standing<'a>(
     loaded: &'a Assessment,
     now: Time,
 ) -> Result<Vec<(kernel::Finding<'a>, Finding)>> {
-    let both = loaded.state.findings().zip(findings(reader, loaded, now, false)?);
+    let both = loaded.state.findings().zip(findings(reader, loaded, now)?);
     Ok(both.filter(|(finding, _)| stands(finding)).collect())
 }
 

@@ -1,14 +1,12 @@
-//! Findings, joined with their text, their rule's advice and their source.
+//! Findings, joined with their text and their rule's advice.
 
-use std::{collections::HashMap, ops::Range};
-
-use assize_analysis::SourceText;
-use assize_kernel::{self as kernel, Digest, GateAt, Manifest, Outcome, Time};
+use assize_kernel::{self as kernel, GateAt, Manifest, Outcome, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{shown_path, timestamp};
+use super::{Excerpt, shown_path, timestamp};
 use crate::{
     FindingState, Missing, Result, Severity, Timestamp, Waiver,
     prose::{self, Prose},
@@ -19,7 +17,7 @@ const SCANNERS_FIX: &str =
     "Look the rule up in the scanner's manual, and scan again once it is met.";
 
 /// A candidate, and what became of it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Finding {
     /// Unique within the assessment.
@@ -45,7 +43,10 @@ pub struct Finding {
     /// The reason given for its exception or its risk decision.
     pub justification: Option<String>,
     /// When its exception or acceptance ends, or ended.
+    #[schemars(with = "Option<String>")]
     pub expires: Option<Timestamp>,
+    /// The first approval of a CRITICAL risk, while it waits for the second.
+    pub approval: Option<Approval>,
     /// The file, if it has one.
     pub path: Option<String>,
     /// The line, from 1.
@@ -63,42 +64,41 @@ pub struct Finding {
     pub source: Option<Excerpt>,
 }
 
-/// The line of frozen source on which a finding begins.
-#[derive(Clone, Debug, Serialize)]
+/// The terms that a second approver must repeat.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
-pub struct Excerpt {
-    /// The line, with `…` where a long one was cut. Control characters are not escaped.
-    pub text: String,
-    /// The bytes of `text` that the finding is about.
-    pub span: Range<usize>,
+pub struct Approval {
+    /// The first approver.
+    pub by: String,
+    /// When the acceptance would end.
+    #[schemars(with = "String")]
+    pub expires: Timestamp,
+    /// The compensating controls.
+    pub controls: Vec<String>,
 }
 
-pub(crate) fn findings(
-    reader: &Reader,
-    loaded: &Assessment,
-    now: Time,
-    with_source: bool,
-) -> Result<Vec<Finding>> {
+pub(crate) fn findings(reader: &Reader, loaded: &Assessment, now: Time) -> Result<Vec<Finding>> {
     let (state, subject) = (&loaded.state, &loaded.state.plan.subject);
     let gate = state.gate(now);
     let diff = subject.base.as_ref().map(|base| reader.manifest(&base.diff)).transpose()?;
-    let kept = if with_source { reader.manifest(&subject.kept)? } else { Manifest::default() };
-    let mut sources = Sources { reader, kept, decoded: HashMap::new() };
-
     let mut findings = Vec::new();
     for (index, role) in state.plan.roles.iter().enumerate() {
         if state.progress[index].candidates() == 0 {
             continue;
         }
         let mut claims = prose::read::<Prose>(reader, loaded, index)?.claims.into_iter();
-        // A report's entry may be about a secret, so the line that it names is never shown.
-        let shows_source = role.builtin().is_none_or(|builtin| builtin.report.is_none());
         for finding in state.findings_of(index) {
+            let first = state.approvals.get(&finding.id).filter(|terms| now < terms.expires);
+            let approval = first.filter(|_| finding.decision.is_none()).map(|terms| Approval {
+                by: terms.approver.clone().unwrap_or_default(),
+                expires: timestamp(terms.expires),
+                controls: terms.controls.clone(),
+            });
             let touched = |diff: &Manifest| finding.path().map(|path| diff.get(path).is_some());
             findings.push(Finding {
                 message: claims.next().unwrap_or_default(),
                 changed: diff.as_ref().and_then(touched),
-                source: if shows_source { sources.excerpt(&finding)? } else { None },
+                approval,
                 ..Finding::new(&finding, role, &gate)
             });
         }
@@ -141,37 +141,12 @@ impl Finding {
             expires: expires.map(timestamp),
             path: finding.path().map(shown_path),
             line: finding.candidate.line,
+            approval: None,
             changed: None,
             message: String::new(),
             why: rule.map(|rule| rule.why),
             fix: rule.map(|rule| rule.fix).or(builtin.map(|_| SCANNERS_FIX)),
             source: None,
         }
-    }
-}
-
-/// The frozen files that findings point into, each decoded once.
-struct Sources<'a> {
-    reader: &'a Reader<'a>,
-    kept: Manifest,
-    /// `None` for one that was pruned.
-    decoded: HashMap<Digest, Option<SourceText>>,
-}
-
-impl Sources<'_> {
-    fn excerpt(&mut self, finding: &kernel::Finding) -> Result<Option<Excerpt>> {
-        let anchor = finding.candidate.anchors.first().filter(|a| Some(&*a.path) == finding.path());
-        let Some((anchor, row)) = anchor.and_then(|a| Some((a, self.kept.get(&a.path)?))) else {
-            return Ok(None);
-        };
-        if !self.decoded.contains_key(&row.digest) {
-            let bytes = self.reader.has_blob(&row.digest)?.then(|| self.reader.blob(&row.digest));
-            self.decoded
-                .insert(row.digest, bytes.transpose()?.map(|bytes| SourceText::new(&bytes)));
-        }
-        let excerpt = self.decoded[&row.digest]
-            .as_ref()
-            .and_then(|text| text.excerpt(anchor.start..anchor.end));
-        Ok(excerpt.map(|excerpt| Excerpt { text: excerpt.text, span: excerpt.span }))
     }
 }

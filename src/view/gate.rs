@@ -1,13 +1,14 @@
 //! The terms on which findings are let through.
 
 use assize_kernel::{State, Time};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::timestamp;
 use crate::{CoverageStatus, FindingState, Severity, Timestamp};
 
 /// What decides whether a validated finding blocks.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Gate {
     /// The lowest severity that blocks. If `None`, all do.
@@ -21,7 +22,7 @@ pub struct Gate {
 }
 
 /// An exception of the configuration, and what became of it.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Exception {
     /// The rule that it names.
@@ -35,6 +36,7 @@ pub struct Exception {
     /// Who approved it, as the configuration says.
     pub approved_by: Option<String>,
     /// The first instant at which it no longer holds.
+    #[schemars(with = "String")]
     pub expires: Timestamp,
     /// Whether it had expired at the seal, or before the seal, has now.
     pub expired: bool,

@@ -2,13 +2,14 @@
 
 use assize_kernel::Change;
 use assize_recovery::{self as recovery, Audit};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::timestamp;
 use crate::{PublicKey, Result, Timestamp, Verdict};
 
 /// One revision of an assessment.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Entry {
     /// From 1.
@@ -18,6 +19,7 @@ pub struct Entry {
     /// Who gave the command.
     pub actor: String,
     /// When.
+    #[schemars(with = "String")]
     pub at: Timestamp,
     /// Its digest, which covers every entry before it.
     pub digest: String,
@@ -26,6 +28,10 @@ pub struct Entry {
 }
 
 impl Entry {
+    /// Whether it ends its assessment, so that no entry will follow.
+    pub fn is_last(&self) -> bool {
+        matches!(&*self.kind, "sealed" | "canceled")
+    }
     pub(crate) fn new(id: &str, entry: &assize_store::Entry) -> Result<Self> {
         let event = recovery::decode::<Change>(id, entry)?;
         Ok(Self {
@@ -81,6 +87,7 @@ fn summary(change: &Change) -> String {
                 .join("; ")
         }
         Change::CancelRequested { reason } => reason.clone().unwrap_or_default(),
+        Change::RiskApproved { finding, decision } => format!("{finding}: {}", decision.reason),
         Change::RiskDecided { finding, decision } => {
             let word = if decision.accepted.is_some() { "accepted" } else { "denied" };
             format!("{finding} {word}: {}", decision.reason)
@@ -90,7 +97,7 @@ fn summary(change: &Change) -> String {
 }
 
 /// The result of audit replay.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Verification {
     /// Whether no fault was found.
@@ -102,6 +109,7 @@ pub struct Verification {
     /// Its verdict as replay gives it. `None` if it is unsealed or has a fault.
     pub verdict: Option<Verdict>,
     /// Who signed the bundle, or else the checkpoint.
+    #[schemars(with = "Option<String>")]
     pub signer: Option<PublicKey>,
     /// Whether every signer is one of the keys that the caller gave.
     pub signer_checked: bool,
@@ -114,7 +122,7 @@ pub struct Verification {
 }
 
 /// Something that replay found wrong.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Fault {
     /// `None` for a fault of the store or bundle as a whole.

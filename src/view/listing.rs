@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use assize_store::{Reader, Summary};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::timestamp;
 use crate::{Result, Status, Timestamp, Verdict};
 
 /// The result of [`Assize::list`](crate::Assize::list).
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Listing {
     /// Newest first.
@@ -19,7 +20,7 @@ pub struct Listing {
 }
 
 /// An assessment, in brief.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Listed {
     /// A UUID.
@@ -31,6 +32,7 @@ pub struct Listed {
     /// `None` until it is sealed.
     pub verdict: Option<Verdict>,
     /// When it was created.
+    #[schemars(with = "String")]
     pub created_at: Timestamp,
     /// The name of its subject's folder.
     pub name: String,

@@ -7,6 +7,8 @@ mod finding;
 mod gate;
 mod journal;
 mod listing;
+mod preflight;
+mod source;
 mod store;
 mod words;
 
@@ -16,10 +18,13 @@ pub use assessment::{Assessment, Attempt, Role, Subject, Tally};
 pub use coverage::Coverage;
 pub use diff::Diff;
 pub(crate) use finding::findings;
-pub use finding::{Excerpt, Finding};
+pub use finding::{Approval, Finding};
 pub use gate::{Exception, Gate};
 pub use journal::{Entry, Fault, Verification};
 pub use listing::{Listed, Listing};
+pub use preflight::{Check, Preflight};
+pub use source::Excerpt;
+pub(crate) use source::add_source;
 pub use store::{
     Backup, Checkpoint, Imported, Migration, MigrationPlan, Pruned, Rebuilt, Restored, StoreStatus,
 };

@@ -7,6 +7,15 @@ fn count(number: usize, noun: &str) -> String {
 }
 
 impl Assessment {
+    /// Whether it is sealed or canceled.
+    pub fn is_final(&self) -> bool {
+        matches!(self.state, Status::Sealed | Status::Canceled)
+    }
+
+    /// Its verdict, or else its state.
+    pub fn word(&self) -> &'static str {
+        self.verdict.map_or(self.state.name(), Verdict::name)
+    }
     /// Why it has its verdict, or has none, in a few words.
     pub fn reason(&self) -> String {
         let checks = |status| self.coverage.iter().filter(|check| check.status == status).count();
@@ -21,6 +30,7 @@ impl Assessment {
             (self.coverage.is_empty(), "no policy or role applies, so nothing was checked".into()),
             (self.verdict == Some(Verdict::Satisfied), "nothing blocks".into()),
             (pending > 0, format!("{} unfinished", count(pending, "check"))),
+            (!self.under_review.is_empty(), "under review".into()),
             (tally.blocking > 0, count(tally.blocking, "blocking finding")),
             (gaps > 0, format!("{} incomplete", count(gaps, "check"))),
             (tally.unresolved > 0, count(tally.unresolved, "unresolved finding")),
@@ -54,6 +64,13 @@ impl Finding {
         let reason = self.justification.as_deref().unwrap_or_default();
         let until = self.expires.map(|at| at.strftime("%F %R UTC").to_string()).unwrap_or_default();
         let standing = match (self.state, self.waiver) {
+            (FindingState::Validated, None) if let Some(first) = &self.approval => {
+                let (by, expires, controls) =
+                    (&first.by, first.expires, first.controls.join("`, `"));
+                format!(
+                    "blocking; needs a second approver after {by}: until {expires}, with `{controls}`"
+                )
+            }
             (FindingState::Validated, None) if self.expires.is_some() => {
                 format!("blocking; it was let through only until {until}")
             }

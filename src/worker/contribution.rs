@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use assize_analysis::SourceText;
 use assize_kernel::{
     self as kernel, Anchor, CandidateId, Contribution, Digest, Disposition, FileKind, FileRow,
-    Frame, ProofResult, Purpose, Role, limits,
+    Frame, ProofResult, Purpose, ReportKind, Role, limits,
 };
 use assize_recovery::Assessment;
 use serde::Deserialize;
@@ -69,8 +69,8 @@ struct Challenge {
 }
 
 /// The most bytes that a role may submit.
-pub(crate) fn output_limit(role: &Role) -> usize {
-    if role.prints.is_some() { limits::REPORT } else { limits::CONTRIBUTION }
+pub(crate) fn output_limit(report: Option<ReportKind>) -> usize {
+    if report.is_some() { limits::REPORT } else { limits::CONTRIBUTION }
 }
 
 /// A role's output, made ready for the kernel. A report is frozen as it is, to be read later.
@@ -80,8 +80,9 @@ pub(crate) fn submission(
     role: &Role,
     output: Vec<u8>,
 ) -> Result<Submission> {
-    if output.len() > output_limit(role) {
-        let why = format!("the output is past the limit of {} MiB", output_limit(role) >> 20);
+    let limit = output_limit(role.prints);
+    if output.len() > limit {
+        let why = format!("the output is past the limit of {} MiB", limit >> 20);
         return Err(Error::new(ErrorCode::LimitExceeded, why));
     }
     if role.prints.is_some() {

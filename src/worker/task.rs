@@ -8,16 +8,17 @@ use std::{
 use assize_kernel::{self as kernel, Attempt, Change};
 use assize_recovery::{self as recovery, Assessment};
 use assize_store::migrations::private_folder;
-use serde::Serialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    Assize, Error, ErrorCode, Result, Severity,
+    Assize, Error, ErrorCode, ReportKind, Result, Severity,
     prose::{self, Prose},
 };
 
 /// All that a worker needs for one attempt.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Task {
     /// The assessment's id.
@@ -32,6 +33,10 @@ pub struct Task {
     pub lease_ms: Option<u64>,
     /// A private copy of the frozen files, which is removed when the attempt ends.
     pub subject_dir: Option<PathBuf>,
+    /// The digest of the list of those files, against which a remote worker checks them.
+    pub manifest: String,
+    /// The kind of report that the role prints, if it prints no contribution.
+    pub report: Option<ReportKind>,
     /// The paths that the assessment was limited to. Empty for all.
     pub targets: Vec<String>,
     /// What the role's earlier attempts saved, oldest first.
@@ -41,7 +46,7 @@ pub struct Task {
 }
 
 /// Another role's claim, for a validator to prove or disprove.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Candidate {
     /// The id that a proof cites.
@@ -59,7 +64,7 @@ pub struct Candidate {
 }
 
 /// A span of bytes in a frozen file.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Anchor {
     /// Relative to the subject.
@@ -71,7 +76,7 @@ pub struct Anchor {
 }
 
 /// The conditions that proofs of a candidate may name.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Contract {
     /// Its id, which becomes the finding's rule.
@@ -114,6 +119,8 @@ impl Task {
                 _ => None,
             },
             subject_dir: folder,
+            manifest: assessment.state.plan.subject.kept.to_string(),
+            report: role.prints,
             targets: assessment.state.plan.targets.clone(),
             records: records(assize, assessment, attempt)?,
             candidates: candidates(assize, assessment, attempt)?,

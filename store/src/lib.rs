@@ -10,6 +10,7 @@ mod projections;
 mod sql;
 mod store;
 mod upkeep;
+mod watch;
 mod workers;
 mod writer;
 
@@ -20,5 +21,6 @@ pub use projections::{Filter, Summary};
 pub use sql::{Reader, Writer};
 pub use store::Store;
 pub use upkeep::Size;
+pub use watch::{Moved, Watch};
 pub use workers::Process;
 pub use writer::Pending;

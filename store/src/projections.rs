@@ -86,6 +86,13 @@ impl Reader<'_> {
         Ok(Summary { labels, ..summary })
     }
 
+    /// Every assessment that is neither sealed nor canceled, oldest first.
+    pub fn unfinished(&self) -> Result<Vec<String>, Error> {
+        let sql = "SELECT stream FROM assessments
+                   WHERE state NOT IN ('SEALED', 'CANCELED') ORDER BY rowid";
+        self.all(sql, [], |row| row.get(0))
+    }
+
     /// Up to two assessments whose ids begin with `prefix`: enough to tell one from several.
     pub fn with_prefix(&self, prefix: &str) -> Result<Vec<String>, Error> {
         let sql = "SELECT stream FROM assessments WHERE stream >= ? ORDER BY stream LIMIT 2";

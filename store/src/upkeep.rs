@@ -32,18 +32,6 @@ impl Reader<'_> {
         self.all(sql, params![after, limit], |row| row.try_into())
     }
 
-    /// The place of the newest entry of any stream.
-    pub fn end(&self) -> Result<i64, Error> {
-        let sql = "SELECT coalesce(max(rowid), 0) FROM journal";
-        Ok(self.one(sql, [], |row| row.get(0))?.unwrap_or_default())
-    }
-
-    /// The streams that have entries after a place in the journal.
-    pub fn moved_since(&self, place: i64) -> Result<Vec<String>, Error> {
-        let sql = "SELECT DISTINCT stream FROM journal NOT INDEXED WHERE rowid > ?";
-        self.all(sql, [place], |row| row.get(0))
-    }
-
     /// Assessments that are listed out of their order, which would change what `latest` names.
     pub fn misplaced(&self) -> Result<Vec<String>, Error> {
         let sql = "SELECT stream FROM (

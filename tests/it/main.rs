@@ -4,6 +4,7 @@
 
 mod evidence;
 mod scene;
+mod served;
 mod support;
 
 mod assess;
@@ -24,9 +25,13 @@ mod library;
 mod outside_roles;
 mod prune;
 mod race;
+mod remote_workers;
 mod reports;
 mod resume;
 mod review;
 mod rules_page;
+mod serve;
+mod serve_limits;
 mod signed_files;
 mod tampering;
+mod tokens;

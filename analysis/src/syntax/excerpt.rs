@@ -28,6 +28,19 @@ impl SourceText {
         Self(Text::decode(raw).ok())
     }
 
+    /// Up to `count` lines above and below the one that holds a raw offset.
+    pub fn around(&self, raw: u64, count: usize) -> (Vec<String>, Vec<String>) {
+        let Some(source) = self.0.as_ref().filter(|_| count > 0) else { return Default::default() };
+        let (all, (_, line)) = (source.as_str(), source.line(source.offset(raw)));
+        let cut = |line: &str| match line.floor_char_boundary(WINDOW) {
+            end if end < line.len() => format!("{}…", &line[..end]),
+            _ => line.to_owned(),
+        };
+        let mut above: Vec<_> = all[..line.start].lines().rev().take(count).map(cut).collect();
+        above.reverse();
+        (above, all[line.end..].lines().skip(1).take(count).map(cut).collect())
+    }
+
     /// The line on which a span of raw bytes starts.
     /// `None` if the file is not text, or ends before the span.
     pub fn excerpt(&self, span: Range<u64>) -> Option<Excerpt> {
@@ -76,6 +89,16 @@ mod tests {
             assert_eq!(source.excerpt(end - 1..end).unwrap().line, 5);
             assert_eq!(source.excerpt(end..end + 1), None);
         }
+    }
+
+    #[test]
+    fn the_lines_around_stop_at_the_ends_of_the_file() {
+        let source = SourceText::new(b"one\r\ntwo\r\n\r\nfour\r\nfive");
+        let around = |at| <[_; 2]>::from(source.around(at, 2)).map(|lines| lines.join("|"));
+        assert_eq!(
+            [0, 6, 21, 99].map(around),
+            [["", "two|"], ["one", "|four"], ["|four", ""], ["|four", ""]]
+        );
     }
 
     #[test]

@@ -1,5 +1,7 @@
 //! A person's decision on a blocking finding.
 
+use std::collections::BTreeSet;
+
 use super::{check_reason, open};
 use crate::{
     Acceptance, CandidateId, Change, Context, Finding, Refusal, RiskDecision, Severity, State, Time,
@@ -25,28 +27,49 @@ pub(super) fn decide(
         return Err(Refusal::Invalid("a risk decision needs a reason".into()));
     }
     if let Some(terms) = &decision.accepted {
-        check_terms(terms, finding.severity().unwrap_or(Severity::Critical), context.now)?;
+        let severity = finding.severity().unwrap_or(Severity::Critical);
+        check_terms(terms, severity, context.now)?;
+        if severity == Severity::Critical && !seconds(terms, state.approvals.get(&id), context.now)?
+        {
+            return Ok(vec![Change::RiskApproved { finding: id, decision }]);
+        }
     }
     Ok(vec![Change::RiskDecided { finding: id, decision }])
 }
 
-fn check_terms(terms: &Acceptance, severity: Severity, now: Time) -> Result<(), Refusal> {
-    let days = match severity {
-        Severity::Info | Severity::Low | Severity::Medium => 30,
-        Severity::High => 7,
-        Severity::Critical => {
-            let why = "one person cannot accept a CRITICAL risk: that takes two authenticated \
-                       approvers with break-glass permission";
-            return Err(Refusal::Invalid(why.into()));
+/// Whether `terms` are the second approval. An approver may replace their own first one.
+fn seconds(terms: &Acceptance, first: Option<&Acceptance>, now: Time) -> Result<bool, Refusal> {
+    if terms.approver.is_none() {
+        let why = "accepting a CRITICAL risk takes two approvers, each with a token that has \
+                   break-glass permission";
+        return Err(Refusal::Invalid(why.into()));
+    }
+    match first.filter(|first| now < first.expires && first.approver != terms.approver) {
+        None => Ok(false),
+        Some(first) if (first.expires, &first.controls) == (terms.expires, &terms.controls) => {
+            Ok(true)
         }
+        Some(_) => Err(Refusal::Invalid(
+            "the second approver must give the expiry and controls that the finding shows".into(),
+        )),
+    }
+}
+
+fn check_terms(terms: &Acceptance, severity: Severity, now: Time) -> Result<(), Refusal> {
+    let (days, time, controls, named) = match severity {
+        Severity::Info | Severity::Low | Severity::Medium => {
+            (30, "30 days", 1, "a compensating control")
+        }
+        Severity::High => (7, "7 days", 1, "a compensating control"),
+        Severity::Critical => (1, "24 hours", 2, "two compensating controls"),
     };
     if terms.expires <= now || terms.expires > now.plus(days * DAY_MS) {
-        let why =
-            format!("accepting a {severity} risk needs an expiry within the next {days} days");
+        let why = format!("accepting a {severity} risk needs an expiry within the next {time}");
         return Err(Refusal::Invalid(why));
     }
-    if terms.controls.is_empty() || terms.controls.iter().any(|text| text.trim().is_empty()) {
-        return Err(Refusal::Invalid("accepting a risk needs a compensating control".into()));
+    let distinct: BTreeSet<_> = terms.controls.iter().map(|text| text.trim()).collect();
+    if distinct.len() < controls || distinct.contains("") {
+        return Err(Refusal::Invalid(format!("accepting a {severity} risk needs {named}")));
     }
     if terms.controls.len() > MOST_CONTROLS {
         return Err(Refusal::Limit(format!("an acceptance may name {MOST_CONTROLS} controls")));

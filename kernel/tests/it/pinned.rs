@@ -64,7 +64,8 @@ fn full_plan() -> Plan {
 fn sealed() -> Case {
     let mut case = Case::validated(edited(pair(), |p| p.gate.review = true), candidate("x"));
     case.advance();
-    let accepted = Some(Acceptance { expires: START.plus(DAY), controls: names("waf") });
+    let accepted =
+        Some(Acceptance { expires: START.plus(DAY), controls: names("waf"), approver: None });
     let decision = RiskDecision { reason: "why".into(), accepted };
     case.run(Command::DecideRisk { finding: FIRST, decision }).unwrap();
     case.advance();
@@ -86,6 +87,9 @@ fn other_events() -> Vec<Event> {
     let (code, reason) = (Rejection::LineageMismatch, Some("why".to_owned()));
     let outcomes = [Outcome::Rejected, Outcome::Unresolved(vec![Missing::Contested])].into();
     let denial = RiskDecision { reason: "no".into(), accepted: None };
+    let terms =
+        Acceptance { expires: START, controls: names("a b"), approver: Some("test".into()) };
+    let approval = RiskDecision { reason: "why".into(), accepted: Some(terms) };
     let changes = [
         Change::Created { plan: full_plan().into() },
         Change::OwnerTaken { generation: 2 },
@@ -113,6 +117,7 @@ fn other_events() -> Vec<Event> {
             reason: reason.clone(),
         },
         Change::RiskDecided { finding: FIRST, decision: denial },
+        Change::RiskApproved { finding: FIRST, decision: approval },
         Change::CancelRequested { reason },
         Change::StopAcknowledged { attempt },
         Change::Canceled {},

@@ -13,7 +13,11 @@ fn under_review(severity: Severity) -> Case {
 }
 
 fn accept(millis: u64, edit: impl FnOnce(&mut Vec<String>)) -> Command {
-    let terms = Acceptance { expires: START.plus(millis), controls: edited(names("waf"), edit) };
+    let terms = Acceptance {
+        expires: START.plus(millis),
+        controls: edited(names("waf"), edit),
+        approver: None,
+    };
     let decision = RiskDecision { reason: "why".into(), accepted: Some(terms) };
     Command::DecideRisk { finding: FIRST, decision }
 }
@@ -44,6 +48,52 @@ fn one_person_can_deny_a_critical_risk_but_not_accept_it() {
     assert!(matches!(case.refusal(accept(1, |c| *c = names("a b"))), Refusal::Invalid(_)));
     case.run(deny(FIRST, "no")).unwrap();
     assert_eq!(case.advance(), Some(Verdict::Failed));
+}
+
+/// Gives the kind of the entry that it adds. Replay must agree with it.
+fn approve(
+    case: &mut Case,
+    by: &str,
+    millis: u64,
+    controls: &str,
+) -> Result<&'static str, Refusal> {
+    let terms = Acceptance {
+        expires: START.plus(millis),
+        controls: names(controls),
+        approver: Some(by.into()),
+    };
+    let decision = RiskDecision { reason: "why".into(), accepted: Some(terms) };
+    let mut decided = case.decide(Command::DecideRisk { finding: FIRST, decision });
+    let change = decided.result.map(|_| decided.changes.remove(0))?;
+    let forged = Event::new(case.now, "someone else", change.clone());
+    assert!(audit(case.state(), &forged, case.context()).is_err());
+    case.journal.append(&Event::new(case.now, by, change.clone())).unwrap();
+    Ok(change.kind())
+}
+
+#[test]
+fn a_critical_risk_takes_two_approvers_on_identical_terms() {
+    let mut case = under_review(Critical);
+    for (millis, controls) in [(DAY + 1, "a b"), (DAY, "a"), (DAY, "a a")] {
+        assert!(approve(&mut case, "one", millis, controls).is_err());
+    }
+    for millis in [5, DAY, DAY] {
+        assert_eq!(approve(&mut case, "one", millis, "a b"), Ok("risk_approved"));
+        assert_eq!(case.advance(), None);
+    }
+    for (millis, controls) in [(5, "a b"), (DAY, "a c")] {
+        assert!(approve(&mut case, "two", millis, controls).is_err());
+    }
+    assert_eq!(approve(&mut case, "two", DAY, "a b"), Ok("risk_decided"));
+    assert_eq!(case.advance(), Some(Verdict::Satisfied));
+}
+
+#[test]
+fn a_first_approval_that_has_expired_counts_for_nothing() {
+    let mut case = under_review(Critical);
+    approve(&mut case, "one", 5, "a b").unwrap();
+    case.wait(5);
+    assert_eq!(approve(&mut case, "two", DAY, "a b"), Ok("risk_approved"));
 }
 
 #[test]

@@ -229,6 +229,7 @@ impl Model {
                 self.end = Some(Status::Canceled);
             }
             Change::ReviewOpened {} => once(&mut self.reviewing, "a review")?,
+            Change::RiskApproved { .. } => return Err("no approver here can break glass".into()),
             Change::RiskDecided { finding, decision } => {
                 ensure!(self.reviewing, "a risk was decided outside a review");
                 self.check_risk(*finding, decision, context.now)?;

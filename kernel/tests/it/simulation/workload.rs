@@ -101,6 +101,10 @@ pub(super) fn spoil(rng: &mut Rng, work: &mut Contribution, records: &[u64]) {
 
 pub(super) fn risk_decision(rng: &mut Rng, now: Time) -> RiskDecision {
     let expires = now.plus(pick(rng, &[LEASE / 10, DAY, DAY, 8 * DAY, 31 * DAY]));
-    let accepted = chance(rng, 75).then(|| Acceptance { expires, controls: names("firewall") });
+    let accepted = chance(rng, 75).then(|| Acceptance {
+        expires,
+        controls: names("firewall"),
+        approver: None,
+    });
     RiskDecision { reason: "considered".into(), accepted }
 }

@@ -1,0 +1,54 @@
+//! Registered repositories: the only subjects that a remote caller can name.
+
+use assize_kernel::Event;
+use serde::{Deserialize, Serialize};
+
+use crate::{Fold, Refusal};
+
+/// Absolute paths of the host.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Place {
+    pub path: String,
+    pub config: Option<String>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Change {
+    Added(Place),
+    Disabled {},
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Repository {
+    pub place: Option<Place>,
+    pub enabled: bool,
+}
+
+impl Fold for Repository {
+    const PREFIX: &'static str = "repo/";
+    type Change = Change;
+
+    fn check(&self, event: &Event<Change>) -> Result<(), Refusal> {
+        Err(match event.change {
+            Change::Added(_) if self.enabled => {
+                Refusal::Conflict("a repository of this name exists; disable it first".into())
+            }
+            Change::Disabled {} if self.place.is_none() => {
+                Refusal::Unknown("there is no repository of this name".into())
+            }
+            Change::Disabled {} if !self.enabled => {
+                Refusal::Conflict("this repository is disabled already".into())
+            }
+            _ => return Ok(()),
+        })
+    }
+
+    fn apply(&mut self, event: Event<Change>) {
+        match event.change {
+            Change::Added(place) => *self = Self { place: Some(place), enabled: true },
+            Change::Disabled {} => self.enabled = false,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The commands that stay up: `serve`, `mcp` and `worker`.
+
+use std::{num::NonZeroUsize, process::ExitCode};
+
+use assize::{Assize, Hosting, Notice, Result, Server, worker::Work};
+use clap::Args;
+use futures_util::FutureExt;
+use serde_json::json;
+
+use crate::{
+    audit::signing,
+    commands::Shell,
+    output::{self, Plain},
+    process::{own_program, told_to_stop},
+};
+
+#[derive(Args)]
+pub(crate) struct ServeArgs {
+    /// Where to listen. It speaks plain HTTP, so beyond loopback put a TLS proxy before it
+    #[arg(long, value_name = "HOST:PORT", default_value = "127.0.0.1:7450")]
+    listen: String,
+    /// Answer under this host name too; may be repeated
+    #[arg(long = "allow-host", value_name = "NAME")]
+    hosts: Vec<String>,
+    /// Resume the work that a crash or a shutdown interrupted
+    #[arg(long)]
+    auto_resume: bool,
+    /// How many assessments may run local roles at once [default: 4]
+    #[arg(long, value_name = "N")]
+    runs: Option<NonZeroUsize>,
+    /// How many more may wait before starts are refused [default: 256]
+    #[arg(long, value_name = "N")]
+    queue: Option<usize>,
+}
+
+#[derive(Args)]
+pub(crate) struct WorkerArgs {
+    /// The address of `assize serve`
+    #[arg(long, env = "ASSIZE_SERVER", value_name = "URL")]
+    server: String,
+    /// The outside role to claim
+    #[arg(long)]
+    role: String,
+    /// An exit code after which the output is submitted; may be repeated
+    #[arg(long = "ok-exit-code", value_name = "N", default_value = "0")]
+    ok_exit_codes: Vec<u8>,
+    /// Exit after one attempt: with 0 if it completed, and else with 1
+    #[arg(long)]
+    once: bool,
+    /// The program and its arguments. It runs in a copy of the subject
+    #[arg(last = true, required = true)]
+    command: Vec<String>,
+}
+
+fn hosting() -> Hosting {
+    let mut hosting = Hosting::default();
+    hosting.environment.extend(own_program());
+    hosting
+}
+
+/// A server shows no progress, but its operator wants to know why a role failed.
+async fn open(shell: &Shell) -> Result<Assize> {
+    let live = shell.live.clone();
+    let failures = move |notice: Notice| {
+        if matches!(notice, Notice::Failed { .. }) {
+            live.show(notice);
+        }
+    };
+    signing(shell.open_observed(failures).await?)
+}
+
+pub(crate) async fn serve(shell: &Shell, args: ServeArgs) -> Result<ExitCode> {
+    let mut hosting = hosting();
+    hosting.auto_resume = args.auto_resume;
+    hosting.runs = args.runs.map_or(hosting.runs, usize::from);
+    hosting.queue = args.queue.unwrap_or(hosting.queue);
+    let server = Server::bind(open(shell).await?, &args.listen, hosting).await?;
+    let server = args.hosts.iter().fold(server, |server, name| server.allow_host(name));
+    if !server.address().ip().is_loopback() {
+        output::hint("this is plain HTTP: tokens and source cross the network unencrypted");
+    }
+    let (url, link, stop) = (server.url(), server.sign_in_link()?, told_to_stop());
+    let code = shell.print(&json!({"url": url, "sign_in": link}), 0, |page, _| {
+        page.line(format_args!("Listening at {url}\nSign in, once: {link}"));
+    });
+    server.run(stop).await;
+    code
+}
+
+pub(crate) async fn mcp(shell: &Shell) -> Result<ExitCode> {
+    open(shell).await?.serve_mcp(hosting(), told_to_stop()).await.map(|()| ExitCode::SUCCESS)
+}
+
+pub(crate) async fn worker(shell: &Shell, args: WorkerArgs) -> Result<ExitCode> {
+    let client = shell.client(&args.server)?;
+    let mut work = Work::new(args.role, args.command);
+    work.ok_exit_codes = args.ok_exit_codes.into_iter().map(i32::from).collect();
+    work.environment.extend(own_program());
+    output::note(format_args!("Waiting for work as `{}`", Plain(&work.role)));
+    let (stop, mut completed, mut failed) = (told_to_stop().shared(), 0, 0);
+    while let Some(done) =
+        client.work(&work, stop.clone(), |notice| shell.live.show(notice)).await?
+    {
+        *(if done { &mut completed } else { &mut failed }) += 1;
+        if args.once {
+            break;
+        }
+    }
+    let code = u8::from(args.once && completed == 0);
+    shell.print(&json!({"completed": completed, "failed": failed}), code, |page, _| {
+        page.line(format_args!("{completed} completed, {failed} failed"));
+    })
+}

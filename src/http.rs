@@ -1,0 +1,75 @@
+//! Calling other servers.
+
+use std::{error::Error as _, net::IpAddr, time::Duration};
+
+use reqwest::{Client, Response, Url, redirect::Policy};
+
+use crate::{Error, ErrorCode, Result};
+
+/// Shorter than the time after which `assize serve` closes an idle connection.
+const IDLE: Duration = Duration::from_secs(4);
+const CONNECTING: Duration = Duration::from_secs(10);
+
+/// An address under which paths can be put. One with a password is refused, so it may be shown.
+pub(crate) fn base_url(text: &str) -> Result<Url> {
+    let fits = |url: &Url| {
+        matches!(url.scheme(), "http" | "https")
+            && (url.username(), url.password(), url.query(), url.fragment())
+                == ("", None, None, None)
+    };
+    let expected = "expected an http:// or https:// address, with no user, password or query";
+    Url::parse(text).ok().filter(fits).ok_or_else(|| Error::invalid(expected))
+}
+
+/// Each segment is escaped, so none can lead out of `base`.
+pub(crate) fn under<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
+    let mut url = base.clone();
+    if let Ok(mut path) = url.path_segments_mut() {
+        path.pop_if_empty().extend(segments);
+    }
+    url
+}
+
+pub(crate) fn is_loopback(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+/// A client for one server. It follows no redirect, which would take a credential elsewhere.
+pub(crate) fn client(url: &Url) -> Result<Client> {
+    // An embedding program may have chosen a provider already, such as one with post-quantum keys.
+    #[allow(deprecated, reason = "ring needs only a C compiler, and builds in seconds")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let mut builder = Client::builder()
+        .user_agent(concat!("assize/", env!("CARGO_PKG_VERSION")))
+        .redirect(Policy::none())
+        .connect_timeout(CONNECTING)
+        .pool_idle_timeout(IDLE);
+    if url.scheme() == "http" {
+        builder = builder.tls_certs_only([]);
+    }
+    if is_loopback(url) {
+        builder = builder.no_proxy();
+    }
+    builder.build().map_err(unreachable)
+}
+
+pub(crate) async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(unreachable)? {
+        if bytes.len() + chunk.len() > limit {
+            let why = format!("the answer is past the limit of {} KiB", limit >> 10);
+            return Err(Error::new(ErrorCode::LimitExceeded, why));
+        }
+        bytes.extend(chunk);
+    }
+    Ok(bytes)
+}
+
+/// The innermost cause is the one that says what to mend.
+pub(crate) fn unreachable(error: reqwest::Error) -> Error {
+    let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
+    let server = error.url().map_or("the server".into(), |url| url.origin().ascii_serialization());
+    let why = format!("no answer from {server}: {}", cause.unwrap_or(&error));
+    Error::new(ErrorCode::Unavailable, why)
+}

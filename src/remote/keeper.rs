@@ -1,0 +1,229 @@
+//! A host's loop: run what was started, expire leases, finish cancellations.
+//!
+//! It holds nothing that the journal does not, so another keeper can take its place at any time.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::{Duration, Instant},
+};
+
+use assize_kernel::{Cause, Context, Stage, State, lapsed};
+use assize_recovery::is_assessment;
+use assize_store::Watch;
+use tokio::task::{Id, JoinSet};
+
+use super::Host;
+use crate::{Assize, Error, ErrorCode, Guard, Plain, Result, Run, runner::has_local_work};
+
+/// Between two looks at an assessment whose leases or owner may end with no entry to say so.
+const WATCHFUL: Duration = Duration::from_millis(500);
+/// Between two looks at one that only a command can change, in case its news was lost.
+const IDLE: Duration = Duration::from_secs(60);
+const AFTER_ERROR: Duration = Duration::from_secs(2);
+/// How long another process has to run what it has just started.
+const FIRST_REFUSAL_MS: u64 = 2000;
+
+struct Tended {
+    due: Instant,
+    /// A caller of this host started or resumed it.
+    own: bool,
+    busy: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Chore {
+    FinishCancel,
+    Reconcile,
+    ResumeInterrupted,
+    Run,
+}
+
+pub(super) struct Keeper {
+    host: Host,
+    assize: Assize,
+    whole_store: bool,
+    tended: BTreeMap<String, Tended>,
+    /// Those that would run if there were room. Ids sort by age.
+    waiting: BTreeSet<String>,
+    tasks: JoinSet<Result<()>>,
+    chores: HashMap<Id, (String, Chore)>,
+}
+
+impl Keeper {
+    pub(super) fn new(host: Host, assize: Assize, whole_store: bool) -> Self {
+        let (tended, waiting, tasks, chores) = Default::default();
+        Self { host, assize, whole_store, tended, waiting, tasks, chores }
+    }
+
+    pub(super) async fn run(mut self) {
+        let mut watch = Watch::default();
+        while !self.host.is_stopping() {
+            if let Err(error) = self.turn(&mut watch).await {
+                tracing::warn!(error = %Plain(error), "cannot read the store");
+                let _ = tokio::time::timeout(AFTER_ERROR, self.host.stopped()).await;
+            }
+        }
+        while self.tasks.join_next().await.is_some() {}
+    }
+
+    async fn turn(&mut self, watch: &mut Watch) -> Result<()> {
+        self.hear(watch).await?;
+        self.collect();
+        let (now, room) = (Instant::now(), self.room());
+        let due = self.tended.iter().filter(|(_, it)| !it.busy && it.due <= now).map(|(id, _)| id);
+        let due: BTreeSet<_> = due.chain(self.waiting.iter().take(room)).cloned().collect();
+        if !due.is_empty() {
+            let look = |assize: &Assize| {
+                Ok(due.into_iter().map(|id| (assize.ledger.observe(&id), id)).collect::<Vec<_>>())
+            };
+            for (seen, id) in self.assize.blocking(look).await? {
+                self.waiting.remove(&id);
+                match seen {
+                    Ok((assessment, context)) => self.tend(id, &assessment.state, &context),
+                    Err(error) => self.set_back(&id, error.into()),
+                }
+            }
+        }
+        let (running, mut board) = (self.running(), self.host.board());
+        (board.running, board.waiting) = (running, self.waiting.len());
+        board.unfinished = self.tended.len();
+        Ok(())
+    }
+
+    /// Waits a moment for news, passes it on, and notes which assessments need a look.
+    async fn hear(&mut self, watch: &mut Watch) -> Result<()> {
+        let mut place = std::mem::take(watch);
+        let read = move |assize: &Assize| {
+            let (grown, changed) = match assize.store().moved(&mut place)? {
+                Some(moved) => {
+                    let changed = moved.iter().filter(|it| it.changed).map(|it| it.stream.clone());
+                    let changed = changed.filter(|stream| is_assessment(stream)).collect();
+                    (Some(moved.into_iter().map(|it| it.stream).collect()), changed)
+                }
+                None => (None, assize.store().read(|reader| reader.unfinished())?),
+            };
+            Ok((place, grown, changed))
+        };
+        let (place, grown, changed): (_, super::host::News, Vec<_>) =
+            self.assize.blocking(read).await?;
+        *watch = place;
+        if grown.as_ref().is_none_or(|streams| !streams.is_empty()) {
+            let _ = self.host.0.news.send(grown);
+        }
+
+        let (due, handed) = (Instant::now(), std::mem::take(&mut self.host.board().handed));
+        let news = changed.into_iter().map(|id| (id, false));
+        for (id, own) in news.chain(handed.into_iter().map(|id| (id, true))) {
+            if own || self.whole_store || self.tended.contains_key(&id) {
+                let tended = self.tended.entry(id).or_insert(Tended { due, own, busy: false });
+                (tended.due, tended.own) = (due, tended.own || own);
+            }
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self) {
+        while let Some(ended) = self.tasks.try_join_next_with_id() {
+            let (task, result) =
+                ended.unwrap_or_else(|lost| (lost.id(), Err(Error::internal(lost))));
+            let Some((id, _)) = self.chores.remove(&task) else { continue };
+            if let Some(tended) = self.tended.get_mut(&id) {
+                (tended.busy, tended.due) = (false, Instant::now());
+            }
+            result.unwrap_or_else(|error| self.set_back(&id, error));
+        }
+    }
+
+    fn set_back(&mut self, id: &str, error: Error) {
+        // A conflict only means that another process came first.
+        if !matches!(error.code(), ErrorCode::Conflict | ErrorCode::Canceled) {
+            tracing::warn!(assessment = id, error = %Plain(&error), "cannot go on");
+        }
+        if let Some(tended) = self.tended.get_mut(id) {
+            let damaged = error.code() == ErrorCode::CorruptStore;
+            tended.due = Instant::now() + if damaged { IDLE } else { AFTER_ERROR };
+        }
+    }
+
+    fn running(&self) -> usize {
+        self.chores.values().filter(|(_, chore)| *chore == Chore::Run).count()
+    }
+
+    fn room(&self) -> usize {
+        self.host.0.hosting.runs.max(1).saturating_sub(self.running())
+    }
+
+    fn tend(&mut self, id: String, state: &State, context: &Context) {
+        self.advertise(&id, state);
+        if state.is_final() {
+            self.tended.remove(&id);
+            return;
+        }
+        let (has_room, auto_resume) = (self.room() > 0, self.host.0.hosting.auto_resume);
+        let Some(tended) = self.tended.get_mut(&id) else { return };
+        let young =
+            (state.created_at..state.created_at.plus(FIRST_REFUSAL_MS)).contains(&context.now);
+        let left_to_starter = !tended.own && young && has_local_work(state);
+        let live = context.owner_alive || state.running().next().is_some() || left_to_starter;
+        tended.due = Instant::now() + if live { WATCHFUL } else { IDLE };
+        match chore(state, context, auto_resume) {
+            Some(Chore::Run) if left_to_starter => {}
+            Some(Chore::Run) if !has_room => _ = self.waiting.insert(id),
+            Some(chore) => {
+                tended.busy = true;
+                let work = carry_out(self.host.clone(), self.assize.clone(), id.clone(), chore);
+                self.chores.insert(self.tasks.spawn(work).id(), (id, chore));
+            }
+            None => {}
+        }
+    }
+
+    fn advertise(&self, id: &str, state: &State) {
+        let open = !state.is_final() && !state.cancel_requested;
+        let ready = state.roles_at(Stage::Ready).map(|role| &state.plan.roles[role]);
+        let roles: Vec<_> =
+            ready.filter(|role| open && !role.is_local()).map(|role| role.id.clone()).collect();
+        match roles.is_empty() {
+            true => self.host.board().ready.remove(id),
+            false => self.host.board().ready.insert(id.into(), roles),
+        };
+    }
+}
+
+fn chore(state: &State, context: &Context, auto_resume: bool) -> Option<Chore> {
+    // A restore is an operator's act, so what it ended waits for the operator.
+    let unresumed = |wanted| {
+        let mut failed =
+            state.progress.iter().enumerate().filter(|(_, p)| p.failures > 0 && !p.skipped);
+        failed.any(|(role, _)| state.latest(role).is_some_and(|last| last.cause == Some(wanted)))
+    };
+    if state.cancel_requested {
+        Some(Chore::FinishCancel)
+    } else if context.owner_alive {
+        None
+    } else if lapsed(state, context).next().is_some() || state.can_advance(context.now) {
+        Some(Chore::Reconcile)
+    } else if unresumed(Cause::Restored) {
+        None
+    } else if unresumed(Cause::Interrupted) {
+        auto_resume.then_some(Chore::ResumeInterrupted)
+    } else {
+        has_local_work(state).then_some(Chore::Run)
+    }
+}
+
+async fn carry_out(host: Host, assize: Assize, id: String, chore: Chore) -> Result<()> {
+    match chore {
+        Chore::FinishCancel => tokio::select! {
+            finished = assize.finish_cancel(&id) => finished,
+            () = host.stopped() => Ok(()),
+        },
+        Chore::Reconcile => assize.reconcile(&id).await,
+        Chore::ResumeInterrupted => assize.resume_interrupted(&id).await,
+        Chore::Run => {
+            let mut run = Run::default().until(host.stopped());
+            (run.environment, run.local_only) = (host.0.hosting.environment.clone(), true);
+            assize.run(&id, run, Guard::default()).await.map(drop)
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What a caller who is not on this host may ask. HTTP, MCP and the workbench all come through
+//! here, and add no rule of their own.
+
+pub(crate) mod control;
+mod host;
+mod keeper;
+pub(crate) mod read;
+pub(crate) mod work;
+
+use std::path::Path;
+
+pub(crate) use host::Host;
+pub use host::Hosting;
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+
+use crate::{Assessment, Assize, Error, ErrorCode, Permission, Result};
+
+/// A request. Its doc comments are what OpenAPI and MCP say of it.
+pub(crate) trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
+    const NEEDS: Permission;
+    type Output: Serialize + JsonSchema + Send;
+
+    fn run(self, caller: &Caller) -> impl Future<Output = Result<Self::Output>> + Send;
+}
+
+#[derive(Clone)]
+pub(crate) struct Caller {
+    pub(crate) assize: Assize,
+    pub(crate) host: Host,
+    /// Whether it is shown source and the host's paths.
+    pub(crate) discloses: bool,
+}
+
+impl Caller {
+    pub(crate) fn new(assize: Assize, host: Host) -> Self {
+        Self { discloses: assize.may(Permission::Disclose), assize, host }
+    }
+
+    pub(crate) async fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
+        self.assize.require(O::NEEDS)?;
+        operation.run(self).await.map_err(|error| self.explain(error))
+    }
+
+    /// An error as this caller may see it. The log has the whole of one that is the host's fault.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        use ErrorCode::{CorruptStore, Internal, OutcomeUnknown, UnsupportedSchema};
+        if matches!(error.code(), CorruptStore | Internal | OutcomeUnknown | UnsupportedSchema) {
+            tracing::error!(error = %crate::Plain(&error), "a request failed");
+        }
+        if self.discloses { error } else { error.reworded(without_paths) }
+    }
+
+    fn shown(&self, mut view: Assessment) -> Assessment {
+        if !self.discloses {
+            let reasons = view.attempts.iter_mut().flat_map(|attempt| &mut attempt.reason);
+            let gaps =
+                view.coverage.iter_mut().flat_map(|c| c.gaps.iter_mut().chain(&mut c.reason));
+            for text in reasons.chain(gaps).chain(&mut view.blockers) {
+                *text = without_paths(&assize_analysis::secrets::redact(text));
+            }
+        }
+        view
+    }
+}
+
+/// Cuts each absolute path down to its last part.
+pub(crate) fn without_paths(text: &str) -> String {
+    let shorten = |word: &str| {
+        let path = Path::new(word);
+        match path.file_name().filter(|_| path.is_absolute() && path.iter().count() > 2) {
+            Some(name) => format!("…/{}", name.display()),
+            None => word.into(),
+        }
+    };
+    text.split_inclusive(|letter: char| letter.is_whitespace() || "`'\"(=".contains(letter))
+        .map(shorten)
+        .collect()
+}
+
+/// The size of a page.
+fn limit(asked: Option<usize>, usual: usize) -> Result<usize> {
+    const LARGEST: usize = 1000;
+    let refused = || Error::invalid(format!("a page holds 1 to {LARGEST} items"));
+    Some(asked.unwrap_or(usual)).filter(|size| (1..=LARGEST).contains(size)).ok_or_else(refused)
+}
+
+/// The place at which a page begins.
+fn cursor(given: Option<&str>) -> Result<usize> {
+    let unknown = |_| Error::invalid("this cursor is not one that a page gave");
+    given.map_or(Ok(0), str::parse).map_err(unknown)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_absolute_paths_are_cut() {
+        let text =
+            "`/srv/a/scan.sh` failed (/srv/b.toml, line 2): src/a/b.js, /login, https://x/y/z";
+        let cut = "`…/scan.sh` failed (…/b.toml, line 2): src/a/b.js, /login, https://x/y/z";
+        assert_eq!(without_paths(text), cut);
+    }
+}

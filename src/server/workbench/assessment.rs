@@ -1,0 +1,39 @@
+//! One assessment, live.
+
+use axum::response::Response;
+use maud::html;
+
+use super::{actions, findings, layout, timeline};
+use crate::{
+    Result, Timestamp, page,
+    remote::{
+        Caller,
+        read::{GetAssessment, ListFindings},
+    },
+    server::incoming::Incoming,
+};
+
+pub(super) async fn page(caller: Caller, incoming: Incoming) -> Result<Response> {
+    let mut filter: ListFindings = incoming.parameters()?;
+    let view = caller.call(GetAssessment { id: filter.id, at: None }).await?;
+    filter.id = view.id.clone();
+    let found = caller.call(filter.clone()).await?;
+    let events = format!("/v1/assessments/{}/events?after={}", view.id, view.revision);
+    let content = html! {
+        (layout::tabs(&view, "Overview"))
+        section #verdict data-live aria-live="polite" data-events=[(!view.is_final()).then_some(events)] {
+            (page::verdict(&view))
+        }
+        section #actions data-live { (actions::offered(&caller, &view)) }
+        h2 { "Attempts" }
+        section #attempts data-live { (timeline::picture(&view, Timestamp::now())) }
+        h2 { "Coverage" }
+        section #coverage data-live { (page::coverage(&view)) }
+        h2 #findings { "Findings" }
+        (findings::filter(&view, &filter))
+        section #found data-live { (findings::list(&caller, &view, filter, found)) }
+        h2 { "Record" }
+        section #record data-live { (page::record(&view)) }
+    };
+    Ok(layout::page(Some(&caller), &format!("{} {}", view.word(), view.subject.name), content))
+}

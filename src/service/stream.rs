@@ -1,0 +1,58 @@
+//! Reading and extending the streams that are no assessments.
+
+use std::sync::Arc;
+
+use assize_governance::Fold;
+use assize_kernel::Event;
+use assize_recovery::{self as recovery, Folded, stream_of};
+
+use super::control::digest_of;
+use crate::{Assize, Result};
+
+impl Assize {
+    /// Appends one change, unless its key has done so before.
+    pub(super) async fn change<F: Fold<Change: Send>>(
+        &self,
+        name: &str,
+        change: F::Change,
+        key: Option<&str>,
+    ) -> Result<Arc<Folded<F>>> {
+        let (name, stream, actor) = (name.to_owned(), stream_of::<F>(name), self.actor.clone());
+        let request = digest_of(&change)?;
+        let idempotency = self.idempotency(stream.as_bytes(), key, request)?;
+        let written = self.ledger.write(move |session| {
+            if session.earlier(&stream, idempotency)?.is_some() {
+                return session.folded(&name);
+            }
+            let event = Event { idempotency, ..Event::new(recovery::now(), &actor, change) };
+            session.extend(&name, event, None)
+        });
+        Ok(written.await?)
+    }
+
+    pub(super) async fn folded<F: Fold>(&self, name: &str) -> Result<Arc<Folded<F>>> {
+        let name = name.to_owned();
+        self.blocking(move |this| {
+            Ok(this.store().read(|reader| this.ledger.folded(reader, &name))?)
+        })
+        .await
+    }
+
+    /// A view of each stream of one kind, in the order of their names.
+    pub(super) async fn each<F: Fold, V: Send + 'static>(
+        &self,
+        view: fn(String, &F) -> Option<V>,
+    ) -> Result<Vec<V>> {
+        self.blocking(move |this| {
+            this.store().read(|reader| {
+                let mut views = Vec::new();
+                for name in recovery::names::<F>(reader)? {
+                    let folded = this.ledger.folded(reader, &name)?;
+                    views.extend(view(name, &folded.state));
+                }
+                Ok(views)
+            })
+        })
+        .await
+    }
+}

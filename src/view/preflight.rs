@@ -1,0 +1,51 @@
+//! What a start would do.
+
+use std::collections::BTreeMap;
+
+use assize_kernel::{Digest, Plan};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::Subject;
+
+/// The result of [`Assize::preflight`](crate::Assize::preflight).
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Preflight {
+    /// A start that cites it is refused if the files or the plan have changed since.
+    pub digest: String,
+    /// What would be assessed.
+    pub subject: Subject,
+    /// One for each policy and configured role.
+    pub checks: Vec<Check>,
+    /// The policies that would not apply, each with the reason.
+    pub not_applicable: BTreeMap<String, String>,
+}
+
+/// One obligation of a plan.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Check {
+    /// The policy's or role's id.
+    pub obligation: String,
+    /// Whether it would wait for an outside worker.
+    pub outside: bool,
+    /// Why it would be a gap from the start.
+    pub gap: Option<String>,
+}
+
+impl Preflight {
+    pub(crate) fn new(plan: &Plan, digest: Digest) -> Self {
+        let checks = plan.obligations.iter().map(|owed| Check {
+            obligation: owed.id.clone(),
+            outside: plan.roles.iter().any(|role| !role.is_local() && role.id == owed.id),
+            gap: owed.gap.clone(),
+        });
+        Self {
+            digest: digest.to_string(),
+            subject: Subject::new(plan),
+            checks: checks.collect(),
+            not_applicable: plan.left_out.clone(),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! A worker's calls to `assize serve`.
+
+use std::{
+    fmt,
+    time::{Duration, Instant},
+};
+
+use reqwest::{Method, RequestBuilder, Response, Url};
+use serde::{Deserialize, de::DeserializeOwned};
+use serde_json::json;
+
+use super::{Task, new_fence};
+use crate::{Claim, Error, ErrorCode, Guard, Receipt, Result, http};
+
+/// How long a call is repeated while the server is away, unless the lease says otherwise.
+const PATIENCE: Duration = Duration::from_secs(120);
+const PAUSE: Duration = Duration::from_millis(250);
+/// A large report on a slow link must fit in this.
+const LONGEST_CALL: Duration = Duration::from_secs(600);
+
+/// The worker's half of [`Assize`](crate::Assize), over HTTP. Every call is safe to repeat, and
+/// is repeated for two minutes while the server cannot answer.
+#[derive(Clone)]
+pub struct Client {
+    pub(super) http: reqwest::Client,
+    pub(super) server: Url,
+    pub(super) token: String,
+    pub(super) patience: Duration,
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("server", &self.server.as_str()).finish_non_exhaustive()
+    }
+}
+
+#[derive(Deserialize)]
+struct Answer<T> {
+    value: T,
+}
+
+#[derive(Deserialize)]
+struct Refused {
+    error: Error,
+}
+
+impl Client {
+    /// A client of the server at `url`, with a token that has the permission `work`.
+    pub fn new(url: &str, token: &str) -> Result<Self> {
+        let server = http::base_url(url)?;
+        Ok(Self {
+            http: http::client(&server)?,
+            server,
+            token: token.trim().into(),
+            patience: PATIENCE,
+        })
+    }
+
+    /// Starts an attempt. Its task has no `subject_dir`.
+    pub async fn claim(&self, id: &str, claim: Claim) -> Result<Task> {
+        let fence = claim.fence.map_or_else(new_fence, Ok)?;
+        let body =
+            json!({"role": claim.role, "fence": fence, "expect_revision": claim.expect_revision});
+        self.call(
+            self.request(Method::POST, &["assessments", id, "attempts"]).body(body.to_string()),
+        )
+        .await
+    }
+
+    /// Like [`Assize::heartbeat`](crate::Assize::heartbeat).
+    pub async fn heartbeat(&self, fence: &str) -> Result<Receipt> {
+        self.call(self.fenced(Method::POST, "heartbeat", fence)).await
+    }
+
+    /// Like [`Assize::record_all`](crate::Assize::record_all). No record may span lines.
+    pub async fn record_all(
+        &self,
+        fence: &str,
+        records: Vec<String>,
+        first_index: u64,
+        guard: Guard,
+    ) -> Result<Receipt> {
+        if records.iter().any(|record| record.contains('\n')) {
+            return Err(Error::invalid("a record that is sent to a server must be on one line"));
+        }
+        self.send("record", fence, records.join("\n").into(), Some(first_index), guard).await
+    }
+
+    /// Like [`Assize::submit`](crate::Assize::submit).
+    pub async fn submit(&self, fence: &str, output: Vec<u8>, guard: Guard) -> Result<Receipt> {
+        self.send("submit", fence, output, None, guard).await
+    }
+
+    /// Like [`Assize::fail`](crate::Assize::fail).
+    pub async fn fail(&self, fence: &str, reason: &str, guard: Guard) -> Result<Receipt> {
+        let body = json!({"reason": reason, "expect_revision": guard.expect_revision}).to_string();
+        self.send("fail", fence, body.into(), None, Guard { expect_revision: None, ..guard }).await
+    }
+
+    async fn send(
+        &self,
+        verb: &str,
+        fence: &str,
+        body: Vec<u8>,
+        first_index: Option<u64>,
+        guard: Guard,
+    ) -> Result<Receipt> {
+        // An answer may be lost, so even a caller with no key needs one.
+        let key = guard.key.map_or_else(new_fence, Ok)?;
+        let request = self.fenced(Method::POST, verb, fence).header("idempotency-key", key);
+        let mut request = request.body(body).build().map_err(Error::invalid)?;
+        for (name, number) in
+            [("first_index", first_index), ("expect_revision", guard.expect_revision)]
+        {
+            if let Some(number) = number {
+                request.url_mut().query_pairs_mut().append_pair(name, &number.to_string());
+            }
+        }
+        self.call(RequestBuilder::from_parts(self.http.clone(), request)).await
+    }
+
+    pub(super) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
+        let url = http::under(&self.server, ["v1"].iter().chain(path).copied());
+        self.http.request(method, url).bearer_auth(&self.token)
+    }
+
+    pub(super) fn fenced(&self, method: Method, verb: &str, fence: &str) -> RequestBuilder {
+        self.request(method, &["attempt", verb]).header("assize-fence", fence)
+    }
+
+    pub(super) async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
+        let unfit =
+            || Error::invalid("a token, fence or key that is sent cannot hold control characters");
+        let (began, mut warned) = (Instant::now(), false);
+        loop {
+            match once(request.try_clone().ok_or_else(unfit)?.timeout(LONGEST_CALL)).await {
+                Err(error) if error.is_retryable() && began.elapsed() < self.patience => {
+                    if !std::mem::replace(&mut warned, true) {
+                        tracing::warn!(%error, "waiting for the server");
+                    }
+                    tokio::time::sleep(PAUSE).await;
+                }
+                result => return result,
+            }
+        }
+    }
+}
+
+pub(super) async fn once<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    let bytes = accepted(request).await?.bytes().await.map_err(http::unreachable)?;
+    let foreign = |why| Error::invalid(format!("the answer is not from Assize: {why}"));
+    Ok(serde_json::from_slice::<Answer<T>>(&bytes).map_err(foreign)?.value)
+}
+
+/// The response, or the server's refusal as an error.
+pub(super) async fn accepted(request: RequestBuilder) -> Result<Response> {
+    let response = request.send().await.map_err(http::unreachable)?;
+    let status = response.status();
+    if status.is_success() {
+        return Ok(response);
+    }
+    let refused = serde_json::from_slice::<Refused>(&http::body(response, 1 << 20).await?);
+    // A proxy answers in its own words while the server is away.
+    let code =
+        if status.is_server_error() { ErrorCode::Unavailable } else { ErrorCode::InvalidRequest };
+    Err(refused
+        .map_or_else(|_| Error::new(code, format!("the server answered {status}")), |it| it.error))
+}

@@ -1,0 +1,212 @@
+//! Running a role's command on this host, for a server on another.
+
+use std::{ffi::OsString, io::Write, path::Path, pin::pin, time::Duration};
+
+use assize_kernel::Cause;
+use futures_util::FutureExt;
+use reqwest::Method;
+use serde::Deserialize;
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+
+use super::{
+    Client, Task,
+    client::{accepted, once},
+    transfer,
+};
+use crate::{
+    Claim, Error, ErrorCode, Guard, Notice, Result, SERVER_VARIABLE, TOKEN_VARIABLE, http,
+    runner::{
+        Failure,
+        child::{self, Executable},
+    },
+    service::blocking,
+};
+
+const POLL: Duration = Duration::from_millis(500);
+const RETRY: Duration = Duration::from_millis(200);
+/// How long a worker that is on its way out tries to tell the server.
+const FAREWELL: Duration = Duration::from_secs(3);
+
+/// What a remote worker does.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Work {
+    /// The outside role that it claims.
+    pub role: String,
+    /// The program, which is looked for from here and not in the subject, and its arguments.
+    pub command: Vec<String>,
+    /// The exit codes after which the output is submitted.
+    pub ok_exit_codes: Vec<i32>,
+    /// Variables that the command gets, beside this process's own.
+    pub environment: Vec<(OsString, OsString)>,
+}
+
+impl Work {
+    /// A command that succeeds by exiting with 0.
+    pub fn new(role: impl Into<String>, command: Vec<String>) -> Self {
+        Self { role: role.into(), command, ok_exit_codes: vec![0], environment: vec![] }
+    }
+}
+
+#[derive(Deserialize)]
+struct Ready {
+    assessments: Vec<String>,
+}
+
+impl Client {
+    /// Waits until the role is ready in some assessment, and carries out one attempt of it.
+    /// It gives whether that attempt completed, or `None` if `stop` came first. A failed attempt
+    /// is told to `observer`. No process of the command outlives the call.
+    pub async fn work(
+        &self,
+        work: &Work,
+        stop: impl Future<Output = ()>,
+        observer: impl Fn(Notice),
+    ) -> Result<Option<bool>> {
+        let program = work.command.first().cloned().unwrap_or_default();
+        let program = blocking(move || Executable::find(&program).map_err(Error::invalid)).await?;
+        let stop = stop.shared();
+        let task = tokio::select! {
+            task = self.next_task(&work.role) => task?,
+            () = stop.clone() => return Ok(None),
+        };
+        tracing::info!(assessment = task.assessment, attempt = task.attempt, "claimed");
+
+        let lease = Duration::from_millis(task.lease_ms.unwrap_or(u32::MAX.into()));
+        let client = Self { patience: lease, ..self.clone() };
+        let (fence, mut stderr) = (task.fence.clone(), String::new());
+        // The lease is kept until the command has stopped and the server has been told.
+        let (lose, lost) = tokio::sync::oneshot::channel();
+        let keeper = async {
+            let _ = lose.send(client.keep_lease(&fence, lease).await);
+            std::future::pending().await
+        };
+        let attempt = async {
+            let halt = async {
+                tokio::select! {
+                    Ok(failure) = lost => failure,
+                    () = stop.clone() => Failure::new(Cause::Interrupted, "its worker was stopped"),
+                }
+            };
+            let failure = match client.attempt(work, &program.path, task, &mut stderr, halt).await {
+                Ok(()) => return true,
+                Err(failure) => failure,
+            };
+            // After a cancellation this is the acknowledgement. If it is lost, the lease runs out.
+            let told = client.fail(&fence, &failure.reason, Guard::default());
+            let brief = matches!(failure.cause, Cause::Interrupted | Cause::LeaseExpired);
+            let _ = timeout(if brief { FAREWELL } else { lease }, told).await;
+            observer(Notice::Failed { role: &work.role, reason: &failure.reason, stderr: &stderr });
+            false
+        };
+        let completed =
+            tokio::select! { completed = attempt => completed, never = keeper => never };
+        Ok(stop.peek().is_none().then_some(completed))
+    }
+
+    async fn next_task(&self, role: &str) -> Result<Task> {
+        let patient = Self { patience: Duration::MAX, ..self.clone() };
+        loop {
+            let ready: Ready =
+                patient.call(self.request(Method::GET, &["roles", role, "ready"])).await?;
+            for id in ready.assessments {
+                match patient.claim(&id, Claim::new(role)).await {
+                    Err(error) if is_taken(&error) => {}
+                    claimed => return claimed,
+                }
+            }
+            sleep(POLL).await;
+        }
+    }
+
+    /// Sends signs of life, until the attempt is no longer this worker's.
+    async fn keep_lease(&self, fence: &str, lease: Duration) -> Failure {
+        let (mut renewed, mut pause) = (Instant::now(), lease / 3);
+        loop {
+            let beat = async {
+                // A cancellation is noticed only by a heartbeat, so they are frequent.
+                sleep(pause.min(Duration::from_secs(1))).await;
+                let request = self.fenced(Method::POST, "heartbeat", fence).timeout(lease / 3);
+                let sent = Instant::now();
+                once::<serde::de::IgnoredAny>(request).await.map(|_| sent)
+            };
+            match timeout_at(renewed + lease, beat).await {
+                Ok(Ok(sent)) => (renewed, pause) = (sent, lease / 3),
+                Ok(Err(error)) if error.is_retryable() => pause = RETRY.min(lease / 10),
+                Ok(Err(error)) => return Failure::new(Cause::TakenOver, error),
+                Err(_) => {
+                    return Failure::new(
+                        Cause::LeaseExpired,
+                        "the server was away for a whole lease",
+                    );
+                }
+            }
+        }
+    }
+
+    async fn attempt(
+        &self,
+        work: &Work,
+        program: &Path,
+        mut task: Task,
+        stderr: &mut String,
+        halt: impl Future<Output = Failure>,
+    ) -> Result<(), Failure> {
+        let mut halt = pin!(halt);
+        let scratch = Scratch::new()?;
+        let copy = scratch.0.path().join("subject");
+        tokio::select! {
+            fetched = self.fetch(&task, &copy) => fetched?,
+            failure = &mut halt => return Err(failure),
+        }
+        task.subject_dir = Some(copy);
+
+        let mut command = child::command(program, work.command.get(1..).unwrap_or_default(), &task);
+        command.envs(work.environment.iter().cloned());
+        command.env(SERVER_VARIABLE, self.server.as_str()).env(TOKEN_VARIABLE, &self.token);
+        let ran = child::run(command, &task, &work.ok_exit_codes, async |_| Ok(()), stderr, halt);
+        self.submit(&task.fence, ran.await?, Guard::default()).await?;
+        Ok(())
+    }
+
+    async fn fetch(&self, task: &Task, into: &Path) -> Result<()> {
+        let unwritable = |cause| Error::file("fetch the subject to", into, cause);
+        let download = async || {
+            let mut spool = tempfile::tempfile().map_err(unwritable)?;
+            let mut response = accepted(self.fenced(Method::GET, "subject", &task.fence)).await?;
+            while let Some(chunk) = response.chunk().await.map_err(http::unreachable)? {
+                spool.write_all(&chunk).map_err(|full| Error::invalid(unwritable(full)))?;
+            }
+            Ok::<_, Error>(spool)
+        };
+        let spool = loop {
+            match download().await {
+                Err(error) if error.is_retryable() => sleep(POLL).await,
+                spool => break spool?,
+            }
+        };
+        let (manifest, folder) = (task.manifest.parse().map_err(Error::invalid)?, into.to_owned());
+        blocking(move || Ok(transfer::unpack(&spool, manifest, &folder))).await?.map_err(unwritable)
+    }
+}
+
+/// Whether another worker or an operator came first.
+fn is_taken(error: &Error) -> bool {
+    matches!(error.code(), ErrorCode::Conflict | ErrorCode::Canceled | ErrorCode::StaleFence)
+}
+
+/// A folder that goes even if the command left read-only folders in it.
+struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    fn new() -> Result<Self> {
+        let made = tempfile::Builder::new().prefix("assize-").tempdir();
+        made.map(Self).map_err(|cause| Error::file("write to", &std::env::temp_dir(), cause))
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = assize_recovery::remove_copy(self.0.path());
+    }
+}

@@ -1,0 +1,86 @@
+//! `assize worker`, with a server that comes and goes.
+
+use std::process::Stdio;
+
+use serde_json::json;
+
+use crate::{
+    scene::{COMPLETE, Scene, attempts, exit_code, is_alive, outside},
+    served::{Served, token},
+    support::{Background, until},
+};
+
+/// A worker that has no store. `$HERE` is the scratch folder.
+pub(crate) fn worker(scene: &Scene, server: &Served, role: &str, script: &str) -> Background {
+    let script = format!("set -e; echo $$ >> \"$HERE/{role}.pids\"; {script}; echo '{COMPLETE}'");
+    let url = format!("http://{}", server.address);
+    let mut command = scene.command(&[
+        "worker", "--server", &url, "--role", role, "--once", "--", "sh", "-c", &script,
+    ]);
+    command.env("ASSIZE_STORE", scene.path("none")).env("HERE", scene.path(""));
+    command.env("ASSIZE_TOKEN", token(scene, role, "work"));
+    Background(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
+}
+
+const WAIT: &str = r#"while [ -d "$HERE/subject" ]; do sleep 0.05; done"#;
+
+#[test]
+fn killing_the_server_loses_nothing_that_it_acknowledged() {
+    let roles = ["one", "two", "three"];
+    let scene = Scene::new(&roles.map(|role| outside(role, "lease = '2m'")));
+    let mut server = Served::new(&scene, "");
+    let id = server.start();
+    let script = r#"grep -q input a.js; until [ -e "$HERE/enough" ]; do
+        n=$((n + 1)); echo $n | "$ASSIZE" attempt record; echo $n >> "$HERE/acknowledged"; done"#;
+    let workers = roles.map(|role| worker(&scene, &server, role, script));
+    let acknowledged = || scene.read("acknowledged").lines().count();
+    for _ in 0..4 {
+        let before = acknowledged();
+        until("more records", || acknowledged() >= before + 8);
+        server = server.restarted(&scene, "");
+    }
+    scene.write("enough", "");
+    assert_eq!(workers.map(exit_code), [Some(0); 3]);
+    let view = server.reaches(&id, "SEALED");
+    assert_eq!((&view["verdict"], attempts(&view).len()), (&json!("SATISFIED"), 3));
+    assert_eq!(scene.entries("recorded"), acknowledged());
+    assert!(!scene.path("none").exists());
+    scene.ok(&["verify"]);
+}
+
+#[test]
+fn a_cancellation_stops_the_command_and_is_acknowledged() {
+    let scene = Scene::new(&[outside("agent", "lease = '1h'")]);
+    let server = Served::new(&scene, "");
+    let (id, working) = (server.start(), worker(&scene, &server, "agent", WAIT));
+    let pid = scene.worker("agent");
+    server.post(&format!("assessments/{id}/cancel"), json!({})).value();
+    server.reaches(&id, "CANCELED");
+    assert_eq!(
+        (is_alive(pid), exit_code(working), scene.entries("stop_acknowledged")),
+        (false, Some(1), 1)
+    );
+}
+
+#[test]
+fn a_worker_that_is_cut_off_past_its_lease_stops_its_command() {
+    let scene = Scene::new(&[outside("agent", "lease = '4s'")]);
+    let server = Served::new(&scene, "");
+    let (_, working) = (server.start(), worker(&scene, &server, "agent", WAIT));
+    let pid = scene.worker("agent");
+    drop(server);
+    assert_eq!((exit_code(working), is_alive(pid)), (Some(1), false));
+}
+
+#[test]
+fn a_failed_command_fails_its_attempt() {
+    let scene = Scene::new(&[outside("exits", ""), outside("babbles", "")]);
+    let server = Served::new(&scene, "");
+    let id = server.start();
+    for (role, script, reason) in
+        [("exits", "exit 7", "code 7"), ("babbles", "echo hi", "no contribution")]
+    {
+        assert_eq!(exit_code(worker(&scene, &server, role, script)), Some(1));
+        assert!(server.reaches(&id, "BLOCKED")["blockers"].to_string().contains(reason));
+    }
+}
