@@ -1,10 +1,13 @@
 //! The built-in policies and their rules.
 
-use assize_kernel::Frame;
+use assize_kernel::{Digest, Frame};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::{Mode, Severity};
+use crate::{
+    Mode, Profile, Severity,
+    deep::roles::{ROLES, VERSION},
+};
 
 /// All that this build can check by itself.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -16,9 +19,11 @@ pub struct Catalog {
     pub modes: Vec<Choice>,
     /// How deep an assessment goes.
     pub profiles: Vec<Choice>,
+    /// The roles that the deep profile adds.
+    pub model_roles: Vec<Choice>,
 }
 
-/// One value of a start's option.
+/// A mode, a profile or a model role.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Choice {
@@ -26,7 +31,7 @@ pub struct Choice {
     pub id: &'static str,
     /// Rises when the same input can give another result.
     pub version: u32,
-    /// A digest of its id and its version.
+    /// A digest of its id and its version, and of a model role's prompt and schema.
     pub digest: String,
     /// What it does.
     pub summary: &'static str,
@@ -77,14 +82,25 @@ pub fn catalog() -> Catalog {
             choice(Mode::Commit.name(), "The tree of one commit"),
             choice(Mode::Change.name(), "A tree, compared with a base commit"),
         ],
-        profiles: vec![choice("standard", "The policies and the configured roles")],
+        profiles: vec![
+            choice(Profile::Standard.name(), "The policies and the configured roles"),
+            choice(Profile::Deep.name(), "Those, and the five model roles"),
+        ],
+        model_roles: ROLES
+            .iter()
+            .map(|it| versioned(it.id, it.summary, VERSION, &it.digests()))
+            .collect(),
     }
 }
 
 fn choice(id: &'static str, summary: &'static str) -> Choice {
-    let version = 1;
-    let digest = Frame::new("assize.choice.v1").field(id).number(version.into()).finish();
-    Choice { id, version, digest: digest.to_string(), summary }
+    versioned(id, summary, 1, &[])
+}
+
+fn versioned(id: &'static str, summary: &'static str, version: u32, parts: &[Digest]) -> Choice {
+    let mut frame = Frame::new("assize.choice.v1");
+    parts.iter().map(|part| part.0).fold(frame.field(id).number(version.into()), Frame::field);
+    Choice { id, version, digest: frame.finish().to_string(), summary }
 }
 
 fn policy(policy: &assize_analysis::Policy) -> Policy {

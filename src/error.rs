@@ -33,6 +33,8 @@ named! {
         DeadlineExceeded = "DEADLINE_EXCEEDED",
         /// The input is past a documented limit.
         LimitExceeded = "LIMIT_EXCEEDED",
+        /// The deep profile was asked for, and the configuration gives it no model that it may call.
+        NoEligibleRoleComposition = "NO_ELIGIBLE_ROLE_COMPOSITION",
         /// The store is damaged.
         CorruptStore = "CORRUPT_STORE",
         /// The database is from a newer Assize, or from another program.
@@ -205,7 +207,7 @@ fn code_of(refusal: &Refusal) -> ErrorCode {
         StaleFence => ErrorCode::StaleFence,
         Canceled => ErrorCode::Canceled,
         WrongRevision(_) | WrongStatus(_) | Owned | Deposed | WrongStage(..) | NothingToResume
-        | NotQuiet | NotUnderReview(_) => ErrorCode::Conflict,
+        | BudgetHeld | NotQuiet | NotUnderReview(_) => ErrorCode::Conflict,
     }
 }
 

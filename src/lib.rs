@@ -27,6 +27,7 @@
 
 mod catalog;
 mod config;
+mod deep;
 mod error;
 mod export;
 mod http;
@@ -51,6 +52,7 @@ pub mod limits {
 }
 
 pub use assize_governance::token::Permission;
+pub use assize_kernel::model::Sensitivity;
 pub use assize_kernel::{
     AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, ReportKind, Severity, Stage,
     Status, Verdict, Waiver,
@@ -67,6 +69,7 @@ pub use plain::Plain;
 pub use remote::Hosting;
 pub use runner::Run;
 pub use server::Server;
+pub use service::Profile;
 pub use service::{Assize, Claim, Guard, Query, Receipt, Resume, Start, Verify, new_signing_key};
 pub use service::{Baseline, Decision, Expected, Expiry};
 pub use service::{FindingFilter, Repository, Token};
@@ -76,6 +79,7 @@ pub use view::{
     Listed, Listing, Migration, MigrationPlan, Pruned, Rebuilt, Restored, Role, StoreStatus,
     Subject, Tally, Verification,
 };
+pub use view::{Budget, Egress, Recipient, SentFile, Usage};
 
 /// The variable from which the command takes a token. Local roles never inherit it.
 pub const TOKEN_VARIABLE: &str = "ASSIZE_TOKEN";

@@ -127,14 +127,7 @@ fn add_roles(plan: &mut Plan, policy: &Policy, id: &str, report: Option<Report>)
         let after = printer.into_iter().chain(validates.clone()).collect();
         let (policy, version, report) = (policy.id.into(), policy.version, report.clone());
         let worker = Worker::Builtin(Builtin { policy, version, validates, report });
-        plan.roles.push(Role {
-            id: id.clone(),
-            worker,
-            after,
-            retries: 0,
-            timeout_ms: None,
-            prints: None,
-        });
+        plan.roles.push(Role::new(id.clone(), worker, after));
     }
     plan.contracts.push(Contract {
         id: id.into(),

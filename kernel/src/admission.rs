@@ -40,6 +40,7 @@ pub(crate) fn admit(
 ) -> Result<Vec<FileRow>, Refusal> {
     let role = state.role_of(attempt);
     check_shape(state, role, contribution)?;
+    crate::decide::check_citations(state, attempt, contribution)?;
 
     let files = match role.builtin().and_then(|builtin| builtin.report.as_ref()) {
         Some(_) => state.report_for(role).map_or(&[][..], std::slice::from_ref),

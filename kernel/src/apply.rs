@@ -1,6 +1,8 @@
 //! Folding one event into the state.
 
-use crate::{Attempt, AttemptId, AttemptState, Change, Event, Progress, State, Time};
+use crate::{
+    Attempt, AttemptId, AttemptState, Cause, Change, Event, Progress, State, Time, model::Call,
+};
 
 /// Folds the event stored at `revision`. It does not ask whether the event was legal, which is
 /// [`audit`](crate::audit)'s job, but no event makes it or a later question panic.
@@ -31,9 +33,23 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
                 revision,
                 submission: None,
                 acknowledged: false,
+                refused_by: None,
             });
         }
         Change::Recorded { .. } => {}
+        Change::MaterialRefused { proposal, checks }
+        | Change::CallReserved { proposal, checks, .. } => {
+            let failed = checks.iter().find(|(_, passed)| !passed).map(|(check, _)| *check);
+            state.calls.extend(failed.is_none().then(|| Call::reserved(proposal)));
+            if let Some(attempt) = state.attempts.get_mut(proposal.grant.terms().attempt.0) {
+                attempt.refused_by = failed;
+            }
+        }
+        Change::CallSettled { call, invocation, .. } => {
+            if let Some(call) = state.calls.get_mut(*call) {
+                *call = call.settled(invocation);
+            }
+        }
         Change::AdmissionRejected { attempt, submission, .. } => {
             if let Some(attempt) = state.attempts.get_mut(attempt.0) {
                 attempt.submission = Some(*submission);
@@ -51,6 +67,10 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
                 end(attempt, AttemptState::Failed, revision, event.at);
                 attempt.cause = Some(*cause);
                 state.progress[attempt.role].failures += 1;
+                let is_model = state.plan.roles[attempt.role].model().is_some();
+                if is_model && matches!(cause, Cause::Budget | Cause::Provider) {
+                    state.halted_by.insert(attempt.role);
+                }
             }
         }
         Change::ContractsResolved { role, matches } => {
@@ -59,7 +79,12 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
         Change::OutcomesDerived { role, outcomes } => {
             update(state, role, |progress| progress.outcomes = Some(outcomes.clone()));
         }
-        Change::Resumed { reopened, skipped, timeouts_ms, .. } => {
+        Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, .. } => {
+            state.added_tokens = state.added_tokens.saturating_add(*added_tokens);
+            let dealt_with = |role: usize| {
+                reopened.iter().chain(skipped).any(|id| *id == state.plan.roles[role].id)
+            };
+            state.halted_by.retain(|&role| !dealt_with(role));
             reopened.iter().for_each(|role| update(state, role, |progress| progress.failures = 0));
             skipped.iter().for_each(|role| update(state, role, |progress| progress.skipped = true));
             for (role, millis) in timeouts_ms {

@@ -35,6 +35,13 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             Command::Claim { role, fence, executable }
         }
         Change::Recorded { attempt } => Command::Record { fence: running(&attempt)? },
+        Change::MaterialRefused { proposal, .. } | Change::CallReserved { proposal, .. } => {
+            Command::Call { fence: running(&proposal.grant.terms().attempt)?, proposal }
+        }
+        Change::CallSettled { call, invocation, .. } => {
+            let call = state.calls.get(call).ok_or("no such call was reserved")?;
+            Command::Settle { fence: running(&call.attempt)?, invocation }
+        }
         // What was rejected is not stored, so only the right to submit can be checked.
         Change::AdmissionRejected { attempt, .. } => {
             running(&attempt)?;
@@ -62,11 +69,11 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
                 _ => Err("the events before it do not justify it".into()),
             };
         }
-        Change::Resumed { reopened, skipped, timeouts_ms, reason } => {
+        Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, reason } => {
             return resumed(
                 state,
                 &reopened,
-                Resume { skip: skipped, timeouts_ms, reason, ..Resume::default() },
+                Resume { skip: skipped, timeouts_ms, added_tokens, reason, ..Resume::default() },
                 &context,
             );
         }
@@ -100,7 +107,7 @@ fn resumed(
             return Err(format!("role `{role}` could not have been reopened"));
         }
     }
-    if request.skip.is_empty() && request.timeouts_ms.is_empty() {
+    if request.skip.is_empty() && request.timeouts_ms.is_empty() && request.added_tokens == 0 {
         return Ok(());
     }
     let claimed = request.skip.clone();

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     AttemptId, CandidateId, Cause, Change, Contribution, Digest, FileRow, Plan, Refusal,
     RiskDecision, Time,
+    model::{Invocation, Proposal},
 };
 
 /// A fence is always given by the digest of its token.
@@ -34,6 +35,15 @@ pub enum Command {
         fence: Digest,
         cause: Cause,
     },
+    /// Reviews what a model would be sent and, if it passes, reserves the call's tokens.
+    Call {
+        fence: Digest,
+        proposal: Arc<Proposal>,
+    },
+    Settle {
+        fence: Digest,
+        invocation: Invocation,
+    },
     /// Takes the next pure step, if there is one.
     Advance,
     /// Records interruptions and expiries, and nothing else.
@@ -60,6 +70,7 @@ pub struct Resume {
     pub interrupted_only: bool,
     pub skip: Vec<String>,
     pub timeouts_ms: BTreeMap<String, u64>,
+    pub added_tokens: u64,
     pub reason: Option<String>,
 }
 
@@ -77,7 +88,7 @@ pub struct Context {
     pub owner_alive: bool,
     /// The latest sign of life of each running outside attempt that gave one.
     pub heartbeats: BTreeMap<AttemptId, Time>,
-    /// The manifest's rows for the paths that a contribution cites, in the order of their text.
+    /// The manifest's rows for the paths that a contribution or a grant cites, in the order of their text.
     pub files: Vec<FileRow>,
     /// The author of each record that a contribution cites, by revision.
     pub records: BTreeMap<u64, AttemptId>,

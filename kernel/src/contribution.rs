@@ -18,11 +18,21 @@ pub struct Contribution {
     /// The frozen output of a role that prints a report.
     #[serde(default, skip_serializing_if = "is_default")]
     pub report: Option<FileRow>,
+    /// The numbers of the calls that its attempt made to a model.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub calls: Vec<usize>,
 }
 
 impl Contribution {
     pub fn empty(disposition: Disposition) -> Self {
-        Self { disposition, candidates: vec![], proofs: vec![], challenges: vec![], report: None }
+        Self {
+            disposition,
+            candidates: vec![],
+            proofs: vec![],
+            challenges: vec![],
+            report: None,
+            calls: vec![],
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AttemptId, CandidateId, Contribution, Digest, FileRow, Outcome, Plan, Rejection, Seal, Time,
     is_default,
+    model::{Check, Invocation, Proposal},
 };
 
 /// The version of the payloads that this build writes.
@@ -66,10 +67,32 @@ pub enum Change {
         generation: Option<u32>,
         fence: Digest,
         executable: Option<Digest>,
+        /// Whether it may have one reply of a model repaired.
+        #[serde(default, skip_serializing_if = "is_default")]
+        repair: bool,
     },
     /// The only change that leaves the state as it was, so a load may skip it.
     Recorded {
         attempt: AttemptId,
+    },
+    /// A check failed, so nothing was sent.
+    MaterialRefused {
+        proposal: Arc<Proposal>,
+        checks: Vec<(Check, bool)>,
+    },
+    /// It is on disk before the call is made.
+    CallReserved {
+        proposal: Arc<Proposal>,
+        checks: Vec<(Check, bool)>,
+        provider: String,
+        model: String,
+        schema: Digest,
+        tokens: u64,
+    },
+    CallSettled {
+        call: usize,
+        invocation: Invocation,
+        charged: u64,
     },
     AdmissionRejected {
         attempt: AttemptId,
@@ -102,6 +125,8 @@ pub enum Change {
         reopened: Vec<String>,
         skipped: Vec<String>,
         timeouts_ms: BTreeMap<String, u64>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        added_tokens: u64,
         reason: Option<String>,
     },
     CancelRequested {
@@ -133,6 +158,9 @@ impl Change {
             Self::OwnerTaken { .. } => "owner_taken",
             Self::AttemptStarted { .. } => "attempt_started",
             Self::Recorded { .. } => "recorded",
+            Self::MaterialRefused { .. } => "material_refused",
+            Self::CallReserved { .. } => "call_reserved",
+            Self::CallSettled { .. } => "call_settled",
             Self::AdmissionRejected { .. } => "admission_rejected",
             Self::ContributionAdmitted { .. } => "contribution_admitted",
             Self::AttemptFailed { .. } => "attempt_failed",
@@ -174,6 +202,12 @@ named! {
         Skipped = "skipped",
         /// The store was restored from a backup.
         Restored = "restored",
+        /// Too few tokens were left for its call.
+        Budget = "budget",
+        /// Its provider refused, failed, or may no longer be sent anything.
+        Provider = "provider",
+        /// What it would have sent did not pass review.
+        Review = "review",
     }
 }
 

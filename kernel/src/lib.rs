@@ -19,6 +19,7 @@ mod gate;
 mod ids;
 pub mod limits;
 mod manifest;
+pub mod model;
 mod plan;
 mod plan_check;
 mod refusal;

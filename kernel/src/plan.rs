@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, FileRow, Gate, Severity, Time, is_default};
+use crate::{
+    Digest, FileRow, Gate, Severity, Time, is_default,
+    model::{Deep, Destination, Independence, Model, Slice},
+};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -29,11 +32,30 @@ pub struct Plan {
     pub contracts: Vec<Contract>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub gate: Gate,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deep: Option<Deep>,
 }
 
 impl Plan {
     pub fn role_index(&self, id: &str) -> Option<usize> {
         self.roles.iter().position(|role| role.id == id)
+    }
+
+    /// Whether a file is among the targets, or there are none.
+    pub fn targets_hold(&self, path: &str) -> bool {
+        let within = |rest: &str| rest.is_empty() || rest.starts_with('/');
+        self.targets.is_empty()
+            || self.targets.iter().any(|it| path.strip_prefix(it).is_some_and(within))
+    }
+
+    pub fn destination_of(&self, role: &Role) -> Option<&Destination> {
+        let model = role.model()?;
+        self.deep.as_ref()?.destinations.iter().find(|it| it.id == model.destination)
+    }
+
+    pub fn slices_of<'a>(&'a self, role: &'a Role) -> &'a [Slice] {
+        let finder = role.model().and_then(|model| self.role_index(model.examines.as_ref()?));
+        finder.map_or(role, |index| &self.roles[index]).model().map_or(&[], |model| &model.slices)
     }
 }
 
@@ -109,6 +131,22 @@ pub struct Role {
 }
 
 impl Role {
+    /// With no retry, no timeout and no report.
+    pub fn new(id: String, worker: Worker, after: Vec<String>) -> Self {
+        Self { id, worker, after, retries: 0, timeout_ms: None, prints: None }
+    }
+
+    /// Whether `name` is its id, or that of the model role of which it is a part.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.id == name || self.model().is_some_and(|model| model.definition == name)
+    }
+
+    pub fn model(&self) -> Option<&Model> {
+        match &self.worker {
+            Worker::Model(model) => Some(model),
+            _ => None,
+        }
+    }
     /// Whether a runner starts it, rather than an outside worker claiming it.
     pub fn is_local(&self) -> bool {
         !matches!(self.worker, Worker::Outside { .. })
@@ -128,6 +166,7 @@ pub enum Worker {
     Builtin(Builtin),
     Command { argv: Vec<String>, ok_exit_codes: Vec<i32> },
     Outside { lease_ms: u64 },
+    Model(Model),
 }
 
 /// One half of a built-in policy: its finder or its validator.
@@ -183,6 +222,8 @@ pub struct Contract {
     #[serde(default, skip_serializing_if = "is_default")]
     pub negative_controls: Vec<String>,
     pub min_lineages: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub independence: Independence,
     #[serde(default, skip_serializing_if = "is_default")]
     pub mode: Option<Mode>,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -32,6 +32,10 @@ impl Plan {
         for role in &self.roles {
             let fault = unknown(&role.after)
                 .or_else(|| (!owed.contains(&role.id)).then(|| "is in no obligation".into()))
+                .or_else(|| {
+                    let lost = role.model().is_some() && self.destination_of(role).is_none();
+                    lost.then(|| "has no provider".into())
+                })
                 .or_else(|| has_no_time(role).then(|| "has a timeout or lease of zero".into()))
                 .or_else(|| {
                     reads_too_early(role).then(|| "reads a role it does not follow".into())
@@ -58,7 +62,9 @@ impl Plan {
                     "has {validators} validator(s), and `min_lineages` must be from 1 to their number"
                 ))
             } else {
-                unknown(&contract.validators)
+                let known = |name: &&String| self.roles.iter().any(|role| role.answers_to(name));
+                let stranger = contract.validators.iter().find(|name| !known(name));
+                stranger.map(|id| format!("names the unknown role `{id}`"))
             };
             if let Some(fault) = fault {
                 return Err(PlanError::Contract(contract.id.clone(), fault));
@@ -91,7 +97,10 @@ fn has_no_time(role: &Role) -> bool {
 }
 
 fn reads_too_early(role: &Role) -> bool {
-    let Some(builtin) = role.builtin() else { return false };
+    let examined = role.model().and_then(|model| model.examines.as_ref());
+    let Some(builtin) = role.builtin() else {
+        return examined.is_some_and(|id| !role.after.contains(id));
+    };
     let printer = match &builtin.report {
         Some(Report::FromRole(id)) => Some(id),
         _ => None,

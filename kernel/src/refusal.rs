@@ -32,6 +32,8 @@ pub enum Refusal {
     NotQuiet,
     #[error("finding `{0}` is not waiting for a decision")]
     NotUnderReview(CandidateId),
+    #[error("calls in flight hold the rest of the budget")]
+    BudgetHeld,
     #[error("this fence belongs to no running attempt")]
     StaleFence,
     #[error("cancellation was requested")]

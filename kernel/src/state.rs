@@ -1,10 +1,14 @@
 //! An assessment as the fold of its events, and the questions that can be asked of it.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use crate::{
     Acceptance, AttemptId, CandidateId, Cause, Contribution, Digest, FileRow, Outcome, Plan,
     Report, RiskDecision, Role, Seal, Time,
+    model::{Call, Check},
 };
 
 /// Cheap to clone: what is large is shared.
@@ -19,6 +23,10 @@ pub struct State {
     pub attempts: Vec<Attempt>,
     /// One for each role of the plan, in its order.
     pub progress: Vec<Progress>,
+    pub calls: Vec<Call>,
+    pub added_tokens: u64,
+    /// The model roles that failed in a way that would fail the others too, which therefore wait.
+    pub halted_by: BTreeSet<usize>,
     pub cancel_requested: bool,
     pub canceled: bool,
     pub review_open: bool,
@@ -46,6 +54,8 @@ pub struct Attempt {
     pub submission: Option<Digest>,
     /// Its worker has said that it stopped for a cancellation.
     pub acknowledged: bool,
+    /// The first check that its latest material failed.
+    pub refused_by: Option<Check>,
 }
 
 impl Attempt {
@@ -169,7 +179,9 @@ impl State {
             Stage::Running
         } else if progress.failures > definition.retries {
             Stage::Failed
-        } else if definition.after.iter().all(resolved) {
+        } else if (definition.model().is_none() || self.halted_by.is_empty())
+            && definition.after.iter().all(resolved)
+        {
             Stage::Ready
         } else {
             Stage::Waiting

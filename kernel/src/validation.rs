@@ -4,7 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Candidate, Contract, Finding, Proof, ProofResult, Purpose, State};
+use crate::{
+    Candidate, Contract, Finding, Plan, Proof, ProofResult, Purpose, Role, State,
+    model::Independence,
+};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
@@ -58,7 +61,26 @@ fn matches(state: &State, contract: &Contract, candidate: &Candidate) -> bool {
 pub(crate) fn is_due(state: &State, role: usize) -> bool {
     let contracts = state.findings_of(role).filter_map(|finding| finding.contract);
     let validators: BTreeSet<_> = contracts.flat_map(|contract| &contract.validators).collect();
-    validators.iter().all(|id| state.progress_of(id).is_none_or(|progress| progress.is_settled()))
+    let judges = |judge: &Role| {
+        let examines =
+            judge.model().is_none_or(|it| it.examines.as_ref() == Some(&state.plan.roles[role].id));
+        examines && validators.iter().any(|name| judge.answers_to(name))
+    };
+    state
+        .plan
+        .roles
+        .iter()
+        .zip(&state.progress)
+        .all(|(judge, done)| done.is_settled() || !judges(judge))
+}
+
+/// What must differ between two roles, for their proofs to be independent under a contract.
+fn lineage<'a>(plan: &'a Plan, role: &'a Role, contract: &Contract) -> &'a str {
+    match (role.model(), plan.destination_of(role), contract.independence) {
+        (_, Some(destination), Independence::ModelFamily) => &destination.family,
+        (Some(model), ..) => &model.definition,
+        _ => &role.id,
+    }
 }
 
 pub(crate) fn outcomes(state: &State, role: usize) -> Arc<[Outcome]> {
@@ -68,25 +90,33 @@ pub(crate) fn outcomes(state: &State, role: usize) -> Arc<[Outcome]> {
         for proof in progress.contribution.iter().flat_map(|contribution| &contribution.proofs) {
             let wanted = proof.candidate.role == role && proof.result == ProofResult::Proved;
             if let Some(list) = proofs.get_mut(proof.candidate.index).filter(|_| wanted) {
-                list.push((&state.plan.roles[author].id, proof));
+                list.push((&state.plan.roles[author], proof));
             }
         }
     }
-    state.findings_of(role).zip(proofs).map(|(finding, proofs)| outcome(&finding, proofs)).collect()
+    state
+        .findings_of(role)
+        .zip(proofs)
+        .map(|(finding, proofs)| outcome(&state.plan, &finding, proofs))
+        .collect()
 }
 
-fn outcome(finding: &Finding, mut proofs: Vec<(&String, &Proof)>) -> Outcome {
+fn outcome(plan: &Plan, finding: &Finding, mut proofs: Vec<(&Role, &Proof)>) -> Outcome {
     let Some(contract) = finding.contract else {
         let none = finding.matches.is_empty();
         let missing = if none { Missing::NoContract } else { Missing::SeveralContracts };
         return Outcome::Unresolved(vec![missing]);
     };
-    proofs.retain(|(author, _)| contract.validators.contains(author));
+    let finders = lineage(plan, &plan.roles[finding.id.role], contract);
+    proofs.retain(|(author, _)| {
+        contract.validators.iter().any(|name| author.answers_to(name))
+            && lineage(plan, author, contract) != finders
+    });
     let lineages = |purpose: Purpose, conditions: &[String]| {
         let qualifying = proofs
             .iter()
             .filter(|(_, proof)| proof.purpose == purpose && conditions.contains(&proof.condition));
-        qualifying.map(|(author, _)| author).collect::<BTreeSet<_>>().len()
+        qualifying.map(|(author, _)| lineage(plan, author, contract)).collect::<BTreeSet<_>>().len()
     };
     let pro = lineages(Purpose::ClaimValidation, std::slice::from_ref(&contract.claim));
     let contra = lineages(Purpose::ClaimRejection, &contract.rejections);

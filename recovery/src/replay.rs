@@ -3,8 +3,7 @@
 use std::{collections::BTreeSet, ops::RangeInclusive, sync::Arc};
 
 use assize_kernel::{
-    AttemptId, Change, Context, Contribution, Digest, Event, FileRow, Manifest, Plan, Report,
-    Subject, audit,
+    AttemptId, Change, Context, Digest, Event, FileRow, Manifest, Plan, Report, Subject, audit,
 };
 use assize_store::{Entry, Head};
 use serde::de::DeserializeOwned;
@@ -72,9 +71,15 @@ impl Replay {
             Change::Created { plan } => check_plan(plan, evidence)?,
             Change::ContributionAdmitted { contribution, .. } => {
                 contribution.report.iter().try_for_each(|report| evidence.report(report))?;
-                context.files = cited_files(&state.plan, contribution, evidence)?;
+                let anchors =
+                    contribution.candidates.iter().flat_map(|candidate| &candidate.anchors);
+                context.files = cited_files(&state.plan, anchors.map(|it| &it.path), evidence)?;
                 let cited = contribution.candidates.iter().flat_map(|c| &c.evidence);
                 context.records = cited.filter_map(|&at| Some((at, self.author(at)?))).collect();
+            }
+            Change::MaterialRefused { proposal, .. } | Change::CallReserved { proposal, .. } => {
+                let paths = proposal.grant.terms().slices.iter().map(|slice| &slice.path);
+                context.files = cited_files(&state.plan, paths, evidence)?;
             }
             _ => {}
         }
@@ -116,14 +121,13 @@ fn check_plan(plan: &Plan, evidence: &dyn Evidence) -> Result<(), String> {
     Ok(())
 }
 
-/// The rows that a contribution's anchors name, from the manifest itself.
-fn cited_files(
+/// The rows of the paths that an entry cites, from the manifest itself.
+fn cited_files<'a>(
     plan: &Plan,
-    contribution: &Contribution,
+    paths: impl Iterator<Item = &'a String>,
     evidence: &dyn Evidence,
 ) -> Result<Vec<FileRow>, String> {
-    let anchors = contribution.candidates.iter().flat_map(|candidate| &candidate.anchors);
-    let paths: BTreeSet<_> = anchors.map(|anchor| &anchor.path).collect();
+    let paths: BTreeSet<_> = paths.collect();
     if paths.is_empty() {
         return Ok(vec![]);
     }

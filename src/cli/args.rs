@@ -243,6 +243,9 @@ pub(crate) struct ResumeArgs {
     /// Give a role a new timeout, such as scan=4h; may be repeated
     #[arg(long = "timeout", value_name = "ROLE=TIME", value_parser = values::timeout)]
     pub(crate) timeouts: Vec<(String, Duration)>,
+    /// Add to a deep assessment's budget
+    #[arg(long, value_name = "N")]
+    pub(crate) add_tokens: Option<u64>,
     /// Why, for the journal
     #[arg(long, value_name = "TEXT")]
     pub(crate) reason: Option<String>,

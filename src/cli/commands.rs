@@ -209,6 +209,7 @@ impl Shell {
     async fn resume(&self, args: ResumeArgs) -> Result<ExitCode> {
         let mut resume = Resume::default();
         (resume.force, resume.skip, resume.reason) = (args.force, args.skip, args.reason);
+        resume.add_tokens = args.add_tokens.unwrap_or(0);
         resume.timeouts = args.timeouts.into_iter().collect();
         let run = (!args.no_run).then(|| run_options(args.run));
         let assize = self.open().await?;

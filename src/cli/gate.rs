@@ -42,6 +42,9 @@ pub(crate) struct GateArgs {
     /// Wait for a person to accept or deny each blocking finding
     #[arg(long)]
     review: bool,
+    /// standard, or deep to have models review the source too
+    #[arg(long, default_value = "standard")]
+    profile: assize::Profile,
 }
 
 impl GateArgs {
@@ -52,6 +55,7 @@ impl GateArgs {
         start.expected.base = self.expect_base;
         start.expected.digest = self.expect_digest;
         start.expected.preflight = self.preflight;
+        start.profile = self.profile;
     }
 }
 

@@ -26,6 +26,7 @@ struct Screen {
     opened: Instant,
     logged: Instant,
     step: Option<ProgressBar>,
+    announced: Option<String>,
     roles: BTreeMap<String, (Stage, ProgressBar)>,
 }
 
@@ -38,6 +39,7 @@ impl Live {
             opened: now,
             logged: now,
             step: None,
+            announced: None,
             roles: BTreeMap::new(),
         })))
     }
@@ -106,7 +108,12 @@ impl Screen {
     fn roles(&mut self, assessment: &Assessment) {
         self.step.take().iter().for_each(ProgressBar::finish_and_clear);
         for role in assessment.roles.iter().filter(|role| !role.builtin) {
-            if self.roles.is_empty() {
+            // A deep assessment has hundreds of parts, so only those at work are shown.
+            if role.id.contains(':') && role.state != Stage::Running {
+                self.roles.remove(&role.id).iter().for_each(|(_, bar)| bar.finish_and_clear());
+                continue;
+            }
+            if self.announced.replace(assessment.id.clone()).as_ref() != Some(&assessment.id) {
                 self.say(&format!("{DIM}assessment {}{DIM:#}", assessment.id));
             }
             let bar = match self.roles.get(&role.id) {

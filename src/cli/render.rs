@@ -64,6 +64,7 @@ pub(crate) fn status(page: &mut Page, view: &Assessment, assize: &str) {
                 state,
                 when(attempt.started_at),
                 parent.unwrap_or_default(),
+                attempt.usage.map(|usage| usage.to_string()).unwrap_or_default(),
             ]
         }));
         page.line("");
@@ -75,6 +76,12 @@ pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
     subject(page, &view.subject, &view.labels);
     coverage(page, view);
     crate::gate::terms(page, &view.gate);
+    if let Some(budget) = view.budget {
+        page.line(format_args!(
+            "  {DIM}tokens   {} of {}{DIM:#}",
+            budget.charged_tokens, budget.tokens
+        ));
+    }
     let (style, word) = (style(view.verdict), view.word());
     page.line(format_args!("\n{style}{word}{style:#}: {}", view.reason()));
     for blocker in &view.blockers {
@@ -99,6 +106,11 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
         }
     }
     not_run(page, &preflight.not_applicable);
+    if let Some(egress) = &preflight.egress {
+        page.line("");
+        egress.lines().iter().for_each(|line| page.line(Plain(line)));
+        page.line(format_args!("{DIM}--json lists the files{DIM:#}"));
+    }
     page.line(format_args!(
         "\nTo start exactly this, add {BOLD}--preflight {}{BOLD:#}",
         preflight.digest
@@ -203,7 +215,11 @@ pub(crate) fn catalog(page: &mut Page, catalog: &Catalog) {
         }));
         page.line("");
     }
-    for (kind, choices) in [("Modes", &catalog.modes), ("Profiles", &catalog.profiles)] {
+    for (kind, choices) in [
+        ("Modes", &catalog.modes),
+        ("Profiles", &catalog.profiles),
+        ("Model roles", &catalog.model_roles),
+    ] {
         page.line(format_args!("{BOLD}{kind}{BOLD:#}"));
         page.table(
             choices.iter().map(|choice| [format!("  {}", choice.id), choice.summary.into()]),

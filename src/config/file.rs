@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-type Text = Spanned<String>;
+pub(super) type Text = Spanned<String>;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -15,6 +15,8 @@ pub(super) struct File {
     pub(super) exception: Vec<Spanned<Exception>>,
     pub(super) role: Vec<Spanned<Role>>,
     pub(super) contract: Vec<Spanned<Contract>>,
+    pub(super) provider: Vec<super::deep::Provider>,
+    pub(super) deep: super::deep::Table,
 }
 
 #[derive(Deserialize)]

@@ -1,5 +1,6 @@
 //! The operator's configuration. A subject never configures its own assessment.
 
+mod deep;
 mod file;
 mod init;
 mod source;
@@ -33,6 +34,7 @@ pub struct Config {
     pub(crate) exceptions: Vec<Exception>,
     pub(crate) roles: Vec<Role>,
     pub(crate) contracts: Vec<Contract>,
+    pub(crate) deep: crate::deep::Settings,
     /// Of its text and its folder, for idempotency keys.
     pub(crate) digest: Digest,
 }
@@ -93,6 +95,7 @@ impl Config {
                 .iter()
                 .map(|c| contract(&source, c.get_ref()))
                 .collect::<Result<_>>()?,
+            deep: deep::settings(&source, &file.provider, &file.deep, &folder)?,
             digest: Frame::new("assize.config.v1")
                 .field(text)
                 .field(folder.as_os_str().as_encoded_bytes())
@@ -148,13 +151,9 @@ impl Config {
 
 fn role(source: &Source, role: &file::Role, folder: &Path) -> Result<Role> {
     let id = role.id.get_ref();
-    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-".contains(letter);
-    if !id.starts_with(|first: char| first.is_ascii_alphanumeric())
-        || !id.chars().all(allowed)
-        || id.len() > 64
-    {
-        let rule = "a role's id is up to 64 letters, digits, `.`, `_` and `-`, and begins with a letter or digit";
-        return Err(source.error(&role.id, rule));
+    assize_governance::check_name(id).map_err(|rule| source.error(&role.id, format!("a role's id is a name, and {rule}")))?;
+    if crate::deep::roles::ROLES.iter().any(|model| model.id == id) {
+        return Err(source.error(&role.id, "this is the id of a model role"));
     }
     let worker = match (&role.command, &role.lease, &role.ok_exit_codes) {
         (None, _, Some(codes)) => {
@@ -252,6 +251,7 @@ fn contract(source: &Source, contract: &file::Contract) -> Result<Contract> {
         ecosystem: contract.ecosystem.as_ref().map(name).transpose()?,
         valid_from,
         valid_until,
+        ..Contract::default()
     })
 }
 

@@ -24,6 +24,7 @@ pub(crate) fn verdict(view: &Assessment) -> Markup {
                 @if let Some(commit) = &view.subject.commit { " " code.quiet { (Plain(format!("{commit:.10}"))) } }
             }
             p { strong { (view.word()) } " " (view.reason()) }
+            @if let Some(budget) = view.budget { p.quiet { (budget.charged_tokens) " of " (budget.tokens) " tokens are charged." } }
             @for blocker in &view.blockers { p.quiet { (Plain(blocker)) } }
         }
     }
@@ -72,15 +73,26 @@ pub(crate) fn finding(finding: &Finding, action: Option<Markup>) -> Markup {
                 span.quiet { (Plain(finding.standing())) }
             }
             div.account {
-                p { (Plain(finding.text())) }
-                @if let Some(why) = finding.why { p.quiet { (why) } }
-                @if let Some(fix) = finding.fix { p.quiet { b { "Fix: " } (fix) } }
+                p { (prose(finding.text())) }
+                @if let Some(why) = finding.why { p.quiet { (prose(why)) } }
+                @if let Some(fix) = finding.fix { p.quiet { b { "Fix: " } (prose(fix)) } }
+                @if finding.models_only { p.quiet { "Only models have judged this." } }
             }
             div.place {
                 @if let Some(place) = finding.place() { p { code { (Plain(place)) } } }
                 @if let Some((source, line)) = finding.source.as_ref().zip(finding.line) { (excerpt(source, line)) }
             }
             @if let Some(action) = action { (action) }
+        }
+    }
+}
+
+/// What stands between backticks is set as code.
+fn prose(text: &str) -> Markup {
+    let paired = text.matches('`').count().is_multiple_of(2);
+    html! {
+        @for (index, part) in text.split(|letter| paired && letter == '`').enumerate() {
+            @if index % 2 == 1 { code { (Plain(part)) } } @else { (Plain(part)) }
         }
     }
 }

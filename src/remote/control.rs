@@ -7,8 +7,8 @@ use serde::Deserialize;
 
 use super::{Caller, Operation};
 use crate::{
-    Assessment, Baseline, Decision, Error, Guard, Permission, Preflight, Result, Resume, Start,
-    Status, parse, service::REPOSITORY_LABEL,
+    Assessment, Baseline, Decision, Error, ErrorCode, Guard, Permission, Preflight, Profile,
+    Result, Resume, Start, Status, parse, service::REPOSITORY_LABEL,
 };
 
 /// How long a cancellation is waited for, before its caller is left to poll.
@@ -36,6 +36,9 @@ pub(crate) struct StartAssessment {
     /// Wait for a person to accept or deny each blocking finding.
     #[serde(default)]
     pub(crate) review: bool,
+    /// With `deep`, models review the source too, as the repository's configuration allows.
+    #[serde(default)]
+    pub(crate) profile: Profile,
     /// Names and values by which the assessment can be found.
     #[serde(default)]
     pub(crate) labels: BTreeMap<String, String>,
@@ -61,7 +64,7 @@ impl StartAssessment {
         (start.policies, start.key) = (self.policies, self.idempotency_key);
         start.targets = self.targets.into_iter().map(Into::into).collect();
         start.baseline = self.baseline.map(Baseline::Assessment);
-        start.expected.preflight = self.preflight;
+        (start.profile, start.expected.preflight) = (self.profile, self.preflight);
         start.labels.extend(self.labels);
         Ok(start)
     }
@@ -111,6 +114,9 @@ pub(crate) struct ResumeAssessment {
     /// New timeouts for roles, such as `{"scan": "4h"}`.
     #[serde(default)]
     pub(crate) timeouts: BTreeMap<String, String>,
+    /// Tokens to add to a deep assessment's budget. It needs the permission `admin` too.
+    #[serde(default)]
+    pub(crate) add_tokens: u64,
     /// Why, for the journal.
     pub(crate) reason: Option<String>,
     /// Refuse unless the assessment is at this revision.
@@ -127,7 +133,12 @@ impl Operation for ResumeAssessment {
         let timeouts =
             self.timeouts.into_iter().map(|(role, time)| Ok((role, parse::duration(&time)?)));
         let timeouts = timeouts.collect::<Result<_>>()?;
-        let resume = Resume { force: self.force, skip: self.skip, timeouts, reason: self.reason };
+        let Self { force, skip, add_tokens, reason, .. } = self;
+        // Over MCP the caller is an agent, which must not raise the operator's ceiling.
+        if add_tokens > 0 && !(caller.discloses && caller.assize.may(Permission::Admin)) {
+            return Err(Error::new(ErrorCode::Unauthorized, "only an operator adds to a budget"));
+        }
+        let resume = Resume { force, skip, timeouts, add_tokens, reason };
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
         Ok(caller.handed(caller.assize.resume(&self.id, resume, None, guard).await?))
     }

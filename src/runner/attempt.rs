@@ -10,26 +10,26 @@ use std::{
 };
 
 use assize_kernel::{AttemptId, Cause, Command, Refusal, Role, Worker};
-use assize_recovery::{self as recovery, Assessment, Request, Session, fence_digest};
+use assize_recovery::{self as recovery, Assessment, Receipt, Request, Session, fence_digest};
 use tokio::sync::oneshot;
 
 use super::{Failure, builtin, command};
 use crate::{Assize, Error, Notice, Result, prose::Submission};
 
 #[derive(Clone)]
-pub(super) struct Local {
-    pub(super) assize: Assize,
+pub(crate) struct Local {
+    pub(crate) assize: Assize,
     /// As it stood when the attempt started.
-    pub(super) assessment: Arc<Assessment>,
-    pub(super) id: AttemptId,
-    pub(super) fence: String,
+    pub(crate) assessment: Arc<Assessment>,
+    pub(crate) id: AttemptId,
+    pub(crate) fence: String,
     pub(super) environment: Arc<[(OsString, OsString)]>,
     /// Set once the runner is on its way out.
     pub(super) leaving: Arc<AtomicBool>,
 }
 
 impl Local {
-    pub(super) fn role(&self) -> &Role {
+    pub(crate) fn role(&self) -> &Role {
         let state = &self.assessment.state;
         state.role_of(&state.attempts[self.id.0])
     }
@@ -67,6 +67,10 @@ impl Local {
                     .await
                 }
                 Err(why) => Err(Failure::new(Cause::Error, why)),
+            },
+            Worker::Model(_) => tokio::select! {
+                done = crate::deep::work(&self) => done,
+                failure = stop => Err(failure),
             },
             Worker::Outside { .. } => Err(Error::internal("an outside role cannot be run").into()),
         };
@@ -109,17 +113,17 @@ impl Local {
         settled(self.execute(self.assize.request(command).with_body(failure.reason.into())).await)
     }
 
-    async fn execute(&self, request: Request) -> Result<(), recovery::Error> {
+    pub(crate) async fn execute(&self, request: Request) -> Result<Receipt, recovery::Error> {
         let request = Request { runner: Some(self.assessment.state.generation), ..request };
         let id = self.assessment.id.clone();
-        self.write(move |session| session.execute(&id, request).map(drop)).await
+        self.write(move |session| session.execute(&id, request)).await
     }
 
     /// Outwaits a process that is stalled in a transaction, since hours of work may be at stake.
-    pub(super) async fn write(
+    pub(super) async fn write<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Session) -> Result<(), recovery::Error> + Clone + Send + 'static,
-    ) -> Result<(), recovery::Error> {
+        work: impl FnOnce(&Session) -> Result<T, recovery::Error> + Clone + Send + 'static,
+    ) -> Result<T, recovery::Error> {
         loop {
             match self.assize.ledger.write(work.clone()).await {
                 Err(error) if error.is_busy() && !self.leaving.load(Ordering::Relaxed) => {
@@ -137,9 +141,9 @@ fn is_shut_out(refusal: &Refusal) -> bool {
 }
 
 /// Being shut out is no error.
-fn settled(result: Result<(), recovery::Error>) -> Result<()> {
+fn settled(result: Result<Receipt, recovery::Error>) -> Result<()> {
     match result {
         Err(error) if error.refusal().is_some_and(is_shut_out) => Ok(()),
-        result => Ok(result?),
+        result => Ok(result.map(drop)?),
     }
 }

@@ -9,6 +9,7 @@ mod failure;
 
 use std::{ffi::OsString, fmt, future, pin::Pin, sync::Arc, time::Duration};
 
+pub(crate) use attempt::Local;
 pub(crate) use drive::{drive, has_local_work, has_work};
 pub(crate) use failure::Failure;
 

@@ -158,7 +158,9 @@ fn status(code: ErrorCode) -> StatusCode {
         InvalidRequest => StatusCode::BAD_REQUEST,
         NotFound => StatusCode::NOT_FOUND,
         Unauthorized => StatusCode::FORBIDDEN,
-        Conflict | IdempotencyConflict | StaleFence | Canceled => StatusCode::CONFLICT,
+        NoEligibleRoleComposition | Conflict | IdempotencyConflict | StaleFence | Canceled => {
+            StatusCode::CONFLICT
+        }
         DeadlineExceeded => StatusCode::REQUEST_TIMEOUT,
         LimitExceeded => StatusCode::PAYLOAD_TOO_LARGE,
         OutcomeUnknown | Unavailable => StatusCode::SERVICE_UNAVAILABLE,

@@ -117,6 +117,7 @@ impl Assize {
             policies: start.policies.clone(),
             targets: start.targets.clone(),
             commit: commit.clone(),
+            profile: start.profile,
             labels: [("purpose".into(), "baseline".into())].into(),
             is_base: true,
             ..Start::new(&start.path)

@@ -21,6 +21,8 @@ pub struct Resume {
     pub skip: Vec<String>,
     /// New timeouts for roles.
     pub timeouts: BTreeMap<String, Duration>,
+    /// Tokens to add to a deep assessment's budget.
+    pub add_tokens: u64,
     /// Why, for the journal.
     pub reason: Option<String>,
 }
@@ -96,11 +98,18 @@ impl Assize {
     ) -> Result<Assessment> {
         self.require(Permission::Resume)?;
         let id = self.resolve(id).await?;
-        let Resume { force, skip, timeouts, reason } = resume;
+        let Resume { force, skip, timeouts, add_tokens: added_tokens, reason } = resume;
         let timeouts_ms =
             timeouts.into_iter().map(|(role, length)| (role, parse::millis(length))).collect();
-        let digest = digest_of(&("resume", force, &skip, &timeouts_ms, &reason))?;
-        let resume = kernel::Resume { force, interrupted_only: false, skip, timeouts_ms, reason };
+        let digest = digest_of(&("resume", force, &skip, &timeouts_ms, &reason, added_tokens))?;
+        let resume = kernel::Resume {
+            force,
+            interrupted_only: false,
+            skip,
+            timeouts_ms,
+            added_tokens,
+            reason,
+        };
         let request =
             self.guarded(self.request(Command::Resume(resume)), id.as_bytes(), guard, digest)?;
         let receipt = self.ledger.execute(&id, request).await?;

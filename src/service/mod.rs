@@ -41,7 +41,7 @@ pub(crate) use repositories::REPOSITORY_LABEL;
 pub use repositories::Repository;
 pub use risk::{Decision, Expiry};
 pub use signing::new_signing_key;
-pub use start::Start;
+pub use start::{Profile, Start};
 pub(crate) use tokens::TRUSTED_FOR;
 pub use tokens::Token;
 pub use verify::Verify;

@@ -9,16 +9,19 @@ use super::{
     control::digest_of,
     start::{Checked, resolved},
 };
-use crate::{Assize, Baseline, Error, Permission, Preflight, Result, Start, planning::glob_set};
+use crate::{
+    Assize, Baseline, Egress, Error, Permission, Preflight, Profile, Result, Start, deep::Settings,
+    planning::glob_set,
+};
 
 impl Assize {
     /// Says what a start would run, or why it cannot. It stores nothing.
     pub async fn preflight(&self, start: Start) -> Result<Preflight> {
         self.require(Permission::Start)?;
         self.blocking(move |this| {
-            let (plan, _) = this.plan(&start, &BlobSink::dry(this))?;
+            let (plan, _, egress) = this.plan(&start, &BlobSink::dry(this))?;
             plan.check().map_err(Error::invalid)?;
-            Ok(Preflight::new(&plan, preflight_digest(&plan)?))
+            Ok(Preflight::new(&plan, preflight_digest(&plan)?, egress))
         })
         .await
     }
@@ -37,15 +40,15 @@ impl Assize {
             // The session answers a repeat by its key alone, so nothing is frozen for it.
             return Ok(Request { idempotency, ..self.request(Command::Reconcile) });
         }
-        let (plan, blobs) = self.plan(start, &BlobSink::new(self))?;
+        let (plan, blobs, _) = self.plan(start, &BlobSink::new(self))?;
         if start.expected.preflight.is_some() {
             start.expected.check_preflight(preflight_digest(&plan)?)?;
         }
         Ok(Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) })
     }
 
-    /// The plan, and the blobs that it cites.
-    fn plan(&self, start: &Start, sink: &BlobSink) -> Result<(Plan, Vec<Digest>)> {
+    /// The plan, the blobs that it cites, and what it would send to models.
+    fn plan(&self, start: &Start, sink: &BlobSink) -> Result<(Plan, Vec<Digest>, Option<Egress>)> {
         let Checked { tree, base, bundle, targets, selection } = start.checked(self.folder())?;
         let known = match &start.baseline {
             Some(Baseline::Assessment(id)) => Some(self.known(id)?),
@@ -54,10 +57,12 @@ impl Assize {
         let base_commit = base.as_ref().and_then(Tree::commit).map(String::from);
         let base = base.map(Tree::survey).transpose()?;
 
-        let keep = |path: &str| match start.config.roles.is_empty() || sink.is_dry() {
-            true => selection.keep(path),
+        let deep = start.profile == Profile::Deep;
+        let keep = |path: &str| match selection.keep(path) {
             // A worker may read anything.
-            false => Keep::Always,
+            _ if !start.config.roles.is_empty() && !sink.is_dry() => Keep::Always,
+            Keep::No if deep => Settings::keep(path),
+            wanted => wanted,
         };
         let reports = super::reports::freeze(start, sink)?;
         let frozen = sink.freeze(tree, &keep)?;
@@ -100,9 +105,11 @@ impl Assize {
             View { manifest: &frozen.manifest, targets: &targets, exclude: &exclude, read: &read };
         selection.plan(&mut plan, &view, &reports);
         start.config.add_to(&mut plan);
+        let survey = deep.then(|| start.config.deep.plan(&mut plan, &view)).transpose()?;
+        let egress = survey.and_then(|survey| Egress::new(&plan, survey));
         self.keep_checks_on(&mut plan, &selection, &view, base.as_ref(), known.as_ref())?;
         (plan.gate.baseline, plan.gate.review) = (known.map(|known| known.findings), start.review);
-        Ok((plan, blobs))
+        Ok((plan, blobs, egress))
     }
 }
 

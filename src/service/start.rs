@@ -16,6 +16,19 @@ use crate::{
 
 const MOST_LABELS: usize = 64;
 
+assize_kernel::named! {
+    /// How deep an assessment goes.
+    #[derive(Default)]
+    #[non_exhaustive]
+    pub enum Profile {
+        /// The policies and the configured roles.
+        #[default]
+        Standard = "standard",
+        /// Those, and the five model roles.
+        Deep = "deep",
+    }
+}
+
 /// What to assess, and how.
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
@@ -40,6 +53,8 @@ pub struct Start {
     pub baseline: Option<Baseline>,
     /// Blocking findings wait for [`Assize::decide_risk`](crate::Assize::decide_risk).
     pub review: bool,
+    /// Whether models review the source too.
+    pub profile: Profile,
     /// Names and values by which the assessment can be found.
     pub labels: BTreeMap<String, String>,
     /// With the same key and request, a repeat gives the same assessment.
@@ -90,6 +105,9 @@ impl Start {
             return Err(Error::invalid("only the files on disk are on a branch, and no commit"));
         }
 
+        if self.profile == Profile::Deep {
+            self.config.deep.check()?;
+        }
         let kind = if self.is_base { Source::Base } else { Source::Commit };
         let open = |source| Tree::open(&self.path, &source, store);
         let tree = open(self.commit.clone().map_or(Source::Workspace, kind))?;
@@ -166,6 +184,9 @@ impl Start {
             Some(Baseline::Bundle(file)) => option("bundle", resolved(file).as_os_str().as_bytes()),
             Some(Baseline::Base) => option("baseline of the base", &[]),
             None => {}
+        }
+        if self.profile != Profile::Standard {
+            option("profile", self.profile.name().as_bytes());
         }
         if self.review {
             option("review", &[]);

@@ -8,7 +8,7 @@ use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Coverage, Gate, shown_path, timestamp};
+use super::{Budget, Coverage, Gate, Usage, shown_path, timestamp};
 use crate::{AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict};
 
 /// An assessment, as the fold of its journal.
@@ -50,6 +50,8 @@ pub struct Assessment {
     pub gate: Gate,
     /// How many findings it has.
     pub tally: Tally,
+    /// With the deep profile, its tokens.
+    pub budget: Option<Budget>,
     /// Every role of the plan, built-in ones too.
     pub roles: Vec<Role>,
     /// In order of start.
@@ -128,6 +130,8 @@ pub struct Attempt {
     pub cause: Option<Cause>,
     /// What was said of its failure.
     pub reason: Option<String>,
+    /// What its calls of a model cost, if it made any.
+    pub usage: Option<Usage>,
     /// When it started.
     #[schemars(with = "String")]
     pub started_at: Timestamp,
@@ -190,6 +194,7 @@ impl Assessment {
             not_applicable: plan.left_out.clone(),
             gate: Gate::new(state, context.now),
             tally: Tally::new(state, context.now),
+            budget: Budget::new(state),
             roles: roles.collect(),
             attempts,
         })
@@ -247,6 +252,7 @@ impl Attempt {
             parent: attempt.parent.map(|parent| parent.to_string()),
             cause: attempt.cause,
             reason: reason.map(|text| String::from_utf8_lossy(&text).into_owned()),
+            usage: Usage::new(&loaded.state, attempt.id),
             started_at: timestamp(attempt.started_at),
             ended_at: attempt.ended_at.map(timestamp),
         })

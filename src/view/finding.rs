@@ -36,6 +36,8 @@ pub struct Finding {
     pub state: FindingState,
     /// Why it is unresolved.
     pub missing: Vec<Missing>,
+    /// Whether models alone proposed and judged it.
+    pub models_only: bool,
     /// Whether it makes the verdict FAILED.
     pub blocking: bool,
     /// Why a validated finding does not block.
@@ -135,6 +137,7 @@ impl Finding {
                 Some(Outcome::Unresolved(missing)) => missing.clone(),
                 _ => vec![],
             },
+            models_only: role.model().is_some(),
             blocking: gate.blocks(finding),
             waiver: gate.waiver(finding),
             justification: justification.cloned(),

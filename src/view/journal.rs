@@ -64,6 +64,17 @@ fn summary(change: &Change) -> String {
             format!("{attempt} of {role}, retrying {parent}")
         }
         Change::Recorded { attempt } | Change::StopAcknowledged { attempt } => attempt.to_string(),
+        Change::MaterialRefused { proposal, checks } => {
+            let failed: Vec<_> =
+                checks.iter().filter(|(_, passed)| !passed).map(|(it, _)| it.name()).collect();
+            format!("{}: {}", proposal.grant.terms().attempt, failed.join(", "))
+        }
+        Change::CallReserved { proposal, model, tokens, .. } => {
+            format!("{}: up to {tokens} tokens of {model}", proposal.grant.terms().attempt)
+        }
+        Change::CallSettled { call, invocation, charged } => {
+            format!("call {call}: {}, {charged} tokens", invocation.outcome)
+        }
         Change::AdmissionRejected { attempt, code, candidate, .. } => {
             format!("{attempt}: {code} for {candidate}")
         }
@@ -75,13 +86,14 @@ fn summary(change: &Change) -> String {
         Change::ContractsResolved { role, .. } | Change::OutcomesDerived { role, .. } => {
             role.clone()
         }
-        Change::Resumed { reopened, skipped, timeouts_ms, reason } => {
+        Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, reason } => {
             let reopened = reopened.iter().map(|role| format!("reopened {role}"));
             let skipped = skipped.iter().map(|role| format!("skipped {role}"));
             let extended = timeouts_ms.iter().map(|(role, ms)| format!("{ms} ms for {role}"));
             reopened
                 .chain(skipped)
                 .chain(extended)
+                .chain((*added_tokens > 0).then(|| format!("added {added_tokens} tokens")))
                 .chain(reason.clone())
                 .collect::<Vec<_>>()
                 .join("; ")

@@ -10,6 +10,7 @@ mod listing;
 mod preflight;
 mod source;
 mod store;
+mod usage;
 mod words;
 
 use assize_kernel::{Time, path_bytes};
@@ -28,6 +29,7 @@ pub(crate) use source::add_source;
 pub use store::{
     Backup, Checkpoint, Imported, Migration, MigrationPlan, Pruned, Rebuilt, Restored, StoreStatus,
 };
+pub use usage::{Budget, Egress, Recipient, SentFile, Usage};
 
 use crate::Timestamp;
 

@@ -6,7 +6,7 @@ use assize_kernel::{Digest, Plan};
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use crate::Subject;
+use crate::{Egress, Subject};
 
 /// The result of [`Assize::preflight`](crate::Assize::preflight).
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -20,6 +20,8 @@ pub struct Preflight {
     pub checks: Vec<Check>,
     /// The policies that would not apply, each with the reason.
     pub not_applicable: BTreeMap<String, String>,
+    /// With the deep profile, what would be sent to models.
+    pub egress: Option<Egress>,
 }
 
 /// One obligation of a plan.
@@ -35,7 +37,7 @@ pub struct Check {
 }
 
 impl Preflight {
-    pub(crate) fn new(plan: &Plan, digest: Digest) -> Self {
+    pub(crate) fn new(plan: &Plan, digest: Digest, egress: Option<Egress>) -> Self {
         let checks = plan.obligations.iter().map(|owed| Check {
             obligation: owed.id.clone(),
             outside: plan.roles.iter().any(|role| !role.is_local() && role.id == owed.id),
@@ -46,6 +48,7 @@ impl Preflight {
             subject: Subject::new(plan),
             checks: checks.collect(),
             not_applicable: plan.left_out.clone(),
+            egress,
         }
     }
 }

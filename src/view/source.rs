@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ops::Range};
 
-use assize_analysis::SourceText;
+use assize_analysis::{SourceText, secrets};
 use assize_kernel::{Anchor, CandidateId, State};
 use assize_recovery::Assessment;
 use assize_store::Reader;
@@ -45,8 +45,13 @@ pub(crate) fn add_source(
         if !reader.has_blob(&digest)? {
             continue;
         }
-        let source = SourceText::new(&reader.blob(&digest)?);
-        for (finding, anchor) in findings {
+        let bytes = reader.blob(&digest)?;
+        // A model's finding may be about a secret, which must not reach a log by way of its line.
+        let guarded = findings.iter().any(|(finding, _)| finding.models_only)
+            && !secrets::find(&String::from_utf8_lossy(&bytes)).is_empty();
+        let source = SourceText::new(&bytes);
+        for (finding, anchor) in findings.into_iter().filter(|(it, _)| !(guarded && it.models_only))
+        {
             let (before, after) = source.around(anchor.start, context);
             let line = source.excerpt(anchor.start..anchor.end);
             finding.source = line.map(|at| Excerpt { text: at.text, span: at.span, before, after });

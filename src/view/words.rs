@@ -89,6 +89,8 @@ impl Finding {
             }
             (state, None) => state.name().to_lowercase(),
         };
-        standing + if self.changed == Some(true) { ", in a changed file" } else { "" }
+        standing
+            + if self.models_only { ", by models alone" } else { "" }
+            + if self.changed == Some(true) { ", in a changed file" } else { "" }
     }
 }

@@ -161,7 +161,13 @@ pub(crate) fn submission(
         remarks.into_iter().filter_map(|(name, value)| Some((name.into(), value?))).collect();
     let disposition = written.disposition;
     Ok(Submission {
-        contribution: Contribution { disposition, candidates, proofs, challenges, report: None },
+        contribution: Contribution {
+            disposition,
+            candidates,
+            proofs,
+            challenges,
+            ..Contribution::empty(disposition)
+        },
         prose: Prose { gaps: written.limitations, notes: vec![], claims, remarks },
         files,
     })

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
 mod evidence;
+mod mock;
 mod scene;
 mod served;
 mod support;
@@ -14,6 +15,8 @@ mod bundle;
 mod change;
 mod command_roles;
 mod config;
+mod deep;
+mod deep_faults;
 mod diff;
 mod examples;
 mod exceptions;

@@ -48,6 +48,7 @@ fn start(
             generation: context.runner,
             fence,
             executable,
+            repair: state.plan.roles[index].model().is_some_and(|model| model.repair),
         }]),
         stage => Err(Refusal::WrongStage(role, stage)),
     }

@@ -2,12 +2,14 @@
 
 mod advance;
 mod attempt;
+mod call;
 mod cancel;
 mod lapse;
 mod resume;
 mod risk;
 
 pub(crate) use advance::next_step;
+pub(crate) use call::check_citations;
 pub use lapse::lapsed;
 pub(crate) use resume::can_reopen;
 
@@ -62,6 +64,8 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
             return attempt::submit(state, &fence, submission, contribution, context);
         }
         Command::Fail { fence, cause } => attempt::fail(state, &fence, cause),
+        Command::Call { fence, proposal } => call::propose(state, &fence, proposal, context),
+        Command::Settle { fence, invocation } => call::settle(state, &fence, invocation),
         Command::Advance => Ok(next_step(state, context).into_iter().collect()),
         Command::Reconcile => Ok(vec![]),
         Command::Resume(resume) => resume::resume(state, resume, context),

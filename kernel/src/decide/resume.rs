@@ -32,6 +32,9 @@ pub(super) fn resume(
             return Err(Refusal::Invalid(format!("role `{role}` needs a timeout above zero")));
         }
     }
+    if request.added_tokens > 0 && state.plan.deep.is_none() {
+        return Err(Refusal::Invalid("only a deep assessment has a budget of tokens".into()));
+    }
     let skipped = with_followers(state, &request.skip)?;
 
     let mut changes: Vec<_> = state
@@ -54,6 +57,7 @@ pub(super) fn resume(
     let idle = reopened.is_empty()
         && skipped.is_empty()
         && request.timeouts_ms.is_empty()
+        && request.added_tokens == 0
         && !(request.force && context.owner_alive)
         && !(may_run && roles.any(|(role, progress)| role.is_local() && !progress.is_settled()))
         && !(may_run && next_step(state, context).is_some());
@@ -70,6 +74,7 @@ pub(super) fn resume(
         reopened: names(reopened),
         skipped: names(skipped),
         timeouts_ms: request.timeouts_ms,
+        added_tokens: request.added_tokens,
         reason: request.reason,
     });
     Ok(changes)
@@ -95,8 +100,18 @@ fn unsettled(state: &State, role: &str) -> Result<usize, Refusal> {
 
 /// The named roles and all that come after them, less those already given up.
 fn with_followers(state: &State, named: &[String]) -> Result<BTreeSet<usize>, Refusal> {
-    let mut queue =
-        named.iter().map(|role| unsettled(state, role)).collect::<Result<Vec<_>, _>>()?;
+    let mut queue = Vec::new();
+    for name in named {
+        // A model role's name stands for all of its parts that are left.
+        let roles = state.plan.roles.iter().zip(&state.progress).enumerate();
+        let mut left = roles
+            .filter(|(_, (role, done))| role.answers_to(name) && !done.is_settled())
+            .peekable();
+        match left.peek() {
+            Some(_) => queue.extend(left.map(|(index, _)| index)),
+            None => queue.push(unsettled(state, name)?),
+        }
+    }
     let mut found = BTreeSet::new();
     while let Some(role) = queue.pop() {
         if !state.progress[role].skipped && found.insert(role) {

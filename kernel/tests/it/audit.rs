@@ -19,7 +19,7 @@ fn genuine(case: &Case, command: Command) -> Change {
 
 fn resumed(reopened: &str, skipped: &str) -> Change {
     let (reopened, skipped) = (names(reopened), names(skipped));
-    Change::Resumed { reopened, skipped, timeouts_ms: [].into(), reason: None }
+    Change::Resumed { reopened, skipped, timeouts_ms: [].into(), added_tokens: 0, reason: None }
 }
 
 #[test]

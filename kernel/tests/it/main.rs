@@ -9,6 +9,7 @@ mod cancel;
 mod fixture;
 mod gate;
 mod journal;
+mod models;
 mod pinned;
 mod plans;
 mod resume;

@@ -100,6 +100,7 @@ fn other_events() -> Vec<Event> {
             generation: Some(2),
             fence: Digest([7; 32]),
             executable: Some(Digest([8; 32])),
+            repair: false,
         },
         Change::AdmissionRejected { attempt, submission, code, candidate: "x".into() },
         Change::ContributionAdmitted {
@@ -114,6 +115,7 @@ fn other_events() -> Vec<Event> {
             reopened: names("scan"),
             skipped: names("check"),
             timeouts_ms: [("scan".into(), 9)].into(),
+            added_tokens: 0,
             reason: reason.clone(),
         },
         Change::RiskDecided { finding: FIRST, decision: denial },
@@ -135,6 +137,7 @@ fn every_kind_of_event_is_written_and_read_as_pinned() {
     let mut events: Vec<Event> =
         sealed().journal.entries.iter().map(|text| serde_json::from_str(text).unwrap()).collect();
     events.extend(other_events());
+    events.extend(crate::models::events());
     let pinned: Vec<_> = include_str!("pinned.jsonl").lines().collect();
     assert_eq!(events.len(), pinned.len());
     for (event, line) in events.iter().zip(pinned) {
@@ -194,6 +197,6 @@ fn stored_names_are_pinned() {
     );
     stored::<Cause>(
         "exit error timeout bad_output gave_up lease_expired interrupted taken_over skipped \
-         restored",
+         restored budget provider review",
     );
 }

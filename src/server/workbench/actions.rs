@@ -40,6 +40,9 @@ pub(super) fn offered(caller: &Caller, view: &Assessment) -> Markup {
                                 @for role in stuck { option value=(role.id) { (Plain(&role.id)) } }
                             }
                         }
+                        @if view.budget.is_some() && may(Permission::Admin) {
+                            label { "Tokens to add" input type="number" name="add_tokens" min="0"; }
+                        }
                         label { "Reason" input name="reason"; }
                         (once())
                         button.primary { "Resume" }
@@ -83,7 +86,8 @@ pub(super) fn decision(id: &str, finding: &Finding) -> Markup {
                     textarea name="controls" rows="2" { @if let Some(terms) = first { (terms.controls.join("\n")) } }
                 }
                 (once())
-                // The first button is the one that Enter presses, so it is the safe one.
+                // Enter in a field presses the first button, and either decision is final.
+                button disabled hidden {}
                 div.wide.actions {
                     button name="decision" value="deny" { "Deny" }
                     button.danger name="decision" value="accept" { "Accept the risk" }
@@ -98,12 +102,15 @@ pub(super) async fn resume(caller: Caller, mut incoming: Incoming) -> Result<Res
     struct Form {
         id: String,
         skip: Option<String>,
+        #[serde(default)]
+        add_tokens: u64,
         reason: Option<String>,
         idempotency_key: Option<String>,
     }
-    let Form { id, skip, reason, idempotency_key } = incoming.form().await?;
+    let Form { id, skip, add_tokens, reason, idempotency_key } = incoming.form().await?;
     let skip = skip.into_iter().collect();
-    let resume = ResumeAssessment { id, skip, reason, idempotency_key, ..Default::default() };
+    let resume =
+        ResumeAssessment { id, skip, add_tokens, reason, idempotency_key, ..Default::default() };
     Ok(see(&caller.call(resume).await?.id))
 }
 

@@ -27,11 +27,11 @@ pub(super) async fn page(caller: Caller, incoming: Incoming) -> Result<Response>
         section #actions data-live { (actions::offered(&caller, &view)) }
         h2 { "Attempts" }
         section #attempts data-live { (timeline::picture(&view, Timestamp::now())) }
-        h2 { "Coverage" }
-        section #coverage data-live { (page::coverage(&view)) }
         h2 #findings { "Findings" }
         (findings::filter(&view, &filter))
         section #found data-live { (findings::list(&caller, &view, filter, found)) }
+        h2 { "Coverage" }
+        section #coverage data-live { (page::coverage(&view)) }
         h2 { "Record" }
         section #record data-live { (page::record(&view)) }
     };

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::layout::{self, once, see};
 use crate::{
-    Plain, Preflight, Result,
+    Plain, Preflight, Profile, Result,
     page::{self, badge},
     remote::{
         Caller,
@@ -23,20 +23,30 @@ struct Options {
     base: Option<String>,
     baseline: Option<String>,
     review: bool,
+    profile: Profile,
     preflight: Option<String>,
     idempotency_key: Option<String>,
 }
 
 impl From<Options> for StartAssessment {
     fn from(options: Options) -> Self {
-        let Options { repository, commit, base, baseline, review, preflight, idempotency_key } =
-            options;
+        let Options {
+            repository,
+            commit,
+            base,
+            baseline,
+            review,
+            profile,
+            preflight,
+            idempotency_key,
+        } = options;
         Self {
             repository,
             commit,
             base,
             baseline,
             review,
+            profile,
             preflight,
             idempotency_key,
             ..Self::default()
@@ -91,6 +101,10 @@ async fn show(
                         input type="checkbox" name="review" value="true" checked[options.review];
                         "Wait for a risk decision on each blocking finding"
                     }
+                    label.check {
+                        input type="checkbox" name="profile" value="deep" checked[options.profile == Profile::Deep];
+                        "Deep: have models review the source"
+                    }
                     div.wide { button.primary[result.is_none()] { "Preflight" } }
                 }
                 @match &result {
@@ -124,6 +138,15 @@ fn plan(preflight: &Preflight) -> Markup {
             (page::not_run(&preflight.not_applicable))
         }
         @if preflight.checks.is_empty() { p { "Nothing applies, so the verdict would be INDETERMINATE." } }
+        @if let Some(egress) = &preflight.egress {
+            div.card {
+                @for line in egress.lines() { p { (Plain(line)) } }
+                details {
+                    summary { "The files" }
+                    @for file in &egress.files { p { code { (Plain(&file.path)) } " " span.quiet { (file.sensitivity) } } }
+                }
+            }
+        }
         (page::facts(page::subject_facts(&preflight.subject)))
         input type="hidden" name="preflight" value=(preflight.digest);
         (once())

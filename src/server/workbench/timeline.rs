@@ -81,6 +81,7 @@ fn outcome(attempt: &Attempt) -> String {
     let mut parts =
         vec![attempt.cause.map_or(attempt.state.name(), |cause| cause.name()).to_lowercase()];
     parts.extend(attempt.reason.clone());
+    parts.extend(attempt.usage.map(|usage| usage.to_string()));
     parts.extend(attempt.parent.iter().map(|parent| format!("retries {parent}")));
     parts.join("; ")
 }

@@ -90,7 +90,15 @@ impl Clients {
             0..15 => Command::Heartbeat { fence },
             15..40 => Command::Record { fence },
             40..52 => {
-                let causes = [Cause::Exit, Cause::Error, Cause::BadOutput, Cause::GaveUp];
+                let causes = [
+                    Cause::Exit,
+                    Cause::Error,
+                    Cause::BadOutput,
+                    Cause::GaveUp,
+                    Cause::Budget,
+                    Cause::Provider,
+                    Cause::Review,
+                ];
                 Command::Fail { fence, cause: pick(rng, &causes) }
             }
             roll => {

@@ -229,6 +229,11 @@ impl Model {
                 self.end = Some(Status::Canceled);
             }
             Change::ReviewOpened {} => once(&mut self.reviewing, "a review")?,
+            Change::MaterialRefused { .. }
+            | Change::CallReserved { .. }
+            | Change::CallSettled { .. } => {
+                return Err("no role here calls a model".into());
+            }
             Change::RiskApproved { .. } => return Err("no approver here can break glass".into()),
             Change::RiskDecided { finding, decision } => {
                 ensure!(self.reviewing, "a risk was decided outside a review");

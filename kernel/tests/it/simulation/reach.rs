@@ -12,6 +12,8 @@ macro_rules! refusals {
         fn refusal_name(refusal: &Refusal) -> &'static str {
             match refusal {
                 $(Refusal::$name { .. } => stringify!($name),)+
+                // Only a model role meets it, in the simulation of `models.rs`.
+                Refusal::BudgetHeld => "BudgetHeld",
             }
         }
     };

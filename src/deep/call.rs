@@ -1,0 +1,162 @@
+//! One call: review, reserve, send, settle.
+
+use std::{process::Stdio, sync::Arc, time::Duration};
+
+use assize_kernel::{
+    Cause, Command, Digest, FileRow, Frame, Refusal,
+    model::{CallOutcome, Check, Grant, Material, Proposal, Screened, Terms},
+};
+use assize_recovery::{self as recovery, Request, fence_digest};
+use reqwest::RequestBuilder;
+use tokio::{
+    io::AsyncWriteExt,
+    time::{Instant, sleep, timeout, timeout_at},
+};
+
+use super::{
+    briefing::Briefing,
+    provider::{self, Answer, Prompt},
+};
+use crate::{
+    Error,
+    runner::{Failure, Local, POLL},
+};
+
+/// Tries of one call, when the provider limits its rate or fails.
+const TRIES: u32 = 4;
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+/// A provider that asks for a longer wait blocks the assessment, which an operator can resume.
+const LONGEST_WAIT: Duration = Duration::from_secs(600);
+const SCANNER_TIME: Duration = Duration::from_secs(120);
+
+/// The right to send one reviewed text, once, before a deadline. Only [`reserve`] makes one, and
+/// it holds the request itself, so that nothing else can be sent in its place.
+struct Capability {
+    request: RequestBuilder,
+    deadline: Instant,
+}
+
+impl Capability {
+    async fn spend(self, briefing: &Briefing) -> Answer {
+        let late = |_| Answer::none(CallOutcome::Unknown, "the provider did not answer in time");
+        timeout_at(self.deadline, provider::exchange(briefing.to.api, self.request))
+            .await
+            .unwrap_or_else(late)
+    }
+}
+
+/// Gives the model's whole reply, and the digest of the grant that it was made under.
+pub(super) async fn call(
+    local: &Local,
+    briefing: &Briefing,
+    (instruction, message): (&str, String),
+    (terms, slices): (Terms, Vec<Screened>),
+) -> Result<(String, Digest), Failure> {
+    let schema = &briefing.definition.schema;
+    let prompt = Prompt { system: format!("{instruction}\n{schema}"), message, schema };
+    // A constrained call sends the schema twice.
+    let bytes = prompt.system.len() + prompt.message.len() + schema.to_string().len();
+    let material = Material {
+        digest: Frame::new("assize.material.v1")
+            .field(&prompt.system)
+            .field(&prompt.message)
+            .finish(),
+        bytes: bytes.try_into().unwrap_or(u32::MAX),
+        prompt: Digest::of(instruction.as_bytes()),
+        slices,
+        cleared: is_cleared(local, &prompt.message).await?,
+    };
+    let (rows, grant) = (briefing.rows(&terms), Grant::new(terms));
+    let (proposal, fence) = (Arc::new(Proposal { grant, material }), fence_digest(&local.fence));
+    let mut tried = 0;
+    loop {
+        let capability = reserve(local, briefing, &prompt, &proposal, &rows).await?;
+        let Answer { invocation, text, retry } = capability.spend(briefing).await;
+        let outcome = invocation.outcome;
+        let settled =
+            local.execute(local.assize.request(Command::Settle { fence, invocation })).await;
+        let state = &settled.map_err(Error::from)?.assessment.state;
+        if state.calls_of(local.id).last().is_some_and(|(_, call)| call.counts()) {
+            return Ok((text, proposal.grant.digest()));
+        }
+        let wait = retry.map(|asked| asked.unwrap_or(FIRST_BACKOFF * (1 << tried)));
+        tried += 1;
+        match (wait, outcome) {
+            (Some(wait), _) if tried < TRIES && wait <= LONGEST_WAIT => sleep(wait).await,
+            (_, CallOutcome::Answered) => {
+                let why = "the provider gave no usage, or one that cannot be true, so the whole reservation is charged";
+                return Err(Failure::new(Cause::Provider, why));
+            }
+            (_, CallOutcome::Unfinished) => return Err(Failure::new(Cause::BadOutput, text)),
+            _ => return Err(Failure::new(Cause::Provider, briefing.clean(&text))),
+        }
+    }
+}
+
+/// Has the kernel review the material and reserve its tokens, on disk.
+async fn reserve(
+    local: &Local,
+    briefing: &Briefing,
+    prompt: &Prompt,
+    proposal: &Arc<Proposal>,
+    rows: &[FileRow],
+) -> Result<Capability, Failure> {
+    let unready = |error| Failure::new(Cause::Provider, error);
+    let request = provider::request(&briefing.to, prompt).map_err(unready)?;
+    let command = Command::Call { fence: fence_digest(&local.fence), proposal: proposal.clone() };
+    let command = Request { files: rows.into(), ..local.assize.request(command) };
+    let receipt = loop {
+        match local.execute(command.clone()).await {
+            Err(error) if error.refusal() == Some(&Refusal::BudgetHeld) => sleep(POLL * 4).await,
+            result => break result.map_err(Error::from)?,
+        }
+    };
+    let state = &receipt.assessment.state;
+    let Some(check) = state.attempts[local.id.0].refused_by else {
+        let left = u64::try_from(briefing.to.until.0 - recovery::now().0).unwrap_or(0);
+        let deadline = Instant::now() + Duration::from_millis(briefing.to.timeout_ms.min(left));
+        return Ok(Capability { request, deadline });
+    };
+    let (bytes, to) = (proposal.material.bytes, &briefing.to);
+    Err(match check {
+        Check::Budget if bytes <= to.input_bytes => {
+            let (needed, left) = (
+                Material::most_tokens(bytes, to.output_tokens),
+                state.budget().saturating_sub(state.charges().0),
+            );
+            let why = format!(
+                "the call may cost {needed} tokens, and {left} are left; `resume --add-tokens N` adds more"
+            );
+            Failure::new(Cause::Budget, why)
+        }
+        Check::Budget => {
+            Failure::new(Cause::Review, format!("its {bytes} bytes are past `max_input_bytes`"))
+        }
+        Check::Redaction => {
+            Failure::new(Cause::Review, "the second scanner did not clear what would be sent")
+        }
+        Check::Egress => {
+            Failure::new(Cause::Provider, format!("sending to `{}` is no longer allowed", to.id))
+        }
+        other => Failure::new(Cause::Review, format!("the material failed the check of {other}")),
+    })
+}
+
+/// Whether the operator's own scanner, if there is one, exits with 0 on the redacted text.
+async fn is_cleared(local: &Local, text: &str) -> Result<bool, Failure> {
+    let scanner =
+        local.assessment.state.plan.deep.as_ref().and_then(|deep| deep.scanner.split_first());
+    let Some((program, args)) = scanner else { return Ok(true) };
+    let scan = async {
+        let mut command = tokio::process::Command::new(program);
+        // What it prints may be the secret that it found.
+        command.args(args).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        let mut child = command.kill_on_drop(true).spawn()?;
+        let mut input = child.stdin.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
+        let read_all = input.write_all(text.as_bytes()).await.is_ok();
+        drop(input);
+        Ok::<_, std::io::Error>(child.wait().await?.success() && read_all)
+    };
+    let scanned = timeout(SCANNER_TIME, scan).await.unwrap_or_else(|late| Err(late.into()));
+    scanned.map_err(|why| Failure::new(Cause::Review, format!("the second scanner failed: {why}")))
+}

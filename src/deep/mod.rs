@@ -1,0 +1,15 @@
+//! The five model roles of a deep assessment. They propose and prove; only the kernel decides.
+
+mod attempt;
+mod briefing;
+mod call;
+mod plan;
+mod provider;
+mod repair;
+mod reply;
+pub(crate) mod roles;
+mod source;
+
+pub(crate) use attempt::work;
+pub(crate) use plan::{Settings, Survey};
+use source::Source;

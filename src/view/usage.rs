@@ -1,0 +1,172 @@
+//! What model roles cost, and what they would be sent.
+
+use assize_kernel::{
+    AttemptId, Plan, State,
+    model::{Destination, Material},
+};
+use schemars::JsonSchema;
+use serde::Serialize;
+
+use crate::{Sensitivity, deep::Survey};
+
+/// The calls of one attempt.
+#[derive(Clone, Copy, Debug, Default, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Usage {
+    /// How many it made, retries included.
+    pub calls: u64,
+    /// As the provider counted them.
+    pub input_tokens: u64,
+    /// As the provider counted them.
+    pub output_tokens: u64,
+    /// Those, and the whole reservation of each call whose cost is not known.
+    pub charged_tokens: u64,
+}
+
+impl Usage {
+    pub(super) fn new(state: &State, attempt: AttemptId) -> Option<Self> {
+        let mut total = Self::default();
+        for (_, call) in state.calls_of(attempt) {
+            let usage = call.usage.unwrap_or_default();
+            total.calls += 1;
+            total.input_tokens += u64::from(usage.input);
+            total.output_tokens += u64::from(usage.output);
+            total.charged_tokens += call.charged;
+        }
+        (total.calls > 0).then_some(total)
+    }
+}
+
+impl std::fmt::Display for Usage {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { calls, input_tokens, output_tokens, charged_tokens } = self;
+        write!(
+            f,
+            "{calls} call(s), {input_tokens} tokens in, {output_tokens} out, {charged_tokens} charged"
+        )
+    }
+}
+
+/// The tokens of a deep assessment.
+#[derive(Clone, Copy, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Budget {
+    /// What it may use, with all that was added.
+    pub tokens: u64,
+    /// What is spent or reserved.
+    pub charged_tokens: u64,
+}
+
+impl Budget {
+    pub(super) fn new(state: &State) -> Option<Self> {
+        let (spent, held) = state.charges();
+        state
+            .plan
+            .deep
+            .as_ref()
+            .map(|_| Self { tokens: state.budget(), charged_tokens: spent + held })
+    }
+}
+
+/// What a deep assessment would send, and where.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Egress {
+    /// The budget. No call is made that could pass it.
+    pub most_tokens: u64,
+    /// Each of them may be sent every file.
+    pub recipients: Vec<Recipient>,
+    /// The files, whose secrets are redacted first.
+    pub files: Vec<SentFile>,
+    /// Their size, as they are sent.
+    pub bytes: u64,
+}
+
+/// A provider, and the roles that call it.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Recipient {
+    /// Its id in the configuration.
+    pub provider: String,
+    /// Its address.
+    pub url: String,
+    /// The model.
+    pub model: String,
+    /// The model roles.
+    pub roles: Vec<String>,
+    /// The attempts that are planned for them.
+    pub attempts: u64,
+    /// The most that one call of each of those could cost.
+    pub most_tokens: u64,
+}
+
+/// A file that would be sent.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct SentFile {
+    /// Relative to the subject.
+    pub path: String,
+    /// How sensitive it is.
+    pub sensitivity: Sensitivity,
+}
+
+impl Egress {
+    pub(crate) fn new(plan: &Plan, survey: Survey) -> Option<Self> {
+        let deep = plan.deep.as_ref()?;
+        let recipient = |to: &Destination| {
+            let own = plan
+                .roles
+                .iter()
+                .filter_map(|role| role.model())
+                .filter(|it| it.destination == to.id);
+            let mut roles: Vec<_> = own.map(|model| model.definition.clone()).collect();
+            let attempts = roles.len() as u64;
+            roles.sort();
+            roles.dedup();
+            let most_tokens =
+                deep.budget.min(attempts * Material::most_tokens(to.input_bytes, to.output_tokens));
+            Recipient {
+                provider: to.id.clone(),
+                url: to.url.clone(),
+                model: to.model.clone(),
+                roles,
+                attempts,
+                most_tokens,
+            }
+        };
+        Some(Self {
+            most_tokens: deep.budget,
+            recipients: deep.destinations.iter().map(recipient).collect(),
+            files: survey
+                .sent
+                .into_iter()
+                .map(|(path, sensitivity)| SentFile { path, sensitivity })
+                .collect(),
+            bytes: survey.bytes as u64,
+        })
+    }
+
+    /// In words, a line for each fact.
+    pub fn lines(&self) -> Vec<String> {
+        let count = |&class: &Sensitivity| {
+            let files = self.files.iter().filter(|file| file.sensitivity == class).count();
+            (files > 0).then(|| format!("{files} {class}"))
+        };
+        let classes: Vec<_> = Sensitivity::ALL.iter().filter_map(count).collect();
+        let mut lines = vec![format!(
+            "It sends {} file(s), {} bytes after redaction: {}",
+            self.files.len(),
+            self.bytes,
+            classes.join(", ")
+        )];
+        lines.extend(self.recipients.iter().map(|to| {
+            let (roles, tokens) = (to.roles.join(", "), to.most_tokens);
+            format!(
+                "To {} at {}, for {roles}: {} attempts, up to {tokens} tokens at one call each",
+                to.model, to.url, to.attempts
+            )
+        }));
+        lines.push(format!("It costs at most {} tokens, which is its budget", self.most_tokens));
+        lines
+    }
+}

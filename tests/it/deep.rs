@@ -1,0 +1,304 @@
+//! The deep profile, against a scripted provider.
+
+use serde_json::{Value, json};
+
+use crate::{
+    assess::{column, found, refused, words},
+    evidence::bytes,
+    mock::{Mock, Say, Seen},
+    scene::{Scene, attempts},
+    support::until,
+};
+
+pub(crate) const DEEP: &str = "assess subject --config assize.toml --profile deep";
+
+pub(crate) fn configure(scene: &Scene, mock: &Mock, provider: &str, deep: &str) {
+    let given = |name: &str| provider.contains(name) || deep.contains(name);
+    let unless = |name: &str, value: &str| {
+        if given(name) { String::new() } else { format!("{name} = {value}") }
+    };
+    let lines = [
+        format!("policies = []\n[[provider]]\nid = 'mock'\nurl = '{}/v1'\nmodel = 'm'", mock.url),
+        "allow_until = 2999-01-01\nmax_input_bytes = 16000\nmax_output_tokens = 1000".into(),
+        unless("api", "'openai'"),
+        unless("allow", "['PROTECTED_SOURCE']"),
+        format!("{provider}\n[deep]\n{deep}"),
+        unless("budget_tokens", "1000000"),
+    ];
+    scene.write("assize.toml", lines.join("\n"));
+}
+
+pub(crate) fn prompt(seen: &Seen) -> (String, String) {
+    let json = seen.json();
+    let system = json["system"].as_str().or(json["messages"][0]["content"].as_str()).unwrap();
+    let message = json["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
+    (system.into(), message.into())
+}
+
+pub(crate) fn is(seen: &Seen, role: &str) -> bool {
+    prompt(seen).0.starts_with(&format!("You are the {role}"))
+}
+
+/// A provider's answer around a model's text.
+pub(crate) fn wrapped(seen: &Seen, text: &str) -> Value {
+    let (input, output) = (seen.body.len() / 4, text.len() / 4 + 1);
+    match seen.head.starts_with("POST /v1/messages ") {
+        true => json!({
+            "content": [{"type": "thinking", "thinking": "…"}, {"type": "text", "text": text}], "stop_reason": "end_turn",
+            "usage": {"input_tokens": 1, "cache_read_input_tokens": input - 1, "output_tokens": output},
+        }),
+        false => json!({
+            "choices": [{"message": {"content": text}, "finish_reason": "stop"}],
+            "usage": {"prompt_tokens": input, "completion_tokens": output},
+        }),
+    }
+}
+
+/// A model that suspects `a.js`, and whose examiners come to `conclusion`.
+pub(crate) fn reply(seen: &Seen, conclusion: &str) -> Value {
+    let message = prompt(seen).1;
+    let lines = json!([{"file": "a.js", "first_line": 1, "last_line": 1, "quote": "query(input)"}]);
+    if is(seen, "threat") {
+        json!({"assets": ["data"], "boundaries": [], "hypotheses": ["queries are built by hand"], "need": []})
+    } else if is(seen, "discovery") {
+        let candidate =
+            json!({"claim": "input reaches a query", "lines": lines, "weakness": "sql-injection"});
+        let candidates = Vec::from_iter(message.contains("# file \"a.js\"").then_some(candidate));
+        json!({"candidates": candidates, "complete": true, "limitations": [], "need": []})
+    } else {
+        let candidate = &message.split("\"candidate\":\"").nth(1).unwrap()[..4];
+        let judgement = json!({"analysis": "plain to see", "candidate": candidate, "conclusion": conclusion, "lines": lines});
+        json!({"judgements": [judgement], "need": []})
+    }
+}
+
+pub(crate) fn says(conclusion: &'static str) -> impl Fn(&Seen) -> Say {
+    move |seen| Say::Json(wrapped(seen, &reply(seen, conclusion).to_string()))
+}
+
+/// With files that each fill a part.
+fn in_parts(parts: usize) -> Scene {
+    let scene = Scene::new(&[]);
+    (1..=parts)
+        .for_each(|part| scene.write(&format!("subject/b{part}.js"), "step();\n".repeat(250)));
+    scene
+}
+
+#[test]
+fn a_proved_flaw_fails_and_a_disproved_one_does_not_block() {
+    for (api, conclusion, code, state) in [
+        ("openai", "CONFIRMED", 1, "VALIDATED"),
+        ("anthropic", "CONFIRMED", 1, "VALIDATED"),
+        ("openai-compatible", "REFUTED", 0, "REJECTED"),
+        ("openai", "UNSURE", 3, "UNRESOLVED"),
+    ] {
+        let (scene, mock) = (Scene::new(&[]), Mock::new(says(conclusion)));
+        configure(&scene, &mock, &format!("api = '{api}'"), "");
+        let view = scene.exits(code, &words(DEEP));
+        let finding = &scene.ok(&words("findings latest"))["findings"][0];
+        assert_eq!(
+            json!([finding["state"], finding["line"], finding["models_only"]]),
+            json!([state, 1, true])
+        );
+        let charged = view["attempts"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["usage"]["charged_tokens"].as_u64().unwrap());
+        assert_eq!(view["budget"]["charged_tokens"], charged.sum::<u64>());
+        let calls = mock.seen();
+        assert_eq!(calls.len(), 5);
+        assert!(
+            calls
+                .iter()
+                .all(|it| it.body.contains("json_schema") && it.body.contains(r#"_tokens":1000"#))
+        );
+        // Only the challenger sees the other examiners' proofs.
+        assert!(calls.iter().all(|it| it.body.contains("plain to see") == is(it, "challenge")));
+        scene.ok(&words("export latest --format bundle -o out.bundle"));
+        assert_eq!(scene.ok(&words("verify out.bundle"))["verdict"], view["verdict"]);
+    }
+}
+
+#[test]
+fn counter_evidence_leaves_a_candidate_unresolved() {
+    let mock =
+        Mock::new(|seen| says(if is(seen, "challenge") { "REFUTED" } else { "CONFIRMED" })(seen));
+    let scene = Scene::new(&[]);
+    configure(&scene, &mock, "", "");
+    scene.exits(3, &words(DEEP));
+    assert_eq!(found(&scene, "missing"), json!([["CONTESTED"]]));
+}
+
+#[test]
+fn nothing_is_sent_that_the_operator_has_not_allowed() {
+    let (scene, mock) = (Scene::new(&[]), Mock::new(says("REFUTED")));
+    let preflight = DEEP.replace("assess", "preflight");
+    refused(&scene, &preflight, "NO_ELIGIBLE_ROLE_COMPOSITION", "no provider");
+    for (provider, deep, naming) in [
+        ("allow = []", "", "allow"),
+        ("credential = 'UNSET'", "", "UNSET"),
+        ("", "independence = 'model-family'", "another family"),
+        ("", "budget_tokens = 0", "budget"),
+    ] {
+        configure(&scene, &mock, provider, deep);
+        refused(&scene, DEEP, "NO_ELIGIBLE_ROLE_COMPOSITION", naming);
+    }
+    configure(&scene, &mock, "", "");
+    scene.write("subject/.env", "MODE=unsent");
+    scene.write("subject/wide.js", b"u\0n\0");
+    let planned = scene.ok(&words(&preflight));
+    assert_eq!(column(&planned["egress"]["files"], "path"), json!(["a.js"]));
+    assert!(mock.seen().is_empty());
+
+    mock.script(|seen| {
+        let mut reply = reply(seen, "REFUTED");
+        reply["need"] = json!([".env", "../assize.toml", "a.js"]);
+        Say::Json(wrapped(seen, &reply.to_string()))
+    });
+    let view = scene
+        .exits(3, &words(&format!("{DEEP} --preflight {}", planned["digest"].as_str().unwrap())));
+    let gap = view["coverage"][1]["reason"].as_str().unwrap();
+    assert!(gap.contains(".env") && gap.contains("wide.js"), "{gap}");
+    assert!(mock.seen().iter().all(|seen| !seen.body.contains("unsent")));
+    assert_eq!(mock.seen().len(), 10);
+
+    configure(&scene, &mock, "", "scanner = ['false']");
+    assert_eq!(attempts(&scene.exits(4, &words(DEEP))), ["threat-modeler review"]);
+    assert_eq!((mock.seen().len(), scene.entries("material_refused")), (10, 1));
+    scene.ok(&["verify"]);
+}
+
+#[test]
+fn a_file_that_is_asked_for_is_sent_under_a_new_grant() {
+    let mock = Mock::new(|seen| {
+        let mut reply = reply(seen, "CONFIRMED");
+        reply["need"] = json!(Vec::from_iter(is(seen, "attack").then_some("b2.js")));
+        Say::Json(wrapped(seen, &reply.to_string()))
+    });
+    let scene = in_parts(2);
+    configure(&scene, &mock, "", "");
+    scene.exits(1, &words(DEEP));
+    let traces = mock.seen().into_iter().filter(|seen| is(seen, "attack"));
+    assert!(traces.map(|seen| prompt(&seen).1.contains("# file \"b2.js\"")).eq([false, true]));
+    scene.ok(&["verify"]);
+}
+
+#[test]
+fn a_kill_and_a_resume_repeat_no_completed_attempt() {
+    let mock = Mock::new(|seen| {
+        if seen.body.contains("file \\\"b3.js") { Say::Nothing } else { says("CONFIRMED")(seen) }
+    });
+    let scene = in_parts(3);
+    configure(&scene, &mock, "", "");
+    let run = scene.spawn(&words(DEEP));
+    until("a call", || !mock.seen().is_empty());
+    until("all but one part", || {
+        scene.entries("contribution_admitted") == 9 && mock.seen().len() == 7
+    });
+    drop(run);
+    let lost = scene.status()["budget"]["charged_tokens"].as_u64().unwrap();
+    mock.script(says("CONFIRMED"));
+    let view = scene.exits(1, &words("resume latest"));
+    assert_eq!(mock.seen().len(), 8);
+    assert!(view["budget"]["charged_tokens"].as_u64().unwrap() > lost);
+    scene.ok(&["verify"]);
+}
+
+#[test]
+fn a_cancellation_aborts_the_call_in_flight() {
+    let (scene, mock) = (Scene::new(&[]), Mock::new(|_| Say::Nothing));
+    configure(&scene, &mock, "", "");
+    let _run = scene.spawn(&words(DEEP));
+    until("a call", || !mock.seen().is_empty());
+    let view = scene.ok(&words("cancel latest"));
+    until("the call to be dropped", || mock.seen()[0].abandoned);
+    assert!(view["budget"]["charged_tokens"].as_u64().unwrap() > 1000);
+}
+
+#[test]
+fn parallel_roles_stop_at_the_budget_and_go_on_when_it_is_raised() {
+    // It costs all that it can.
+    let mock = Mock::new(|seen| {
+        let mut answer = wrapped(seen, &reply(seen, "REFUTED").to_string());
+        answer["usage"] = json!({"prompt_tokens": seen.body.len(), "completion_tokens": 1000});
+        Say::Json(answer)
+    });
+    let scene = in_parts(8);
+    configure(&scene, &mock, "", "budget_tokens = 30000");
+    let view = scene.exits(4, &words(&format!("{DEEP} --jobs 8")));
+    let billed: usize = mock.seen().iter().map(|seen| seen.body.len() + 1000).sum();
+    assert!(billed <= 30000 && view["budget"]["charged_tokens"] == billed, "{billed} {view}");
+    assert!(view["blockers"][0].as_str().unwrap().contains("--add-tokens"));
+    scene.ok(&words("resume latest --add-tokens 200000"));
+
+    scene.exits(4, &words(DEEP));
+    let skip = "resume latest --skip discovery-analyst --add-tokens 200000";
+    assert_eq!(scene.exits(3, &words(skip))["coverage"][1]["status"], "GAP");
+    scene.ok(&["verify"]);
+}
+
+#[test]
+fn no_secret_or_credential_leaves_by_any_way() {
+    const KEY: &str = "CANARY-credential";
+    let mock = Mock::new(|seen| {
+        Say::Raw(401, String::new(), json!({"error": {"message": seen.head}}).to_string())
+    });
+    let scene = Scene::new(&[]);
+    let secrets = [
+        "query(input) // postgres://me:CANARY1@db",
+        r#"const config = {"apiKey": "CANARY2"};"#,
+        "-----BEGIN RSA PRIVATE KEY-----\nCANARY3\n-----END RSA PRIVATE KEY-----",
+        &format!("use('{KEY}', 'Bearer CANARY4abcdefghijklmnop')"),
+    ];
+    scene.write("subject/a.js", secrets.join("\n"));
+    scene.write("subject/.env", "DB_PASSWORD=CANARY5\n");
+    configure(
+        &scene,
+        &mock,
+        "credential = 'KEY'\nallow = ['PROTECTED_SOURCE', 'RESTRICTED_SOURCE', 'SECRET_BEARING_SOURCE']",
+        "",
+    );
+    let mut told = String::new();
+    let mut run = |line: &str, code| {
+        let output = scene
+            .command(&words(line))
+            .env("KEY", KEY)
+            .env("ASSIZE_LOG", "trace")
+            .output()
+            .unwrap();
+        told += &String::from_utf8_lossy(&[output.stdout, output.stderr].concat());
+        assert_eq!(output.status.code(), Some(code), "{told}");
+    };
+    run(DEEP, 4);
+    mock.script(|seen| {
+        let text =
+            reply(seen, "CONFIRMED").to_string().replace("plain to see", "password='CANARY6'");
+        Say::Json(wrapped(seen, &text.replace("a query", KEY)))
+    });
+    run("resume latest", 1);
+    for line in [
+        "status latest",
+        "log latest",
+        "findings latest",
+        "export latest --format bundle --with-text",
+    ] {
+        run(line, 0);
+    }
+    ["sarif", "markdown", "html", "in-toto"]
+        .iter()
+        .for_each(|it| run(&format!("export latest --format {it}"), 0));
+    assert!(
+        !told.contains("CANARY") && told.contains(r#"\"kind\":\"private_key\",\"line\":3"#),
+        "{told}"
+    );
+    assert!(
+        mock.seen().iter().all(|seen| !seen.body.contains("CANARY") && seen.head.contains(KEY))
+    );
+    assert!(prompt(&mock.seen()[2]).1.contains("DB_PASSWORD=[REDACTED:assigned_secret]"));
+    // The frozen source is the one place that has them.
+    assert_eq!(
+        String::from_utf8_lossy(&bytes(&scene, "store/assize.db")).matches("CANARY").count(),
+        6
+    );
+}

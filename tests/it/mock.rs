@@ -1,0 +1,98 @@
+//! A scripted HTTP server on loopback, which remembers what it was sent.
+
+use std::{
+    io::{BufRead, BufReader, Read, Write},
+    net::{TcpListener, TcpStream},
+    sync::{Arc, Mutex},
+    thread,
+};
+
+use serde_json::Value;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Seen {
+    pub(crate) head: String,
+    pub(crate) body: String,
+    /// Its sender left before any answer.
+    pub(crate) abandoned: bool,
+}
+
+impl Seen {
+    pub(crate) fn json(&self) -> Value {
+        serde_json::from_str(&self.body).unwrap()
+    }
+}
+
+pub(crate) enum Say {
+    Json(Value),
+    /// A status, header lines and a body.
+    Raw(u16, String, String),
+    /// Nothing, for as long as the sender waits.
+    Nothing,
+    HangUp,
+}
+
+type Script = Arc<dyn Fn(&Seen) -> Say + Send + Sync>;
+
+#[derive(Clone)]
+pub(crate) struct Mock {
+    pub(crate) url: String,
+    script: Arc<Mutex<Script>>,
+    seen: Arc<Mutex<Vec<Seen>>>,
+}
+
+impl Mock {
+    pub(crate) fn new(script: impl Fn(&Seen) -> Say + Send + Sync + 'static) -> Self {
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        let mock =
+            Self { url, script: Arc::new(Mutex::new(Arc::new(script))), seen: Arc::default() };
+        let own = mock.clone();
+        thread::spawn(move || {
+            for stream in listener.incoming() {
+                let own = own.clone();
+                thread::spawn(move || own.answer(stream?));
+            }
+        });
+        mock
+    }
+
+    pub(crate) fn script(&self, script: impl Fn(&Seen) -> Say + Send + Sync + 'static) {
+        *self.script.lock().unwrap() = Arc::new(script);
+    }
+
+    pub(crate) fn seen(&self) -> Vec<Seen> {
+        self.seen.lock().unwrap().clone()
+    }
+
+    fn answer(&self, stream: TcpStream) -> std::io::Result<()> {
+        let (mut stream, mut head) = (BufReader::new(stream), String::new());
+        while stream.read_line(&mut head)? > 2 {}
+        let length =
+            head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+        let mut body = vec![0; length.unwrap_or(0)];
+        stream.read_exact(&mut body)?;
+        let seen = Seen { head, body: String::from_utf8(body).unwrap(), abandoned: false };
+        let index = {
+            let mut all = self.seen.lock().unwrap();
+            all.push(seen.clone());
+            all.len() - 1
+        };
+        let script = self.script.lock().unwrap().clone();
+        let (status, headers, body) = match script(&seen) {
+            Say::Json(json) => (200, String::new(), json.to_string()),
+            Say::Raw(status, headers, body) => (status, headers, body),
+            Say::HangUp => return Ok(()),
+            Say::Nothing => {
+                let _ = stream.read(&mut [0]);
+                self.seen.lock().unwrap()[index].abandoned = true;
+                return Ok(());
+            }
+        };
+        let head = format!(
+            "HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}content-length: {}",
+            body.len()
+        );
+        stream.get_mut().write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+    }
+}
