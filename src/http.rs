@@ -21,6 +21,13 @@ pub(crate) fn base_url(text: &str) -> Result<Url> {
     Url::parse(text).ok().filter(fits).ok_or_else(|| Error::invalid(expected))
 }
 
+/// The credential in a variable of the environment, if it holds what can stand in a header.
+pub(crate) fn credential(variable: &str) -> Option<String> {
+    let fits =
+        |value: &String| !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_graphic());
+    std::env::var(variable).ok().map(|value| value.trim().to_owned()).filter(fits)
+}
+
 /// Each segment is escaped, so none can lead out of `base`.
 pub(crate) fn under<'a>(base: &Url, segments: impl IntoIterator<Item = &'a str>) -> Url {
     let mut url = base.clone();

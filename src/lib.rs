@@ -25,6 +25,7 @@
 
 #![warn(missing_docs)]
 
+pub mod authority;
 mod catalog;
 mod config;
 mod deep;

@@ -1,4 +1,4 @@
-//! Times and pairs, as the configuration and the command line write them.
+//! Times, pairs and JSON, as the configuration and the command line write them.
 
 use std::time::Duration;
 
@@ -12,6 +12,12 @@ pub fn duration(text: &str) -> Result<Duration> {
     let length = text.parse().ok().and_then(exact).filter(SignedDuration::is_positive);
     let expected = || Error::invalid("expected a length of time such as 30s, 90m or 2d");
     length.map(SignedDuration::unsigned_abs).ok_or_else(expected)
+}
+
+/// JSON as users save it. Duplicate keys and deep nesting are refused.
+pub fn json(bytes: &[u8]) -> Result<serde_json::Value> {
+    assize_analysis::json::parse(bytes)
+        .map_err(|why| Error::invalid(format!("this is not JSON: {why}")))
 }
 
 /// A name, `=` and a value.

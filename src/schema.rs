@@ -32,9 +32,3 @@ pub(crate) fn take_description(schema: &mut Value) -> String {
 pub(crate) fn read<T: DeserializeOwned>(value: Value) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(Error::invalid)
 }
-
-/// JSON as users save it. Duplicate keys and deep nesting are refused.
-pub(crate) fn json(bytes: &[u8]) -> Result<Value> {
-    assize_analysis::json::parse(bytes)
-        .map_err(|why| Error::invalid(format!("this is not JSON: {why}")))
-}

@@ -7,6 +7,7 @@
 mod floor;
 mod http;
 mod latency;
+mod leases;
 mod measure;
 mod scale;
 mod steps;
@@ -15,6 +16,7 @@ mod trees;
 const BENCHMARKS: &[(&str, fn())] = &[
     ("steps", steps::compare),
     ("http", http::steps),
+    ("leases", leases::decisions),
     ("long-stream", scale::long_stream),
     ("large-store", scale::large_store),
     ("latency", latency::all),

@@ -111,7 +111,7 @@ pub(crate) fn subject() -> tempfile::TempDir {
     folder
 }
 
-async fn claim(assize: &Assize, start: &Start) -> String {
+pub(crate) async fn claim(assize: &Assize, start: &Start) -> String {
     let id = assize.start(start.clone()).await.unwrap().id;
     let mut claim = Claim::new("agent");
     claim.no_copy = true;

@@ -6,8 +6,8 @@ use serde::{Serialize, de::DeserializeOwned};
 /// The state of one kind of stream. A writer and an audit hold an event to the same
 /// [`check`](Self::check).
 ///
-/// A variant named `Recorded` may be frequent. It must carry running totals, which no other
-/// variant touches, so that a load can skip every record but the last.
+/// A variant named `Recorded` may be frequent. It must carry running totals, so that a load can
+/// skip every record but the last, and apply that one after all other changes.
 pub trait Fold: Clone + Default + Send + Sync + 'static {
     /// What the name of such a stream begins with.
     const PREFIX: &'static str;
@@ -15,10 +15,10 @@ pub trait Fold: Clone + Default + Send + Sync + 'static {
     /// An enum, serialised under the name of its variant.
     type Change: Serialize + DeserializeOwned;
 
-    /// Whether the event may follow those before it.
-    fn check(&self, event: &Event<Self::Change>) -> Result<(), Refusal>;
+    /// Whether the event may follow those before it. `body` is the text that it cites.
+    fn check(&self, event: &Event<Self::Change>, body: Option<&[u8]>) -> Result<(), Refusal>;
 
-    fn apply(&mut self, event: Event<Self::Change>);
+    fn apply(&mut self, revision: u64, event: Event<Self::Change>);
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]

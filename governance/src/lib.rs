@@ -1,7 +1,21 @@
 //! Who may do what. Like the kernel, it has no I/O, clock or randomness.
 
 mod fold;
+pub mod lease;
 pub mod repository;
 pub mod token;
+pub mod trust;
 
 pub use fold::{Fold, Refusal, check_name};
+
+/// Whether a path has a `..` part, in any spelling that a provider might decode.
+fn climbs(path: &str) -> bool {
+    let decoded =
+        path.to_ascii_lowercase().replace("%2e", ".").replace("%2f", "/").replace("%5c", "/");
+    decoded.split(['/', '\\']).any(|part| part == "..")
+}
+
+/// Whether an actor is this agent, by its token or as a user of the host.
+fn is_actor(agent: &str, actor: &str) -> bool {
+    actor.strip_prefix("unauthenticated:").unwrap_or(actor) == agent
+}

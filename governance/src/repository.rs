@@ -30,7 +30,7 @@ impl Fold for Repository {
     const PREFIX: &'static str = "repo/";
     type Change = Change;
 
-    fn check(&self, event: &Event<Change>) -> Result<(), Refusal> {
+    fn check(&self, event: &Event<Change>, _: Option<&[u8]>) -> Result<(), Refusal> {
         Err(match event.change {
             Change::Added(_) if self.enabled => {
                 Refusal::Conflict("a repository of this name exists; disable it first".into())
@@ -45,7 +45,7 @@ impl Fold for Repository {
         })
     }
 
-    fn apply(&mut self, event: Event<Change>) {
+    fn apply(&mut self, _: u64, event: Event<Change>) {
         match event.change {
             Change::Added(place) => *self = Self { place: Some(place), enabled: true },
             Change::Disabled {} => self.enabled = false,

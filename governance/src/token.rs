@@ -92,7 +92,7 @@ impl Fold for Token {
     const PREFIX: &'static str = "token/";
     type Change = Change;
 
-    fn check(&self, event: &Event<Change>) -> Result<(), Refusal> {
+    fn check(&self, event: &Event<Change>, _: Option<&[u8]>) -> Result<(), Refusal> {
         Err(match &event.change {
             Change::Created { .. } if self.current(event.at).is_some() => {
                 Refusal::Conflict("a token of this name exists; revoke it first".into())
@@ -113,7 +113,7 @@ impl Fold for Token {
         })
     }
 
-    fn apply(&mut self, event: Event<Change>) {
+    fn apply(&mut self, _: u64, event: Event<Change>) {
         match event.change {
             Change::Created { digest, rights } => {
                 *self = Self { digest, rights: Some(rights), revoked: false };

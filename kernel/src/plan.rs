@@ -128,12 +128,27 @@ pub struct Role {
     /// The kind of report that it prints, if it prints no contribution.
     #[serde(default, skip_serializing_if = "is_default")]
     pub prints: Option<ReportKind>,
+    /// The agent whose trust follows the outcomes of its candidates.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<String>,
+    /// The terms of the lease that each of its attempts gets, as JSON.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mission: Option<String>,
 }
 
 impl Role {
     /// With no retry, no timeout and no report.
     pub fn new(id: String, worker: Worker, after: Vec<String>) -> Self {
-        Self { id, worker, after, retries: 0, timeout_ms: None, prints: None }
+        Self {
+            id,
+            worker,
+            after,
+            retries: 0,
+            timeout_ms: None,
+            prints: None,
+            agent: None,
+            mission: None,
+        }
     }
 
     /// Whether `name` is its id, or that of the model role of which it is a part.

@@ -204,6 +204,15 @@ impl State {
         (0..self.progress.len()).filter_map(|role| self.latest(role)).filter(|a| a.is_running())
     }
 
+    /// The local attempts that an interruption or a restore ended, and that nothing has followed.
+    pub fn unresumed(&self) -> impl Iterator<Item = &Attempt> {
+        let failed =
+            self.progress.iter().enumerate().filter(|(_, it)| it.failures > 0 && !it.skipped);
+        let last =
+            failed.filter_map(|(role, _)| self.latest(role)).filter(|it| it.generation.is_some());
+        last.filter(|attempt| matches!(attempt.cause, Some(Cause::Interrupted | Cause::Restored)))
+    }
+
     pub fn attempt_with(&self, fence: &Digest) -> Option<&Attempt> {
         self.attempts.iter().rfind(|attempt| attempt.fence == *fence)
     }

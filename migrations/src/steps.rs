@@ -11,6 +11,7 @@ use crate::Error;
 const STEPS: &[(&str, &str)] = &[
     ("V1__journal", include_str!("../sqlite/V1__journal.sql")),
     ("V2__workers", include_str!("../sqlite/V2__workers.sql")),
+    ("V3__open_work", include_str!("../sqlite/V3__open_work.sql")),
 ];
 
 /// The schema version that this build writes.

@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use assize_governance::token::{self, Token};
+use assize_governance::{
+    lease::{self, Lease},
+    token::{self, Token},
+};
 use assize_kernel::{Command, Digest, Event};
 use assize_store::migrations::{self, BACKUPS, DATABASE, IoContext, Progress};
 use fs4::{FileExt, TryLockError};
@@ -116,6 +119,15 @@ fn revoke(ledger: &Ledger, actor: Arc<str>, change: StoreChange) -> Result<u64, 
             if !session.folded::<Token>(&name)?.state.revoked {
                 let revoked = Event::new(now(), &actor, token::Change::Revoked {});
                 session.extend::<Token>(&name, revoked, None)?;
+            }
+        }
+        for id in names::<Lease>(session.writer)? {
+            if session.folded::<Lease>(&id)?.state.end(now()).is_none() {
+                session.extend::<Lease>(
+                    &id,
+                    Event::new(now(), &actor, lease::Change::Revoked {}),
+                    None,
+                )?;
             }
         }
         // Those processes may be the live workers of the store that was backed up.

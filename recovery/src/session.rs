@@ -3,8 +3,8 @@
 use std::{path::Path, sync::Arc};
 
 use assize_kernel::{
-    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency, Worker,
-    decide,
+    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency, Time,
+    Worker, decide,
 };
 use assize_store::{Entry, Reader, Writer};
 use serde::de::IgnoredAny;
@@ -68,6 +68,10 @@ pub struct Session<'a> {
 }
 
 impl Session<'_> {
+    /// The time of the command, read inside its transaction.
+    pub fn now(&self) -> Time {
+        now()
+    }
     pub fn load(&self, id: &str) -> Result<Arc<Assessment>, Error> {
         self.cache.load(self.writer, id)
     }
@@ -176,7 +180,7 @@ impl Session<'_> {
             _ => vec![],
         };
         Ok(Context {
-            now: now(),
+            now: self.now(),
             origin: assessment.origin,
             head: assessment.head.digest,
             expected_revision: request.expected_revision,
@@ -219,6 +223,7 @@ impl Session<'_> {
             assessment.weight += weight;
             heads.into_iter().zip(events).for_each(|(head, event)| assessment.fold(head, event));
         });
+        events.iter().try_for_each(|event| self.follow_ties(&after, event))?;
         match was {
             None => self.writer.add_summary(&after.summary())?,
             Some(status) if status == after.state.status() => {}

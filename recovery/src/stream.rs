@@ -34,7 +34,7 @@ impl<F: Fold> Folded<F> {
         let record = revisions.into_iter().find(|&revision| changed.next() != Some(revision));
         let record = record.map(|revision| entry::checked(reader, stream, revision)).transpose()?;
         for entry in changes.iter().chain(&record) {
-            self.state.apply(decode(stream, entry)?);
+            self.state.apply(entry.head.revision, decode(stream, entry)?);
         }
         self.head = target;
         Ok(())
@@ -75,11 +75,11 @@ impl Session<'_> {
     ) -> Result<Arc<Folded<F>>, Error> {
         let stream = stream_of::<F>(name);
         let before = self.cache.folded::<F>(self.writer, &stream)?;
-        before.state.check(&event)?;
+        before.state.check(&event, body)?;
         let (head, _) =
             entry::append(self.writer, &stream, before.head, &kind(&event.change), &event, body)?;
         Ok(self.cache.update_folded(stream, before, |folded| {
-            folded.state.apply(event);
+            folded.state.apply(head.revision, event);
             folded.head = head;
         }))
     }

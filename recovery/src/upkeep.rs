@@ -88,11 +88,11 @@ impl Fold for Upkeep {
     const PREFIX: &'static str = STORE_STREAM;
     type Change = StoreChange;
 
-    fn check(&self, _: &Event<StoreChange>) -> Result<(), Refusal> {
+    fn check(&self, _: &Event<StoreChange>, _: Option<&[u8]>) -> Result<(), Refusal> {
         Ok(())
     }
 
-    fn apply(&mut self, event: Event<StoreChange>) {
+    fn apply(&mut self, _: u64, event: Event<StoreChange>) {
         match event.change {
             StoreChange::Imported { assessment, head, .. } => {
                 self.imported.insert(assessment, head);

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use assize_governance::{Fold, repository::Repository, token::Token};
+use assize_governance::{Fold, lease::Lease, repository::Repository, token::Token, trust::Agent};
 use assize_kernel::Digest;
 use assize_store::{
     Error, Head, Reader, Store, Summary,
@@ -152,6 +152,8 @@ fn verify_contents(
     let verify = |stream: &String| match &**stream {
         STORE_STREAM => Ok(Audit::default()),
         id if is_assessment(id) => Ok(replay(store, id, upkeep, &blobs)?.0),
+        name if name.starts_with(Agent::PREFIX) => Ok(replay_other::<Agent>(store, name)?.0),
+        name if name.starts_with(Lease::PREFIX) => Ok(replay_other::<Lease>(store, name)?.0),
         name if name.starts_with(Token::PREFIX) => Ok(replay_other::<Token>(store, name)?.0),
         name if name.starts_with(Repository::PREFIX) => {
             Ok(replay_other::<Repository>(store, name)?.0)
@@ -262,8 +264,8 @@ fn replay_other<F: Fold>(store: &Store, stream: &str) -> Result<(Audit, F), Erro
                     return Err(Error::corrupt("its `kind` column does not match its payload"));
                 }
                 let invalid = |why| Error::corrupt(format!("`{}` is not valid: {why}", entry.kind));
-                folded.state.check(&event).map_err(invalid)?;
-                folded.state.apply(event);
+                folded.state.check(&event, entry.body.as_deref()).map_err(invalid)?;
+                folded.state.apply(entry.head.revision, event);
                 folded.head = entry.head;
             }
             if !page.more && folded.head.revision > 0 {

@@ -162,6 +162,21 @@ pub(crate) enum Command {
     Mcp,
     /// Run a role's command on this host, for a server on another
     Worker(WorkerArgs),
+    /// Bound what an agent may do for one task
+    #[command(subcommand)]
+    Lease(crate::lease::LeaseCommand),
+    /// Stand before an MCP server, and judge each call of a tool under a lease
+    Gateway {
+        /// The lease's id
+        #[arg(long, env = "ASSIZE_LEASE", value_name = "ID")]
+        lease: String,
+        /// The server's program and its arguments
+        #[arg(last = true, required = true)]
+        upstream: Vec<String>,
+    },
+    /// Register agents, decide their requests and keep their scores
+    #[command(subcommand)]
+    Agent(crate::agent::AgentCommand),
 }
 
 #[derive(Args)]

@@ -48,9 +48,7 @@ pub(crate) async fn run(
         AttemptCommand::Heartbeat(fence) => on!(line, heartbeat(&fence.fence))?,
         AttemptCommand::Record { fence, guard } => record(line, &fence.fence, guard.into()).await?,
         AttemptCommand::Submit { fence, guard } => {
-            let mut output = Vec::new();
-            let most = limits::REPORT as u64 + 1;
-            io::stdin().take(most).read_to_end(&mut output).map_err(unreadable)?;
+            let output = crate::process::read_up_to("-".as_ref(), limits::REPORT + 1)?;
             on!(line, submit(&fence.fence, output, guard.into()))?
         }
         AttemptCommand::Fail { fence, reason, guard } => {

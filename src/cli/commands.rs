@@ -10,9 +10,9 @@ use etcetera::BaseStrategy;
 use serde::Serialize;
 
 use crate::{
-    access,
+    access, agent,
     args::{Cli, Command, FindingsArgs, ListArgs, ResumeArgs, RunArgs, StartArgs},
-    attempt, audit, diagnostics, gate,
+    attempt, audit, diagnostics, gate, lease,
     live::Live,
     output::{self, Output, Page, Plain},
     process::{own_program, told_to_stop},
@@ -112,6 +112,9 @@ impl Shell {
             Command::Repo(command) => access::repo(self, command).await,
             Command::Token(command) => access::token(self, command).await,
             Command::Serve(args) => serve::serve(self, args).await,
+            Command::Lease(command) => lease::run(self, command).await,
+            Command::Gateway { lease, upstream } => lease::gateway(self, &lease, &upstream).await,
+            Command::Agent(command) => agent::run(self, command).await,
             Command::Mcp => serve::mcp(self).await,
             Command::Worker(args) => serve::worker(self, args).await,
         }

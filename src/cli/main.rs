@@ -1,12 +1,14 @@
 //! The `assize` command: parse, call the library, render.
 
 mod access;
+mod agent;
 mod args;
 mod attempt;
 mod audit;
 mod commands;
 mod diagnostics;
 mod gate;
+mod lease;
 mod live;
 mod output;
 mod process;

@@ -1,12 +1,41 @@
-//! What the commands that start workers need of this process.
+//! What commands need of this process: its program, its input and its signals.
 
-use std::ffi::OsString;
+use std::{
+    ffi::OsString,
+    fs::File,
+    io::{self, Read},
+    path::Path,
+};
+
+use assize::{Error, ErrorCode, Result};
 
 use tokio::signal::unix::{SignalKind, signal};
 
 /// The variable that lets a role call this very program.
 pub(crate) fn own_program() -> Option<(OsString, OsString)> {
     Some(("ASSIZE".into(), std::env::current_exe().ok()?.into()))
+}
+
+/// The first bytes of a file, or with `-` of standard input.
+pub(crate) fn read_up_to(path: &Path, most: usize) -> Result<Vec<u8>> {
+    let (mut bytes, is_input) = (Vec::new(), path == "-");
+    let read = match is_input {
+        true => io::stdin().take(most as u64).read_to_end(&mut bytes),
+        false => File::open(path).and_then(|file| file.take(most as u64).read_to_end(&mut bytes)),
+    };
+    read.map(|_| bytes).map_err(|cause| {
+        let absent = cause.kind() == io::ErrorKind::NotFound;
+        let name = if is_input { "standard input".as_ref() } else { path }.display();
+        let code = if absent { ErrorCode::NotFound } else { ErrorCode::InvalidRequest };
+        Error::new(code, format!("cannot read {name}: {cause}"))
+    })
+}
+
+/// All of it, unless it is past `limit`.
+pub(crate) fn read_input(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let why = || format!("{} is past the limit of {} MiB", path.display(), limit >> 20);
+    let within = Some(read_up_to(path, limit + 1)?).filter(|bytes| bytes.len() <= limit);
+    within.ok_or_else(|| Error::new(ErrorCode::LimitExceeded, why()))
 }
 
 /// Ready after Ctrl-C or SIGTERM, which from this call on no longer end the process.

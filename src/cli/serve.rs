@@ -31,6 +31,9 @@ pub(crate) struct ServeArgs {
     /// How many more may wait before starts are refused [default: 256]
     #[arg(long, value_name = "N")]
     queue: Option<usize>,
+    /// A TOML file with the providers that agents may call through POST /v1/execute
+    #[arg(long, value_name = "FILE")]
+    broker: Option<std::path::PathBuf>,
 }
 
 #[derive(Args)]
@@ -72,6 +75,8 @@ async fn open(shell: &Shell) -> Result<Assize> {
 pub(crate) async fn serve(shell: &Shell, args: ServeArgs) -> Result<ExitCode> {
     let mut hosting = hosting();
     hosting.auto_resume = args.auto_resume;
+    hosting.broker =
+        args.broker.map(assize::authority::Broker::load).transpose()?.unwrap_or_default();
     hosting.runs = args.runs.map_or(hosting.runs, usize::from);
     hosting.queue = args.queue.unwrap_or(hosting.queue);
     let server = Server::bind(open(shell).await?, &args.listen, hosting).await?;

@@ -39,6 +39,8 @@ pub(super) struct Role {
     pub(super) ok_exit_codes: Option<Spanned<Vec<u8>>>,
     pub(super) timeout: Option<Text>,
     pub(super) lease: Option<Text>,
+    pub(super) agent: Option<Text>,
+    pub(super) mission: Option<Text>,
     #[serde(default)]
     pub(super) retries: u32,
     #[serde(default)]

@@ -7,21 +7,21 @@ mod source;
 
 use std::{
     collections::BTreeMap,
-    fs::File,
-    io::Read,
     path::{Path, PathBuf},
 };
 
+use assize_governance::{lease, trust};
 use assize_kernel::{
     Contract, Digest, Exception, Frame, Obligation, Plan, PlanError, Role, Severity, Time, Worker,
     limits,
 };
+use serde_json::json;
 use toml::Spanned;
 
 use self::source::Source;
-use crate::{Error, ErrorCode, Result, planning::Selection, view};
+pub(crate) use self::source::{parse_toml, read_text};
+use crate::{Error, Result, planning::Selection, schema, view};
 
-const LARGEST_FILE: u64 = 4 << 20;
 const DEFAULT_LEASE_MS: u64 = 60_000;
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
@@ -42,19 +42,7 @@ pub struct Config {
 impl Config {
     /// Reads a TOML file. An error names the line.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        let (path, mut bytes) = (path.as_ref(), Vec::new());
-        let read =
-            File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-        if read.map_err(|cause| Error::file("read", path, cause))? as u64 > LARGEST_FILE {
-            let why = format!("{} is past the limit of {} MiB", path.display(), LARGEST_FILE >> 20);
-            return Err(Error::new(ErrorCode::LimitExceeded, why));
-        }
-        match encoding_rs::UTF_8.decode(&bytes) {
-            (text, _, false) => Self::parse(&text, path),
-            (_, encoding, true) => {
-                Err(Error::invalid(format!("{} is not valid {}", path.display(), encoding.name())))
-            }
-        }
+        Self::parse(&read_text(path.as_ref())?, path)
     }
 
     /// Reads TOML as if it stood in a file at `path`, to which `./` and `../` are relative.
@@ -64,7 +52,7 @@ impl Config {
             std::path::absolute(source.path).map_err(|e| Error::file("find", source.path, e))?;
         let folder = absolute.parent().unwrap_or(&absolute);
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
-        let file: file::File = toml::from_str(text).map_err(|error| source.syntax(&error))?;
+        let file: file::File = parse_toml(text, source.path)?;
 
         for id in file.policies.iter().flatten() {
             Selection::new(Some(std::slice::from_ref(id.get_ref())))
@@ -151,7 +139,8 @@ impl Config {
 
 fn role(source: &Source, role: &file::Role, folder: &Path) -> Result<Role> {
     let id = role.id.get_ref();
-    assize_governance::check_name(id).map_err(|rule| source.error(&role.id, format!("a role's id is a name, and {rule}")))?;
+    assize_governance::check_name(id)
+        .map_err(|rule| source.error(&role.id, format!("a role's id is a name, and {rule}")))?;
     if crate::deep::roles::ROLES.iter().any(|model| model.id == id) {
         return Err(source.error(&role.id, "this is the id of a model role"));
     }
@@ -176,17 +165,37 @@ fn role(source: &Source, role: &file::Role, folder: &Path) -> Result<Role> {
             Worker::Command { argv: argv(source, command, folder)?, ok_exit_codes }
         }
     };
+    role.agent
+        .iter()
+        .try_for_each(|id| trust::check_id(id.get_ref()).map_err(|why| source.error(id, why)))?;
+    let mission = |file: &Spanned<String>| {
+        mission(&folder.join(file.get_ref())).map_err(|why| source.locate(file, why))
+    };
     let output = role.output.as_ref().filter(|word| word.get_ref() != "contribution");
     Ok(Role {
         id: id.clone(),
         worker,
         after: role.after.iter().map(|id| id.get_ref().clone()).collect(),
+        agent: role.agent.as_ref().map(|id| id.get_ref().clone()),
+        mission: role.mission.as_ref().map(mission).transpose()?,
         retries: role.retries,
         timeout_ms: role.timeout.as_ref().map(|text| source.millis(text)).transpose()?,
         prints: output
             .map(|word| source.word(word).map_err(|e| e.with_hint("or `contribution`")))
             .transpose()?,
     })
+}
+
+/// The terms of a role's leases. The file holds such terms, or a mission alone.
+fn mission(file: &Path) -> Result<String> {
+    let json = crate::parse::json(read_text(file)?.as_bytes())?;
+    let terms: lease::Terms =
+        schema::read(if json["mission"].is_null() { json!({"mission": json}) } else { json })?;
+    if terms.parent.is_some() {
+        return Err(Error::invalid("a role's lease has no parent"));
+    }
+    terms.check()?;
+    serde_json::to_string(&terms).map_err(Error::internal)
 }
 
 /// A command runs in a copy of the subject, so a relative program would be the subject's own.

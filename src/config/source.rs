@@ -1,11 +1,34 @@
 //! The configuration's text: reading its values, with errors that name their line.
 
-use std::{fmt::Display, path::Path, str::FromStr};
+use std::{fmt::Display, fs::File, io::Read, path::Path, str::FromStr};
 
 use assize_kernel::Time;
+use serde::de::DeserializeOwned;
 use toml::{Spanned, Value};
 
-use crate::{Error, Result, Timestamp, parse, view};
+use crate::{Error, ErrorCode, Result, Timestamp, parse, view};
+
+const LARGEST_FILE: u64 = 4 << 20;
+
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let mut bytes = Vec::new();
+    let read =
+        File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
+    if read.map_err(|cause| Error::file("read", path, cause))? as u64 > LARGEST_FILE {
+        let why = format!("{} is past the limit of {} MiB", path.display(), LARGEST_FILE >> 20);
+        return Err(Error::new(ErrorCode::LimitExceeded, why));
+    }
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into()),
+        (_, encoding, true) => {
+            Err(Error::invalid(format!("{} is not valid {}", path.display(), encoding.name())))
+        }
+    }
+}
+
+pub(crate) fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
+    toml::from_str(text).map_err(|error| Source { text, path }.syntax(&error))
+}
 
 pub(super) struct Source<'a> {
     pub(super) text: &'a str,

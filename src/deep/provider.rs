@@ -45,10 +45,7 @@ impl Answer {
 
 pub(super) fn credential(to: &Destination) -> Result<Option<String>, String> {
     let read = |name: &String| {
-        let value = std::env::var(name).ok().map(|value| value.trim().to_owned());
-        let fits =
-            |value: &String| !value.is_empty() && value.bytes().all(|byte| byte.is_ascii_graphic());
-        value.filter(fits).ok_or(format!("{name} holds no credential for provider `{}`", to.id))
+        http::credential(name).ok_or(format!("{name} holds no credential for provider `{}`", to.id))
     };
     to.credential.as_ref().map(read).transpose()
 }

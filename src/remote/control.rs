@@ -3,20 +3,21 @@
 use std::{collections::BTreeMap, path::Path, time::Duration};
 
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Caller, Operation};
 use crate::{
     Assessment, Baseline, Decision, Error, ErrorCode, Guard, Permission, Preflight, Profile,
-    Result, Resume, Start, Status, parse, service::REPOSITORY_LABEL,
+    Result, Resume, Start, Status, parse,
+    service::{REPOSITORY_LABEL, digest_of},
 };
 
 /// How long a cancellation is waited for, before its caller is left to poll.
 const CANCEL_WAIT: Duration = Duration::from_secs(2);
 
 /// Freezes a registered repository and begins its assessment. It returns before any check has
-/// run: poll the status until it is SEALED, BLOCKED or CANCELED.
-#[derive(Clone, Default, Deserialize, JsonSchema)]
+/// run: poll the status until it is SEALED or CANCELED, or has `blockers`.
+#[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct StartAssessment {
     /// The name of a registered repository.
@@ -75,13 +76,15 @@ impl Operation for StartAssessment {
     type Output = Assessment;
 
     async fn run(self, caller: &Caller) -> Result<Assessment> {
-        let start = self.resolved(caller).await?;
-        // A repeat adds no work, so a full queue must not hide its first answer.
-        if let Err(full) = caller.host.check_queue()
-            && !caller.assize.has_started(&start).await?
-        {
-            return Err(full);
+        // A repeat gets its first answer, whatever has become of the repository or the queue.
+        let mut asked = Start::default();
+        (asked.key, asked.request) = (self.idempotency_key.clone(), Some(digest_of(&self)?));
+        if let Some(id) = caller.assize.started(&asked).await? {
+            return Ok(caller.handed(caller.assize.status(&id).await?));
         }
+        caller.host.check_queue()?;
+        let mut start = self.resolved(caller).await?;
+        start.request = asked.request;
         Ok(caller.handed(caller.host.heavy(caller.assize.start(start)).await?))
     }
 }

@@ -26,11 +26,19 @@ pub struct Hosting {
     pub queue: usize,
     /// Variables that command roles get, beside this process's own.
     pub environment: Vec<(OsString, OsString)>,
+    /// The providers that `POST /v1/execute` may call.
+    pub broker: crate::authority::Broker,
 }
 
 impl Default for Hosting {
     fn default() -> Self {
-        Self { auto_resume: false, runs: 4, queue: 256, environment: vec![] }
+        Self {
+            auto_resume: false,
+            runs: 4,
+            queue: 256,
+            environment: vec![],
+            broker: Default::default(),
+        }
     }
 }
 

@@ -28,6 +28,8 @@ struct Tended {
     /// A caller of this host started or resumed it.
     own: bool,
     busy: bool,
+    /// After an error, no chore is begun before this, whatever the news.
+    held_until: Instant,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -70,7 +72,7 @@ impl Keeper {
         self.hear(watch).await?;
         self.collect();
         let (now, room) = (Instant::now(), self.room());
-        let due = self.tended.iter().filter(|(_, it)| !it.busy && it.due <= now).map(|(id, _)| id);
+        let due = self.tended.iter().filter(|(_, it)| it.due <= now).map(|(id, _)| id);
         let due: BTreeSet<_> = due.chain(self.waiting.iter().take(room)).cloned().collect();
         if !due.is_empty() {
             let look = |assize: &Assize| {
@@ -115,8 +117,14 @@ impl Keeper {
         let news = changed.into_iter().map(|id| (id, false));
         for (id, own) in news.chain(handed.into_iter().map(|id| (id, true))) {
             if own || self.whole_store || self.tended.contains_key(&id) {
-                let tended = self.tended.entry(id).or_insert(Tended { due, own, busy: false });
+                let tended = self.tended.entry(id).or_insert(Tended {
+                    due,
+                    own,
+                    busy: false,
+                    held_until: due,
+                });
                 (tended.due, tended.own) = (due, tended.own || own);
+                tended.held_until = if own { due } else { tended.held_until };
             }
         }
         Ok(())
@@ -140,8 +148,9 @@ impl Keeper {
             tracing::warn!(assessment = id, error = %Plain(&error), "cannot go on");
         }
         if let Some(tended) = self.tended.get_mut(id) {
-            let damaged = error.code() == ErrorCode::CorruptStore;
-            tended.due = Instant::now() + if damaged { IDLE } else { AFTER_ERROR };
+            let lasting = matches!(error.code(), ErrorCode::CorruptStore | ErrorCode::Unauthorized);
+            tended.held_until = Instant::now() + if lasting { IDLE } else { AFTER_ERROR };
+            tended.due = tended.held_until;
         }
     }
 
@@ -167,6 +176,8 @@ impl Keeper {
         let live = context.owner_alive || state.running().next().is_some() || left_to_starter;
         tended.due = Instant::now() + if live { WATCHFUL } else { IDLE };
         match chore(state, context, auto_resume) {
+            _ if tended.busy => {}
+            Some(_) if Instant::now() < tended.held_until => tended.due = tended.held_until,
             Some(Chore::Run) if left_to_starter => {}
             Some(Chore::Run) if !has_room => _ = self.waiting.insert(id),
             Some(chore) => {
@@ -191,12 +202,7 @@ impl Keeper {
 }
 
 fn chore(state: &State, context: &Context, auto_resume: bool) -> Option<Chore> {
-    // A restore is an operator's act, so what it ended waits for the operator.
-    let unresumed = |wanted| {
-        let mut failed =
-            state.progress.iter().enumerate().filter(|(_, p)| p.failures > 0 && !p.skipped);
-        failed.any(|(role, _)| state.latest(role).is_some_and(|last| last.cause == Some(wanted)))
-    };
+    let unresumed = |wanted| state.unresumed().any(|attempt| attempt.cause == Some(wanted));
     if state.cancel_requested {
         Some(Chore::FinishCancel)
     } else if context.owner_alive {
@@ -204,6 +210,7 @@ fn chore(state: &State, context: &Context, auto_resume: bool) -> Option<Chore> {
     } else if lapsed(state, context).next().is_some() || state.can_advance(context.now) {
         Some(Chore::Reconcile)
     } else if unresumed(Cause::Restored) {
+        // A restore is an operator's act, so what it ended waits for the operator.
         None
     } else if unresumed(Cause::Interrupted) {
         auto_resume.then_some(Chore::ResumeInterrupted)
@@ -223,6 +230,7 @@ async fn carry_out(host: Host, assize: Assize, id: String, chore: Chore) -> Resu
         Chore::Run => {
             let mut run = Run::default().until(host.stopped());
             (run.environment, run.local_only) = (host.0.hosting.environment.clone(), true);
+            run.hidden = host.0.hosting.broker.variables().map(String::from).collect();
             assize.run(&id, run, Guard::default()).await.map(drop)
         }
     }

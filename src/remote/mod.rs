@@ -4,6 +4,7 @@
 pub(crate) mod control;
 mod host;
 mod keeper;
+pub(crate) mod leases;
 pub(crate) mod read;
 pub(crate) mod work;
 
@@ -14,7 +15,7 @@ pub use host::Hosting;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Assessment, Assize, Error, ErrorCode, Permission, Result};
+use crate::{Assessment, Assize, Error, ErrorCode, Export, Finding, Format, Permission, Result};
 
 /// A request. Its doc comments are what OpenAPI and MCP say of it.
 pub(crate) trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
@@ -57,10 +58,38 @@ impl Caller {
             let gaps =
                 view.coverage.iter_mut().flat_map(|c| c.gaps.iter_mut().chain(&mut c.reason));
             for text in reasons.chain(gaps).chain(&mut view.blockers) {
-                *text = without_paths(&assize_analysis::secrets::redact(text));
+                // What follows these words may quote the output, and so the source.
+                let end = text
+                    .find(crate::worker::MALFORMED)
+                    .map(|at| at + crate::worker::MALFORMED.len());
+                *text = without_paths(&assize_analysis::secrets::redact(
+                    &text[..end.unwrap_or(text.len())],
+                ));
             }
         }
         view
+    }
+
+    async fn hide_folders(&self, findings: &mut [Finding]) -> Result<()> {
+        if !self.discloses && !findings.is_empty() {
+            let hide = self.assize.folder_hider().await?;
+            for finding in findings {
+                (finding.message, finding.path) =
+                    (hide(&finding.message), finding.path.as_deref().map(&hide));
+            }
+        }
+        Ok(())
+    }
+
+    /// What is signed or hashed is given as it is.
+    pub(crate) async fn export(&self, id: &str, export: Export) -> Result<Vec<u8>> {
+        let bytes = self.host.heavy(self.assize.export(id, export, Vec::new())).await?;
+        if self.discloses
+            || !matches!(export.format, Format::Sarif | Format::Markdown | Format::Html)
+        {
+            return Ok(bytes);
+        }
+        Ok(self.assize.folder_hider().await?(&String::from_utf8_lossy(&bytes)).into())
     }
 }
 
@@ -68,12 +97,17 @@ impl Caller {
 pub(crate) fn without_paths(text: &str) -> String {
     let shorten = |word: &str| {
         let path = Path::new(word);
-        match path.file_name().filter(|_| path.is_absolute() && path.iter().count() > 2) {
+        // What follows `https:`, and not `file:`.
+        let is_address = word.starts_with("//") && !word.starts_with("///");
+        match path
+            .file_name()
+            .filter(|_| path.is_absolute() && !is_address && path.iter().count() > 2)
+        {
             Some(name) => format!("…/{}", name.display()),
             None => word.into(),
         }
     };
-    text.split_inclusive(|letter: char| letter.is_whitespace() || "`'\"(=".contains(letter))
+    text.split_inclusive(|letter: char| letter.is_whitespace() || "`'\"([<,:=".contains(letter))
         .map(shorten)
         .collect()
 }
@@ -101,5 +135,9 @@ mod tests {
             "`/srv/a/scan.sh` failed (/srv/b.toml, line 2): src/a/b.js, /login, https://x/y/z";
         let cut = "`…/scan.sh` failed (…/b.toml, line 2): src/a/b.js, /login, https://x/y/z";
         assert_eq!(without_paths(text), cut);
+        assert_eq!(
+            without_paths("file:///srv/a.js [/srv/b] in:/srv/c"),
+            "file:…/a.js […/b] in:…/c"
+        );
     }
 }

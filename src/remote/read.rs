@@ -158,7 +158,9 @@ impl Operation for ListFindings {
         let blocking = self.blocking.unwrap_or_default();
         let filter = FindingFilter { blocking, severity, state, rule, policy, text };
         let page = (cursor(self.cursor.as_deref())?, limit(self.limit, 50)?);
-        caller.assize.finding_page(&self.id, filter, page, caller.discloses).await
+        let mut page = caller.assize.finding_page(&self.id, filter, page, caller.discloses).await?;
+        caller.hide_folders(&mut page.findings).await?;
+        Ok(page)
     }
 }
 
@@ -229,7 +231,11 @@ impl Operation for Compare {
     type Output = Diff;
 
     async fn run(self, caller: &Caller) -> Result<Diff> {
-        caller.host.heavy(caller.assize.diff(&self.old, &self.id)).await
+        let mut diff = caller.host.heavy(caller.assize.diff(&self.old, &self.id)).await?;
+        for findings in [&mut diff.new, &mut diff.unchanged, &mut diff.fixed, &mut diff.unchecked] {
+            caller.hide_folders(findings).await?;
+        }
+        Ok(diff)
     }
 }
 
@@ -267,9 +273,8 @@ impl Operation for ExportPage {
             return Err(Error::invalid("a bundle holds the host's paths, so no tool gives one")
                 .with_hint("use `assize export`, or the HTTP API"));
         }
-        let export = caller.assize.export(&self.id, crate::Export::new(self.format), Vec::new());
-        let text = String::from_utf8(caller.host.heavy(export).await?).map_err(Error::internal)?;
-        let text = caller.assize.without_host_folders(text).await?;
+        let text = caller.export(&self.id, crate::Export::new(self.format)).await?;
+        let text = String::from_utf8(text).map_err(Error::internal)?;
         let start = text.floor_char_boundary(cursor(self.cursor.as_deref())?);
         let end = text.floor_char_boundary(start + PAGE);
         Ok(Exported {

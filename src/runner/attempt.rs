@@ -1,7 +1,6 @@
 //! One local attempt, from its committed start to its committed end.
 
 use std::{
-    ffi::OsString,
     path::PathBuf,
     sync::{
         Arc,
@@ -23,7 +22,7 @@ pub(crate) struct Local {
     pub(crate) assessment: Arc<Assessment>,
     pub(crate) id: AttemptId,
     pub(crate) fence: String,
-    pub(super) environment: Arc<[(OsString, OsString)]>,
+    pub(super) environment: Arc<super::Environment>,
     /// Set once the runner is on its way out.
     pub(super) leaving: Arc<AtomicBool>,
 }

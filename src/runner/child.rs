@@ -67,6 +67,7 @@ pub(crate) fn command(program: &Path, args: &[String], task: &Task) -> Command {
         .stderr(Stdio::piped())
         .process_group(0)
         .kill_on_drop(true);
+    command.envs(task.task_lease.iter().map(|id| ("ASSIZE_LEASE", id)));
     command
 }
 

@@ -29,11 +29,16 @@ pub(super) async fn work(
     tokio::pin!(stop);
     let task = prepare(local, &mut stop).await?;
     let mut command = child::command(program, args, &task);
-    command.envs(local.environment.iter().cloned()).env("ASSIZE_STORE", local.assize.folder());
+    command
+        .envs(local.environment.added.iter().cloned())
+        .env("ASSIZE_STORE", local.assize.folder());
     // The operator's token would let a role act in the operator's name.
     command.env_remove(TOKEN_VARIABLE).env_remove(SERVER_VARIABLE);
     let providers = local.assessment.state.plan.deep.iter().flat_map(|deep| &deep.destinations);
-    providers.flat_map(|to| &to.credential).for_each(|name| _ = command.env_remove(name));
+    providers
+        .flat_map(|to| &to.credential)
+        .chain(&local.environment.hidden)
+        .for_each(|name| _ = command.env_remove(name));
     let registered = async |leader| register(local, leader).await;
     let output = child::run(command, &task, ok_exit_codes, registered, stderr, stop).await?;
 

@@ -16,7 +16,7 @@ use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_diges
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
 use super::{Failure, POLL, Stop, Workers, attempt::Local, child::Executable};
-use crate::{Assize, Error, Result, service::blocking, worker::new_fence};
+use crate::{Assize, Error, ErrorCode, Result, service::blocking, worker::new_fence};
 
 const FIRST_BACKOFF_MS: u64 = 500;
 const LONGEST_BACKOFF_MS: u64 = 60_000;
@@ -57,6 +57,7 @@ pub(crate) async fn drive(
         stops: BTreeMap::new(),
         seen: 0,
         stalled: false,
+        barred: BTreeMap::new(),
         leaving: Arc::default(),
     };
     let mut result = driver.work(stop).await;
@@ -88,6 +89,8 @@ struct Driver<'a> {
     seen: usize,
     /// The last write found the store busy.
     stalled: bool,
+    /// The roles whose agents may claim nothing, each with its refusal.
+    barred: BTreeMap<usize, Error>,
     leaving: Arc<AtomicBool>,
 }
 
@@ -133,7 +136,16 @@ impl Driver<'_> {
                 while self.execute(Command::Advance).await?.is_some_and(|receipt| receipt.changed) {
                 }
             } else if let Some(role) = self.next_role(state, context.now) {
-                self.start(state, role).await?;
+                match self.start(state, role).await {
+                    Err(error) if error.code() == ErrorCode::Unauthorized => {
+                        _ = self.barred.insert(role, error)
+                    }
+                    started => started?,
+                }
+            } else if self.tasks.is_empty()
+                && let Some((_, refusal)) = self.barred.pop_first()
+            {
+                return Err(refusal);
             } else if self.workers.local_only {
                 return Ok(!self.tasks.is_empty() || has_local_work(state));
             } else {
@@ -168,7 +180,9 @@ impl Driver<'_> {
         };
         let mut ready =
             state.roles_at(Stage::Ready).filter(|_| self.tasks.len() < self.workers.jobs);
-        ready.find(|&role| state.plan.roles[role].is_local() && rested(role))
+        ready.find(|&role| {
+            state.plan.roles[role].is_local() && rested(role) && !self.barred.contains_key(&role)
+        })
     }
 
     /// Commits an attempt, and only then starts its worker.

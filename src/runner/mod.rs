@@ -31,6 +31,8 @@ pub struct Run {
     pub environment: Vec<(OsString, OsString)>,
     /// Return once no local role can work, and do not wait for outside ones.
     pub(crate) local_only: bool,
+    /// Variables with credentials, which command roles do not inherit.
+    pub(crate) hidden: Vec<String>,
     signal: Option<Signal>,
 }
 
@@ -40,7 +42,13 @@ type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
 pub(crate) struct Workers {
     jobs: usize,
     local_only: bool,
-    environment: Arc<[(OsString, OsString)]>,
+    environment: Arc<Environment>,
+}
+
+/// How a command role's variables differ from this process's own.
+struct Environment {
+    added: Vec<(OsString, OsString)>,
+    hidden: Vec<String>,
 }
 
 impl Run {
@@ -65,7 +73,12 @@ impl Run {
             })
         };
         self.signal = Some(wait(signal.clone()));
-        Self { environment: self.environment.clone(), signal: Some(wait(signal)), ..*self }
+        Self {
+            environment: self.environment.clone(),
+            hidden: self.hidden.clone(),
+            signal: Some(wait(signal)),
+            ..*self
+        }
     }
 
     /// Starts the clock.
@@ -81,7 +94,11 @@ impl Run {
         };
         let jobs = self.jobs.unwrap_or(cores.max(4)).max(1);
         (
-            Workers { jobs, local_only: self.local_only, environment: self.environment.into() },
+            Workers {
+                jobs,
+                local_only: self.local_only,
+                environment: Environment { added: self.environment, hidden: self.hidden }.into(),
+            },
             Box::pin(stop),
         )
     }

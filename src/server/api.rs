@@ -17,7 +17,7 @@ use super::{
 };
 use crate::{
     Error, Export, Format, Guard, Permission, Receipt, Result, limits,
-    remote::{Caller, Operation, control::*, read::*, work::*},
+    remote::{Caller, Operation, control::*, leases::*, read::*, work::*},
     worker::transfer,
 };
 
@@ -53,6 +53,15 @@ pub(super) fn routes() -> Vec<Route> {
         Route::new(POST, "/v1/attempt/submit", Work, submit)
             .documented(Doc::new::<Submit>().takes(BYTES).answers::<Receipt>()),
         post::<FailAttempt>("/v1/attempt/fail"),
+        post::<CreateLease>("/v1/leases"),
+        get::<GetLease>("/v1/leases/{lease}"),
+        post::<CheckRequest>("/v1/leases/{lease}/check"),
+        post::<DeriveFact>("/v1/leases/{lease}/facts"),
+        post::<Approve>("/v1/leases/{lease}/approvals"),
+        post::<CompleteLease>("/v1/leases/{lease}/complete"),
+        post::<RevokeLease>("/v1/leases/{lease}/revoke"),
+        get::<ListApprovals>("/v1/approvals"),
+        post::<Execute>("/v1/execute"),
         Route::new(GET, "/v1/openapi.json", Read, document)
             .documented(Doc::new::<GetOpenApi>().gives("application/json")),
         Route::new(GET, "/metrics", Read, metrics::show)
@@ -65,22 +74,25 @@ pub(super) fn routes() -> Vec<Route> {
 
 const BYTES: &str = "application/octet-stream";
 
-pub(super) fn get<O: Operation>(path: &'static str) -> Route {
-    let answer = async |caller: Caller, incoming: Incoming| {
-        let operation = incoming.parameters::<O>()?;
-        Ok(enveloped(&operation.run(&caller).await?))
-    };
-    Route::new(Method::GET, path, O::NEEDS, answer)
-        .documented(Doc::new::<O>().answers::<O::Output>())
+fn get<O: Operation>(path: &'static str) -> Route {
+    operation::<O>(Method::GET, path, enveloped)
 }
 
-pub(super) fn post<O: Operation>(path: &'static str) -> Route {
-    let answer = async |caller: Caller, mut incoming: Incoming| {
-        let operation = incoming.json::<O>().await?;
-        Ok(enveloped(&operation.run(&caller).await?))
+fn post<O: Operation>(path: &'static str) -> Route {
+    operation::<O>(Method::POST, path, enveloped)
+}
+
+pub(super) fn operation<O: Operation>(
+    method: Method,
+    path: &'static str,
+    wrap: fn(&O::Output) -> Response,
+) -> Route {
+    let (posted, doc) = (method == Method::POST, Doc::new::<O>().answers::<O::Output>());
+    let answer = move |caller: Caller, mut incoming: Incoming| async move {
+        let operation: O = if posted { incoming.json().await? } else { incoming.parameters()? };
+        Ok(wrap(&operation.run(&caller).await?))
     };
-    let doc = Doc::new::<O>().in_json().answers::<O::Output>();
-    Route::new(Method::POST, path, O::NEEDS, answer).documented(doc)
+    Route::new(method, path, O::NEEDS, answer).documented(if posted { doc.in_json() } else { doc })
 }
 
 /// Verifies a sealed assessment, and gives it as a file.
@@ -98,10 +110,10 @@ struct ExportAssessment {
 async fn export(caller: Caller, incoming: Incoming) -> Result<Response> {
     let ExportAssessment { id, format, with_text } = incoming.parameters()?;
     let id = caller.assize.resolve(&id).await?;
-    let file = caller.assize.export(&id, Export { format, with_text }, Vec::new());
+    let file = caller.export(&id, Export { format, with_text }).await?;
     let name = format!("attachment; filename=\"{id}.{}\"", format.extension());
     let headers = [(header::CONTENT_TYPE, BYTES), (header::CONTENT_DISPOSITION, &name)];
-    Ok((headers, caller.host.heavy(file).await?).into_response())
+    Ok((headers, file).into_response())
 }
 
 /// Gives a running attempt its frozen files: the manifest, and then each file in its order, each

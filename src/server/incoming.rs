@@ -70,7 +70,7 @@ impl Incoming {
             return Err(Error::invalid("this route takes its options in a JSON body, not a query"));
         }
         let bytes = self.bytes(USUAL).await?;
-        let mut value = if bytes.is_empty() { json!({}) } else { schema::json(&bytes)? };
+        let mut value = if bytes.is_empty() { json!({}) } else { crate::parse::json(&bytes)? };
         let members =
             value.as_object_mut().ok_or_else(|| Error::invalid("the body is no object"))?;
         members.extend(self.named.drain(..).map(|(name, text)| (name, Value::String(text))));

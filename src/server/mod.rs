@@ -10,6 +10,7 @@ mod openapi;
 mod route;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod workbench;
 
 use std::{fmt, net::SocketAddr, sync::Arc};
@@ -59,7 +60,11 @@ impl Server {
             assize: assize.as_operator(),
             host: Host::new(hosting),
             guard: Guard::default(),
-            routes: api::routes().into_iter().chain(workbench::routes()).collect(),
+            routes: api::routes()
+                .into_iter()
+                .chain(trust::routes())
+                .chain(workbench::routes())
+                .collect(),
             mcp: mcp::over_http(),
             connections: Semaphore::new(connection::MOST).into(),
             large_bodies: Semaphore::new(incoming::LARGE_AT_ONCE).into(),

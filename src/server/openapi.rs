@@ -22,7 +22,7 @@ pub(super) struct Doc {
     body: Option<&'static str>,
     media: &'static str,
     output: Option<Output>,
-    enveloped: bool,
+    pub(super) enveloped: bool,
 }
 
 impl Doc {

@@ -17,21 +17,30 @@ impl Assize {
         self.blocking(move |this| this.view(&receipt.assessment.id)).await
     }
 
-    /// Whether this start's key has created an assessment already.
-    pub(crate) async fn has_started(&self, start: &Start) -> Result<bool> {
-        let idempotency = self.start_key(start)?;
-        self.blocking(move |this| this.is_repeat(idempotency)).await
+    /// The assessment that this start's key has created already. Its first entry is then on disk.
+    pub(crate) async fn started(&self, start: &Start) -> Result<Option<String>> {
+        let Some(idempotency) = self.start_key(start)? else { return Ok(None) };
+        let found =
+            self.blocking(move |this| Ok(this.ledger.started_with(Some(idempotency))?)).await?;
+        if found.is_some() {
+            self.store().write(|writer| writer.confirm()).await?;
+        }
+        Ok(found)
     }
 
     fn start_key(&self, start: &Start) -> Result<Option<Idempotency>> {
-        self.idempotency(b"start", start.key.as_deref(), start.digest())
+        self.idempotency(
+            b"start",
+            start.key.as_deref(),
+            start.request.unwrap_or_else(|| start.digest()),
+        )
     }
 
     /// Gives the new assessment, or the one that the key had started.
     pub(super) async fn begin(&self, mut start: Start, run: &mut Run) -> Result<Receipt> {
         self.require(Permission::Start)?;
         let idempotency = self.start_key(&start)?;
-        if start.baseline == Some(Baseline::Base) && !self.has_started(&start).await? {
+        if start.baseline == Some(Baseline::Base) && self.started(&start).await?.is_none() {
             start = self.assess_base(start, idempotency, run).await?;
         }
         self.create(start, idempotency).await

@@ -254,6 +254,6 @@ impl Assize {
 }
 
 /// The digest of a request, for its idempotency key.
-pub(super) fn digest_of(request: &impl serde::Serialize) -> Result<Digest> {
+pub(crate) fn digest_of(request: &impl serde::Serialize) -> Result<Digest> {
     Ok(Digest::of(&serde_json::to_vec(request).map_err(Error::internal)?))
 }

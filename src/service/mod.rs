@@ -33,6 +33,7 @@ pub use attempt::{Claim, Receipt};
 pub use baseline::Baseline;
 pub use change::Expected;
 pub use control::Resume;
+pub(crate) use control::digest_of;
 pub use findings::FindingFilter;
 pub(crate) use findings::FindingPage;
 pub(crate) use freeze::BlobSink;
@@ -44,6 +45,7 @@ pub use signing::new_signing_key;
 pub use start::{Profile, Start};
 pub(crate) use tokens::TRUSTED_FOR;
 pub use tokens::Token;
+pub(crate) use tokens::refuse_a_role;
 pub use verify::Verify;
 
 use crate::{Error, ErrorCode, Notice, Result, SigningKey};

@@ -105,6 +105,9 @@ impl Assize {
             View { manifest: &frozen.manifest, targets: &targets, exclude: &exclude, read: &read };
         selection.plan(&mut plan, &view, &reports);
         start.config.add_to(&mut plan);
+        for id in plan.roles.iter().flat_map(|role| &role.agent) {
+            self.stored_agent(id)?;
+        }
         let survey = deep.then(|| start.config.deep.plan(&mut plan, &view)).transpose()?;
         let egress = survey.and_then(|survey| Egress::new(&plan, survey));
         self.keep_checks_on(&mut plan, &selection, &view, base.as_ref(), known.as_ref())?;

@@ -83,12 +83,19 @@ impl Assize {
         self.each(Repository::new).await
     }
 
-    /// Takes the store's and the repositories' folders out of text that a scanner may have written.
-    pub(crate) async fn without_host_folders(&self, text: String) -> Result<String> {
-        let registered = self.repositories().await?.into_iter().map(|repository| repository.path);
+    /// Takes the folders of the store, the repositories and their configurations out of text that
+    /// a scanner may have written.
+    pub(crate) async fn folder_hider(&self) -> Result<impl Fn(&str) -> String + use<>> {
+        let registered = self.repositories().await?.into_iter();
+        let folders = registered
+            .flat_map(|it| [Some(it.path), it.config.and_then(|file| Some(file.parent()?.into()))]);
         let folders =
-            registered.chain([self.folder().into()]).filter(|path| path.iter().count() > 2);
-        Ok(folders.fold(text, |text, folder| text.replace(&*folder.to_string_lossy(), "…")))
+            folders.flatten().chain([self.folder().into()]).filter(|path| path.iter().count() > 2);
+        let mut folders: Vec<_> = folders.map(|path| path.to_string_lossy().into_owned()).collect();
+        folders.sort_by_key(|folder| std::cmp::Reverse(folder.len()));
+        Ok(move |text: &str| {
+            folders.iter().fold(text.to_owned(), |text, folder| text.replace(folder, "…"))
+        })
     }
 
     /// A start of a registered repository, under its configuration as that now stands.

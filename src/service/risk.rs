@@ -21,7 +21,7 @@ pub enum Expiry {
 }
 
 impl Expiry {
-    pub(super) fn time(self) -> Time {
+    pub(crate) fn time(self) -> Time {
         match self {
             Self::At(instant) => view::time(instant),
             Self::After(length) => assize_recovery::now().plus(parse::millis(length)),

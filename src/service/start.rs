@@ -63,6 +63,8 @@ pub struct Start {
     pub(super) is_base: bool,
     /// The name of a registered repository, shown in place of its folder's.
     pub(super) name: Option<String>,
+    /// What a remote caller asked for, which a key then remembers in place of all this.
+    pub(crate) request: Option<Digest>,
 }
 
 /// A request that has passed every check that needs no store.

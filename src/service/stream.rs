@@ -11,7 +11,7 @@ use crate::{Assize, Result};
 
 impl Assize {
     /// Appends one change, unless its key has done so before.
-    pub(super) async fn change<F: Fold<Change: Send>>(
+    pub(crate) async fn change<F: Fold<Change: Send>>(
         &self,
         name: &str,
         change: F::Change,
@@ -24,13 +24,13 @@ impl Assize {
             if session.earlier(&stream, idempotency)?.is_some() {
                 return session.folded(&name);
             }
-            let event = Event { idempotency, ..Event::new(recovery::now(), &actor, change) };
+            let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
             session.extend(&name, event, None)
         });
         Ok(written.await?)
     }
 
-    pub(super) async fn folded<F: Fold>(&self, name: &str) -> Result<Arc<Folded<F>>> {
+    pub(crate) async fn folded<F: Fold>(&self, name: &str) -> Result<Arc<Folded<F>>> {
         let name = name.to_owned();
         self.blocking(move |this| {
             Ok(this.store().read(|reader| this.ledger.folded(reader, &name))?)
@@ -39,7 +39,7 @@ impl Assize {
     }
 
     /// A view of each stream of one kind, in the order of their names.
-    pub(super) async fn each<F: Fold, V: Send + 'static>(
+    pub(crate) async fn each<F: Fold, V: Send + 'static>(
         &self,
         view: fn(String, &F) -> Option<V>,
     ) -> Result<Vec<V>> {

@@ -135,7 +135,7 @@ fn unknown() -> Error {
 }
 
 /// A role must not excuse what it finds, nor widen its own authority.
-pub(super) fn refuse_a_role(deed: &str) -> Result<()> {
+pub(crate) fn refuse_a_role(deed: &str) -> Result<()> {
     if std::env::var_os(assize_recovery::FENCE_VARIABLE).is_none() {
         return Ok(());
     }

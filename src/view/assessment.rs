@@ -27,7 +27,7 @@ pub struct Assessment {
     pub verdict: Option<Verdict>,
     /// Whether cancellation was requested.
     pub cancel_requested: bool,
-    /// Whether a runner died with attempts running, and nothing has recorded that yet.
+    /// Whether its runner is gone and left work undone, though it may not be BLOCKED.
     pub interrupted: bool,
     /// Whether a live runner owns it.
     pub owned: bool,
@@ -159,6 +159,11 @@ impl Assessment {
         }
 
         let open = !state.is_final() && !state.cancel_requested;
+        // With a retry left it is not BLOCKED, but with no runner nothing will retry it.
+        for attempt in state.unresumed().filter(|it| state.stage(it.role) == Stage::Ready) {
+            interrupted |= open && !context.owner_alive;
+            stuck.extend((!context.owner_alive).then_some(attempt));
+        }
         let stuck = stuck.iter().filter(|_| open);
         let mut blockers: Vec<_> = stuck.map(|attempt| attempts[attempt.id.0].failure()).collect();
         let mut under_review = Vec::new();

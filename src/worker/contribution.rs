@@ -17,6 +17,8 @@ use crate::{
     service::BlobSink,
 };
 
+pub(crate) const MALFORMED: &str = "the output is no contribution";
+
 /// Bytes at the start of an anchor that go into a fingerprint.
 const FINGERPRINTED: usize = 4096;
 
@@ -100,7 +102,7 @@ pub(crate) fn submission(
     }
 
     let malformed = |why: &dyn std::fmt::Display| {
-        Error::invalid(format!("the output is no contribution: {why}"))
+        Error::invalid(format!("{MALFORMED}: {why}"))
             .with_hint(r#"the smallest one is {"disposition": "COMPLETE"}"#)
     };
     let json = assize_analysis::json::parse(&output).map_err(|why| malformed(&why))?;

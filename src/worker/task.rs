@@ -31,6 +31,8 @@ pub struct Task {
     pub fence: String,
     /// For an outside worker, the longest time between two signs of life.
     pub lease_ms: Option<u64>,
+    /// If its role has a mission, the id of the task lease that ends with this attempt.
+    pub task_lease: Option<String>,
     /// A private copy of the frozen files, which is removed when the attempt ends.
     pub subject_dir: Option<PathBuf>,
     /// The digest of the list of those files, against which a remote worker checks them.
@@ -118,6 +120,7 @@ impl Task {
                 kernel::Worker::Outside { lease_ms } => Some(lease_ms),
                 _ => None,
             },
+            task_lease: role.mission.as_ref().map(|_| recovery::lease_of(&attempt.fence)),
             subject_dir: folder,
             manifest: assessment.state.plan.subject.kept.to_string(),
             report: role.prints,

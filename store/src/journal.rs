@@ -128,6 +128,13 @@ impl Reader<'_> {
         Ok(Page { entries, more: false })
     }
 
+    /// The streams of the newest entries that ask for an approval.
+    pub fn asking(&self, limit: usize) -> Result<Vec<String>, Error> {
+        let sql = "SELECT stream FROM journal INDEXED BY journal_asks
+                   WHERE kind = 'asked' ORDER BY rowid DESC LIMIT ?";
+        self.all(sql, [limit], |row| row.get(0))
+    }
+
     /// The next streams that the journal has entries of, in the order of their names.
     pub fn streams(&self, after: &str, limit: usize) -> Result<Vec<String>, Error> {
         let mut streams = Vec::<String>::new();

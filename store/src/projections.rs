@@ -88,7 +88,7 @@ impl Reader<'_> {
 
     /// Every assessment that is neither sealed nor canceled, oldest first.
     pub fn unfinished(&self) -> Result<Vec<String>, Error> {
-        let sql = "SELECT stream FROM assessments
+        let sql = "SELECT stream FROM assessments INDEXED BY assessments_unfinished
                    WHERE state NOT IN ('SEALED', 'CANCELED') ORDER BY rowid";
         self.all(sql, [], |row| row.get(0))
     }

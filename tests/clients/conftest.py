@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 ASSIZE = os.path.abspath(os.environ["ASSIZE"])
+EXAMPLES = Path(__file__).parents[2] / "examples"
 WORKFLOW = """\
 on: push
 permissions: {contents: read}

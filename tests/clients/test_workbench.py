@@ -5,7 +5,7 @@ import os
 import shutil
 
 import pytest
-from conftest import MARKUP
+from conftest import EXAMPLES, MARKUP
 from playwright.sync_api import expect, sync_playwright
 
 expect.set_options(timeout=60_000)
@@ -123,6 +123,22 @@ def test_many_findings_are_paged_and_filtered_at_phone_width(site, page):
     page.get_by_label("Search").fill("found 9876.")
     press(page, "Filter")
     expect(page.locator(".finding")).to_have_count(1)
+
+
+def test_an_agents_request_is_approved_for_one_use(site, page):
+    lease = site.run("lease", "create", str(EXAMPLES / "lease/triage.json"))["id"]
+    context = {"owner": "acme", "repo": "shop", "title": MARKUP}
+    request = json.dumps({"service": "github", "action": "issue.create", "context": context})
+
+    def check():
+        return site.run("lease", "check", lease, given=request)["decision"]
+
+    assert check() == "require_approval"
+    page.get_by_role("link", name="Approvals").click()
+    expect(page.get_by_role("article")).to_contain_text(MARKUP)
+    press(page, "Approve one use")
+    expect(page.get_by_role("main")).to_contain_text("No request waits")
+    assert [check(), check()] == ["allow", "require_approval"]
 
 
 def test_a_token_signs_in_with_only_its_rights(site, page):

@@ -8,6 +8,7 @@ mod scene;
 mod served;
 mod support;
 
+mod agents;
 mod assess;
 mod backup;
 mod baselines;
@@ -24,6 +25,8 @@ mod exports;
 mod faults;
 mod fixtures;
 mod init;
+mod lease_races;
+mod leases;
 mod library;
 mod outside_roles;
 mod prune;

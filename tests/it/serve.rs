@@ -34,6 +34,7 @@ fn a_start_applies_once_and_only_as_its_preflight_said() {
     };
     let fresh = json!({"repository": "app", "preflight": preflight()});
     let id = start(fresh.clone()).value()["id"].take();
+    scene.write("assize.toml", "# edited");
     assert_eq!(start(fresh).value()["id"], id);
     assert_eq!(start(json!({"repository": "app"})).refusal(), "409 IDEMPOTENCY_CONFLICT");
     assert_eq!(server.reaches(id.as_str().unwrap(), "SEALED")["verdict"], "FAILED");
@@ -128,10 +129,43 @@ fn interrupted_work_is_marked_and_resumed_only_on_request() {
     scene.write("go", "");
     server.reaches(&server.start(), "SEALED");
     assert_eq!(attempts(&scene.ok(&["status", &id])), ["done COMPLETED", "slow interrupted"]);
+    assert_eq!(scene.ok(&["status", &id])["interrupted"], true);
 
     let server = server.restarted(&scene, "--auto-resume");
     let view = server.reaches(&id, "SEALED");
     assert_eq!(attempts(&view), ["done COMPLETED", "slow interrupted", "slow COMPLETED"]);
+}
+
+#[test]
+fn an_outside_role_is_offered_while_a_local_one_runs() {
+    let scene = Scene::new(&[
+        role("slow", "await go", ""),
+        role("fast", "", ""),
+        outside("late", "after = ['fast']"),
+    ]);
+    let server = Served::new(&scene, "");
+    let id = server.start();
+    until("an offer", || server.get("roles/late/ready")["assessments"] == json!([id]));
+    scene.write("go", "");
+}
+
+#[test]
+fn a_scanners_words_about_the_host_are_for_those_who_may_see_them() {
+    let result = r#"{\"ruleId\": \"r\", \"message\": {\"text\": \"in $copy by $PWD/scan.sh\"}}"#;
+    let print = format!(
+        r#"echo "{{\"version\": \"2.1.0\", \"runs\": [{{\"tool\": {{\"driver\": {{\"name\": \"s\"}}}}, \"results\": [{result}]}}]}}"; exit"#
+    );
+    let scene = Scene::new(&[role("scan", &print, "output = 'sarif'")]);
+    let mut server = Served::new(&scene, "");
+    server.reaches(&server.start(), "SEALED");
+    server.token = token(&scene, "reader", "read,export");
+    for path in ["findings", "diff?old=latest", "export?format=sarif", "export?format=html"] {
+        let body = server.send(&format!("GET /v1/assessments/latest/{path}"), &[], "").body;
+        assert!(
+            body.contains("by …/scan.sh") && !body.contains(scene.path("").to_str().unwrap()),
+            "{body}"
+        );
+    }
 }
 
 #[test]

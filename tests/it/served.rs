@@ -14,6 +14,9 @@ use crate::{
     support::{Background, Sandbox, until},
 };
 
+/// What a broker finds in `PROVIDER_TOKEN`.
+pub(crate) const CREDENTIAL: &str = "CANARY/broker+1";
+
 pub(crate) struct Served {
     pub(crate) process: Background,
     pub(crate) address: String,
@@ -35,7 +38,10 @@ impl Served {
     pub(crate) fn at(sandbox: &Sandbox, address: &str, options: &str, token: String) -> Self {
         let line = format!("--json serve --listen {address} {options}");
         let mut command = sandbox.command(&line.split_whitespace().collect::<Vec<_>>());
-        let (mut child, mut line) = (command.stderr(Stdio::null()).spawn().unwrap(), String::new());
+        let (mut child, mut line) = (
+            command.env("PROVIDER_TOKEN", CREDENTIAL).stderr(Stdio::null()).spawn().unwrap(),
+            String::new(),
+        );
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let told: Value = serde_json::from_str(&line).unwrap();
         let url = told["value"]["url"].as_str().unwrap_or_else(|| panic!("{told}"));

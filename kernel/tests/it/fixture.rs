@@ -38,7 +38,7 @@ pub(crate) fn files() -> Vec<FileRow> {
 
 pub(crate) fn outside(id: &str, after: &str) -> Role {
     let worker = Worker::Outside { lease_ms: LEASE };
-    Role { id: id.into(), worker, after: names(after), retries: 0, timeout_ms: None, prints: None }
+    Role::new(id.into(), worker, names(after))
 }
 
 pub(crate) fn local(id: &str, after: &str) -> Role {

@@ -190,7 +190,7 @@ fn replay_finds_a_changed_grant_check_or_charge() {
         (6, r#"["sensitivity",false]"#, r#"["sensitivity",true]"#),
     ] {
         let mut journal = crate::journal::Journal::default();
-        events[..index].iter().for_each(|event| _ = journal.append(event).unwrap());
+        events[..index].iter().for_each(|event| journal.append(event).unwrap());
         let text = serde_json::to_string(&events[index]).unwrap();
         assert!(text.contains(from), "{text}");
         let forged = serde_json::from_str::<Event>(&text.replace(from, to));

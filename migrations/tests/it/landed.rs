@@ -7,6 +7,7 @@ use crate::support::*;
 const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V1__journal.sql", "04a56a439f2c08bb2848e159dba7ecd32f1a84bc1a021dc0fd8ee6884a3f1964"),
     ("V2__workers.sql", "e2543979f42d8543f6131f8c0bccd5f9a955f069aea5f7823ebb65474d6db76c"),
+    ("V3__open_work.sql", "25c32a895b8fa49b5f6f4dd17f70a81a7975ab3be8a0bf1e86cdc96bbe6aeebc"),
 ];
 
 #[test]

@@ -61,6 +61,7 @@ fn navigation(caller: &Caller) -> Markup {
         nav aria-label="Main" {
             a href="/" { "Assessments" }
             @if caller.assize.may(Permission::Start) { a href="/start" { "Start" } }
+            a href="/approvals" { "Approvals" }
         }
         form method="post" action="/sign-out" {
             span.quiet { (actor) }

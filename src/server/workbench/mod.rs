@@ -1,6 +1,7 @@
 //! The workbench: pages that the server renders, and forms that work without a script.
 
 mod actions;
+mod approvals;
 mod assessment;
 mod compare;
 mod findings;
@@ -25,6 +26,8 @@ pub(super) fn routes() -> impl Iterator<Item = Route> {
         Route::open(POST, "/sign-in", session::by_token),
         Route::new(POST, "/sign-out", Read, session::end),
         Route::new(GET, "/", Read, list::page),
+        Route::new(GET, "/approvals", Read, approvals::page),
+        Route::new(POST, "/approvals", Risk, approvals::approve),
         Route::new(GET, "/start", Start, start::options),
         Route::new(POST, "/preflight", Start, start::preflight),
         Route::new(POST, "/start", Start, start::start),

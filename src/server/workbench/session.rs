@@ -28,6 +28,10 @@ pub(super) fn form(error: &Error) -> Markup {
 }
 
 pub(super) async fn by_link(incoming: Incoming) -> Result<Response> {
+    // Whatever only looks at a link must not use it up.
+    if incoming.head.method == axum::http::Method::HEAD {
+        return Ok(().into_response());
+    }
     incoming.shared.guard.use_link(&incoming.parameters::<Secret>()?.code)?;
     begin(incoming.shared.assize.clone(), &incoming)
 }

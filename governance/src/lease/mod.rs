@@ -1,0 +1,19 @@
+//! Task leases: what an agent may do for one task, decided just before each effect.
+
+mod judge;
+mod mission;
+mod pattern;
+mod request;
+mod state;
+mod terms;
+
+pub use judge::{Code, Judgement, Ruling, judge};
+pub use mission::{Amount, Mission};
+pub use request::Request;
+pub use state::{Approval, Ask, Change, Derived, Entry, Judged, Lease, Origin, Record, Via};
+pub use terms::{Derivation, Fact, Terms, Tool};
+
+/// Leases in one line of delegation.
+pub const LONGEST_CHAIN: usize = 8;
+/// Bytes of a lease's terms, of a request, or of a recorded response.
+pub const LARGEST: usize = 1 << 20;

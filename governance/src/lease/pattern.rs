@@ -1,0 +1,80 @@
+//! Exact text, or a prefix that ends in `*`.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::climbs;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub(super) struct Pattern(String);
+
+impl TryFrom<String> for Pattern {
+    type Error = String;
+
+    /// A `*` elsewhere would match only itself, and in a deny list would deny nothing.
+    fn try_from(text: String) -> Result<Self, String> {
+        match text.strip_suffix('*').unwrap_or(&text).contains('*') {
+            true => Err(format!("`{text}` has a `*` that is not at its end")),
+            false => Ok(Self(text)),
+        }
+    }
+}
+
+impl Pattern {
+    pub(super) fn matches(&self, text: &str) -> bool {
+        self.0.strip_suffix('*').map_or(self.0 == text, |prefix| text.starts_with(prefix))
+    }
+
+    /// Whether it matches all that `other` does.
+    pub(super) fn covers(&self, other: &Self) -> bool {
+        self.matches(&other.0)
+    }
+}
+
+/// What a field of a context may be: a pattern, a number, or a list of them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "Value", into = "Vec<Pattern>")]
+#[schemars(!try_from, !into, with = "Value")]
+pub(super) struct Choices(Vec<Pattern>);
+
+impl TryFrom<Value> for Choices {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let items = value.as_array().map_or(std::slice::from_ref(&value), Vec::as_slice);
+        let pattern = |item| text(item).ok_or("expected a pattern or a list of them")?.try_into();
+        items.iter().map(pattern).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl From<Choices> for Vec<Pattern> {
+    fn from(choices: Choices) -> Self {
+        choices.0
+    }
+}
+
+impl Choices {
+    /// Whether the value is certainly among them.
+    pub(super) fn admit(&self, value: &Value) -> bool {
+        text(value).is_some_and(|text| {
+            self.0.iter().any(|it| it.0 == text || (it.matches(&text) && !climbs(&text)))
+        })
+    }
+
+    /// Whether it could be. A list or an object could stand for anything.
+    pub(super) fn may_hold(&self, value: &Value) -> bool {
+        text(value).is_none_or(|text| climbs(&text) || self.0.iter().any(|it| it.matches(&text)))
+    }
+}
+
+fn text(value: &Value) -> Option<String> {
+    match value {
+        Value::String(text) => Some(text.clone()),
+        // To a provider, 7.0 is 7.
+        Value::Number(number) if number.is_f64() => number.as_f64().map(|it| it.to_string()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
+}

@@ -1,0 +1,296 @@
+//! A lease's stream, and its state.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use assize_kernel::{AttemptId, Digest, Event, Time, named};
+use serde::{Deserialize, Serialize};
+
+use super::{Amount, Code, Fact, Request, Ruling, Terms, judge, terms::check_selector};
+use crate::{Fold, Refusal, is_actor};
+
+/// Requests that are listed as waiting. More can be made and approved, but are not listed.
+const MOST_ASKS: usize = 100;
+const MOST_FACTS: usize = 1000;
+/// How long a request is listed, and the longest that an approval lasts.
+const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Change {
+    Created {
+        terms: Arc<Terms>,
+        origin: Option<Origin>,
+        /// By the earlier attempts of its role.
+        spent: Amount,
+    },
+    Recorded(Record),
+    /// A `require_approval` that is now listed as waiting.
+    Asked(Record),
+    /// An `allow` that uses approvals up.
+    Redeemed(Record),
+    Approved(Approval),
+    Derived(Derived),
+    Completed {},
+    Revoked {},
+}
+
+/// The attempt whose fence a lease ends with.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Origin {
+    pub assessment: String,
+    pub attempt: AttemptId,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    /// All that the lease has reserved, with this entry.
+    pub spent: Amount,
+    pub entry: Entry,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Entry {
+    /// Its body is the request.
+    Judged(Judged),
+    /// A descendant reserved an amount.
+    Delegated { lease: String, amount: Amount },
+    /// What came of the allow at revision `of`. Its body is the response.
+    Effect { of: u64, succeeded: bool },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Judged {
+    pub service: String,
+    pub action: String,
+    pub request: Digest,
+    pub code: Code,
+    pub reason: Option<String>,
+    pub via: Via,
+}
+
+named! {
+    /// Who carries an effect out.
+    pub enum Via {
+        Host = "host",
+        Gateway = "gateway",
+        Broker = "broker",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Approval {
+    pub request: Digest,
+    pub code: Code,
+    pub expires: Time,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Derived {
+    pub fact: Fact,
+    /// The revision of the allow that it came from.
+    pub receipt: u64,
+    pub from: Vec<String>,
+    pub selector: String,
+    /// Assize saw no response, and has only the host's word for the value.
+    pub host_supplied: bool,
+}
+
+/// A request that waits for approval.
+#[derive(Clone, Copy, Debug)]
+pub struct Ask {
+    pub revision: u64,
+    pub until: Time,
+}
+
+/// What is large is shared, so a decision copies little.
+#[derive(Clone, Debug, Default)]
+pub struct Lease {
+    terms: Option<Arc<Terms>>,
+    pub creator: String,
+    pub origin: Option<Origin>,
+    pub derived: Arc<Vec<Derived>>,
+    pub spent: Amount,
+    pub(super) completed: bool,
+    pub(super) revoked: bool,
+    asks: Arc<BTreeMap<(Digest, Code), Ask>>,
+    approvals: Arc<BTreeMap<(Digest, Code), Time>>,
+}
+
+impl Lease {
+    pub fn terms(&self) -> Option<&Terms> {
+        self.terms.as_deref()
+    }
+
+    pub fn fact(&self, id: &str) -> Option<&Fact> {
+        let roots = self.terms.iter().flat_map(|terms| &terms.roots);
+        roots.chain(self.derived.iter().map(|it| &it.fact)).find(|fact| fact.fact_id == id)
+    }
+
+    /// Whether `actor` acts under this lease. A remote worker does, under its role's.
+    pub fn is_agent(&self, actor: &str) -> bool {
+        let worker = self.origin.is_some() && actor == self.creator && !actor.contains(':');
+        worker || self.terms().is_some_and(|terms| is_actor(&terms.mission.agent.id, actor))
+    }
+
+    pub(super) fn is_approved(&self, request: Digest, code: Code, now: Time) -> bool {
+        self.approvals.get(&(request, code)).is_some_and(|&expires| now < expires)
+    }
+
+    pub fn asks(&self, now: Time) -> impl Iterator<Item = Ask> {
+        self.asks.values().copied().filter(move |ask| now < ask.until && self.end(now).is_none())
+    }
+
+    /// The entry for a decision. `amount` is what it reserves.
+    pub fn decided(&self, judged: Judged, amount: Amount, redeems: bool, now: Time) -> Change {
+        let listed =
+            self.asks.get(&(judged.request, judged.code)).is_some_and(|ask| now < ask.until);
+        let asks = judged.code.ruling() == Ruling::RequireApproval
+            && !listed
+            && self.asks(now).count() < MOST_ASKS;
+        let record = Record {
+            spent: self.spent.plus(amount).unwrap_or(self.spent),
+            entry: Entry::Judged(judged),
+        };
+        match (redeems, asks) {
+            (true, _) => Change::Redeemed(record),
+            (_, true) => Change::Asked(record),
+            _ => Change::Recorded(record),
+        }
+    }
+
+    /// Ancestors are other streams, so only this lease's own part in an allow is checked.
+    fn check_record(
+        &self,
+        event: &Event<Change>,
+        record: &Record,
+        body: Option<&[u8]>,
+    ) -> Result<(), Refusal> {
+        let unfounded = || Refusal::Invalid("the lease does not allow this".into());
+        let amount = match &record.entry {
+            Entry::Judged(judged) if judged.code == Code::Allowed => {
+                let request: Request =
+                    body.and_then(|it| serde_json::from_slice(it).ok()).ok_or_else(unfounded)?;
+                let again = judge(&[self], &request, judged.request, event.at);
+                let same = (&request.service, &request.action, event.body)
+                    == (&judged.service, &judged.action, Some(judged.request));
+                let redeemed = !again.redeems || matches!(event.change, Change::Redeemed(_));
+                (again.code == Code::Allowed && same && redeemed)
+                    .then_some(again.amount)
+                    .ok_or_else(unfounded)?
+            }
+            Entry::Delegated { amount, .. } => {
+                let budget =
+                    self.terms().and_then(|terms| terms.mission.constraints.budget.as_ref());
+                let within = self.end(event.at).is_none()
+                    && budget.is_none_or(|it| record.spent <= it.amount);
+                within.then_some(*amount).ok_or_else(unfounded)?
+            }
+            _ => Amount::default(),
+        };
+        let adds_up = self.spent.plus(amount) == Some(record.spent);
+        adds_up
+            .then_some(())
+            .ok_or(Refusal::Invalid("its total is not the sum of what was reserved".into()))
+    }
+
+    fn check_derived(&self, Derived { fact, from, selector, .. }: &Derived) -> Result<(), Refusal> {
+        fact.check().and(check_selector(selector))?;
+        if self.fact(&fact.fact_id).is_some() {
+            Err(Refusal::Conflict(format!("the lease has the fact `{}` already", fact.fact_id)))
+        } else if from.is_empty() || !from.iter().all(|id| self.fact(id).is_some()) {
+            Err(Refusal::Invalid("a derived fact needs parents that the lease has".into()))
+        } else if self.derived.len() >= MOST_FACTS {
+            Err(Refusal::Limit(format!("a lease may derive {MOST_FACTS} facts")))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Fold for Lease {
+    const PREFIX: &'static str = "lease/";
+    type Change = Change;
+
+    fn check(&self, event: &Event<Change>, body: Option<&[u8]>) -> Result<(), Refusal> {
+        let conflict = |why: &str| Err(Refusal::Conflict(why.into()));
+        match (&event.change, self.end(event.at)) {
+            (Change::Created { terms, .. }, Some(Code::TaskLeaseUnknown)) => terms.check(),
+            (Change::Created { .. }, _) => conflict("the lease exists"),
+            (_, Some(Code::TaskLeaseUnknown)) => {
+                Err(Refusal::Unknown("there is no such lease".into()))
+            }
+            (Change::Recorded(it) | Change::Asked(it) | Change::Redeemed(it), _) => {
+                self.check_record(event, it, body)
+            }
+            (Change::Completed {}, _) if self.completed => {
+                conflict("the lease is completed already")
+            }
+            (Change::Revoked {}, _) if self.revoked => conflict("the lease is revoked already"),
+            (Change::Completed {} | Change::Revoked {}, _) => Ok(()),
+            (_, Some(end)) => conflict(&format!("the lease has ended ({end})")),
+            (Change::Derived(derived), _) => self.check_derived(derived),
+            (Change::Approved(_), _) if self.is_agent(&event.actor) => {
+                Err(Refusal::Forbidden("an agent cannot approve its own request".into()))
+            }
+            (Change::Approved(Approval { code, .. }), _)
+                if code.ruling() != Ruling::RequireApproval =>
+            {
+                Err(Refusal::Invalid(format!(
+                    "only a request that needs approval can have it, and this is `{code}`"
+                )))
+            }
+            (Change::Approved(Approval { expires, .. }), _)
+                if *expires <= event.at || *expires > event.at.plus(DAY_MS) =>
+            {
+                Err(Refusal::Invalid("an approval needs an expiry within the next 24 hours".into()))
+            }
+            (Change::Approved(_), _) => Ok(()),
+        }
+    }
+
+    fn apply(&mut self, revision: u64, event: Event<Change>) {
+        let now = event.at;
+        if let Change::Recorded(it) | Change::Asked(it) | Change::Redeemed(it) = &event.change {
+            self.spent = self.spent.max(it.spent);
+        }
+        match event.change {
+            Change::Created { terms, origin, spent } => {
+                *self = Self {
+                    terms: Some(terms),
+                    creator: event.actor,
+                    origin,
+                    spent,
+                    ..Self::default()
+                };
+            }
+            Change::Asked(Record { entry: Entry::Judged(judged), .. }) => {
+                let asks = Arc::make_mut(&mut self.asks);
+                asks.retain(|_, ask| now < ask.until);
+                asks.insert(
+                    (judged.request, judged.code),
+                    Ask { revision, until: now.plus(DAY_MS) },
+                );
+            }
+            Change::Redeemed(Record { entry: Entry::Judged(judged), .. }) => {
+                let unused = |(request, _): &(Digest, Code), expires: &mut Time| {
+                    *request != judged.request && now < *expires
+                };
+                Arc::make_mut(&mut self.approvals).retain(unused);
+            }
+            Change::Approved(Approval { request, code, expires }) => {
+                Arc::make_mut(&mut self.asks).remove(&(request, code));
+                Arc::make_mut(&mut self.approvals).insert((request, code), expires);
+            }
+            Change::Derived(derived) => Arc::make_mut(&mut self.derived).push(derived),
+            Change::Completed {} => self.completed = true,
+            Change::Revoked {} => self.revoked = true,
+            Change::Recorded(_) | Change::Asked(_) | Change::Redeemed(_) => {}
+        }
+    }
+}

@@ -1,0 +1,267 @@
+//! Agents: what each may ask for, and how far its record lets it be trusted.
+
+use std::sync::Arc;
+
+use assize_kernel::{Event, Time, limits, named};
+use serde::{Deserialize, Serialize};
+
+use crate::{Fold, Refusal, climbs, is_actor};
+
+const FIRST_SCORE: u32 = 500;
+pub const HIGHEST_SCORE: u32 = 1000;
+const MINUTE_MS: u64 = 60_000;
+const MOST_CAPABILITIES: usize = 256;
+
+/// The least score of each tier, and its name.
+const TIERS: [(u32, &str); 8] = [
+    (0, "Sandbox"),
+    (200, "Observed"),
+    (350, "Provisional"),
+    (500, "Monitored"),
+    (650, "Standard"),
+    (800, "Trusted"),
+    (876, "Certified"),
+    (951, "Autonomous"),
+];
+
+/// For each two tiers, the requests allowed in a minute, and the other constraints.
+const CONSTRAINTS: [(Option<u32>, &[&str]); 4] = [
+    (Some(10), &["audit:full", "sandbox:true"]),
+    (Some(100), &["audit:standard"]),
+    (Some(1000), &["audit:light"]),
+    (None, &[]),
+];
+
+named! {
+    /// How much of an agent's working can be seen. It is recorded, and decides nothing.
+    #[derive(Default)]
+    pub enum Observation {
+        /// Its inputs and outputs.
+        #[default]
+        BlackBox = "BLACK_BOX",
+        /// Some of its state.
+        GrayBox = "GRAY_BOX",
+        /// All of it.
+        WhiteBox = "WHITE_BOX",
+    }
+}
+
+named! {
+    /// The answer to an agent's request.
+    pub enum Light {
+        /// Allowed.
+        Green = "GREEN",
+        /// Allowed, in a sandbox.
+        Yellow = "YELLOW",
+        /// Not allowed.
+        Red = "RED",
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Registration {
+    pub name: String,
+    pub capabilities: Vec<String>,
+    pub observation: Observation,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Change {
+    Registered(Arc<Registration>),
+    Recorded(Record),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Record {
+    /// As it is after this entry.
+    pub standing: Standing,
+    pub entry: Entry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Standing {
+    pub score: u32,
+    /// When the current minute began, with the first request that was allowed in it.
+    minute: Time,
+    requests: u32,
+}
+
+impl Default for Standing {
+    fn default() -> Self {
+        Self { score: FIRST_SCORE, minute: Time(0), requests: 0 }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Entry {
+    Intent { action: String, resource: String, light: Light, reason: String },
+    Signal { successes: u32, failures: u32, source: String, score_before: u32 },
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Agent {
+    pub registration: Option<Arc<Registration>>,
+    pub standing: Standing,
+}
+
+impl Standing {
+    pub fn tier(self) -> (usize, &'static str) {
+        let tier = TIERS.iter().rposition(|&(least, _)| least <= self.score).unwrap_or(0);
+        (tier, TIERS[tier].1)
+    }
+
+    pub fn constraints(self) -> Vec<String> {
+        let (rate, others) = CONSTRAINTS[self.tier().0 / 2];
+        rate.map(|most| format!("rate_limit:{most}/min"))
+            .into_iter()
+            .chain(others.iter().map(|&it| it.into()))
+            .collect()
+    }
+
+    pub fn is_barred(self) -> bool {
+        self.tier().0 == 0
+    }
+}
+
+fn covers(capability: &str, action: &str, resource: &str) -> bool {
+    let (own, scope) = capability.split_once(':').unwrap_or((capability, "*"));
+    let under = |rest: &str| rest.is_empty() || rest.starts_with('/') || scope.ends_with('/');
+    capability == "*"
+        || (own == action
+            && (scope == "*"
+                || (resource.strip_prefix(scope).is_some_and(under) && !climbs(resource))))
+}
+
+pub fn check_id(id: &str) -> Result<(), Refusal> {
+    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-:@".contains(letter);
+    match id.starts_with(|it: char| it.is_ascii_alphanumeric())
+        && id.len() <= 128
+        && id.chars().all(allowed)
+    {
+        true => Ok(()),
+        false => {
+            Err(Refusal::Invalid("an agent's id is up to 128 letters, digits and `._-:@`".into()))
+        }
+    }
+}
+
+/// An agent may own up to a failure, and say nothing else of itself.
+pub fn check_reporter(id: &str, actor: &str) -> Result<(), Refusal> {
+    match is_actor(id, actor) {
+        true => Err(Refusal::Forbidden(
+            "an agent can neither report its success nor change its capabilities".into(),
+        )),
+        false => Ok(()),
+    }
+}
+
+impl Agent {
+    /// Only an allowed request counts against the rate limit.
+    pub fn intent(&self, action: &str, resource: &str, now: Time) -> Record {
+        let mut standing = self.standing;
+        if now >= standing.minute.plus(MINUTE_MS) {
+            (standing.minute, standing.requests) = (now, 0);
+        }
+        let (tier, mut capabilities) =
+            (standing.tier().0, self.registration.iter().flat_map(|it| &it.capabilities));
+        let (light, reason) =
+            if !capabilities.any(|capability| covers(capability, action, resource)) {
+                (Light::Red, "no capability covers it")
+            } else if standing.is_barred() {
+                (Light::Red, "the score is under 200")
+            } else if CONSTRAINTS[tier / 2].0.is_some_and(|most| standing.requests >= most) {
+                (Light::Red, "the rate limit is spent")
+            } else if tier == 1 {
+                (Light::Yellow, "allowed, in a sandbox")
+            } else {
+                (Light::Green, "allowed")
+            };
+        standing.requests = standing.requests.saturating_add(1);
+        let entry = Entry::Intent {
+            action: action.into(),
+            resource: resource.into(),
+            light,
+            reason: reason.into(),
+        };
+        Record { standing: if light == Light::Red { self.standing } else { standing }, entry }
+    }
+
+    /// Successes count first, so that none can refill a score that failures have emptied.
+    pub fn signal(&self, successes: u32, failures: u32, source: &str) -> Record {
+        let score_before = self.standing.score;
+        let raised = score_before.saturating_add(successes.saturating_mul(2)).min(HIGHEST_SCORE);
+        let standing =
+            Standing { score: raised.saturating_sub(failures.saturating_mul(20)), ..self.standing };
+        Record {
+            standing,
+            entry: Entry::Signal { successes, failures, source: source.into(), score_before },
+        }
+    }
+}
+
+fn check_texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<(), Refusal> {
+    match texts.into_iter().all(|text| text.len() <= limits::REASON) {
+        true => Ok(()),
+        false => {
+            Err(Refusal::Limit(format!("a text about an agent may have {} bytes", limits::REASON)))
+        }
+    }
+}
+
+impl Registration {
+    fn check(&self) -> Result<(), Refusal> {
+        let is_sound = |capability: &&String| {
+            let (action, scope) = capability.split_once(':').unwrap_or((capability, "*"));
+            let plain = |part: &str| !part.is_empty() && !part.contains('*');
+            *capability == "*" || (plain(action) && (scope == "*" || plain(scope)))
+        };
+        check_texts(self.capabilities.iter().chain([&self.name]))?;
+        if self.capabilities.len() > MOST_CAPABILITIES {
+            return Err(Refusal::Limit(format!(
+                "an agent may have {MOST_CAPABILITIES} capabilities"
+            )));
+        }
+        match self.capabilities.iter().find(|capability| !is_sound(capability)) {
+            Some(odd) => Err(Refusal::Invalid(format!(
+                "`{odd}` is none of *, ACTION, ACTION:* and ACTION:RESOURCE"
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Fold for Agent {
+    const PREFIX: &'static str = "agent/";
+    type Change = Change;
+
+    fn check(&self, event: &Event<Change>, _: Option<&[u8]>) -> Result<(), Refusal> {
+        let record = match &event.change {
+            Change::Registered(registration) => return registration.check(),
+            _ if self.registration.is_none() => {
+                return Err(Refusal::Unknown("there is no such agent".into()));
+            }
+            Change::Recorded(record) => record,
+        };
+        let again = match &record.entry {
+            Entry::Intent { action, resource, .. } => {
+                check_texts([action, resource]).map(|()| self.intent(action, resource, event.at))
+            }
+            Entry::Signal { successes, failures, source, .. } => {
+                check_texts([source]).map(|()| self.signal(*successes, *failures, source))
+            }
+        };
+        (again? == *record).then_some(()).ok_or(Refusal::Invalid("replay decides otherwise".into()))
+    }
+
+    fn apply(&mut self, _: u64, event: Event<Change>) {
+        match event.change {
+            Change::Registered(registration) => self.registration = Some(registration),
+            Change::Recorded(record) => self.standing = record.standing,
+        }
+    }
+}

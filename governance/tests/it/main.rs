@@ -1,0 +1,6 @@
+//! The pure decisions, a module for each subject.
+
+#![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
+
+mod leases;
+mod trust;

@@ -1,0 +1,91 @@
+//! Capabilities, scores, tiers and rate limits.
+
+use assize_governance::{Fold, trust::*};
+use assize_kernel::{Event, Time};
+
+fn agent(capability: &str, score: u32) -> Agent {
+    let registration = Registration {
+        name: "bot".into(),
+        capabilities: vec![capability.into()],
+        observation: Observation::BlackBox,
+    };
+    let mut agent = Agent { registration: Some(registration.into()), ..Agent::default() };
+    agent.standing.score = score;
+    agent
+}
+
+fn ask(agent: &mut Agent, action: &str, resource: &str, now: i64) -> Light {
+    let record = agent.intent(action, resource, Time(now));
+    let Entry::Intent { light, .. } = record.entry else { panic!() };
+    let event = Event::new(Time(now), "test", Change::Recorded(record));
+    agent.check(&event, None).unwrap();
+    agent.apply(0, event);
+    light
+}
+
+#[test]
+fn a_capability_covers_its_resource_and_what_lies_under_it() {
+    for (capability, action, resource, covered) in [
+        ("*", "write", "x", true),
+        ("read", "read", "x", true),
+        ("read:*", "read", "x", true),
+        ("read:*", "reader", "x", false),
+        ("read:documents", "read", "documents", true),
+        ("read:documents", "read", "documents/a/b", true),
+        ("read:documents", "read", "documents-old", false),
+        ("read:documents", "read", "documents/../x", false),
+        ("read:documents", "read", "documents/%2E%2e%2fx", false),
+        ("read:documents", "read:documents", "x", false),
+    ] {
+        assert_eq!(
+            ask(&mut agent(capability, 500), action, resource, 0) == Light::Green,
+            covered,
+            "{capability} {resource}"
+        );
+    }
+}
+
+#[test]
+fn each_tier_begins_at_its_score_and_has_its_rate_limit() {
+    for (tier, (least, light, a_minute)) in [
+        (0, Light::Red, 0),
+        (200, Light::Yellow, 10),
+        (350, Light::Green, 100),
+        (500, Light::Green, 100),
+        (650, Light::Green, 1000),
+        (800, Light::Green, 1000),
+        (876, Light::Green, 1500),
+        (951, Light::Green, 1500),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        assert_eq!(agent("*", least.max(1) - 1).standing.tier().0, tier.saturating_sub(1));
+        let (mut agent, start) = (agent("*", least), 1_000_000);
+        let allowed = (0..1500)
+            .filter(|&n| ask(&mut agent, "read", "x", start + n * 39) != Light::Red)
+            .count();
+        assert_eq!(
+            (agent.standing.tier().0, allowed, ask(&mut agent, "read", "x", start + 60_000)),
+            (tier, a_minute, light)
+        );
+    }
+}
+
+#[test]
+fn a_score_stays_within_its_bounds_and_replay_finds_a_forged_one() {
+    let after = |score, successes, failures| {
+        agent("*", score).signal(successes, failures, "").standing.score
+    };
+    assert_eq!(
+        [after(500, 1, 0), after(500, 0, 1), after(999, 1, 0), after(10, 0, 1)],
+        [502, 480, 1000, 0]
+    );
+    let mut forged = agent("*", 500).signal(1, 0, "");
+    forged.standing.score = 900;
+    assert!(
+        agent("*", 500)
+            .check(&Event::new(Time(0), "test", Change::Recorded(forged)), None)
+            .is_err()
+    );
+}

@@ -1,0 +1,111 @@
+//! What an assessment's entries do to its roles' leases and agents, in the same transaction.
+
+use std::sync::Arc;
+
+use assize_governance::{
+    Refusal,
+    lease::{self, Lease, Origin, Terms},
+    trust::{self, Agent},
+};
+use assize_kernel::{Attempt, Change, Context, Digest, Event, Frame, Outcome, Time, lapsed};
+use assize_store::Reader;
+
+use crate::{Assessment, Error, Session, owner};
+
+/// The id of the lease of the attempt that has this fence.
+pub fn lease_of(fence: &Digest) -> String {
+    format!("{:.32}", Frame::new("assize.lease.v1").field(fence.0).finish())
+}
+
+impl Session<'_> {
+    /// `after` has the event folded in.
+    pub(crate) fn follow_ties(&self, after: &Assessment, event: &Event) -> Result<(), Error> {
+        let state = &after.state;
+        match &event.change {
+            Change::AttemptStarted { attempt, .. } => {
+                self.begin_ties(after, &state.attempts[attempt.0], event)
+            }
+            Change::AttemptFailed { attempt, .. }
+            | Change::ContributionAdmitted { attempt, .. } => {
+                self.end_lease(after, &state.attempts[attempt.0], event)
+            }
+            Change::CancelRequested { .. } => {
+                state.running().try_for_each(|it| self.end_lease(after, it, event))
+            }
+            Change::OutcomesDerived { role, outcomes } => {
+                let agent = state
+                    .plan
+                    .role_index(role)
+                    .and_then(|index| state.plan.roles[index].agent.as_ref());
+                let Some(id) = agent else { return Ok(()) };
+                let [successes, failures] = [Outcome::Validated, Outcome::Rejected].map(|wanted| {
+                    outcomes.iter().filter(|outcome| **outcome == wanted).count() as u32
+                });
+                let source = format!("role {role} of {}", after.id);
+                let record = self.folded::<Agent>(id)?.state.signal(successes, failures, &source);
+                self.extend::<Agent>(id, beside(event, trust::Change::Recorded(record)), None)
+                    .map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn begin_ties(
+        &self,
+        after: &Assessment,
+        attempt: &Attempt,
+        event: &Event,
+    ) -> Result<(), Error> {
+        let role = after.state.role_of(attempt);
+        if let Some(id) = &role.agent {
+            let agent = &self.folded::<Agent>(id)?.state;
+            if agent.registration.is_none() || agent.standing.is_barred() {
+                let why = format!(
+                    "role `{}` needs agent `{id}` to be registered, with a score of 200 or more",
+                    role.id
+                );
+                return Err(Refusal::Forbidden(why).into());
+            }
+        }
+        let Some(text) = &role.mission else { return Ok(()) };
+        let terms: Arc<Terms> =
+            serde_json::from_str(text).map_err(|why| Refusal::Invalid(why.to_string()))?;
+        // A retry must not get the budget anew.
+        let parent = attempt.parent.map(|parent| lease_of(&after.state.attempts[parent.0].fence));
+        let spent =
+            parent.map(|id| self.folded::<Lease>(&id)).transpose()?.map(|it| it.state.spent);
+        let origin = Some(Origin { assessment: after.id.clone(), attempt: attempt.id });
+        let created = lease::Change::Created { terms, origin, spent: spent.unwrap_or_default() };
+        self.extend::<Lease>(&lease_of(&attempt.fence), beside(event, created), None).map(drop)
+    }
+
+    fn end_lease(&self, after: &Assessment, attempt: &Attempt, event: &Event) -> Result<(), Error> {
+        if after.state.role_of(attempt).mission.is_none() {
+            return Ok(());
+        }
+        match self.extend::<Lease>(
+            &lease_of(&attempt.fence),
+            beside(event, lease::Change::Completed {}),
+            None,
+        ) {
+            Ok(_) | Err(Error::Denied(Refusal::Conflict(_))) => Ok(()),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Whether the attempt that a lease is tied to has lapsed, though no entry says so yet.
+    pub fn has_lapsed(&self, origin: &Origin, now: Time) -> Result<bool, Error> {
+        let (reader, state): (&Reader, _) = (self.writer, &self.load(&origin.assessment)?.state);
+        let context = Context {
+            now,
+            owner_alive: owner::is_alive(self.folder, &origin.assessment, state.generation)?,
+            heartbeats: reader.heartbeats(&origin.assessment)?,
+            ..Context::default()
+        };
+        Ok(lapsed(state, &context).any(|(attempt, _)| attempt.id == origin.attempt))
+    }
+}
+
+fn beside<C>(event: &Event, change: C) -> Event<C> {
+    Event::new(event.at, &event.actor, change)
+}

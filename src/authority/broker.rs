@@ -1,0 +1,272 @@
+//! Calling an HTTP provider for an agent, with a credential that the agent never sees.
+
+use std::{fmt, path::Path, time::Duration};
+
+use assize_governance::lease::{Code, LARGEST, Request, Via};
+use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use reqwest::{Client, Method, RequestBuilder, Url};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::{
+    Checked,
+    decide::Case,
+    facts::{Outcome, outcome},
+};
+use crate::{Assize, Error, ErrorCode, Result, config, http};
+
+const GITHUB: &str = include_str!("github.toml");
+const LONGEST_CALL: Duration = Duration::from_secs(60);
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct File {
+    service: Vec<Written>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Written {
+    id: String,
+    url: String,
+    /// The name of the variable that holds a bearer token.
+    credential: String,
+    action: Vec<Action>,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Action {
+    name: String,
+    method: String,
+    path: String,
+    /// Those of the context that go into the query of a GET, or else into a JSON body.
+    #[serde(default)]
+    fields: Vec<String>,
+}
+
+#[derive(Clone)]
+struct Service {
+    id: String,
+    url: Url,
+    variable: String,
+    token: String,
+    client: Client,
+    actions: Vec<(Action, Method)>,
+}
+
+/// The providers that [`Assize::execute`] may call. The default has none.
+#[derive(Clone, Default)]
+pub struct Broker(Vec<Service>);
+
+impl fmt::Debug for Broker {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|service| &service.id)).finish()
+    }
+}
+
+/// The decision on a request, and what came of it.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct Executed {
+    /// The decision.
+    #[serde(flatten)]
+    pub checked: Checked,
+    /// On `allow`, the provider's `status` and `body`.
+    pub response: Option<Value>,
+}
+
+impl Broker {
+    /// Reads a TOML file, and the credentials that it names from the environment.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let file: File = config::parse_toml(&config::read_text(path)?, path)?;
+        let service = |written: Written| {
+            let id = written.id.clone();
+            Service::new(written)
+                .map_err(|why| Error::invalid(format!("{}: service `{id}`: {why}", path.display())))
+        };
+        file.service.into_iter().map(service).collect::<Result<_>>().map(Self)
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(|service| &*service.variable)
+    }
+}
+
+impl Service {
+    fn new(Written { id, url, credential, mut action }: Written) -> Result<Self> {
+        if id == "github" {
+            action.extend(toml::from_str::<Written>(GITHUB).map_err(Error::internal)?.action);
+        }
+        let token = http::credential(&credential)
+            .ok_or_else(|| Error::invalid("its `credential` names no variable that holds one"))?;
+        let with_method = |action: Action| match &*action.method {
+            "GET" | "POST" | "PUT" | "PATCH" | "DELETE" => {
+                Ok((action.clone(), action.method.parse().map_err(Error::invalid)?))
+            }
+            other => Err(Error::invalid(format!(
+                "`{other}` is none of GET, POST, PUT, PATCH and DELETE"
+            ))),
+        };
+        let (url, actions) =
+            (http::base_url(&url)?, action.into_iter().map(with_method).collect::<Result<_>>()?);
+        Ok(Self { id, client: http::client(&url)?, url, variable: credential, token, actions })
+    }
+
+    /// The error says which field cannot stand where the action needs it.
+    fn call(
+        &self,
+        action: &Action,
+        method: &Method,
+        context: &Map<String, Value>,
+    ) -> Result<RequestBuilder, String> {
+        let text = |value: &Value| {
+            value
+                .as_str()
+                .map(String::from)
+                .or((value.is_number() || value.is_boolean()).then(|| value.to_string()))
+        };
+        let unfit = |name: &str| format!("`{name}` must be a number or a plain name");
+        let segment =
+            |part: &str| match part.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+                Some(name) => context
+                    .get(name)
+                    .and_then(text)
+                    .filter(|it| is_segment(it))
+                    .ok_or_else(|| unfit(name)),
+                None => Ok(part.to_owned()),
+            };
+        let segments = action
+            .path
+            .split('/')
+            .filter(|part| !part.is_empty())
+            .map(segment)
+            .collect::<Result<Vec<_>, _>>()?;
+        let mut url = http::under(&self.url, segments.iter().map(String::as_str));
+        let fields = context.iter().filter(|(name, _)| action.fields.contains(name));
+        let request = if method == Method::GET {
+            for (name, value) in fields {
+                url.query_pairs_mut().append_pair(name, &text(value).ok_or_else(|| unfit(name))?);
+            }
+            self.client.get(url)
+        } else {
+            let body =
+                Value::Object(fields.map(|(name, value)| (name.clone(), value.clone())).collect());
+            self.client
+                .request(method.clone(), url)
+                .header("content-type", "application/json")
+                .body(body.to_string())
+        };
+        Ok(request
+            .header("accept", "application/json")
+            .bearer_auth(&self.token)
+            .timeout(LONGEST_CALL))
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Outcome> {
+        let answer = request.send().await.map_err(http::unreachable)?;
+        let (status, bytes) = (answer.status(), http::body(answer, LARGEST / 2).await);
+        // The status says what happened, even if the body is too large or breaks off.
+        let read = |bytes: Vec<u8>| {
+            serde_json::from_slice(&bytes)
+                .unwrap_or_else(|_| json!(String::from_utf8_lossy(&bytes)))
+        };
+        let mut response = json!({"status": status.as_u16(), "body": null});
+        match bytes {
+            Ok(bytes) => response["body"] = self.scrubbed(read(bytes)),
+            Err(why) => response["unread"] = why.to_string().into(),
+        }
+        Ok(Outcome { succeeded: status.is_success(), response })
+    }
+
+    /// Strings are searched once they are decoded, so that no JSON escape hides the credential.
+    fn scrubbed(&self, value: Value) -> Value {
+        let scrub = |text: String| {
+            let encoded = utf8_percent_encode(&self.token, NON_ALPHANUMERIC).to_string();
+            let forms = [&self.token, &encoded, &BASE64_STANDARD_NO_PAD.encode(&self.token)];
+            forms.iter().fold(text, |text, form| text.replace(*form, "[REDACTED:credential]"))
+        };
+        match value {
+            Value::String(text) => scrub(text).into(),
+            Value::Array(items) => items.into_iter().map(|item| self.scrubbed(item)).collect(),
+            Value::Object(members) => {
+                members.into_iter().map(|(name, it)| (scrub(name), self.scrubbed(it))).collect()
+            }
+            other => other,
+        }
+    }
+}
+
+/// A provider may decode a segment before it routes, and a URL drops tabs and line breaks.
+fn is_segment(text: &str) -> bool {
+    !matches!(text, "" | "." | "..")
+        && !text.contains(|it: char| it.is_control() || "/\\".contains(it))
+}
+
+impl Assize {
+    /// Judges a request and, on `allow`, has the broker carry it out. A write needs a key.
+    /// A repeat gives the recorded response. If there is none, it is `OUTCOME_UNKNOWN` for ever.
+    pub async fn execute(
+        &self,
+        broker: &Broker,
+        lease: &str,
+        request: Request,
+        key: Option<&str>,
+    ) -> Result<Executed> {
+        let service = broker.0.iter().find(|service| service.id == request.service);
+        let action = service
+            .and_then(|it| it.actions.iter().find(|(action, _)| action.name == request.action));
+        if key.is_none() && action.is_some_and(|(_, method)| method != Method::GET) {
+            return Err(Error::invalid("a write needs an idempotency key"));
+        }
+        let call = match service.zip(action) {
+            Some((service, (action, method))) => {
+                service.call(action, method, &request.context).map(|call| (service.clone(), call))
+            }
+            None => Err("the broker has no such action".into()),
+        };
+        let mut case = Case::new(request, Via::Broker);
+        if let Err(why) = &call {
+            case = case.vetoed(Code::Unmapped, why);
+        }
+        let (this, lease, key) = (self.clone(), lease.to_owned(), key.map(String::from));
+        // A caller that leaves must not come between a decision, its effect and its record.
+        let carried = tokio::spawn(async move {
+            let checked = this.judge(&lease, case, key.as_deref()).await?;
+            let response = match (&checked.receipt, call) {
+                (Some(receipt), _) if checked.repeated => {
+                    let revision = receipt.revision;
+                    let read = move |it: &Self| {
+                        Ok(it.store().read(|reader| outcome(reader, &lease, revision))?)
+                    };
+                    Some(
+                        this.blocking(read)
+                            .await?
+                            .ok_or_else(|| unknown("no response is recorded"))?
+                            .response,
+                    )
+                }
+                (Some(receipt), Ok((service, call))) if checked.go_ahead().is_some() => {
+                    let outcome = service.send(call).await.map_err(unknown)?;
+                    let response = outcome.response.clone();
+                    this.record_effect(receipt, outcome).await.map_err(unknown)?;
+                    Some(response)
+                }
+                _ => None,
+            };
+            Ok(Executed { checked, response })
+        });
+        carried.await.map_err(Error::internal)?
+    }
+}
+
+fn unknown(why: impl fmt::Display) -> Error {
+    Error::new(
+        ErrorCode::OutcomeUnknown,
+        format!("the effect was allowed, and may or may not have happened: {why}"),
+    )
+    .with_hint("this key never sends it again; look at the provider before you use another")
+}

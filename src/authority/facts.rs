@@ -1,0 +1,173 @@
+//! What came of an effect, and the facts that are derived from it.
+
+use assize_governance::{
+    Refusal,
+    lease::{self, Change, Code, Derived, Entry, Fact, LARGEST, Record, Via},
+};
+use assize_kernel::{Digest, Event, Frame, Idempotency};
+use assize_recovery::{self as recovery, Session, stream_of};
+use assize_store::Reader;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{
+    Lease, Receipt,
+    decide::{check_holder, issued, record_in},
+};
+use crate::{
+    Assize, Permission, Result,
+    service::{digest_of, refuse_a_role},
+};
+
+/// A fact to add to a lease.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Derive {
+    /// The id by which bindings name it.
+    pub fact_id: String,
+    /// What it is, for people.
+    pub kind: String,
+    /// The id of an `allow` receipt of this lease.
+    pub receipt: String,
+    /// The ids of the facts that led to it.
+    pub from: Vec<String>,
+    /// A JSON pointer into the effect's response.
+    pub selector: String,
+    /// Needed if the host carried the effect out. Otherwise it is taken from the recorded response.
+    pub value: Option<Value>,
+}
+
+/// An effect's entry has this key, so that it is found at once and written once.
+fn effect_key(revision: u64) -> Digest {
+    Frame::new("assize.effect.v1").number(revision).finish()
+}
+
+/// What came of an effect.
+pub(super) struct Outcome {
+    pub(super) succeeded: bool,
+    /// Null if it was too large to record.
+    pub(super) response: Value,
+}
+
+/// `None` if it is not known.
+pub(super) fn outcome(
+    reader: &Reader,
+    id: &str,
+    revision: u64,
+) -> Result<Option<Outcome>, recovery::Error> {
+    let stream = stream_of::<lease::Lease>(id);
+    let Some(entry) = reader.keyed(&stream, &effect_key(revision))? else { return Ok(None) };
+    let succeeded = matches!(record_in(id, &entry)?, Some(Entry::Effect { succeeded: true, .. }));
+    let body = recovery::body(reader, &stream, entry.head.revision)?.unwrap_or_default();
+    Ok(Some(Outcome { succeeded, response: serde_json::from_slice(&body).unwrap_or_default() }))
+}
+
+impl Assize {
+    /// Records a response, and derives the facts that the lease takes from it.
+    pub(super) async fn record_effect(
+        &self,
+        receipt: &Receipt,
+        Outcome { succeeded, response }: Outcome,
+    ) -> Result<()> {
+        let body = Some(response.to_string().into_bytes()).filter(|body| body.len() <= LARGEST);
+        let (receipt, actor) = (receipt.clone(), self.actor.clone());
+        let recorded = self.ledger.write(move |session| {
+            let (id, of, now) = (&receipt.lease, receipt.revision, session.now());
+            let spent = session.folded::<lease::Lease>(id)?.state.spent;
+            let change = Change::Recorded(Record { spent, entry: Entry::Effect { of, succeeded } });
+            let idempotency = Some(Idempotency { key: effect_key(of), request: Digest::default() });
+            let event = Event {
+                idempotency,
+                body: body.as_deref().map(Digest::of),
+                ..Event::new(now, &actor, change)
+            };
+            let after = session.extend::<lease::Lease>(id, event, body.as_deref())?;
+            let rules = after.state.terms().into_iter().flat_map(|terms| &terms.derivations);
+            for rule in rules
+                .filter(|rule| (&rule.service, &rule.action) == (&receipt.service, &receipt.action))
+            {
+                let lease::Derivation { fact_id, kind, selector, from, .. } = rule.clone();
+                let derive = Derive {
+                    fact_id,
+                    kind,
+                    receipt: receipt.id.clone(),
+                    from,
+                    selector,
+                    value: None,
+                };
+                match add_fact(session, id, &actor, derive, None) {
+                    // The fact is known already, or this response does not have it.
+                    Ok(()) | Err(recovery::Error::Denied(_)) => {}
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(())
+        });
+        Ok(recorded.await?)
+    }
+
+    /// Adds a fact that an allowed effect brought to light. It widens what the lease's bindings
+    /// allow, so it is the host's to do, and never the agent's.
+    pub async fn derive(&self, id: &str, derive: Derive, key: Option<&str>) -> Result<Lease> {
+        self.require(Permission::Start)?;
+        refuse_a_role("derives a fact by hand")?;
+        let stream = stream_of::<lease::Lease>(id);
+        let idempotency = self.idempotency(stream.as_bytes(), key, digest_of(&derive)?)?;
+        let (own, actor, any_lease) =
+            (id.to_owned(), self.actor.clone(), self.may(Permission::Admin));
+        let derived = self.ledger.write(move |session| {
+            let lease = session.folded::<lease::Lease>(&own)?;
+            check_holder(&lease.state, &actor, any_lease)?;
+            if lease.state.is_agent(&actor) {
+                return Err(
+                    Refusal::Forbidden("an agent cannot derive its own facts".into()).into()
+                );
+            }
+            match session.earlier(&stream, idempotency)? {
+                Some(_) => Ok(()),
+                None => add_fact(session, &own, &actor, derive, idempotency),
+            }
+        });
+        derived.await?;
+        self.lease(id).await
+    }
+}
+
+fn add_fact(
+    session: &Session,
+    id: &str,
+    actor: &str,
+    derive: Derive,
+    idempotency: Option<Idempotency>,
+) -> Result<(), recovery::Error> {
+    let Derive { fact_id, kind, receipt, from, selector, value } = derive;
+    let invalid = |why: &str| recovery::Error::from(Refusal::Invalid(why.into()));
+    let (receipt, judged) = issued(session.writer, id, &receipt)?;
+    if judged.code != Code::Allowed {
+        return Err(invalid("a fact can be derived only from an `allow`"));
+    }
+    let host_supplied = judged.via == Via::Host;
+    let value = if host_supplied {
+        value.ok_or_else(|| {
+            invalid("Assize did not see this effect's response, so the value must be given")
+        })?
+    } else {
+        let recorded = outcome(session.writer, id, receipt)?.filter(|it| it.succeeded);
+        let response =
+            recorded.ok_or_else(|| invalid("this effect has no successful response"))?.response;
+        let body = if judged.via == Via::Broker { &response["body"] } else { &response };
+        let found = body
+            .pointer(&selector)
+            .ok_or_else(|| invalid("the recorded response has nothing at this selector"))?;
+        if value.is_some_and(|given| given != *found) {
+            return Err(invalid("the recorded response has another value at this selector"));
+        }
+        found.clone()
+    };
+    let derived =
+        Derived { fact: Fact { fact_id, kind, value }, receipt, from, selector, host_supplied };
+    let event = Event { idempotency, ..Event::new(session.now(), actor, Change::Derived(derived)) };
+    session.extend::<lease::Lease>(id, event, None).map(drop)
+}

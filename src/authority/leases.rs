@@ -1,0 +1,159 @@
+//! Creating, approving under, ending and reading leases.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use assize_governance::{
+    Fold, Refusal,
+    lease::{self, Amount, Approval, Change, LARGEST, LONGEST_CHAIN, Terms},
+};
+use assize_kernel::{Event, Frame};
+use assize_recovery::{self as recovery, Session, stream_of};
+use serde_json::Value;
+
+use super::{
+    Lease, Pending,
+    decide::{chain, check_holder, issued},
+};
+use crate::{
+    Assize, Error, ErrorCode, Expiry, Permission, Result, schema,
+    service::{digest_of, random, refuse_a_role},
+};
+
+/// The newest requests for approval, among which those that still wait are looked for.
+const ASKS_SEARCHED: usize = 2000;
+
+impl Assize {
+    /// Creates a lease from `{mission, roots, bindings, expires_at}`, which the manual describes.
+    pub async fn create_lease(&self, terms: Value, key: Option<&str>) -> Result<Lease> {
+        self.require(Permission::Start)?;
+        if terms.to_string().len() > LARGEST {
+            return Err(Error::new(
+                ErrorCode::LimitExceeded,
+                format!("a lease may have {} MiB", LARGEST >> 20),
+            ));
+        }
+        let terms: Arc<Terms> = schema::read(terms)?;
+        if terms.parent.is_none() {
+            refuse_a_role("creates a lease that has no parent")?;
+            let unending =
+                || Error::invalid("a lease needs `expires_at`, unless its mission has one");
+            terms.expires_at.or(terms.mission.constraints.expires_at).ok_or_else(unending)?;
+        }
+        let idempotency = self.idempotency(b"lease", key, digest_of(&terms)?)?;
+        // A key names the stream, so that a repeat finds it.
+        let seed = idempotency.map_or_else(random, |it| Ok(it.key))?;
+        let id = format!("{:.32}", Frame::new("assize.lease.v1").field(seed.0).finish());
+        let (own, actor, any_lease) = (id.clone(), self.actor.clone(), self.may(Permission::Admin));
+        let created = self.ledger.write(move |session| {
+            if session.earlier(&stream_of::<lease::Lease>(&own), idempotency)?.is_some() {
+                return Ok(());
+            }
+            if let Some(parent) = &terms.parent {
+                check_holder(&session.folded::<lease::Lease>(parent)?.state, &actor, any_lease)?;
+                check_delegation(session, &terms, parent)?;
+            }
+            let change = Change::Created { terms, origin: None, spent: Amount::default() };
+            let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
+            session.extend::<lease::Lease>(&own, event, None).map(drop)
+        });
+        created.await?;
+        self.lease(&id).await
+    }
+
+    /// Approves the request of a `require_approval` receipt, for one use before `expires`.
+    pub async fn approve(
+        &self,
+        id: &str,
+        receipt: &str,
+        expires: Expiry,
+        key: Option<&str>,
+    ) -> Result<Lease> {
+        self.require(Permission::Risk)?;
+        refuse_a_role("approves")?;
+        let stream = stream_of::<lease::Lease>(id);
+        let idempotency =
+            self.idempotency(stream.as_bytes(), key, digest_of(&("approve", receipt, expires))?)?;
+        let (own, receipt, actor, expires) =
+            (id.to_owned(), receipt.to_owned(), self.actor.clone(), expires.time());
+        let approved = self.ledger.write(move |session| {
+            if session.earlier(&stream, idempotency)?.is_some() {
+                return Ok(());
+            }
+            if chain(&own, |id| session.folded(id))?
+                .iter()
+                .any(|(_, lease)| lease.state.is_agent(&actor))
+            {
+                return Err(Refusal::Forbidden(
+                    "an agent cannot approve its own request, or its delegate's".into(),
+                )
+                .into());
+            }
+            let (_, judged) = issued(session.writer, &own, &receipt)?;
+            let change =
+                Change::Approved(Approval { request: judged.request, code: judged.code, expires });
+            let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
+            session.extend::<lease::Lease>(&own, event, None).map(drop)
+        });
+        approved.await?;
+        self.lease(id).await
+    }
+
+    /// Ends a lease, and those under it, because its task is done.
+    pub async fn complete_lease(&self, id: &str, key: Option<&str>) -> Result<Lease> {
+        self.require(Permission::Work)?;
+        check_holder(
+            &self.folded::<lease::Lease>(id).await?.state,
+            &self.actor,
+            self.may(Permission::Admin),
+        )?;
+        self.change::<lease::Lease>(id, Change::Completed {}, key).await?;
+        self.lease(id).await
+    }
+
+    /// Withdraws a lease's mission, from it and from those under it.
+    pub async fn revoke_lease(&self, id: &str, key: Option<&str>) -> Result<Lease> {
+        self.require(Permission::Cancel)?;
+        self.change::<lease::Lease>(id, Change::Revoked {}, key).await?;
+        self.lease(id).await
+    }
+
+    /// Where a lease stands.
+    pub async fn lease(&self, id: &str) -> Result<Lease> {
+        let id = id.to_owned();
+        self.blocking(move |this| this.store().read(|reader| Lease::new(this, reader, &id))).await
+    }
+
+    /// The requests of all leases that wait for approval, newest first.
+    pub async fn pending_approvals(&self) -> Result<Vec<Pending>> {
+        self.blocking(|this| {
+            this.store().read(|reader| {
+                let mut pending = Vec::new();
+                for stream in BTreeSet::from_iter(reader.asking(ASKS_SEARCHED)?) {
+                    let id = stream.strip_prefix(lease::Lease::PREFIX).unwrap_or_default();
+                    pending.extend(Lease::new(this, reader, id)?.pending);
+                }
+                pending.sort_by_key(|it| std::cmp::Reverse(it.at));
+                Ok(pending)
+            })
+        })
+        .await
+    }
+}
+
+fn check_delegation(session: &Session, terms: &Terms, parent: &str) -> Result<(), recovery::Error> {
+    let ancestors = chain(parent, |id| session.folded(id))?;
+    if ancestors.len() == LONGEST_CHAIN {
+        return Err(Refusal::Limit(format!(
+            "a line of delegation may have {LONGEST_CHAIN} leases"
+        ))
+        .into());
+    }
+    let missions = ancestors.iter().filter_map(|(_, it)| it.state.terms());
+    match missions.into_iter().find_map(|above| terms.mission.widens(&above.mission)) {
+        Some(what) => Err(Refusal::Invalid(format!(
+            "a child mission can only narrow, and this has {what} that its parent has not"
+        ))
+        .into()),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,189 @@
+//! `assize lease` and `assize gateway`.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use assize::{
+    Expiry, Result,
+    authority::{Checked, Derive, Lease, Pending, Ruling},
+    parse,
+};
+use clap::Subcommand;
+use serde_json::{Value, json};
+
+use crate::{
+    args::KeyArg,
+    commands::Shell,
+    output::{DIM, GREEN, Page, Plain, RED, YELLOW},
+    process::{read_input, told_to_stop},
+};
+
+const LARGEST: usize = 1 << 20;
+
+#[derive(Subcommand)]
+pub(crate) enum LeaseCommand {
+    /// Create a lease from a JSON file, or from standard input with `-`, and print its id
+    Create {
+        file: PathBuf,
+        #[command(flatten)]
+        key: KeyArg,
+    },
+    /// Judge the request on standard input. It exits with 0 on allow, and else with 1
+    Check {
+        id: String,
+        #[command(flatten)]
+        key: KeyArg,
+    },
+    /// Add a fact that an allowed effect brought to light
+    Derive {
+        id: String,
+        /// The new fact's id
+        fact: String,
+        /// What it is
+        #[arg(long)]
+        kind: String,
+        /// The id of an allow receipt of this lease
+        #[arg(long)]
+        receipt: String,
+        /// A fact that led to it; may be repeated
+        #[arg(long, value_name = "FACT", required = true)]
+        from: Vec<String>,
+        /// A JSON pointer into the effect's response
+        #[arg(long, value_name = "POINTER")]
+        selector: String,
+        /// Its value as JSON, if Assize did not see the response
+        #[arg(long, value_name = "JSON", value_parser = |text: &str| parse::json(text.as_bytes()))]
+        value: Option<Value>,
+        #[command(flatten)]
+        key: KeyArg,
+    },
+    /// Approve the request of a require_approval receipt, for one use
+    Approve {
+        id: String,
+        receipt: String,
+        /// When the approval ends, within 24 hours
+        #[arg(long, value_name = "TIME", default_value = "15m")]
+        expires: Expiry,
+        #[command(flatten)]
+        key: KeyArg,
+    },
+    /// End a lease, because its task is done
+    Complete {
+        id: String,
+        #[command(flatten)]
+        key: KeyArg,
+    },
+    /// Withdraw a lease's mission, from it and from those under it
+    Revoke {
+        id: String,
+        #[command(flatten)]
+        key: KeyArg,
+    },
+    /// Show a lease, its facts and what waits for approval
+    Show { id: String },
+    /// List the requests of all leases that wait for approval
+    Pending,
+}
+
+pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode> {
+    let lease = match command {
+        LeaseCommand::Create { file, key } => {
+            let terms = parse::json(&read_input(&file, LARGEST)?)?;
+            let lease = shell.open().await?.create_lease(terms, key.key.as_deref()).await?;
+            return shell.print(&lease, 0, |page, lease| page.line(&lease.id));
+        }
+        LeaseCommand::Check { id, key } => return check(shell, &id, key.key.as_deref()).await,
+        LeaseCommand::Derive { id, fact, kind, receipt, from, selector, value, key } => {
+            let mut derive = Derive::default();
+            (derive.fact_id, derive.kind, derive.receipt) = (fact, kind, receipt);
+            (derive.from, derive.selector, derive.value) = (from, selector, value);
+            shell.open().await?.derive(&id, derive, key.key.as_deref()).await?
+        }
+        LeaseCommand::Approve { id, receipt, expires, key } => {
+            shell.open().await?.approve(&id, &receipt, expires, key.key.as_deref()).await?
+        }
+        LeaseCommand::Complete { id, key } => {
+            shell.open().await?.complete_lease(&id, key.key.as_deref()).await?
+        }
+        LeaseCommand::Revoke { id, key } => {
+            shell.open().await?.revoke_lease(&id, key.key.as_deref()).await?
+        }
+        LeaseCommand::Show { id } => shell.open().await?.lease(&id).await?,
+        LeaseCommand::Pending => {
+            let all = shell.open().await?.pending_approvals().await?;
+            return shell.print(&json!({"pending": all}), 0, |page, _| pending(page, &all));
+        }
+    };
+    shell.print(&lease, 0, show)
+}
+
+async fn check(shell: &Shell, id: &str, key: Option<&str>) -> Result<ExitCode> {
+    let request = crate::process::read_up_to("-".as_ref(), LARGEST + 1)?;
+    let checked = match shell.open().await {
+        Ok(assize) => assize.check_json(id, &request, key).await?,
+        Err(error) if error.code() == assize::ErrorCode::Unauthorized => return Err(error),
+        Err(error) => Checked::unjudged(&error),
+    };
+    // A script runs its effect on 0, and must not run it twice.
+    let code = u8::from(checked.decision != Ruling::Allow || checked.repeated);
+    shell.print(&checked, code, |page, checked| {
+        let style = match checked.decision {
+            Ruling::Allow => GREEN,
+            Ruling::Deny => RED,
+            Ruling::RequireApproval => YELLOW,
+        };
+        let reason = checked.reason.as_ref().map(|why| format!(": {why}")).unwrap_or_default();
+        page.line(format_args!(
+            "{style}{}{style:#} ({}){}",
+            checked.decision,
+            checked.code,
+            Plain(reason)
+        ));
+        if checked.repeated {
+            page.line("This key was allowed before, so the effect may have happened.");
+        }
+        checked
+            .receipt
+            .iter()
+            .for_each(|receipt| page.line(format_args!("{DIM}receipt {}{DIM:#}", receipt.id)));
+    })
+}
+
+pub(crate) async fn gateway(shell: &Shell, lease: &str, upstream: &[String]) -> Result<ExitCode> {
+    shell
+        .open()
+        .await?
+        .serve_gateway(lease, upstream, told_to_stop())
+        .await
+        .map(|()| ExitCode::SUCCESS)
+}
+
+fn show(page: &mut Page, lease: &Lease) {
+    let objective = Plain(lease.terms["mission"]["objective"].as_str().unwrap_or_default());
+    page.line(format_args!("{}: {objective}", lease.ended.map_or("active", |code| code.name())));
+    page.line(format_args!(
+        "{DIM}lease {}, revision {}, {} spent{DIM:#}",
+        lease.id, lease.revision, lease.spent
+    ));
+    page.table(lease.facts.iter().map(|fact| {
+        let source = match (&fact.selector, fact.host_supplied) {
+            (None, _) => "a root",
+            (_, true) => "derived, on the host's word",
+            (_, false) => "derived from a recorded response",
+        };
+        [format!("  {}", fact.fact_id), fact.value.to_string(), source.into()]
+    }));
+    pending(page, &lease.pending);
+}
+
+fn pending(page: &mut Page, all: &[Pending]) {
+    for Pending { receipt, reason, context, .. } in all {
+        let (context, why) =
+            (context.clone().unwrap_or_default(), reason.as_deref().unwrap_or(receipt.code.name()));
+        let asks = format!(
+            "{} asks for {} {} {context}: {why}",
+            receipt.agent, receipt.service, receipt.action
+        );
+        page.line(format_args!("{YELLOW}waits{YELLOW:#} {}", Plain(asks)));
+        page.line(format_args!("  assize lease approve {} {}", receipt.lease, receipt.id));
+    }
+}

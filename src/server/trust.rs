@@ -1,0 +1,254 @@
+//! Trust, in the shapes that the Vorion SDK's remote mode sends and expects. There is no envelope.
+
+use std::time::Instant;
+
+use assize_governance::trust::HIGHEST_SCORE;
+use axum::http::Method;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{
+    api::operation,
+    route::{Route, bare},
+};
+use crate::{
+    Permission, Result,
+    authority::{Light, Observation, Registration},
+    remote::{Caller, Operation},
+};
+
+pub(super) fn routes() -> [Route; 6] {
+    [
+        route::<Admit>(Method::POST, "/api/v1/trust/admit"),
+        route::<SubmitIntent>(Method::POST, "/api/v1/intents"),
+        route::<CheckIntent>(Method::POST, "/api/v1/intents/check"),
+        route::<GetTrust>(Method::GET, "/api/v1/trust/{agentId}"),
+        route::<SendSignal>(Method::POST, "/api/v1/trust/{agentId}/signal"),
+        route::<GetHealth>(Method::GET, "/api/v1/health"),
+    ]
+}
+
+fn route<O: Operation>(method: Method, path: &'static str) -> Route {
+    let mut route = operation::<O>(method, path, bare);
+    route.doc.iter_mut().for_each(|doc| doc.enveloped = false);
+    route
+}
+
+/// Registers an agent. Registering again changes nothing.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Admit {
+    agent_id: String,
+    #[serde(default)]
+    name: String,
+    #[serde(default)]
+    capabilities: Vec<String>,
+    #[serde(default)]
+    observation_tier: Observation,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Admitted {
+    admitted: bool,
+    initial_tier: usize,
+    initial_score: u32,
+    /// No observation tier caps a score, so it is the highest there is.
+    observation_ceiling: u32,
+    capabilities: Vec<String>,
+    /// A registration does not end, so it is the last day there is.
+    expires_at: &'static str,
+}
+
+impl Operation for Admit {
+    const NEEDS: Permission = Permission::Start;
+    type Output = Admitted;
+
+    async fn run(self, caller: &Caller) -> Result<Admitted> {
+        let Self { agent_id, name, capabilities, observation_tier: observation } = self;
+        let agent = caller
+            .assize
+            .register_agent(
+                &agent_id,
+                Registration { name, capabilities, observation, replace: false },
+            )
+            .await?;
+        Ok(Admitted {
+            admitted: true,
+            initial_tier: agent.tier,
+            initial_score: agent.score,
+            observation_ceiling: HIGHEST_SCORE,
+            capabilities: agent.capabilities,
+            expires_at: "9999-12-30T00:00:00Z",
+        })
+    }
+}
+
+/// Decides an agent's request, and journals the decision.
+#[derive(Deserialize, JsonSchema)]
+struct SubmitIntent {
+    #[serde(rename = "agentId")]
+    agent_id: String,
+    action: Action,
+    /// Any text of your own. Repeated with it, the request applies once.
+    idempotency_key: Option<String>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Action {
+    r#type: String,
+    resource: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Decided {
+    intent_id: String,
+    allowed: bool,
+    tier: Light,
+    reason: String,
+    proof_id: Option<String>,
+    constraints: Vec<String>,
+    processing_time_ms: f64,
+}
+
+impl Operation for SubmitIntent {
+    const NEEDS: Permission = Permission::Work;
+    type Output = Decided;
+
+    async fn run(self, caller: &Caller) -> Result<Decided> {
+        let (began, Action { r#type, resource }) = (Instant::now(), self.action);
+        let intent = caller
+            .assize
+            .intend(&self.agent_id, &r#type, &resource, self.idempotency_key.as_deref())
+            .await?;
+        Ok(Decided {
+            intent_id: format!("{}/{}", self.agent_id, intent.revision),
+            allowed: intent.allowed,
+            tier: intent.tier,
+            reason: intent.reason,
+            proof_id: intent.proof_id,
+            constraints: intent.constraints,
+            processing_time_ms: began.elapsed().as_secs_f64() * 1e3,
+        })
+    }
+}
+
+/// Says how a request would be decided, and writes nothing.
+#[derive(Deserialize, JsonSchema)]
+struct CheckIntent(SubmitIntent);
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Forecast {
+    would_allow: bool,
+    tier: Light,
+    reason: String,
+}
+
+impl Operation for CheckIntent {
+    const NEEDS: Permission = Permission::Read;
+    type Output = Forecast;
+
+    async fn run(self, caller: &Caller) -> Result<Forecast> {
+        let SubmitIntent { agent_id, action, .. } = self.0;
+        let intent = caller.assize.try_intent(&agent_id, &action.r#type, &action.resource).await?;
+        Ok(Forecast { would_allow: intent.allowed, tier: intent.tier, reason: intent.reason })
+    }
+}
+
+/// Gives an agent's score and tier.
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct GetTrust {
+    agent_id: String,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Trust {
+    agent_id: String,
+    score: u32,
+    tier: usize,
+    tier_name: &'static str,
+    observation_ceiling: u32,
+}
+
+impl Operation for GetTrust {
+    const NEEDS: Permission = Permission::Read;
+    type Output = Trust;
+
+    async fn run(self, caller: &Caller) -> Result<Trust> {
+        let crate::authority::Agent { id, score, tier, tier_name, .. } =
+            caller.assize.agent(&self.agent_id).await?;
+        Ok(Trust { agent_id: id, score, tier, tier_name, observation_ceiling: HIGHEST_SCORE })
+    }
+}
+
+/// Reports a success or a failure. Every report weighs the same.
+#[derive(Deserialize, JsonSchema)]
+struct SendSignal {
+    #[serde(rename = "agentId")]
+    agent_id: String,
+    r#type: SignalType,
+    #[serde(default)]
+    source: String,
+    /// Any text of your own. Repeated with it, the request applies once.
+    idempotency_key: Option<String>,
+}
+
+#[derive(PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum SignalType {
+    Success,
+    Failure,
+}
+
+#[derive(Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Scored {
+    accepted: bool,
+    score_before: u32,
+    score_after: u32,
+    change: i64,
+    new_tier: usize,
+    new_tier_name: &'static str,
+}
+
+impl Operation for SendSignal {
+    const NEEDS: Permission = Permission::Risk;
+    type Output = Scored;
+
+    async fn run(self, caller: &Caller) -> Result<Scored> {
+        let (success, key) = (self.r#type == SignalType::Success, self.idempotency_key.as_deref());
+        let signal = caller.assize.report(&self.agent_id, success, &self.source, key).await?;
+        Ok(Scored {
+            accepted: true,
+            score_before: signal.score_before,
+            score_after: signal.score,
+            change: i64::from(signal.score) - i64::from(signal.score_before),
+            new_tier: signal.tier,
+            new_tier_name: signal.tier_name,
+        })
+    }
+}
+
+/// Succeeds if the store takes writes.
+#[derive(Deserialize, JsonSchema)]
+struct GetHealth {}
+
+#[derive(Serialize, JsonSchema)]
+struct TrustHealth {
+    status: &'static str,
+    version: &'static str,
+}
+
+impl Operation for GetHealth {
+    const NEEDS: Permission = Permission::Read;
+    type Output = TrustHealth;
+
+    async fn run(self, caller: &Caller) -> Result<TrustHealth> {
+        caller.assize.check_health().await?;
+        Ok(TrustHealth { status: "healthy", version: env!("CARGO_PKG_VERSION") })
+    }
+}
