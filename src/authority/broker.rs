@@ -230,7 +230,7 @@ impl Assize {
         };
         let mut case = Case::new(request, Via::Broker);
         if let Err(why) = &call {
-            case = case.vetoed(Code::Unmapped, why);
+            case = case.vetoed(Code::UnmappedAction, why);
         }
         let (this, lease, key) = (self.clone(), lease.to_owned(), key.map(String::from));
         // A caller that leaves must not come between a decision, its effect and its record.

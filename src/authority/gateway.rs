@@ -76,7 +76,7 @@ impl Gateway {
             Some(Some(request)) => Case::new(request, Via::Gateway),
             Some(None) => unmapped()
                 .vetoed(Code::InvalidRequest, "an argument has the name of a mapped field"),
-            None => unmapped().vetoed(Code::Unmapped, "the lease maps no such tool"),
+            None => unmapped().vetoed(Code::UnmappedTool, "the lease maps no such tool"),
         };
         let checked = self.assize.judge(&self.lease, case, None).await?;
         let Some(receipt) = checked.go_ahead() else { return Ok(mcp::refusal(json!(checked))) };

@@ -44,3 +44,19 @@ fn the_long_example_is_killed_and_resumed_without_repeating_work() {
     assert_eq!(findings["findings"][0]["path"], "search.js");
     assert_eq!(sandbox.ok(&["verify", "latest"])["verdict"], "FAILED");
 }
+
+#[test]
+fn the_manuals_lease_example_gives_the_codes_that_it_shows() {
+    let page = std::fs::read_to_string(project("docs/leases.md")).unwrap();
+    let script = page.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let (sandbox, mut shell) = (Sandbox::new(), std::process::Command::new("sh"));
+    shell
+        .envs(sandbox.command(&[]).get_envs().filter_map(|(name, value)| name.to_str().zip(value)));
+    let output = shell.args(["-c", script]).current_dir(project("")).output().unwrap();
+    let answers = output.stdout.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice);
+    let codes: Vec<_> = answers.map(|it: serde_json::Value| it["value"]["code"].clone()).collect();
+    assert_eq!(
+        codes,
+        Vec::from_iter(script.lines().filter_map(|line| Some(line.split_once("# ")?.1)))
+    );
+}

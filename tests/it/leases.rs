@@ -174,7 +174,7 @@ fn the_table_holds_through_the_broker_which_hides_its_credential() {
     };
     assert_eq!(
         execute(request("github issue.get", json!({"issue_number": "../../x"})))["code"],
-        "unmapped"
+        "unmapped_action"
     );
     walk(&scene, &lease, &provider, execute);
     let head = &provider.seen()[1].head;
@@ -257,7 +257,7 @@ fn the_table_holds_through_the_gateway() {
         serde_json::from_str::<Value>(answer["result"]["content"][0]["text"].as_str().unwrap())
             .unwrap()
     };
-    assert_eq!(ask(request("github issue.unheard-of", json!({})))["code"], "unmapped");
+    assert_eq!(ask(request("github issue.unheard-of", json!({})))["code"], "unmapped_tool");
     walk(&scene, &lease, &provider, ask);
 }
 

@@ -23,7 +23,8 @@ named! {
     pub enum Code {
         StoreUnavailable = "store_unavailable",
         TaskLeaseUnknown = "task_lease_unknown",
-        InvalidRequest = "invalid_request",
+        UnmappedTool = "unmapped_tool",
+InvalidRequest = "invalid_request",
         TaskLeaseCompleted = "task_lease_completed",
         TaskLeaseExpired = "task_lease_expired",
         MissionRevoked = "mission_revoked",
@@ -40,7 +41,7 @@ named! {
         ResourceConstraintMismatch = "resource_constraint_mismatch",
         AuthorityFactUnresolved = "authority_fact_unresolved",
         AuthorityContextMissing = "authority_context_missing",
-        Unmapped = "unmapped",
+        UnmappedAction = "unmapped_action",
         AuthorityDeltaRequired = "authority_delta_required",
         ApprovalRequired = "approval_required",
         Allowed = "allowed",
