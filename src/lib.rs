@@ -27,6 +27,7 @@
 
 pub mod authority;
 mod catalog;
+pub mod certificate;
 mod config;
 mod deep;
 mod error;

@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod certificates;
 mod floor;
 mod http;
 mod latency;
@@ -17,6 +18,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("steps", steps::compare),
     ("http", http::steps),
     ("leases", leases::decisions),
+    ("certificates", certificates::largest),
     ("long-stream", scale::long_stream),
     ("large-store", scale::large_store),
     ("latency", latency::all),

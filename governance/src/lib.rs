@@ -1,5 +1,6 @@
 //! Who may do what. Like the kernel, it has no I/O, clock or randomness.
 
+pub mod certificate;
 mod fold;
 pub mod lease;
 pub mod repository;

@@ -177,6 +177,9 @@ pub(crate) enum Command {
     /// Register agents, decide their requests and keep their scores
     #[command(subcommand)]
     Agent(crate::agent::AgentCommand),
+    /// Seal and verify execution certificates, with no store
+    #[command(subcommand)]
+    Cert(crate::cert::CertCommand),
 }
 
 #[derive(Args)]

@@ -41,7 +41,7 @@ pub(crate) struct VerifyArgs {
 #[derive(Args)]
 pub(crate) struct ExportArgs {
     id: String,
-    /// bundle, sarif, markdown, html or in-toto
+    /// bundle, sarif, markdown, html, in-toto or cer
     #[arg(long)]
     format: Format,
     /// The file to write [default: standard output]

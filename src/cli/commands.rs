@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::{
     access, agent,
     args::{Cli, Command, FindingsArgs, ListArgs, ResumeArgs, RunArgs, StartArgs},
-    attempt, audit, diagnostics, gate, lease,
+    attempt, audit, cert, diagnostics, gate, lease,
     live::Live,
     output::{self, Output, Page, Plain},
     process::{own_program, told_to_stop},
@@ -115,6 +115,7 @@ impl Shell {
             Command::Lease(command) => lease::run(self, command).await,
             Command::Gateway { lease, upstream } => lease::gateway(self, &lease, &upstream).await,
             Command::Agent(command) => agent::run(self, command).await,
+            Command::Cert(command) => cert::run(self, command),
             Command::Mcp => serve::mcp(self).await,
             Command::Worker(args) => serve::worker(self, args).await,
         }

@@ -5,6 +5,7 @@ mod agent;
 mod args;
 mod attempt;
 mod audit;
+mod cert;
 mod commands;
 mod diagnostics;
 mod gate;

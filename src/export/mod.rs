@@ -1,5 +1,6 @@
 //! A sealed assessment in the formats that other people and tools read.
 
+mod cer;
 mod html;
 mod in_toto;
 mod markdown;
@@ -29,6 +30,8 @@ named! {
         Html = "html",
         /// The result as an in-toto Statement in a signed DSSE envelope.
         InToto = "in-toto",
+        /// The attempts and the seal as an execution certificate.
+        Cer = "cer",
     }
 }
 
@@ -37,6 +40,7 @@ impl Format {
         match self {
             Self::Markdown => "md",
             Self::InToto => "intoto.jsonl",
+            Self::Cer => "cer.json",
             other => other.name(),
         }
     }
@@ -110,6 +114,7 @@ impl Assize {
                 return Ok(recovery::write_bundle(store, &sealed, export.with_text, &key, out)?);
             }
             Format::InToto => in_toto::envelope(self, &sealed)?,
+            Format::Cer => cer::document(self, &sealed)?,
         };
         Ok(out.write_all(text.as_bytes()).map_err(recovery::Error::Output)?)
     }

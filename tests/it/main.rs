@@ -13,6 +13,7 @@ mod assess;
 mod backup;
 mod baselines;
 mod bundle;
+mod certificates;
 mod change;
 mod command_roles;
 mod config;

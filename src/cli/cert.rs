@@ -1,0 +1,148 @@
+//! `assize cert`: execution certificates. None of it opens a store.
+
+use std::{
+    fs::OpenOptions,
+    io::Write,
+    os::unix::fs::OpenOptionsExt,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use assize::{
+    Error, ErrorCode, Result,
+    certificate::{self, Checks, LARGEST_FILE, Profile, Report, Seal, Selector, Version},
+    parse,
+};
+use clap::Subcommand;
+use serde_json::{Value, json};
+
+use crate::{
+    commands::Shell,
+    output::{DIM, GREEN, Output, Page, Plain, RED, YELLOW},
+    process::read_up_to,
+    render::count,
+};
+
+#[derive(Subcommand)]
+pub(crate) enum CertCommand {
+    /// Seal a CAGE bundle, or {bundle, topology}, and print the certificate
+    Seal {
+        file: PathBuf,
+        /// What kind of evidence it is: cage-governance-v1
+        #[arg(long)]
+        profile: Profile,
+        /// An RFC 3339 time, which is hashed as it is written [default: now]
+        #[arg(long, value_name = "TIME")]
+        created_at: Option<String>,
+        /// 0.1, or 0.2 for an identity and commitments
+        #[arg(long, value_name = "VERSION", default_value = "0.1")]
+        cert_version: Version,
+        /// A JSON file with {provider, sub, assertionHash, verified}
+        #[arg(long, value_name = "FILE")]
+        identity: Option<PathBuf>,
+        /// Hide `identity`, or a value such as `*/signals/reviewer`; may be repeated
+        #[arg(long, value_name = "SELECTOR", requires = "openings")]
+        confidential: Vec<Selector>,
+        /// A new, private file for what reveals the hidden values
+        #[arg(long, value_name = "FILE", requires = "confidential")]
+        openings: Option<PathBuf>,
+    },
+    /// Print one record for each step of a bundle, a line each
+    Steps { file: PathBuf },
+    /// Check a bundle. It exits with 0 if it is valid, and else with 1
+    Check { file: PathBuf },
+    /// Check a certificate or a step's record. It exits with 0 if it is valid, and else with 1
+    Verify {
+        file: PathBuf,
+        /// Check these openings against its commitments too
+        #[arg(long, value_name = "FILE")]
+        openings: Option<PathBuf>,
+    },
+    /// Print only some of a file's openings, for someone who may see only those
+    Disclose {
+        openings: PathBuf,
+        /// As `seal --confidential` takes them
+        #[arg(required = true, value_name = "SELECTOR")]
+        selectors: Vec<Selector>,
+    },
+}
+
+pub(crate) fn run(shell: &Shell, command: CertCommand) -> Result<ExitCode> {
+    // The library names a file that is too large.
+    let read = |file: PathBuf| read_up_to(&file, LARGEST_FILE + 1);
+    let document = |name: &str, value: Value| {
+        shell.print(&json!({name: value}), 0, |page, _| page.line(Output::json_text(&value)))
+    };
+    let report = |report: Report| shell.print(&report, u8::from(!report.valid), show);
+    match command {
+        CertCommand::Seal {
+            file,
+            profile,
+            created_at,
+            cert_version,
+            identity,
+            confidential,
+            openings,
+        } => {
+            let mut seal = Seal::new(profile);
+            (seal.version, seal.created_at, seal.confidential) =
+                (cert_version, created_at, confidential);
+            seal.identity = identity.map(|file| parse::json(&read(file)?)).transpose()?;
+            let sealed = certificate::seal(&read(file)?, seal)?;
+            if let Some((path, openings)) = openings.zip(sealed.openings) {
+                keep(&path, &openings)?;
+            }
+            document("certificate", sealed.certificate)
+        }
+        CertCommand::Steps { file } => {
+            let records = certificate::steps(&read(file)?)?;
+            shell.print(&json!({"certificates": records}), 0, |page, _| {
+                records.iter().for_each(|record| page.line(Output::json_text(record)));
+            })
+        }
+        CertCommand::Check { file } => report(certificate::check(&read(file)?)),
+        CertCommand::Verify { file, openings } => {
+            report(certificate::verify(&read(file)?, openings.map(read).transpose()?.as_deref()))
+        }
+        CertCommand::Disclose { openings, selectors } => {
+            document("openings", certificate::disclose(&read(openings)?, &selectors)?)
+        }
+    }
+}
+
+/// Openings cannot be made again, so none is overwritten, and these are synced first.
+fn keep(path: &Path, openings: &Value) -> Result<()> {
+    let file = OpenOptions::new().write(true).create_new(true).mode(0o600).open(path);
+    let written = file.and_then(|mut file| {
+        file.write_all(format!("{openings:#}\n").as_bytes()).and_then(|()| file.sync_all())
+    });
+    written.map_err(|why| {
+        Error::new(ErrorCode::InvalidRequest, format!("cannot write {}: {why}", path.display()))
+    })
+}
+
+fn show(page: &mut Page, report: &Report) {
+    report.issues.iter().for_each(|it| page.line(format_args!("{RED}issue{RED:#} {}", Plain(it))));
+    for warning in &report.warnings {
+        page.line(format_args!("{YELLOW}warning{YELLOW:#} {}", Plain(warning)));
+    }
+    let Checks { resource_safety, canonical_form, schema, causality, topology, integrity, .. } =
+        report.checks;
+    let checks = [
+        ("resource safety", resource_safety),
+        ("canonical form", canonical_form),
+        ("schema", schema),
+        ("causality", causality),
+        ("topology", topology),
+        ("integrity", integrity),
+    ];
+    let rows = checks.map(|(name, outcome)| [name.into(), outcome.to_string()]).into_iter();
+    page.table(rows.chain(report.disclosure.map(|it| ["disclosure".into(), it.to_string()])));
+    page.table(report.disclosed.iter().map(|(at, value)| [format!("  {at}"), value.to_string()]));
+    match report.valid {
+        true => page.line(format_args!(
+            "{GREEN}VALID{GREEN:#} {DIM}Not shown: what the state hashes are of, who made it, or that no step is missing.{DIM:#}"
+        )),
+        false => page.line(format_args!("{RED}NOT VALID{RED:#}: {}", count(report.issues.len(), "issue"))),
+    }
+}
