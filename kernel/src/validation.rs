@@ -108,25 +108,26 @@ fn outcome(plan: &Plan, finding: &Finding, mut proofs: Vec<(&Role, &Proof)>) -> 
         return Outcome::Unresolved(vec![missing]);
     };
     let finders = lineage(plan, &plan.roles[finding.id.role], contract);
-    proofs.retain(|(author, _)| {
-        contract.validators.iter().any(|name| author.answers_to(name))
-            && lineage(plan, author, contract) != finders
-    });
-    let lineages = |purpose: Purpose, conditions: &[String]| {
+    proofs.retain(|(author, _)| contract.validators.iter().any(|name| author.answers_to(name)));
+    let authors = |purpose: Purpose, conditions: &[String]| {
         let qualifying = proofs
             .iter()
             .filter(|(_, proof)| proof.purpose == purpose && conditions.contains(&proof.condition));
-        qualifying.map(|(author, _)| lineage(plan, author, contract)).collect::<BTreeSet<_>>().len()
+        qualifying.map(|(author, _)| lineage(plan, author, contract)).collect::<BTreeSet<_>>()
     };
-    let pro = lineages(Purpose::ClaimValidation, std::slice::from_ref(&contract.claim));
-    let contra = lineages(Purpose::ClaimRejection, &contract.rejections);
-    if pro > 0 && contra > 0 {
+    let independent =
+        |authors: BTreeSet<_>| authors.into_iter().filter(|it| *it != finders).count();
+    let pro = authors(Purpose::ClaimValidation, std::slice::from_ref(&contract.claim));
+    let contra = authors(Purpose::ClaimRejection, &contract.rejections);
+    // The finder's own lineage proves nothing, but its dissent still counts.
+    if !pro.is_empty() && !contra.is_empty() {
         return Outcome::Unresolved(vec![Missing::Contested]);
     }
+    let (pro, contra) = (independent(pro), independent(contra));
 
     let mut missing = Vec::new();
     let mut controls = contract.negative_controls.chunks(1);
-    if controls.any(|control| lineages(Purpose::NegativeControl, control) == 0) {
+    if controls.any(|control| independent(authors(Purpose::NegativeControl, control)) == 0) {
         missing.push(Missing::NegativeControl);
     }
     match pro.max(contra) {

@@ -30,7 +30,17 @@ impl Source {
             return Err("it is binary, or in UTF-16");
         }
         let (text, _) = encoding_rs::UTF_8.decode_with_bom_removal(bytes);
-        let found = secrets::find(&text);
+        let found = secrets::find_in(path, &text);
+        if found.iter().any(|secret| secret.may_hide_code(&text)) {
+            return Err("redacting what looks like a secret in it could hide code");
+        }
+        // To a language that ends a line there, what follows would not be the comment that it seems.
+        if text
+            .split('\n')
+            .any(|line| line.trim_end().contains(['\r', '\u{85}', '\u{2028}', '\u{2029}']))
+        {
+            return Err("it has a line break that is neither LF nor CRLF");
+        }
         // A control character could pass for the end of a line, and so forge the next one's number.
         let is_break = |letter: char| letter != '\t' && crate::Plain(letter).is_escaped();
         let redacted = secrets::replace(&text, &found);

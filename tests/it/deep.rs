@@ -302,3 +302,15 @@ fn no_secret_or_credential_leaves_by_any_way() {
         6
     );
 }
+
+#[test]
+fn code_that_a_model_would_not_see_is_a_gap() {
+    for source in
+        ["// note\rquery(input)", "if (pem == '-----BEGIN PRIVATE KEY-----') {}\nquery(input)"]
+    {
+        let (scene, mock) = (Scene::new(&[]), Mock::new(says("REFUTED")));
+        scene.write("subject/b.js", source);
+        configure(&scene, &mock, "allow = ['PROTECTED_SOURCE', 'SECRET_BEARING_SOURCE']", "");
+        assert!(scene.exits(3, &words(DEEP))["coverage"].to_string().contains("b.js"));
+    }
+}

@@ -13,7 +13,9 @@ use super::{
 pub(super) fn issues(steps: &[Value], at: &str) -> Vec<Issue> {
     let (mut issues, mut index) = (Vec::new(), BTreeMap::new());
     for (n, step) in steps.iter().enumerate() {
-        if *index.entry(text(&step["stepId"])).or_insert(n) != n {
+        let id = text(&step["stepId"]);
+        index.entry(id).or_insert(n);
+        if steps[..n].iter().any(|earlier| text(&earlier["stepId"]).eq_ignore_ascii_case(id)) {
             let why = "an earlier step has this id";
             issues.push(Issue::new(Code::DuplicateStepId, format!("{at}/{n}/stepId"), why));
         }

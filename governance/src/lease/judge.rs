@@ -110,11 +110,14 @@ pub fn judge(chain: &[&Lease], request: &Request, hash: Digest, now: Time) -> Ju
         objections.extend(rule.map(|reason| (Code::ApprovalRequired, Some(reason.to_owned()))));
     }
     let redeems = !objections.is_empty();
-    let standing =
-        objections.into_iter().filter(|(code, _)| !chain[0].is_approved(hash, *code, now));
-    match standing.min_by_key(|(code, _)| *code) {
-        Some((code, reason)) => {
-            Judgement { reason: reason.filter(|it| !it.is_empty()), ..code.into() }
+    objections.retain(|(code, _)| !chain[0].is_approved(hash, *code, now));
+    match objections.iter().map(|(code, _)| *code).min() {
+        Some(first) => {
+            // One approval answers them all, so the approver is told them all, the root's first.
+            let same = objections.into_iter().rev().filter(|(code, _)| *code == first);
+            let reasons: Vec<_> =
+                same.filter_map(|(_, why)| why.filter(|it| !it.is_empty())).collect();
+            Judgement { reason: (!reasons.is_empty()).then(|| reasons.join("; ")), ..first.into() }
         }
         None => Judgement {
             redeems,
@@ -144,8 +147,9 @@ fn unbound(
     request: &Request,
 ) -> impl Iterator<Item = (Code, Option<String>)> {
     let bindings = terms.bindings.iter();
-    let bindings = bindings
-        .filter(|it| it.service.matches(&request.service) && it.action.matches(&request.action));
+    let bindings = bindings.filter(|it| {
+        it.service.may_match(&request.service) && it.action.may_match(&request.action)
+    });
     bindings.filter_map(|binding| {
         let (field, id) = (&binding.context_field, &binding.fact_id);
         match (lease.fact(id), request.field(field)) {

@@ -145,7 +145,10 @@ impl Mission {
         };
         if named().next().is_none() {
             Some(Code::ServiceNotAuthorized)
-        } else if named().any(|resource| any(&resource.deny)) {
+        } else if named()
+            .flat_map(|resource| &resource.deny)
+            .any(|it| it.may_match(&request.action))
+        {
             Some(Code::ExplicitDeny)
         } else {
             // One resource whose constraints hold is enough, and `None` is the least.
@@ -160,8 +163,8 @@ impl Mission {
     /// The reason of the first rule that wants the request approved.
     pub(super) fn wants_approval(&self, request: &Request, amount: Option<Amount>) -> Option<&str> {
         let holds = |Condition { service, action, amount_gt, context }: &Condition| {
-            service.as_ref().is_none_or(|it| it.matches(&request.service))
-                && action.as_ref().is_none_or(|it| it.matches(&request.action))
+            service.as_ref().is_none_or(|it| it.may_match(&request.service))
+                && action.as_ref().is_none_or(|it| it.may_match(&request.action))
                 && (amount_gt.is_none() || amount > *amount_gt)
                 && context.iter().all(|(field, choices)| {
                     request.field(field).is_some_and(|it| choices.may_hold(it))

@@ -27,6 +27,11 @@ impl Pattern {
         self.0.strip_suffix('*').map_or(self.0 == text, |prefix| text.starts_with(prefix))
     }
 
+    /// For what restricts. A provider may take no notice of case.
+    pub(super) fn may_match(&self, text: &str) -> bool {
+        Self(self.0.to_ascii_lowercase()).matches(&text.to_ascii_lowercase())
+    }
+
     /// Whether it matches all that `other` does.
     pub(super) fn covers(&self, other: &Self) -> bool {
         self.matches(&other.0)
@@ -65,7 +70,7 @@ impl Choices {
 
     /// Whether it could be. A list or an object could stand for anything.
     pub(super) fn may_hold(&self, value: &Value) -> bool {
-        text(value).is_none_or(|text| climbs(&text) || self.0.iter().any(|it| it.matches(&text)))
+        text(value).is_none_or(|text| climbs(&text) || self.0.iter().any(|it| it.may_match(&text)))
     }
 }
 

@@ -120,6 +120,8 @@ pub struct Lease {
     pub(super) revoked: bool,
     asks: Arc<BTreeMap<(Digest, Code), Ask>>,
     approvals: Arc<BTreeMap<(Digest, Code), Time>>,
+    /// The revision at which each request last used an approval.
+    redeemed: Arc<BTreeMap<Digest, u64>>,
 }
 
 impl Lease {
@@ -140,6 +142,11 @@ impl Lease {
 
     pub(super) fn is_approved(&self, request: Digest, code: Code, now: Time) -> bool {
         self.approvals.get(&(request, code)).is_some_and(|&expires| now < expires)
+    }
+
+    /// Whether what was asked at this revision has since been approved and done.
+    pub fn was_answered(&self, request: Digest, revision: u64) -> bool {
+        self.redeemed.get(&request).is_some_and(|&at| at > revision)
     }
 
     pub fn asks(&self, now: Time) -> impl Iterator<Item = Ask> {
@@ -282,6 +289,7 @@ impl Fold for Lease {
                     *request != judged.request && now < *expires
                 };
                 Arc::make_mut(&mut self.approvals).retain(unused);
+                Arc::make_mut(&mut self.redeemed).insert(judged.request, revision);
             }
             Change::Approved(Approval { request, code, expires }) => {
                 Arc::make_mut(&mut self.asks).remove(&(request, code));

@@ -113,6 +113,12 @@ pub(super) fn check_selector(pointer: &str) -> Result<(), Refusal> {
 impl Fact {
     pub(super) fn check(&self) -> Result<(), Refusal> {
         check_name(&self.fact_id).and(check_name(&self.kind))?;
+        // Another such number could be read as the same double.
+        if self.value.is_f64() && self.value.as_f64().is_some_and(|it| it.abs() >= 2f64.powi(53)) {
+            return Err(Refusal::Invalid(
+                "a fact that is so large a number must be a string".into(),
+            ));
+        }
         match self.value.is_null() || self.value.to_string().len() > LARGEST_FACT {
             true => {
                 Err(Refusal::Invalid(format!("a fact has a value, of up to {LARGEST_FACT} bytes")))

@@ -103,10 +103,10 @@ impl Sensitivity {
             ".jks",
             ".keystore",
         ];
-        let name = path.rsplit('/').next().unwrap_or(path).to_ascii_lowercase();
-        let restricted = name.contains("credential")
-            || BEGINNINGS.iter().any(|beginning| name.starts_with(beginning))
-            || ENDS.iter().any(|end| name.ends_with(end));
+        let path = path.to_ascii_lowercase();
+        let restricted = path.contains("credential")
+            || path.split('/').any(|part| BEGINNINGS.iter().any(|it| part.starts_with(it)))
+            || ENDS.iter().any(|end| path.ends_with(end));
         if restricted { Self::Restricted } else { Self::Protected }
     }
 }
