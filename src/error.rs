@@ -142,7 +142,7 @@ impl From<Error> for io::Error {
 
 impl From<migrations::Error> for Error {
     fn from(error: migrations::Error) -> Self {
-        use migrations::Error::{Busy, Corrupt, Full, Io, Sql, Unsupported};
+        use migrations::Error::*;
         match error {
             Unsupported(_) => Self::new(ErrorCode::UnsupportedSchema, error)
                 .with_hint("upgrade Assize, or name another store with --store"),
@@ -154,7 +154,11 @@ impl From<migrations::Error> for Error {
             Io { ref source, .. } if source.kind() == io::ErrorKind::IsADirectory => {
                 Self::invalid(error)
             }
-            Busy | Full(_) | Io { .. } | Sql(_) => Self::new(ErrorCode::Unavailable, error),
+            Address(_) | Nul => Self::invalid(error),
+            Conflict(_) => Self::new(ErrorCode::Conflict, error),
+            Busy | Full(_) | Io { .. } | Sql(_) | Postgres(_) | Disconnected(_) => {
+                Self::new(ErrorCode::Unavailable, error)
+            }
         }
     }
 }

@@ -72,7 +72,9 @@ pub use remote::Hosting;
 pub use runner::Run;
 pub use server::Server;
 pub use service::Profile;
-pub use service::{Assize, Claim, Guard, Query, Receipt, Resume, Start, Verify, new_signing_key};
+pub use service::{
+    Assize, Claim, Guard, Location, Query, Receipt, Resume, Start, Verify, new_signing_key,
+};
 pub use service::{Baseline, Decision, Expected, Expiry};
 pub use service::{FindingFilter, Repository, Token};
 pub use view::{Approval, Check, Diff, Exception, Gate, Preflight};

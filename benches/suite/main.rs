@@ -10,6 +10,7 @@ mod http;
 mod latency;
 mod leases;
 mod measure;
+mod postgres;
 mod scale;
 mod steps;
 mod trees;
@@ -19,6 +20,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("http", http::steps),
     ("leases", leases::decisions),
     ("certificates", certificates::largest),
+    ("postgres", postgres::compare),
     ("long-stream", scale::long_stream),
     ("large-store", scale::large_store),
     ("latency", latency::all),
@@ -34,6 +36,7 @@ fn main() {
         ["--part", "floor-steps", folder, clients] => {
             floor::steps(folder.as_ref(), number(clients))
         }
+        ["--part", "floor-inserts", url, clients] => postgres::inserts(url, number(clients)),
         ["--part", "floor-fill", folder] => floor::fill(folder.as_ref()),
         ["--part", "floor-replay", folder] => floor::replay(folder.as_ref()),
         ["--part", "fill", folder, assessments, records] => {

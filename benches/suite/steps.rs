@@ -96,7 +96,7 @@ fn with_clients<F: Future<Output = Vec<f64>> + Send + 'static>(
     start.config = Config::parse(ROLE, "assize.toml").unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
-        let assize = Assize::open(folder.join("store")).await.unwrap();
+        let assize = Assize::open(crate::postgres::location(folder)).await.unwrap();
         let began = Instant::now();
         let all: JoinSet<_> = (0..clients).map(|_| client(assize.clone(), start.clone())).collect();
         let results = all.join_all().await.concat();

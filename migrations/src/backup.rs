@@ -8,7 +8,7 @@ use std::{
 use rusqlite::backup::{Backup, StepResult};
 
 use crate::{
-    Error, IoContext, Progress, check, connect, connect_read_only, files::restrict, sync_folder,
+    Db, Error, IoContext, Progress, check, connect, connect_read_only, files::restrict, sync_folder,
 };
 
 const PAGES_PER_STEP: i32 = 2048;
@@ -44,7 +44,38 @@ pub fn back_up(
     name: impl FnOnce(&str) -> PathBuf,
     progress: Progress,
 ) -> Result<VerifiedBackup, Error> {
-    let result = copy(source, staging, progress).and_then(|state| {
+    verified(copy(source, staging, progress), staging, name, progress)
+}
+
+/// Like [`back_up`], of a snapshot on either engine. The backup is a SQLite file all the same.
+pub fn back_up_rows(
+    source: Db,
+    staging: &Path,
+    name: impl FnOnce(&str) -> PathBuf,
+    progress: Progress,
+) -> Result<VerifiedBackup, Error> {
+    let copied = private_file(staging).and_then(|()| {
+        let mut target = connect(staging)?;
+        target.execute_batch("PRAGMA journal_mode = OFF")?;
+        crate::copy::fill_file(source, &mut target, progress, &|| Ok(()))?;
+        check::state_digest(&target)
+    });
+    verified(copied, staging, name, progress)
+}
+
+fn private_file(path: &Path) -> Result<(), Error> {
+    File::create(path).at(path)?;
+    restrict(path, 0o600)
+}
+
+/// `copied` is the state digest that the file at `staging` must have.
+fn verified(
+    copied: Result<String, Error>,
+    staging: &Path,
+    name: impl FnOnce(&str) -> PathBuf,
+    progress: Progress,
+) -> Result<VerifiedBackup, Error> {
+    let result = copied.and_then(|state| {
         let mut file = File::open(staging).at(staging)?;
         file.sync_all().at(staging)?;
         let digest = blake3::Hasher::new().update_reader(&mut file).at(staging)?.finalize();
@@ -77,8 +108,7 @@ fn copy(source: &Path, staging: &Path, progress: Progress) -> Result<String, Err
         |row| row.get(0),
     )?;
 
-    File::create(staging).at(staging)?;
-    restrict(staging, 0o600)?;
+    private_file(staging)?;
     let free = fs4::available_space(staging).at(staging)?;
     if free < size {
         return Err(Error::Full(format!("a backup needs {size} bytes, and {free} are free")));

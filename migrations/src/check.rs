@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use rusqlite::{Connection, types::ValueRef};
 
-use crate::{Error, IoContext, Migration, VERSION, history, steps};
+use crate::{Db, Error, IoContext, Migration, VERSION, history, steps};
 
 /// "ASZE".
 pub(crate) const APPLICATION_ID: i32 = 0x4153_5a45;
@@ -39,8 +39,13 @@ pub fn inspect(connection: &Connection) -> Result<Schema, Error> {
     if application != APPLICATION_ID {
         return Err(Error::Unsupported("this is another program's database".into()));
     }
+    known(Db::Sqlite(connection), version)
+}
+
+/// The checked history of a store that says it is at `version`.
+pub(crate) fn known(db: Db, version: i64) -> Result<Schema, Error> {
     match u32::try_from(version) {
-        Ok(version @ 1..=VERSION) => Ok(Schema { history: history::read(connection, version)? }),
+        Ok(version @ 1..=VERSION) => Ok(Schema { history: history::read(db, version)? }),
         _ => Err(Error::Unsupported(format!(
             "the store has schema version {version}, and this build of Assize knows 1 to {VERSION}"
         ))),
@@ -68,18 +73,20 @@ pub fn inspect_file(connection: &Connection, path: &Path) -> Result<Schema, Erro
 /// The full check: every page and index, and every table and trigger that should be there.
 pub fn structural_faults(connection: &Connection, version: u32) -> Result<Vec<String>, Error> {
     let model = Connection::open_in_memory()?;
-    (1..=version).try_for_each(|step| steps::apply(&model, step))?;
+    (1..=version).try_for_each(|step| steps::apply(Db::Sqlite(&model), step))?;
     let (wanted, found) = (objects(&model)?, objects(connection)?);
     let names: BTreeSet<_> = wanted.symmetric_difference(&found).map(|(name, _)| name).collect();
-    let mut faults: Vec<_> = (names.iter())
-        .map(|name| format!("`{name}` was added to, changed in or dropped from the schema"))
-        .collect();
+    let mut faults: Vec<_> = (names.iter()).map(|name| changed(name)).collect();
     if faults.is_empty() {
         let mut query = connection.prepare("PRAGMA integrity_check(10)")?;
         faults = query.query_map([], |row| row.get(0))?.collect::<Result<_, _>>()?;
         faults.retain(|line| line != "ok");
     }
     Ok(faults)
+}
+
+pub(crate) fn changed(name: &str) -> String {
+    format!("`{name}` was added to, changed in or dropped from the schema")
 }
 
 pub(crate) fn require_sound(connection: &Connection) -> Result<Schema, Error> {
@@ -106,28 +113,23 @@ pub(crate) fn state_digest(connection: &Connection) -> Result<String, Error> {
         connection.prepare("SELECT name FROM sqlite_schema WHERE type = 'table' ORDER BY name")?;
     for table in query.query_map([], |row| row.get::<_, String>(0))? {
         let table = table?.replace('"', "\"\"");
-        let rows = rows_digest(connection, &format!("SELECT * FROM \"{table}\" NOT INDEXED"))?;
+        let rows =
+            rows_digest(Db::Sqlite(connection), &format!("SELECT * FROM \"{table}\" NOT INDEXED"))?;
         hasher.update(blake3::hash(table.as_bytes()).as_bytes()).update(rows.as_bytes());
     }
     Ok(hasher.finalize().to_string())
 }
 
 /// A digest of what no migration may change.
-pub(crate) fn journal_digest(connection: &Connection) -> Result<blake3::Hash, Error> {
-    rows_digest(
-        connection,
-        "SELECT stream, revision, digest, payload, body FROM journal ORDER BY rowid",
-    )
+pub(crate) fn journal_digest(db: Db) -> Result<blake3::Hash, Error> {
+    rows_digest(db, "SELECT stream, revision, digest, payload, body FROM journal ORDER BY rowid")
 }
 
-fn rows_digest(connection: &Connection, sql: &str) -> Result<blake3::Hash, Error> {
+pub(crate) fn rows_digest(db: Db, sql: &str) -> Result<blake3::Hash, Error> {
     let mut hasher = blake3::Hasher::new();
-    let mut query = connection.prepare(sql)?;
-    let columns = query.column_count();
-    let mut rows = query.query([])?;
-    while let Some(row) = rows.next()? {
-        for column in 0..columns {
-            let (tag, number, bytes): (u8, u64, &[u8]) = match row.get_ref(column)? {
+    db.each(sql, &[], &mut |row| {
+        for value in row.values() {
+            let (tag, number, bytes): (u8, u64, &[u8]) = match value? {
                 ValueRef::Null => (0, 0, &[]),
                 ValueRef::Integer(value) => (1, value.cast_unsigned(), &[]),
                 ValueRef::Real(value) => (2, value.to_bits(), &[]),
@@ -136,6 +138,7 @@ fn rows_digest(connection: &Connection, sql: &str) -> Result<blake3::Hash, Error
             };
             hasher.update(&[tag]).update(&number.to_be_bytes()).update(bytes);
         }
-    }
+        Ok(true)
+    })?;
     Ok(hasher.finalize())
 }

@@ -15,7 +15,7 @@ pub enum Error {
     Unsupported(String),
     #[error("the database is damaged: {0}")]
     Corrupt(String),
-    #[error("another process has held the database's write lock for too long")]
+    #[error("another process has held a lock of the database for too long")]
     Busy,
     #[error("there is not enough free disk space: {0}")]
     Full(String),
@@ -23,6 +23,16 @@ pub enum Error {
     Io { path: PathBuf, source: Arc<io::Error> },
     #[error("the database failed: {0}")]
     Sql(#[source] Arc<rusqlite::Error>),
+    #[error("{0}")]
+    Address(String),
+    #[error("{0}")]
+    Conflict(String),
+    #[error("{0}")]
+    Postgres(String),
+    #[error("the connection to PostgreSQL was lost: {0}")]
+    Disconnected(String),
+    #[error("PostgreSQL cannot hold a text that has a NUL")]
+    Nul,
 }
 
 impl From<rusqlite::Error> for Error {

@@ -1,8 +1,11 @@
 //! The chained record of the migrations that a store has been through.
 
-use rusqlite::{Connection, params};
+use rusqlite::params;
 
-use crate::{Error, VerifiedBackup, steps};
+use crate::{Db, Error, Schema, VerifiedBackup, steps};
+
+pub(crate) const COLUMNS: &str = "version, store, applied_at, sql_digest, backup, backup_digest, \
+    state_before, state_after, previous, digest";
 
 /// One step, from `version - 1` to `version`. Digests are BLAKE3, in hex.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,17 +41,11 @@ impl Migration {
     }
 }
 
-fn sql_digest(step: &refinery::Migration) -> String {
-    blake3::hash(step.sql().unwrap_or_default().as_bytes()).to_string()
-}
-
-/// Reads the history of a store at `version`, and checks it against this build's SQL.
-pub(crate) fn read(connection: &Connection, version: u32) -> Result<Vec<Migration>, Error> {
-    let mut query = connection.prepare(
-        "SELECT version, store, applied_at, sql_digest, backup, backup_digest, state_before,
-                state_after, previous, digest FROM migrations ORDER BY version LIMIT ?",
-    )?;
-    let rows = query.query_map([version + 1], |row| {
+/// Reads the history of a store at `version`, and checks it against this build's SQL. A step may
+/// have been taken on the other engine, before the store was copied.
+pub(crate) fn read(db: Db, version: u32) -> Result<Vec<Migration>, Error> {
+    let sql = format!("SELECT {COLUMNS} FROM migrations ORDER BY version LIMIT $1");
+    let history = db.all(&sql, params![version + 1], |row| {
         Ok(Migration {
             version: row.get(0)?,
             store: row.get(1)?,
@@ -62,28 +59,25 @@ pub(crate) fn read(connection: &Connection, version: u32) -> Result<Vec<Migratio
             digest: row.get(9)?,
         })
     })?;
-    let history: Vec<Migration> = rows.collect::<Result<_, _>>()?;
-
-    let mut query = connection.prepare(
-        "SELECT version, name, applied_on, checksum FROM refinery_schema_history
-         ORDER BY version LIMIT ?",
-    )?;
-    let rows = query.query_map([version + 1], |row| row.try_into())?;
-    let refinery: Vec<(u32, String, String, String)> = rows.collect::<Result<_, _>>()?;
-
+    let sql = "SELECT version, name, applied_on, checksum FROM refinery_schema_history
+        ORDER BY version LIMIT $1";
+    let refinery: Vec<(u32, String, String, String)> =
+        db.all(sql, params![version + 1], |row| {
+            Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?))
+        })?;
     if history.len() != version as usize || refinery.len() != version as usize {
         let fault = format!("its migration history does not have the {version} row(s) it should");
         return Err(Error::Corrupt(fault));
     }
     let mut previous = None;
     for (((number, step), row), theirs) in
-        (1..).zip(steps::up_to(version)?).zip(&history).zip(refinery)
+        (1..).zip(steps::up_to(db, version)?).zip(&history).zip(refinery)
     {
         let ours =
             (number, step.name().into(), row.applied_at.clone(), step.checksum().to_string());
         let sound = row.version == number
             && row.previous.as_ref() == previous
-            && row.sql_digest == sql_digest(&step)
+            && steps::digests(number).contains(&row.sql_digest)
             && row.digest == row.compute_digest()
             && theirs == ours;
         if !sound {
@@ -98,23 +92,25 @@ pub(crate) fn read(connection: &Connection, version: u32) -> Result<Vec<Migratio
 
 /// Appends the row of a step that refinery has just applied.
 pub(crate) fn append(
-    connection: &Connection,
-    previous: Option<&Migration>,
+    db: Db,
+    schema: &mut Schema,
     backup: Option<&VerifiedBackup>,
     state_after: String,
-) -> Result<Migration, Error> {
-    let version = previous.map_or(1, |row| row.version + 1);
-    let (applied_at, new_id): (String, String) = connection.query_row(
-        "SELECT applied_on, lower(hex(randomblob(16))) FROM refinery_schema_history WHERE version = ?",
-        [version],
-        |row| row.try_into(),
-    )?;
+) -> Result<(), Error> {
+    let (version, previous) = (schema.version() + 1, schema.history.last());
+    let applied_at =
+        db.value("SELECT applied_on FROM refinery_schema_history ORDER BY version DESC LIMIT 1")?;
+    let new_id = db.value(db.pick(
+        "SELECT lower(hex(randomblob(16)))",
+        "SELECT replace(gen_random_uuid()::text, '-', '')",
+    ))?;
+    let [sqlite, postgres] = steps::digests(version);
     let name = backup.and_then(|backup| backup.path().file_name());
     let mut row = Migration {
         version,
         store: previous.map_or(new_id, |row| row.store.clone()),
         applied_at,
-        sql_digest: steps::up_to(version)?.last().map(sql_digest).unwrap_or_default(),
+        sql_digest: db.pick(sqlite, postgres),
         backup: name.map(|name| name.to_string_lossy().into()),
         backup_digest: backup.map(|backup| backup.digest().into()),
         state_before: backup.map(|backup| backup.state().into()),
@@ -123,9 +119,9 @@ pub(crate) fn append(
         digest: String::new(),
     };
     row.digest = row.compute_digest();
-    connection.execute(
-        "INSERT INTO migrations VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![
+    db.run(
+        "INSERT INTO migrations VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)",
+        &[params![
             row.version,
             row.store,
             row.applied_at,
@@ -136,7 +132,9 @@ pub(crate) fn append(
             row.state_after,
             row.previous,
             row.digest
-        ],
+        ]
+        .to_vec()],
     )?;
-    Ok(row)
+    schema.history.push(row);
+    Ok(())
 }

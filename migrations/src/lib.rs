@@ -3,16 +3,21 @@
 mod backup;
 mod check;
 mod connect;
+mod copy;
+mod db;
 mod error;
 mod files;
 mod history;
+pub mod postgres;
 mod runner;
 mod steps;
 mod swap;
 
-pub use backup::{VerifiedBackup, back_up};
+pub use backup::{VerifiedBackup, back_up, back_up_rows};
 pub use check::{Schema, inspect, inspect_file, structural_faults};
 pub use connect::{connect, connect_read_only};
+pub use copy::{copy_to_folder, copy_to_postgres};
+pub use db::{Db, Params, Row};
 pub use error::{Error, IoContext};
 pub use files::{lock_file, private_folder, sync_folder};
 pub use history::Migration;

@@ -1,11 +1,11 @@
 //! Opening a store's database, which creates or migrates it first if need be.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use rusqlite::{Connection, TransactionBehavior, config::DbConfig};
 
 use crate::{
-    Error, IoContext, Progress, Schema, VERSION, VerifiedBackup, back_up,
+    Db, Error, IoContext, Progress, Schema, VERSION, VerifiedBackup, back_up,
     check::{self, APPLICATION_ID},
     connect, connect_read_only,
     files::restrict,
@@ -81,21 +81,36 @@ fn migrate(connection: &mut Connection, folder: &Path, progress: Progress) -> Re
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     progress("checking the store before its migration", 0, 0);
     let mut schema = check::require_sound(&transaction)?;
-    let from = schema.version();
+    let (db, source) = (Db::Sqlite(&transaction), folder.join(DATABASE));
+    let back_up =
+        |staging: &Path, name: &dyn Fn(&str) -> _| back_up(&source, staging, name, progress);
+    migrate_with(db, schema.version(), folder, progress, back_up, |backup| {
+        step(&transaction, &mut schema, Some(backup))
+    })?;
+    Ok(transaction.commit()?)
+}
 
+/// One step on either engine, inside a transaction that shuts out other writers.
+pub(crate) fn migrate_with(
+    db: Db,
+    from: u32,
+    folder: &Path,
+    progress: Progress,
+    back_up: impl FnOnce(&Path, &dyn Fn(&str) -> PathBuf) -> Result<VerifiedBackup, Error>,
+    step: impl FnOnce(&VerifiedBackup) -> Result<(), Error>,
+) -> Result<(), Error> {
     let backups = folder.join(BACKUPS);
     private_folder(&backups)?;
     let name = |state: &str| backups.join(format!("schema-{from}-{state:.16}.db"));
-    let backup = back_up(&folder.join(DATABASE), &backups.join("partial"), name, progress)?;
+    let backup = back_up(&backups.join("partial"), &name)?;
 
     progress("migrating", 0, 0);
-    let journal = check::journal_digest(&transaction)?;
-    step(&transaction, &mut schema, Some(&backup))?;
-    if check::journal_digest(&transaction)? != journal {
+    let journal = check::journal_digest(db)?;
+    step(&backup)?;
+    if check::journal_digest(db)? != journal {
         return Err(Error::Corrupt(format!("migration {} would change the journal", from + 1)));
     }
-    transaction.commit()?;
-    tracing::info!(from, to = from + 1, backup = %backup.path().display(), "migrated the store");
+    tracing::info!(from, to = from + 1, backup = %backup.path().display(), "migrating the store");
     Ok(())
 }
 
@@ -105,12 +120,10 @@ fn step(
     backup: Option<&VerifiedBackup>,
 ) -> Result<(), Error> {
     let version = schema.version() + 1;
-    steps::apply(connection, version)?;
+    steps::apply(Db::Sqlite(connection), version)?;
     connection.pragma_update(None, "user_version", version)?;
     let state = check::state_digest(connection)?;
-    let row = history::append(connection, schema.history.last(), backup, state)?;
-    schema.history.push(row);
-    Ok(())
+    history::append(Db::Sqlite(connection), schema, backup, state)
 }
 
 #[cfg(test)]

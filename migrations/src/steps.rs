@@ -4,35 +4,47 @@
 
 use refinery::{Migration, Runner, Target};
 use refinery_core::traits::sync::{Migrate, Query, Transaction};
-use rusqlite::Connection;
 
-use crate::Error;
+use crate::{Db, Error};
 
-const STEPS: &[(&str, &str)] = &[
-    ("V1__journal", include_str!("../sqlite/V1__journal.sql")),
-    ("V2__workers", include_str!("../sqlite/V2__workers.sql")),
-    ("V3__open_work", include_str!("../sqlite/V3__open_work.sql")),
-];
+macro_rules! steps {
+    ($($name:literal),+) => {
+        &[$((
+            $name,
+            include_str!(concat!("../sqlite/", $name, ".sql")),
+            include_str!(concat!("../postgres/", $name, ".sql")),
+        )),+]
+    };
+}
+
+/// Each version has the same tables and columns on both engines, so that a store can move.
+const STEPS: &[(&str, &str, &str)] = steps!["V1__journal", "V2__workers", "V3__open_work"];
 
 /// The schema version that this build writes.
 pub const VERSION: u32 = STEPS.len() as u32;
 
 /// The steps up to and including `version`.
-pub(crate) fn up_to(version: u32) -> Result<Vec<Migration>, Error> {
-    let steps = STEPS.iter().take(version as usize);
-    steps.map(|(name, sql)| Migration::unapplied(name, sql).map_err(cause)).collect()
+pub(crate) fn up_to(db: Db, version: u32) -> Result<Vec<Migration>, Error> {
+    let step = |&(name, sqlite, postgres)| Migration::unapplied(name, db.pick(sqlite, postgres));
+    STEPS.iter().take(version as usize).map(step).collect::<Result<_, _>>().map_err(cause)
+}
+
+/// The digests of a version's SQL, for SQLite and for PostgreSQL.
+pub(crate) fn digests(version: u32) -> [String; 2] {
+    let (_, sqlite, postgres) = STEPS[version as usize - 1];
+    [sqlite, postgres].map(|sql| blake3::hash(sql.as_bytes()).to_string())
 }
 
 /// Takes a database at `version - 1`, whose history has been checked, to `version`.
-pub(crate) fn apply(connection: &Connection, version: u32) -> Result<(), Error> {
-    let steps = up_to(version)?;
-    let mut adapter = InTransaction { connection, applied: up_to(version - 1)? };
+pub(crate) fn apply(db: Db, version: u32) -> Result<(), Error> {
+    let steps = up_to(db, version)?;
+    let mut adapter = InTransaction { db, applied: up_to(db, version - 1)? };
     Runner::new(&steps).set_target(Target::Latest).run(&mut adapter).map(drop).map_err(cause)
 }
 
-/// Refinery's own driver would commit the SQL and its history row apart.
+/// Refinery's own drivers would commit the SQL and its history row apart.
 struct InTransaction<'a> {
-    connection: &'a Connection,
+    db: Db<'a>,
     applied: Vec<Migration>,
 }
 
@@ -40,8 +52,7 @@ impl Transaction for InTransaction<'_> {
     type Error = Error;
 
     fn execute<'a, T: Iterator<Item = &'a str>>(&mut self, mut queries: T) -> Result<usize, Error> {
-        queries
-            .try_fold(0, |done, sql| Ok(self.connection.execute_batch(sql).map(|()| done + 1)?))
+        queries.try_fold(0, |done, sql| self.db.script(sql).map(|()| done + 1))
     }
 }
 

@@ -40,16 +40,24 @@ impl Cache {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Where this fence was last seen.
+    pub(crate) fn place_of(&self, fence: &Digest) -> Option<Arc<str>> {
+        self.lock().fences.get(fence).cloned()
+    }
+
+    pub(crate) fn note_fence(&self, fence: Digest, id: &str) {
+        self.lock().fences.insert(fence, id.into());
+    }
+
     /// The assessment in which an attempt started under this fence.
     pub(crate) fn fenced(&self, reader: &Reader, fence: &Digest) -> Result<Arc<Assessment>, Error> {
-        let known = self.lock().fences.get(fence).cloned();
-        if let Some(Ok(assessment)) = known.map(|id| self.load(reader, &id))
+        if let Some(Ok(assessment)) = self.place_of(fence).map(|id| self.load(reader, &id))
             && assessment.state.attempt_with(fence).is_some()
         {
             return Ok(assessment);
         }
         let id = reader.fenced(fence)?.ok_or(Error::UnknownFence)?;
-        self.lock().fences.insert(*fence, id.as_str().into());
+        self.note_fence(*fence, &id);
         self.load(reader, &id)
     }
 

@@ -1,19 +1,11 @@
 //! Events to and from the journal's bytes.
 
-use std::time::{SystemTime, UNIX_EPOCH};
-
-use assize_kernel::{Digest, EVENT_FORMAT, Event, Time};
+use assize_kernel::{Digest, EVENT_FORMAT, Event};
 use assize_store::{Entry, Error, Head, NewEntry, Reader, Writer, migrations};
 use serde::{
     Serialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-
-/// The wall clock. Commands read it inside their transaction.
-pub fn now() -> Time {
-    let elapsed = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
-    Time(0).plus(elapsed.as_millis().try_into().unwrap_or(u64::MAX))
-}
 
 pub fn decode<C: DeserializeOwned>(stream: &str, entry: &Entry) -> Result<Event<C>, Error> {
     let place = || format!("entry {} of {stream}", entry.head.revision);

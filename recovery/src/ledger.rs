@@ -1,23 +1,21 @@
 //! The assessments of one open store.
 
-use std::{path::Path, sync::Arc};
+use std::sync::Arc;
 
 use assize_kernel::{Context, Digest, Idempotency, Refusal};
-use assize_store::{Reader, Store, Writer, migrations::Progress};
+use assize_store::{Location, Reader, Scope, Store, Writer, migrations::Progress};
 
-use crate::{Assessment, Error, Receipt, Request, Session, cache::Cache, now, owner, session};
+use crate::{Assessment, Error, Receipt, Request, Session, cache::Cache, session};
 
 pub struct Ledger {
     store: Store,
-    /// What a queued write needs. It must not keep the store itself open.
-    shared: Arc<(Box<Path>, Cache)>,
+    /// A queued write needs it, and must not keep the store itself open.
+    cache: Arc<Cache>,
 }
 
 impl Ledger {
-    pub fn open(folder: &Path, progress: Progress) -> Result<Self, Error> {
-        let store = Store::open(folder, progress)?;
-        let shared = Arc::new((store.folder().into(), Cache::new()));
-        Ok(Self { store, shared })
+    pub fn open(location: impl Into<Location>, progress: Progress) -> Result<Self, Error> {
+        Ok(Self { store: Store::open(location, progress)?, cache: Cache::new().into() })
     }
 
     pub fn store(&self) -> &Store {
@@ -25,24 +23,24 @@ impl Ledger {
     }
 
     pub(crate) fn cache(&self) -> &Cache {
-        &self.shared.1
+        &self.cache
     }
 
     /// Runs `work` in the write transaction. If it fails, nothing of it is kept, but for the
     /// entry of a rejected admission.
     pub async fn write<T: Send + 'static>(
         &self,
+        scope: Scope,
         work: impl FnOnce(&Session) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let shared = self.shared.clone();
-        let pending = self.store.write(move |writer| {
-            match work(&Session { writer, folder: &shared.0, cache: &shared.1 }) {
+        let cache = self.cache.clone();
+        let pending =
+            self.store.write_in(scope, move |writer| match work(&Session::new(writer, &cache)) {
                 Err(error) if !matches!(error.refusal(), Some(Refusal::Rejected { .. })) => {
                     Err(error)
                 }
                 kept => Ok(kept),
-            }
-        });
+            });
         pending.await?
     }
 
@@ -51,24 +49,29 @@ impl Ledger {
         &self,
         work: impl FnOnce(&Session) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
-        let shared = self.shared.clone();
-        let work =
-            move |writer: &Writer| work(&Session { writer, folder: &shared.0, cache: &shared.1 });
-        self.store.write(work).wait()
+        let cache = self.cache.clone();
+        self.store
+            .write_in(Scope::Store, move |writer: &Writer| work(&Session::new(writer, &cache)))
+            .wait()
     }
 
     pub async fn execute(&self, id: &str, request: Request) -> Result<Receipt, Error> {
-        let id = id.to_owned();
-        self.write(move |session| session.execute(&id, request)).await
+        let (scope, id) = (Scope::of(id, request.idempotency), id.to_owned());
+        self.write(scope, move |session| session.execute(&id, request)).await
     }
 
     pub fn load(&self, reader: &Reader, id: &str) -> Result<Arc<Assessment>, Error> {
-        self.shared.1.load(reader, id)
+        self.cache.load(reader, id)
+    }
+
+    /// The assessment in which this process last saw a fence. It reads nothing.
+    pub fn place_of(&self, fence: &Digest) -> Option<Arc<str>> {
+        self.cache.place_of(fence)
     }
 
     /// The assessment in which an attempt started under this fence.
     pub fn fenced(&self, fence: &Digest) -> Result<Arc<Assessment>, Error> {
-        self.store.read(|reader| self.shared.1.fenced(reader, fence))
+        self.store.read(|reader| self.cache.fenced(reader, fence))
     }
 
     /// The assessment that an earlier start with this key and request created.
@@ -80,19 +83,24 @@ impl Ledger {
     pub fn observe(&self, id: &str) -> Result<(Arc<Assessment>, Context), Error> {
         let mut dead = 0;
         loop {
-            let now = now();
-            let read =
-                |reader: &Reader| Ok::<_, Error>((self.load(reader, id)?, reader.heartbeats(id)?));
-            let (assessment, heartbeats) = self.store.read(read)?;
-            let generation = assessment.state.generation;
+            let (assessment, context) = self.store.read(|reader| {
+                let (now, assessment) = (reader.now(), self.load(reader, id)?);
+                let state = &assessment.state;
+                let owner_alive = !state.is_final()
+                    && state.generation != dead
+                    && reader.is_owned(id, state.generation)?;
+                let heartbeats = session::heartbeats(reader, &assessment)?;
+                Ok::<_, Error>((
+                    assessment,
+                    Context { now, owner_alive, heartbeats, ..Context::default() },
+                ))
+            })?;
             // An owner may have finished and left after the snapshot, so look once more.
-            let settled = generation == dead || assessment.state.is_final();
-            if settled || owner::is_alive(self.store.folder(), id, generation)? {
-                let context =
-                    Context { now, owner_alive: !settled, heartbeats, ..Context::default() };
+            let state = &assessment.state;
+            if context.owner_alive || state.generation == dead || state.is_final() {
                 return Ok((assessment, context));
             }
-            dead = generation;
+            dead = state.generation;
         }
     }
 }

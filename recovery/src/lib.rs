@@ -10,7 +10,7 @@ mod evidence;
 mod fence;
 mod key;
 mod ledger;
-mod owner;
+
 pub mod process;
 mod prune;
 mod rebuild;
@@ -25,14 +25,14 @@ mod verify;
 mod workspace;
 
 pub use assessment::Assessment;
+pub use assize_store::{Ownership, now};
 pub use bundle::{Bundle, write_bundle};
 pub use checkpoint::{Checkpoint, write_checkpoint};
-pub use entry::{body, decode, now};
+pub use entry::{body, decode};
 pub use error::Error;
 pub use fence::{FENCE_VARIABLE, fence_digest};
 pub use key::{NotAKey, PublicKey, SigningKey};
 pub use ledger::Ledger;
-pub use owner::Ownership;
 pub use prune::{Pruned, prune};
 pub use rebuild::rebuild;
 pub use restore::{Restored, restore};

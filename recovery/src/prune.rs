@@ -9,7 +9,7 @@ use std::{
 
 use assize_kernel::{Digest, Time};
 use assize_store::{
-    Reader, Store,
+    Reader, Scope, Store,
     migrations::{BACKUPS, IoContext, Progress},
 };
 use serde::de::IgnoredAny;
@@ -94,7 +94,7 @@ pub fn prune(
         let files = (!pruned.backups.is_empty()).then(|| (vec![], pruned.backups.clone()));
         for (assessments, backups) in texts.chain(files) {
             let actor = actor.clone();
-            let written = store.write(move |writer| {
+            let written = store.write_in(Scope::Store, move |writer| {
                 assessments.iter().try_for_each(|id| writer.erase_bodies(id))?;
                 StoreChange::Pruned { before, assessments, backups }.append(writer, &actor)
             });
@@ -114,8 +114,8 @@ pub fn prune(
 
 /// The assessments to prune, and the blobs that the others need.
 fn survey(store: &Store, before: Time, progress: Progress) -> Result<(Vec<String>, Needed), Error> {
-    let (upkeep, place) =
-        store.read(|reader| Ok::<_, Error>((Upkeep::load(reader)?, reader.end()?)))?;
+    let place = store.write_in(Scope::Store, |writer| writer.end()).wait()?;
+    let upkeep = store.read(Upkeep::load)?;
     let (mut old, mut needed) = (Vec::new(), Needed { place, ..Needed::default() });
     let (mut after, mut done) = (String::new(), 0);
     loop {
@@ -155,7 +155,7 @@ fn erase_blobs(
         if page.is_empty() {
             continue;
         }
-        let written = store.write(move |writer| {
+        let written = store.write_in(Scope::Store, move |writer| {
             needed.catch_up(writer)?;
             let mut sizes = Vec::new();
             for (_, digest) in page.iter().filter(|(_, digest)| !needed.blobs.contains(digest)) {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc};
 
-use assize_store::{Store, Writer, migrations::Progress};
+use assize_store::{Scope, Store, Writer, migrations::Progress};
 
 use crate::{
     Assessment, Error, Fault, StoreChange, is_assessment, upkeep::Upkeep,
@@ -16,7 +16,7 @@ pub fn rebuild(store: &Store, actor: Arc<str>, progress: Progress) -> Result<Vec
     let faults = require_sound_record(store, progress)?;
     progress("rebuilding the projections", 0, 0);
     let repaired: BTreeSet<_> = faults.iter().filter_map(|fault| fault.stream.clone()).collect();
-    let written = store.write(move |writer| {
+    let written = store.write_in(Scope::Store, move |writer| {
         project(writer)?;
         StoreChange::Rebuilt { repaired: repaired.into_iter().collect() }.append(writer, &actor)
     });

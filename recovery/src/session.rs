@@ -1,15 +1,15 @@
 //! One command, inside the write transaction: load, decide, append, project.
 
-use std::{path::Path, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use assize_kernel::{
-    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency, Time,
-    Worker, decide,
+    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency,
+    Refusal, Time, Worker, decide,
 };
 use assize_store::{Entry, Reader, Writer};
 use serde::de::IgnoredAny;
 
-use crate::{Assessment, Error, Ownership, cache::Cache, decode, entry, now, owner};
+use crate::{Assessment, Error, Ownership, cache::Cache, decode, entry};
 
 /// A lease never ends early, and at most this much, or a hundredth of itself, late.
 const LONGEST_GRACE_MS: u64 = 100;
@@ -63,14 +63,23 @@ pub struct Receipt {
 
 pub struct Session<'a> {
     pub writer: &'a Writer<'a>,
-    pub(crate) folder: &'a Path,
     pub(crate) cache: &'a Cache,
+    clock: Option<Time>,
 }
 
-impl Session<'_> {
+impl<'a> Session<'a> {
+    pub(crate) fn new(writer: &'a Writer<'a>, cache: &'a Cache) -> Self {
+        Self { writer, cache, clock: None }
+    }
+
+    /// With the clock stopped, so that the same commands give the same digests.
+    pub fn at(&self, time: Time) -> Self {
+        Self { clock: Some(time), ..*self }
+    }
+
     /// The time of the command, read inside its transaction.
     pub fn now(&self) -> Time {
-        now()
+        self.clock.unwrap_or_else(|| self.writer.now())
     }
     pub fn load(&self, id: &str) -> Result<Arc<Assessment>, Error> {
         self.cache.load(self.writer, id)
@@ -78,6 +87,7 @@ impl Session<'_> {
 
     /// Creates the assessment `id`, unless the request's key has already created another.
     pub fn start(&self, id: &str, request: Request) -> Result<Receipt, Error> {
+        request.idempotency.iter().try_for_each(|it| self.writer.reserve(&it.key))?;
         if let Some(earlier) = started_with(self.writer, request.idempotency)? {
             return self.repeat(self.load(&earlier)?, 1);
         }
@@ -115,7 +125,16 @@ impl Session<'_> {
             Command::Advance | Command::Reconcile | Command::FinishCancel => (true, None),
             _ => (false, None),
         };
-        let decision = decide(&assessment.state, request.command, &context);
+        let state = &assessment.state;
+        // A runner that has lost its lock or its lease is deposed, though no one has replaced it.
+        if request.runner == Some(state.generation) && !context.owner_alive {
+            return Err(Error::Refused {
+                refusal: Refusal::Deposed,
+                revision: state.revision,
+                status: state.status(),
+            });
+        }
+        let decision = decide(state, request.command, &context);
         let mut events: Vec<_> = (decision.changes.into_iter())
             .map(|change| Event::new(context.now, &request.actor, change))
             .collect();
@@ -127,10 +146,8 @@ impl Session<'_> {
         if let (Some(event), Ok(_)) = (own, &decision.result) {
             event.idempotency = request.idempotency;
             event.body = request.body.as_ref().map(|(digest, _)| *digest);
-            for digest in &request.blobs {
-                if !self.writer.has_blob(digest)? {
-                    return Err(Error::Erased);
-                }
+            if !self.writer.has_blobs(&request.blobs)? {
+                return Err(Error::Erased);
             }
         }
         let text = request.body.as_ref().map(|(_, text)| &text[..]);
@@ -174,6 +191,7 @@ impl Session<'_> {
     fn context(&self, assessment: &Assessment, request: &Request) -> Result<Context, Error> {
         let (id, state) = (&assessment.id, &assessment.state);
         let owner_matters = matches!(request.command, Command::Own | Command::Resume(_))
+            || request.runner.is_some()
             || state.running().any(|attempt| attempt.generation.is_some());
         let records = match &request.command {
             Command::Submit { contribution, .. } => authors(self.writer, id, contribution)?,
@@ -185,11 +203,8 @@ impl Session<'_> {
             head: assessment.head.digest,
             expected_revision: request.expected_revision,
             runner: request.runner,
-            owner_alive: owner_matters && owner::is_alive(self.folder, id, state.generation)?,
-            heartbeats: match state.running().any(|attempt| attempt.generation.is_none()) {
-                true => self.writer.heartbeats(id)?,
-                false => Default::default(),
-            },
+            owner_alive: owner_matters && self.writer.is_owned(id, state.generation)?,
+            heartbeats: heartbeats(self.writer, assessment)?,
             files: request.files.clone(),
             records: records.into_iter().collect(),
         })
@@ -208,8 +223,12 @@ impl Session<'_> {
         let mut heads = Vec::with_capacity(events.len());
         let mut weight = 0;
         for event in events {
-            if let Change::OwnerTaken { generation } = event.change {
-                ownership = Some(Ownership::take(self.folder, id, generation)?);
+            match event.change {
+                Change::OwnerTaken { generation } => {
+                    ownership = Some(self.writer.own(id, generation)?)
+                }
+                Change::AttemptStarted { fence, .. } => self.cache.note_fence(fence, id),
+                _ => {}
             }
             let (kind, body) = (event.change.kind(), event.body.and(text));
             let size;
@@ -233,6 +252,17 @@ impl Session<'_> {
             }
         }
         Ok((after, ownership))
+    }
+}
+
+/// The last signs of life of an assessment's outside workers.
+pub(crate) fn heartbeats(
+    reader: &Reader,
+    assessment: &Assessment,
+) -> Result<BTreeMap<AttemptId, Time>, Error> {
+    match assessment.state.running().any(|attempt| attempt.generation.is_none()) {
+        true => Ok(reader.heartbeats(&assessment.id)?),
+        false => Ok(BTreeMap::new()),
     }
 }
 

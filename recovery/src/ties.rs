@@ -7,10 +7,12 @@ use assize_governance::{
     lease::{self, Lease, Origin, Terms},
     trust::{self, Agent},
 };
-use assize_kernel::{Attempt, Change, Context, Digest, Event, Frame, Outcome, Time, lapsed};
+use assize_kernel::{
+    Attempt, AttemptId, Change, Context, Digest, Event, Frame, Outcome, Time, lapsed,
+};
 use assize_store::Reader;
 
-use crate::{Assessment, Error, Session, owner};
+use crate::{Assessment, Error, Session};
 
 /// The id of the lease of the attempt that has this fence.
 pub fn lease_of(fence: &Digest) -> String {
@@ -93,12 +95,20 @@ impl Session<'_> {
         }
     }
 
+    /// The leases of the attempts that came before this one in its role.
+    pub fn earlier_leases(&self, origin: &Origin) -> Result<Vec<String>, Error> {
+        let attempts = &self.load(&origin.assessment)?.state.attempts;
+        let parent = |id: &AttemptId| attempts.get(id.0)?.parent;
+        let earlier = std::iter::successors(parent(&origin.attempt), parent);
+        Ok(earlier.map(|id| lease_of(&attempts[id.0].fence)).collect())
+    }
+
     /// Whether the attempt that a lease is tied to has lapsed, though no entry says so yet.
     pub fn has_lapsed(&self, origin: &Origin, now: Time) -> Result<bool, Error> {
         let (reader, state): (&Reader, _) = (self.writer, &self.load(&origin.assessment)?.state);
         let context = Context {
             now,
-            owner_alive: owner::is_alive(self.folder, &origin.assessment, state.generation)?,
+            owner_alive: reader.is_owned(&origin.assessment, state.generation)?,
             heartbeats: reader.heartbeats(&origin.assessment)?,
             ..Context::default()
         };

@@ -10,7 +10,6 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Assessment, PublicKey,
     bundle::imported_summary,
-    now,
     stream::{self, Folded},
 };
 
@@ -42,7 +41,7 @@ pub enum StoreChange {
 
 impl StoreChange {
     pub(crate) fn append(self, writer: &Writer, actor: &str) -> Result<(), Error> {
-        stream::append(writer, STORE_STREAM, &Event::new(now(), actor, self))
+        stream::append(writer, STORE_STREAM, &Event::new(writer.now(), actor, self))
     }
 }
 

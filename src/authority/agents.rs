@@ -5,7 +5,7 @@ use std::sync::Arc;
 use assize_governance::trust::{self, Change, Entry, Light, Observation, Record, Standing};
 use assize_kernel::{Event, Time};
 use assize_recovery::{self as recovery, stream_of};
-use assize_store::Head;
+use assize_store::{Head, Scope};
 use serde::Serialize;
 
 use crate::{
@@ -142,14 +142,18 @@ impl Assize {
             observation,
         };
         let (own, actor) = (id.to_owned(), self.actor.clone());
-        let registered = self.ledger.write(move |session| {
-            if replace || session.folded::<trust::Agent>(&own)?.state.registration.is_none() {
-                let event =
-                    Event::new(session.now(), &actor, Change::Registered(Arc::new(registration)));
-                session.extend::<trust::Agent>(&own, event, None)?;
-            }
-            Ok(())
-        });
+        let registered =
+            self.ledger.write(Scope::of(stream_of::<trust::Agent>(id), None), move |session| {
+                if replace || session.folded::<trust::Agent>(&own)?.state.registration.is_none() {
+                    let event = Event::new(
+                        session.now(),
+                        &actor,
+                        Change::Registered(Arc::new(registration)),
+                    );
+                    session.extend::<trust::Agent>(&own, event, None)?;
+                }
+                Ok(())
+            });
         registered.await?;
         self.agent(id).await
     }
@@ -179,6 +183,15 @@ impl Assize {
         key: Option<&str>,
     ) -> Result<Intent> {
         self.require(Permission::Work)?;
+        if self.is_authenticated()
+            && *self.actor != *id
+            && self.folded::<trust::Agent>(&self.actor).await?.state.registration.is_some()
+        {
+            return Err(Error::new(
+                ErrorCode::Unauthorized,
+                "an agent cannot ask in another's name",
+            ));
+        }
         let asked = (action.to_owned(), resource.to_owned());
         let digest = digest_of(&("intent", &asked))?;
         let (record, head) = self
@@ -229,7 +242,7 @@ impl Assize {
         let (id, stream, actor) =
             (id.to_owned(), stream_of::<trust::Agent>(id), self.actor.clone());
         let idempotency = self.idempotency(stream.as_bytes(), key, digest)?;
-        let noted = self.ledger.write(move |session| {
+        let noted = self.ledger.write(Scope::of(&stream, idempotency), move |session| {
             if let Some(first) = session.earlier(&stream, idempotency)?
                 && let Change::Recorded(record) = recovery::decode(&stream, &first)?.change
             {

@@ -3,8 +3,11 @@
 use std::{fmt, path::Path, time::Duration};
 
 use assize_governance::lease::{Code, LARGEST, Request, Via};
-use base64::{Engine, prelude::BASE64_STANDARD_NO_PAD};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use base64::{
+    Engine,
+    prelude::{BASE64_STANDARD, BASE64_URL_SAFE},
+};
+use percent_encoding::percent_decode_str;
 use reqwest::{Client, Method, RequestBuilder, Url};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,6 +21,7 @@ use super::{
 use crate::{Assize, Error, ErrorCode, Result, config, http};
 
 const GITHUB: &str = include_str!("github.toml");
+const REDACTED: &str = "[REDACTED:credential]";
 const LONGEST_CALL: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
@@ -53,6 +57,7 @@ struct Service {
     url: Url,
     variable: String,
     token: String,
+    forms: Vec<String>,
     client: Client,
     actions: Vec<(Action, Method)>,
 }
@@ -103,7 +108,14 @@ impl Service {
         }
         let token = http::credential(&credential)
             .ok_or_else(|| Error::invalid("its `credential` names no variable that holds one"))?;
+        let is_mixed = |part: &str| {
+            part.contains(['{', '}'])
+                && !(part.starts_with('{') && part.find('}') == Some(part.len() - 1))
+        };
         let with_method = |action: Action| match &*action.method {
+            _ if action.path.split('/').any(is_mixed) => {
+                Err(Error::invalid("a `{field}` must be a whole part of a path"))
+            }
             "GET" | "POST" | "PUT" | "PATCH" | "DELETE" => {
                 Ok((action.clone(), action.method.parse().map_err(Error::invalid)?))
             }
@@ -113,7 +125,15 @@ impl Service {
         };
         let (url, actions) =
             (http::base_url(&url)?, action.into_iter().map(with_method).collect::<Result<_>>()?);
-        Ok(Self { id, client: http::client(&url)?, url, variable: credential, token, actions })
+        Ok(Self {
+            id,
+            client: http::client(&url)?,
+            url,
+            variable: credential,
+            forms: forms(&token),
+            token,
+            actions,
+        })
     }
 
     /// The error says which field cannot stand where the action needs it.
@@ -185,9 +205,9 @@ impl Service {
     /// Strings are searched once they are decoded, so that no JSON escape hides the credential.
     fn scrubbed(&self, value: Value) -> Value {
         let scrub = |text: String| {
-            let encoded = utf8_percent_encode(&self.token, NON_ALPHANUMERIC).to_string();
-            let forms = [&self.token, &encoded, &BASE64_STANDARD_NO_PAD.encode(&self.token)];
-            forms.iter().fold(text, |text, form| text.replace(*form, "[REDACTED:credential]"))
+            let text = text.replace(&self.token, REDACTED);
+            let plain = percent_decode_str(&text).decode_utf8_lossy().replace('\\', "");
+            if self.forms.iter().any(|form| plain.contains(form)) { REDACTED.into() } else { text }
         };
         match value {
             Value::String(text) => scrub(text).into(),
@@ -198,6 +218,16 @@ impl Service {
             other => other,
         }
     }
+}
+
+/// The credential, and what it is within Base64, wherever in a group of three bytes it begins.
+fn forms(token: &str) -> Vec<String> {
+    let groups = (0..3)
+        .filter_map(|skip| token.as_bytes().get(skip..))
+        .map(|rest| &rest[..rest.len() / 3 * 3]);
+    let encoded =
+        groups.flat_map(|bytes| [BASE64_STANDARD.encode(bytes), BASE64_URL_SAFE.encode(bytes)]);
+    encoded.filter(|form| form.len() >= 8).chain([token.replace('\\', "")]).collect()
 }
 
 /// A provider may decode a segment before it routes, and a URL drops tabs and line breaks.
@@ -238,7 +268,7 @@ impl Assize {
             let checked = this.judge(&lease, case, key.as_deref()).await?;
             let response = match (&checked.receipt, call) {
                 (Some(receipt), _) if checked.repeated => {
-                    let revision = receipt.revision;
+                    let (lease, revision) = (receipt.lease.clone(), receipt.revision);
                     let read = move |it: &Self| {
                         Ok(it.store().read(|reader| outcome(reader, &lease, revision))?)
                     };

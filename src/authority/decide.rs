@@ -11,7 +11,7 @@ use assize_governance::{
 };
 use assize_kernel::{Digest, Event, Idempotency, limits};
 use assize_recovery::{self as recovery, Folded, Session, stream_of};
-use assize_store::{Head, Reader};
+use assize_store::{Head, Reader, Scope};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -165,22 +165,29 @@ impl Assize {
             (encoded, case.veto) =
                 (case.request.encoded(), Some((Code::InvalidRequest, too_large().to_string())));
         }
-        let idempotency = self.idempotency(stream_of::<Lease>(id).as_bytes(), key, encoded.1)?;
+        // An effect is the task's, so another token or a role's next attempt must not repeat it.
+        let idempotency = crate::service::idempotency("", b"effect", key, encoded.1)?;
         let (id, actor, any_lease) =
             (id.to_owned(), self.actor.clone(), self.may(Permission::Admin));
-        let decided = self.ledger.write(move |session| {
-            let own = session.folded::<Lease>(&id)?;
-            check_holder(&own.state, &actor, any_lease)?;
-            if let Some(first) = session.earlier(&stream_of::<Lease>(&id), idempotency)? {
-                let judged = judged_in(&id, &first)?.ok_or(recovery::Error::KeyReused)?;
-                return Ok(Checked {
-                    repeated: true,
-                    ..Checked::new(&id, &own.state, first.head, judged)
-                });
-            }
-            drop(own);
-            decide(session, &id, &actor, case, encoded, idempotency)
-        });
+        let decided =
+            self.ledger.write(Scope::of(stream_of::<Lease>(&id), idempotency), move |session| {
+                let own = session.folded::<Lease>(&id)?;
+                check_holder(&own.state, &actor, any_lease)?;
+                let earlier = own.state.origin.iter().filter(|_| idempotency.is_some());
+                let earlier =
+                    earlier.map(|origin| session.earlier_leases(origin)).next().transpose()?;
+                for id in [id.clone()].into_iter().chain(earlier.into_iter().flatten()) {
+                    if let Some(first) = session.earlier(&stream_of::<Lease>(&id), idempotency)? {
+                        let judged = judged_in(&id, &first)?.ok_or(recovery::Error::KeyReused)?;
+                        return Ok(Checked {
+                            repeated: true,
+                            ..Checked::new(&id, &own.state, first.head, judged)
+                        });
+                    }
+                }
+                drop(own);
+                decide(session, &id, &actor, case, encoded, idempotency)
+            });
         match decided.await.map_err(Error::from) {
             Err(error)
                 if !matches!(

@@ -6,7 +6,7 @@ use assize_governance::{
 };
 use assize_kernel::{Digest, Event, Frame, Idempotency};
 use assize_recovery::{self as recovery, Session, stream_of};
-use assize_store::Reader;
+use assize_store::{Reader, Scope};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -73,38 +73,43 @@ impl Assize {
     ) -> Result<()> {
         let body = Some(response.to_string().into_bytes()).filter(|body| body.len() <= LARGEST);
         let (receipt, actor) = (receipt.clone(), self.actor.clone());
-        let recorded = self.ledger.write(move |session| {
-            let (id, of, now) = (&receipt.lease, receipt.revision, session.now());
-            let spent = session.folded::<lease::Lease>(id)?.state.spent;
-            let change = Change::Recorded(Record { spent, entry: Entry::Effect { of, succeeded } });
-            let idempotency = Some(Idempotency { key: effect_key(of), request: Digest::default() });
-            let event = Event {
-                idempotency,
-                body: body.as_deref().map(Digest::of),
-                ..Event::new(now, &actor, change)
-            };
-            let after = session.extend::<lease::Lease>(id, event, body.as_deref())?;
-            let rules = after.state.terms().into_iter().flat_map(|terms| &terms.derivations);
-            for rule in rules
-                .filter(|rule| (&rule.service, &rule.action) == (&receipt.service, &receipt.action))
-            {
-                let lease::Derivation { fact_id, kind, selector, from, .. } = rule.clone();
-                let derive = Derive {
-                    fact_id,
-                    kind,
-                    receipt: receipt.id.clone(),
-                    from,
-                    selector,
-                    value: None,
+        let recorded = self.ledger.write(
+            Scope::of(stream_of::<lease::Lease>(&receipt.lease), None),
+            move |session| {
+                let (id, of, now) = (&receipt.lease, receipt.revision, session.now());
+                let spent = session.folded::<lease::Lease>(id)?.state.spent;
+                let change =
+                    Change::Recorded(Record { spent, entry: Entry::Effect { of, succeeded } });
+                let idempotency =
+                    Some(Idempotency { key: effect_key(of), request: Digest::default() });
+                let event = Event {
+                    idempotency,
+                    body: body.as_deref().map(Digest::of),
+                    ..Event::new(now, &actor, change)
                 };
-                match add_fact(session, id, &actor, derive, None) {
-                    // The fact is known already, or this response does not have it.
-                    Ok(()) | Err(recovery::Error::Denied(_)) => {}
-                    Err(error) => return Err(error),
+                let after = session.extend::<lease::Lease>(id, event, body.as_deref())?;
+                let rules = after.state.terms().into_iter().flat_map(|terms| &terms.derivations);
+                for rule in rules.filter(|rule| {
+                    (&rule.service, &rule.action) == (&receipt.service, &receipt.action)
+                }) {
+                    let lease::Derivation { fact_id, kind, selector, from, .. } = rule.clone();
+                    let derive = Derive {
+                        fact_id,
+                        kind,
+                        receipt: receipt.id.clone(),
+                        from,
+                        selector,
+                        value: None,
+                    };
+                    match add_fact(session, id, &actor, derive, None) {
+                        // The fact is known already, or this response does not have it.
+                        Ok(()) | Err(recovery::Error::Denied(_)) => {}
+                        Err(error) => return Err(error),
+                    }
                 }
-            }
-            Ok(())
-        });
+                Ok(())
+            },
+        );
         Ok(recorded.await?)
     }
 
@@ -117,7 +122,7 @@ impl Assize {
         let idempotency = self.idempotency(stream.as_bytes(), key, digest_of(&derive)?)?;
         let (own, actor, any_lease) =
             (id.to_owned(), self.actor.clone(), self.may(Permission::Admin));
-        let derived = self.ledger.write(move |session| {
+        let derived = self.ledger.write(Scope::of(&stream, idempotency), move |session| {
             let lease = session.folded::<lease::Lease>(&own)?;
             check_holder(&lease.state, &actor, any_lease)?;
             if lease.state.is_agent(&actor) {

@@ -8,6 +8,7 @@ use assize_governance::{
 };
 use assize_kernel::{Event, Frame};
 use assize_recovery::{self as recovery, Session, stream_of};
+use assize_store::Scope;
 use serde_json::Value;
 
 use super::{
@@ -44,18 +45,25 @@ impl Assize {
         let seed = idempotency.map_or_else(random, |it| Ok(it.key))?;
         let id = format!("{:.32}", Frame::new("assize.lease.v1").field(seed.0).finish());
         let (own, actor, any_lease) = (id.clone(), self.actor.clone(), self.may(Permission::Admin));
-        let created = self.ledger.write(move |session| {
-            if session.earlier(&stream_of::<lease::Lease>(&own), idempotency)?.is_some() {
-                return Ok(());
-            }
-            if let Some(parent) = &terms.parent {
-                check_holder(&session.folded::<lease::Lease>(parent)?.state, &actor, any_lease)?;
-                check_delegation(session, &terms, parent)?;
-            }
-            let change = Change::Created { terms, origin: None, spent: Amount::default() };
-            let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
-            session.extend::<lease::Lease>(&own, event, None).map(drop)
-        });
+        let created = self.ledger.write(
+            Scope::of(stream_of::<lease::Lease>(&id), idempotency),
+            move |session| {
+                if session.earlier(&stream_of::<lease::Lease>(&own), idempotency)?.is_some() {
+                    return Ok(());
+                }
+                if let Some(parent) = &terms.parent {
+                    check_holder(
+                        &session.folded::<lease::Lease>(parent)?.state,
+                        &actor,
+                        any_lease,
+                    )?;
+                    check_delegation(session, &terms, parent)?;
+                }
+                let change = Change::Created { terms, origin: None, spent: Amount::default() };
+                let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
+                session.extend::<lease::Lease>(&own, event, None).map(drop)
+            },
+        );
         created.await?;
         self.lease(&id).await
     }
@@ -75,7 +83,7 @@ impl Assize {
             self.idempotency(stream.as_bytes(), key, digest_of(&("approve", receipt, expires))?)?;
         let (own, receipt, actor, expires) =
             (id.to_owned(), receipt.to_owned(), self.actor.clone(), expires.time());
-        let approved = self.ledger.write(move |session| {
+        let approved = self.ledger.write(Scope::of(&stream, idempotency), move |session| {
             if session.earlier(&stream, idempotency)?.is_some() {
                 return Ok(());
             }
@@ -88,7 +96,11 @@ impl Assize {
                 )
                 .into());
             }
-            let (_, judged) = issued(session.writer, &own, &receipt)?;
+            let (asked, judged) = issued(session.writer, &own, &receipt)?;
+            if session.folded::<lease::Lease>(&own)?.state.was_answered(judged.request, asked) {
+                let why = "this request was approved and allowed already; the agent must ask again";
+                return Err(Refusal::Conflict(why.into()).into());
+            }
             let change =
                 Change::Approved(Approval { request: judged.request, code: judged.code, expires });
             let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
@@ -148,8 +160,12 @@ fn check_delegation(session: &Session, terms: &Terms, parent: &str) -> Result<()
         ))
         .into());
     }
-    let missions = ancestors.iter().filter_map(|(_, it)| it.state.terms());
-    match missions.into_iter().find_map(|above| terms.mission.widens(&above.mission)) {
+    // Under another mapping, a tool that is denied would pass for one that is allowed.
+    let remaps =
+        |above: &Terms| terms.tools.iter().any(|(name, tool)| above.tools.get(name) != Some(tool));
+    let widens =
+        |above: &Terms| terms.mission.widens(&above.mission).or(remaps(above).then_some("a tool"));
+    match ancestors.iter().filter_map(|(_, it)| it.state.terms()).find_map(widens) {
         Some(what) => Err(Refusal::Invalid(format!(
             "a child mission can only narrow, and this has {what} that its parent has not"
         ))

@@ -57,7 +57,7 @@ pub struct Fact {
 pub struct Pending {
     /// What an approval cites.
     pub receipt: Receipt,
-    /// The mission's objective.
+    /// The objective of the first mission in its line of delegation.
     pub objective: String,
     /// Why it needs approval.
     pub reason: Option<String>,
@@ -85,7 +85,11 @@ impl Lease {
                 .and_then(|it| serde_json::from_slice::<lease::Request>(&it).ok())
                 .map(|it| it.context.into());
             let Checked { receipt, reason, .. } = Checked::new(id, &own.state, entry.head, judged);
-            let objective = terms.map(|it| it.mission.objective.clone()).unwrap_or_default();
+            let objective = chain
+                .last()
+                .and_then(|(_, root)| root.state.terms())
+                .map(|it| it.mission.objective.clone())
+                .unwrap_or_default();
             pending.extend(receipt.map(|receipt| Pending {
                 receipt,
                 objective,

@@ -22,18 +22,19 @@ Exit codes:
   3  INDETERMINATE
   4  The run ended unsealed: blocked, canceled, stopped or taken over
 
-An ID may be a unique prefix, or `latest`.";
+An assessment's ID may be a unique prefix, or `latest`.";
 
 /// Security assessments that survive any crash, with a verdict that anyone can recompute.
 #[derive(Parser)]
 #[command(name = "assize", version, after_help = EXIT_CODES)]
 pub(crate) struct Cli {
-    /// The store's folder [default: `assize` in your data folder]
+    /// The store's folder, or a postgres:// URL [default: `assize` in your data folder]
     #[arg(
         long,
         global = true,
         env = "ASSIZE_STORE",
-        value_name = "DIR",
+        hide_env_values = true,
+        value_name = "DIR|URL",
         help_heading = "Global options"
     )]
     pub(crate) store: Option<PathBuf>,
@@ -180,6 +181,8 @@ pub(crate) enum Command {
     /// Seal and verify execution certificates, with no store
     #[command(subcommand)]
     Cert(crate::cert::CertCommand),
+    /// Print a shell's completions, such as for `source <(assize completions bash)`
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Args)]

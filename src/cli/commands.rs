@@ -3,10 +3,11 @@
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use assize::{
-    Assessment, Assize, Config, Entry, Error, ErrorCode, Finding, FindingFilter, Notice, Query,
-    Result, Resume, Run, Start, Verdict, worker::Client,
+    Assessment, Assize, Config, Entry, Error, ErrorCode, Finding, FindingFilter, Location, Notice,
+    Query, Result, Resume, Run, Start, Verdict, worker::Client,
 };
-use etcetera::BaseStrategy;
+
+use clap::CommandFactory;
 use serde::Serialize;
 
 use crate::{
@@ -23,7 +24,7 @@ const UNSEALED: u8 = 4;
 
 /// What every command shares.
 pub(crate) struct Shell {
-    pub(crate) store: PathBuf,
+    pub(crate) store: Location,
     pub(crate) output: Output,
     pub(crate) live: Live,
     /// How a printed command begins, so that it finds this store again.
@@ -42,18 +43,12 @@ impl Shell {
     fn new(named: Option<PathBuf>, token: Option<String>, output: Output) -> Result<Self> {
         let inherited = std::env::var_os("ASSIZE_STORE").map(PathBuf::from);
         let invocation = match named.as_ref().filter(|_| named != inherited) {
+            Some(store) if store::is_url(store) => "assize --store postgres://…".into(),
             Some(store) => format!("assize --store {}", Plain(quoted(&store.to_string_lossy()))),
             None => "assize".into(),
         };
-        let default = || {
-            let homeless =
-                |error| Error::new(ErrorCode::InvalidRequest, error).with_hint("give --store");
-            Ok::<_, Error>(
-                etcetera::choose_base_strategy().map_err(homeless)?.data_dir().join("assize"),
-            )
-        };
         Ok(Self {
-            store: named.map_or_else(default, Ok)?,
+            store: store::location(named.map_or_else(store::data_folder, Ok)?)?,
             output,
             live: Live::new(),
             invocation,
@@ -116,6 +111,14 @@ impl Shell {
             Command::Gateway { lease, upstream } => lease::gateway(self, &lease, &upstream).await,
             Command::Agent(command) => agent::run(self, command).await,
             Command::Cert(command) => cert::run(self, command),
+            Command::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "assize", &mut script);
+                let script = String::from_utf8_lossy(&script);
+                self.print(&serde_json::json!({"script": script}), 0, |page, _| {
+                    page.line(script.trim_end())
+                })
+            }
             Command::Mcp => serve::mcp(self).await,
             Command::Worker(args) => serve::worker(self, args).await,
         }
@@ -130,7 +133,7 @@ impl Shell {
         &self,
         observer: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Result<Assize> {
-        let assize = Assize::open_observed(&self.store, observer).await?;
+        let assize = Assize::open_observed(self.store.clone(), observer).await?;
         match &self.token {
             Some(token) => assize.with_token(token).await,
             None => Ok(assize),
@@ -147,8 +150,8 @@ impl Shell {
 
     /// For a command that a mistyped path would otherwise let succeed, on a new and empty store.
     pub(crate) async fn open_existing(&self) -> Result<Assize> {
-        if !self.store.join("assize.db").exists() {
-            let why = format!("there is no store in {}", self.store.display());
+        if !self.store.exists().await? {
+            let why = format!("there is no store in {}", self.store);
             return Err(Error::new(ErrorCode::NotFound, why));
         }
         self.open().await
@@ -184,8 +187,10 @@ impl Shell {
         start.labels = args.labels.into_iter().collect();
         start.key = args.key;
         // A mistake should not leave a new store behind.
-        if !self.store.join("assize.db").exists() {
-            start.check(&self.store).await?;
+        if let Some(folder) = self.store.as_folder()
+            && !self.store.exists().await?
+        {
+            start.check(folder).await?;
         }
         Ok((self.open().await?, start))
     }

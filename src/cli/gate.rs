@@ -99,7 +99,8 @@ pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode
 }
 
 pub(crate) fn init(shell: &Shell, folder: PathBuf) -> Result<ExitCode> {
-    let file = Config::init(&folder, &shell.store)?;
+    let file =
+        Config::init(&folder, shell.store.as_folder().unwrap_or(&crate::store::data_folder()?))?;
     let (folder, file) = (folder.to_string_lossy(), file.to_string_lossy());
     shell.print(&json!({"path": file}), 0, |page, _| {
         let command = Plain(format!("assess {} --config {}", quoted(&folder), quoted(&file)));

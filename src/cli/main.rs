@@ -30,16 +30,27 @@ use crate::{
     output::Output,
 };
 
+/// Even a mistake on the command line is one JSON document, if that was asked for. Its message
+/// may quote an argument, so a URL is taken out of it, with any password.
+fn mistake(error: &clap::Error) -> ExitCode {
+    let words: Vec<_> =
+        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
+    let (json, text) = (words.iter().any(|word| word == "--json"), error.to_string());
+    let urls = words
+        .iter()
+        .filter_map(|word| Some(word.split_once("://")?.1).filter(|rest| !rest.is_empty()));
+    let hidden = urls.fold(text.clone(), |text, url| text.replace(url, "…"));
+    if !error.use_stderr() || (!json && hidden == text) {
+        error.exit();
+    }
+    let cause = hidden.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+    Output { json }.error(&Error::new(ErrorCode::InvalidRequest, cause))
+}
+
 fn main() -> ExitCode {
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        // Even a mistake on the command line is one JSON document, if that was asked for.
-        Err(error) if error.use_stderr() && std::env::args_os().any(|word| word == "--json") => {
-            let text = error.to_string();
-            let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-            return Output { json: true }.error(&Error::new(ErrorCode::InvalidRequest, cause));
-        }
-        Err(error) => error.exit(),
+        Err(error) => return mistake(&error),
     };
     let output = Output { json: cli.json };
     tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(cli.log).init();

@@ -1,11 +1,17 @@
 //! `assize store`: the store as a whole.
 
-use std::{path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Duration,
+};
 
 use assize::{
-    Assize, MigrationPlan, Pruned, PublicKey, Result, StoreStatus, Timestamp, Verify, parse,
+    Assize, Error, ErrorCode, Location, MigrationPlan, Pruned, PublicKey, Result, StoreStatus,
+    Timestamp, Verify, parse,
 };
 use clap::Subcommand;
+use etcetera::BaseStrategy;
 
 use crate::{
     audit,
@@ -32,6 +38,11 @@ pub(crate) enum StoreCommand {
     },
     /// Verify a backup and put it in the store's place, keeping what it replaces
     Restore { file: PathBuf },
+    /// Copy the store to an empty one, on either engine, with every digest unchanged
+    Copy {
+        /// A folder, or a postgres:// URL
+        to: PathBuf,
+    },
     /// Verify a bundle and add its assessment
     Import {
         bundle: PathBuf,
@@ -56,11 +67,29 @@ pub(crate) enum StoreCommand {
     },
 }
 
+pub(crate) fn data_folder() -> Result<PathBuf> {
+    let homeless = |error| {
+        Error::new(ErrorCode::InvalidRequest, error).with_hint("set XDG_DATA_HOME, or give --store")
+    };
+    Ok(etcetera::choose_base_strategy().map_err(homeless)?.data_dir().join("assize"))
+}
+
+pub(crate) fn is_url(word: &Path) -> bool {
+    word.to_string_lossy().contains("://")
+}
+
+pub(crate) fn location(word: PathBuf) -> Result<Location> {
+    match is_url(&word) {
+        true => Location::postgres(&word.to_string_lossy(), data_folder()?.join("postgres")),
+        false => Ok(word.into()),
+    }
+}
+
 pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode> {
     match command {
         StoreCommand::Status => shell.print(&shell.open().await?.store_status().await?, 0, status),
         StoreCommand::Migrate { dry_run } => {
-            let plan = Assize::plan_migration(&shell.store).await?;
+            let plan = Assize::plan_migration(shell.store.clone()).await?;
             if !dry_run {
                 shell.open().await?;
             }
@@ -74,7 +103,8 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
         }
         StoreCommand::Restore { file } => {
             let live = shell.live.clone();
-            let restored = Assize::restore(&shell.store, file, move |notice| live.show(notice));
+            let restored =
+                Assize::restore(shell.store.clone(), file, move |notice| live.show(notice));
             shell.print(&restored.await?, 0, |page, restored| {
                 let entries = count(restored.entries, "entry");
                 let ended = count(restored.ended_attempts, "running attempt");
@@ -83,6 +113,23 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
                     page.line(format_args!("The old database is in {}", Plain(kept.display())));
                 }
             })
+        }
+        StoreCommand::Copy { to } => {
+            let to = location(to)?;
+            shell.print(
+                &shell.open_existing().await?.copy_to(to.clone()).await?,
+                0,
+                |page, copy| {
+                    page.line(format_args!(
+                        "Copied {} to {}.",
+                        count(copy.entries, "entry"),
+                        Plain(to)
+                    ));
+                    page.line(
+                        "Write to only one of the two from now on. The signing key was not copied.",
+                    );
+                },
+            )
         }
         StoreCommand::Import { bundle, public_keys } => {
             let mut verify = Verify::default();

@@ -10,6 +10,7 @@ use std::{
 
 use assize_kernel::{AttemptId, Cause, Command, Refusal, Role, Worker};
 use assize_recovery::{self as recovery, Assessment, Receipt, Request, Session, fence_digest};
+use assize_store::Scope;
 use tokio::sync::oneshot;
 
 use super::{Failure, builtin, command};
@@ -124,7 +125,8 @@ impl Local {
         work: impl FnOnce(&Session) -> Result<T, recovery::Error> + Clone + Send + 'static,
     ) -> Result<T, recovery::Error> {
         loop {
-            match self.assize.ledger.write(work.clone()).await {
+            match self.assize.ledger.write(Scope::of(&self.assessment.id, None), work.clone()).await
+            {
                 Err(error) if error.is_busy() && !self.leaving.load(Ordering::Relaxed) => {
                     tracing::warn!(%error, "waiting to write");
                 }

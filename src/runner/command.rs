@@ -31,7 +31,7 @@ pub(super) async fn work(
     let mut command = child::command(program, args, &task);
     command
         .envs(local.environment.added.iter().cloned())
-        .env("ASSIZE_STORE", local.assize.folder());
+        .env("ASSIZE_STORE", local.assize.address());
     // The operator's token would let a role act in the operator's name.
     command.env_remove(TOKEN_VARIABLE).env_remove(SERVER_VARIABLE);
     let providers = local.assessment.state.plan.deep.iter().flat_map(|deep| &deep.destinations);

@@ -121,7 +121,8 @@ impl Driver<'_> {
             }
             let (assessment, context) = self.assize.observe(self.id).await?;
             let state = &assessment.state;
-            if state.is_final() || state.cancel_requested || state.generation != self.generation {
+            let deposed = state.generation != self.generation || !context.owner_alive;
+            if state.is_final() || state.cancel_requested || deposed {
                 return Ok(false);
             }
             let news = std::mem::replace(&mut self.seen, assessment.weight) != assessment.weight;

@@ -74,7 +74,7 @@ impl Operation for Admit {
             )
             .await?;
         Ok(Admitted {
-            admitted: true,
+            admitted: agent.tier > 0,
             initial_tier: agent.tier,
             initial_score: agent.score,
             observation_ceiling: HIGHEST_SCORE,

@@ -4,6 +4,7 @@ use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
 use assize_kernel::{Cause, Command, Digest, Frame, Worker, limits};
 use assize_recovery::{self as recovery, Assessment, Request, fence_digest};
+use assize_store::Scope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -92,13 +93,12 @@ impl Assize {
         fence: Digest,
         mut request: Request,
     ) -> Result<Arc<Assessment>> {
+        let id = if recovery::is_assessment(id) { id.into() } else { self.resolve(id).await? };
         loop {
-            let (id, mut claim) = (id.to_owned(), request.clone());
-            let tried = self.ledger.write(move |session| {
-                let assessment = match super::resolve(session.writer, &id) {
-                    Ok(id) => session.load(&id)?,
-                    Err(error) => return Ok(Err(error)),
-                };
+            let (id, mut claim) = (id.clone(), request.clone());
+            let tried = self.ledger.write(Scope::of(&id, None), move |session| {
+                let assessment = session.load(&id)?;
+                session.writer.reserve(&fence)?;
                 let state = &assessment.state;
                 let current =
                     claim.expected_revision.is_none_or(|expected| expected == state.revision);
@@ -108,7 +108,7 @@ impl Assize {
                 } else if session.writer.fenced(&fence)?.is_some() {
                     let why = "this fence was used in another assessment";
                     return Ok(Err(Error::new(ErrorCode::Conflict, why)));
-                } else if current && state.can_advance(recovery::now()) {
+                } else if current && state.can_advance(session.now()) {
                     return Ok(Ok(ControlFlow::Continue(assessment)));
                 }
                 Ok(Ok(ControlFlow::Break(session.execute(&assessment.id, claim)?.assessment)))
@@ -116,7 +116,8 @@ impl Assize {
             match tried.await?? {
                 ControlFlow::Break(assessment) => return Ok(assessment),
                 ControlFlow::Continue(behind) => {
-                    let revision = self.advance(behind).await?.state.revision;
+                    let advance = self.ledger.execute(&behind.id, self.request(Command::Advance));
+                    let revision = advance.await?.assessment.state.revision;
                     request.expected_revision = request.expected_revision.map(|_| revision);
                 }
             }
@@ -162,7 +163,8 @@ impl Assize {
             requests.push(request);
         }
         let last = requests.pop().unwrap_or_else(|| self.request(Command::Heartbeat { fence }));
-        let written = self.ledger.write(move |session| {
+        let scope = self.scope_of(fence, requests.iter().chain([&last])).await?;
+        let written = self.ledger.write(scope, move |session| {
             let execute = |request| session.execute_fenced(&fence, request);
             requests.into_iter().try_for_each(|request| execute(request).map(drop))?;
             Ok(Receipt { revision: execute(last)?.revision })
@@ -227,17 +229,30 @@ impl Assize {
     }
 
     async fn as_worker(&self, fence: Digest, request: Request) -> Result<recovery::Receipt> {
-        Ok(self.ledger.write(move |session| session.execute_fenced(&fence, request)).await?)
+        let scope = self.scope_of(fence, [&request].into_iter()).await?;
+        Ok(self.ledger.write(scope, move |session| session.execute_fenced(&fence, request)).await?)
+    }
+
+    async fn scope_of(
+        &self,
+        fence: Digest,
+        requests: impl Iterator<Item = &Request>,
+    ) -> Result<Scope> {
+        let id = match self.ledger.place_of(&fence) {
+            Some(id) => id.to_string(),
+            None => self.blocking(move |this| Ok(this.ledger.fenced(&fence)?.id.clone())).await?,
+        };
+        Ok(Scope::Stream(id, requests.filter_map(|it| Some(it.idempotency?.key)).collect()))
     }
 
     /// Takes the pure steps that are due, each in a transaction of its own.
     pub(crate) async fn advance(&self, mut assessment: Arc<Assessment>) -> Result<Arc<Assessment>> {
-        while assessment.state.can_advance(recovery::now()) {
-            assessment = self
-                .ledger
-                .execute(&assessment.id, self.request(Command::Advance))
-                .await?
-                .assessment;
+        // The store's clock may not agree with this host's that a step is due.
+        let mut changed = true;
+        while changed && assessment.state.can_advance(recovery::now()) {
+            let receipt =
+                self.ledger.execute(&assessment.id, self.request(Command::Advance)).await?;
+            (assessment, changed) = (receipt.assessment, receipt.changed);
         }
         Ok(assessment)
     }

@@ -2,6 +2,7 @@
 
 use assize_kernel::Idempotency;
 use assize_recovery::Receipt;
+use assize_store::Scope;
 
 use crate::{Assessment, Assize, Baseline, Permission, Result, Run, Start};
 
@@ -52,9 +53,10 @@ impl Assize {
         idempotency: Option<Idempotency>,
     ) -> Result<Receipt> {
         let request = self.blocking(move |this| this.prepare(&start, idempotency)).await?;
+        let id = uuid::Uuid::now_v7().to_string();
         Ok(self
             .ledger
-            .write(|session| session.start(&uuid::Uuid::now_v7().to_string(), request))
+            .write(Scope::of(&id, None), move |session| session.start(&id, request))
             .await?)
     }
 }

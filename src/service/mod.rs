@@ -7,6 +7,7 @@ mod change;
 mod control;
 mod findings;
 mod freeze;
+mod location;
 mod output;
 mod prepare;
 mod read;
@@ -20,10 +21,7 @@ mod tokens;
 mod upkeep;
 mod verify;
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-};
+use std::{ffi::OsStr, path::Path, sync::Arc};
 
 use assize_kernel::{Command, Digest, Frame, Idempotency};
 use assize_recovery::{Ledger, Request};
@@ -37,6 +35,7 @@ pub(crate) use control::digest_of;
 pub use findings::FindingFilter;
 pub(crate) use findings::FindingPage;
 pub(crate) use freeze::BlobSink;
+pub use location::Location;
 pub use read::Query;
 pub(crate) use repositories::REPOSITORY_LABEL;
 pub use repositories::Repository;
@@ -89,33 +88,38 @@ impl Guard {
 }
 
 impl Assize {
-    /// Opens the store in `folder`, creating or migrating it if need be.
-    pub async fn open(folder: impl Into<PathBuf>) -> Result<Self> {
-        Self::connect(folder.into(), None).await
+    /// Opens a store, creating or migrating it if need be. A path is a location.
+    pub async fn open(location: impl Into<Location>) -> Result<Self> {
+        Self::connect(location.into(), None).await
     }
 
     /// Like [`open`](Self::open), with an observer of long work. It is called from any thread.
     pub async fn open_observed(
-        folder: impl Into<PathBuf>,
+        location: impl Into<Location>,
         observer: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::connect(folder.into(), Some(Arc::new(observer))).await
+        Self::connect(location.into(), Some(Arc::new(observer))).await
     }
 
-    async fn connect(folder: PathBuf, observer: Option<Arc<Observer>>) -> Result<Self> {
+    async fn connect(location: Location, observer: Option<Arc<Observer>>) -> Result<Self> {
         blocking(move || {
             let progress = |step: &str, done, total| {
                 observer.iter().for_each(|tell| tell(Notice::Progress { step, done, total }));
             };
-            let ledger = Ledger::open(&folder, &progress)?.into();
+            let ledger = Ledger::open(location.checked()?, &progress)?.into();
             Ok(Self { ledger, actor: local_actor(), observer, key: None, identity: None })
         })
         .await
     }
 
-    /// The store's folder.
+    /// The store's folder. On PostgreSQL, it has only this host's own files.
     pub fn folder(&self) -> &Path {
         self.store().folder()
+    }
+
+    /// What another process gives `--store`. It may hold a password.
+    pub(crate) fn address(&self) -> &OsStr {
+        self.store().postgres().map_or(self.folder().as_ref(), |it| it.secret_url().as_ref())
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -167,13 +171,7 @@ impl Assize {
         key: Option<&str>,
         request: Digest,
     ) -> Result<Option<Idempotency>> {
-        // An empty key is nearly always a variable that was not set, and would join unrelated calls.
-        if key == Some("") {
-            return Err(Error::invalid("an idempotency key cannot be empty"));
-        }
-        let scoped =
-            |key| Frame::new("assize.key.v1").field(&*self.actor).field(target).field(key).finish();
-        Ok(key.map(|key| Idempotency { key: scoped(key), request }))
+        idempotency(&self.actor, target, key, request)
     }
 
     /// Adds a caller's guard to a request on `target`. `digest` tells the request from others.
@@ -211,6 +209,20 @@ pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
     tokio::task::spawn_blocking(work).await.map_err(Error::internal)?
+}
+
+pub(crate) fn idempotency(
+    actor: &str,
+    target: &[u8],
+    key: Option<&str>,
+    request: Digest,
+) -> Result<Option<Idempotency>> {
+    // An empty key is nearly always a variable that was not set, and would join unrelated calls.
+    if key == Some("") {
+        return Err(Error::invalid("an idempotency key cannot be empty"));
+    }
+    let scoped = |key| Frame::new("assize.key.v1").field(actor).field(target).field(key).finish();
+    Ok(key.map(|key| Idempotency { key: scoped(key), request }))
 }
 
 /// 256 random bits.

@@ -100,6 +100,9 @@ impl Start {
             return Err(Error::new(ErrorCode::LimitExceeded, why));
         }
 
+        if self.labels.iter().any(|(name, value)| name.contains('\0') || value.contains('\0')) {
+            return Err(Error::invalid("a label cannot have a NUL"));
+        }
         if self.base.is_none() && self.baseline == Some(Baseline::Base) {
             return Err(Error::invalid("`--baseline base` needs `--base`"));
         }

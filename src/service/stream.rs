@@ -6,6 +6,8 @@ use assize_governance::Fold;
 use assize_kernel::Event;
 use assize_recovery::{self as recovery, Folded, stream_of};
 
+use assize_store::Scope;
+
 use super::control::digest_of;
 use crate::{Assize, Result};
 
@@ -20,7 +22,7 @@ impl Assize {
         let (name, stream, actor) = (name.to_owned(), stream_of::<F>(name), self.actor.clone());
         let request = digest_of(&change)?;
         let idempotency = self.idempotency(stream.as_bytes(), key, request)?;
-        let written = self.ledger.write(move |session| {
+        let written = self.ledger.write(Scope::of(&stream, idempotency), move |session| {
             if session.earlier(&stream, idempotency)?.is_some() {
                 return session.folded(&name);
             }

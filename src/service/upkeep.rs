@@ -7,8 +7,8 @@ use assize_store::migrations;
 
 use super::{blocking, local_actor};
 use crate::{
-    Assize, Backup, Error, ErrorCode, Imported, MigrationPlan, Notice, Permission, Pruned, Rebuilt,
-    Restored, Result, StoreStatus, Timestamp, Verify, view,
+    Assize, Backup, Error, ErrorCode, Imported, Location, MigrationPlan, Notice, Permission,
+    Pruned, Rebuilt, Restored, Result, StoreStatus, Timestamp, Verify, view,
 };
 
 impl Assize {
@@ -20,14 +20,11 @@ impl Assize {
         .await
     }
 
-    /// What opening the store in `folder` would migrate. It creates and changes nothing.
-    pub async fn plan_migration(folder: impl Into<PathBuf>) -> Result<MigrationPlan> {
-        let folder = folder.into();
+    /// What opening a store would migrate. It creates and changes nothing.
+    pub async fn plan_migration(location: impl Into<Location>) -> Result<MigrationPlan> {
+        let location = location.into().checked()?;
         blocking(move || {
-            Ok(MigrationPlan {
-                from: migrations::peek(&folder)?.version(),
-                to: migrations::VERSION,
-            })
+            Ok(MigrationPlan { from: location.peek()?.version(), to: migrations::VERSION })
         })
         .await
     }
@@ -38,19 +35,10 @@ impl Assize {
         self.blocking(move |this| {
             let (staged, target) = this.stage(&path)?;
             let (staged, progress) = (staged.into_temp_path(), this.progress());
-            let copy = migrations::back_up(
-                &this.store().database(),
-                &staged,
-                |_| staged.to_path_buf(),
-                &progress,
-            )?;
+            let copy = this.store().back_up(&staged, &progress)?;
             // The copy has the store's rows, so it replays if the store does. One that could not
             // be restored must not replace an earlier backup.
-            if let Some(fault) = recovery::verify_store(this.store(), &progress)?.faults.first() {
-                let why = format!("no backup was written, since the store has a fault: {fault}");
-                return Err(Error::new(ErrorCode::CorruptStore, why)
-                    .with_hint("`assize verify` lists every fault"));
-            }
+            this.require_no_fault("no backup was written")?;
             staged
                 .persist(&target)
                 .map_err(|failure| Error::file("write", &path, failure.error))?;
@@ -60,14 +48,42 @@ impl Assize {
         .await
     }
 
-    /// Verifies a backup and puts it in place of the store in `folder`, which nothing may have
+    /// Copies the store to one that is absent or empty, on either engine, with every digest
+    /// unchanged. It is refused if the store is written to meanwhile.
+    pub async fn copy_to(&self, target: impl Into<Location>) -> Result<StoreStatus> {
+        self.require(Permission::Admin)?;
+        let target = target.into().checked()?;
+        self.blocking(move |this| {
+            this.require_no_fault("nothing was copied")?;
+            this.store().copy_to(&target, &this.progress())?;
+            let copy = assize_store::Store::open(target, &this.progress())?;
+            Ok(StoreStatus::new(&copy, copy.read(|reader| reader.size())?))
+        })
+        .await
+    }
+
+    fn require_no_fault(&self, or_else: &str) -> Result<()> {
+        let audit = recovery::verify_store(self.store(), &self.progress())?;
+        let Some(fault) = audit.faults.first() else { return Ok(()) };
+        let why = format!("{or_else}, since the store has a fault: {fault}");
+        Err(Error::new(ErrorCode::CorruptStore, why).with_hint("`assize verify` lists every fault"))
+    }
+
+    /// Verifies a backup and puts it in place of a store in a folder, which nothing may have
     /// open. It keeps the database that it replaces, and revives no right.
     pub async fn restore(
-        folder: impl Into<PathBuf>,
+        location: impl Into<Location>,
         backup: impl Into<PathBuf>,
         observer: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Result<Restored> {
-        let (folder, backup) = (folder.into(), backup.into());
+        let (assize_store::Location { folder, postgres }, backup) =
+            (location.into().checked()?, backup.into());
+        if postgres.is_some() {
+            return Err(Error::invalid("a backup is not restored over a PostgreSQL store")
+                .with_hint(
+                    "restore it into a folder, and `store copy` that to an empty database",
+                ));
+        }
         blocking(move || {
             let progress =
                 |step: &str, done, total| observer(Notice::Progress { step, done, total });

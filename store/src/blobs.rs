@@ -3,28 +3,49 @@
 use assize_kernel::{Digest, Manifest};
 use rusqlite::{MAIN_DB, params};
 
-use crate::{Error, Reader, Writer, sql};
+use crate::{
+    Error, Reader, Writer,
+    sql::{self, Engine},
+};
 
 /// A larger blob is read and written in place. A statement would hold up to two more copies of it.
 const IN_STATEMENT: usize = 1 << 20;
 
 impl Reader<'_> {
     pub fn has_blob(&self, digest: &Digest) -> Result<bool, Error> {
-        Ok(self.one("SELECT 1 FROM blobs WHERE digest = ?", [digest.0], |_| Ok(()))?.is_some())
+        Ok(self
+            .one("SELECT 1 FROM blobs WHERE digest = $1", params![digest.0], |_| Ok(()))?
+            .is_some())
+    }
+
+    /// Whether it has each of them.
+    pub fn has_blobs(&self, digests: &[Digest]) -> Result<bool, Error> {
+        if let Engine::Postgres(_) = self.0
+            && !digests.is_empty()
+        {
+            let sql = "SELECT 1 FROM generate_series(1, length($1::bytea), 32) AS at
+                WHERE (SELECT true FROM blobs WHERE digest = substr($1, at, 32)) IS NULL LIMIT 1";
+            let all: Vec<u8> = digests.iter().flat_map(|digest| digest.0).collect();
+            return Ok(self.one(sql, params![all], |_| Ok(()))?.is_none());
+        }
+        digests.iter().try_fold(true, |all, digest| Ok(all && self.has_blob(digest)?))
     }
 
     /// The bytes with this digest, checked against it.
     pub fn blob(&self, digest: &Digest) -> Result<Vec<u8>, Error> {
-        let sql = "SELECT rowid, CASE WHEN octet_length(bytes) <= ? THEN bytes END
-                   FROM blobs WHERE digest = ?";
-        let bytes = self.one(sql, params![IN_STATEMENT, digest.0], |row| {
-            if let Some(bytes) = sql::bytes(row, 1)? {
-                return Ok(bytes.into());
-            }
-            let blob = self.0.blob_open(MAIN_DB, "blobs", "bytes", row.get(0)?, true)?;
-            let mut bytes = vec![0; blob.len()];
-            blob.read_at_exact(&mut bytes, 0).map(|()| bytes)
-        })?;
+        let sql = "SELECT rowid, CASE WHEN octet_length(bytes) <= CAST($1 AS BIGINT) THEN bytes END
+            FROM blobs WHERE digest = $2";
+        let largest = self.db().pick(IN_STATEMENT, u32::MAX as usize);
+        let bytes =
+            self.one(sql, params![largest, digest.0], |row| match (sql::bytes(row, 1)?, self.0) {
+                (None, Engine::Sqlite(connection, _)) => {
+                    let blob =
+                        connection.blob_open(MAIN_DB, "blobs", "bytes", row.get(0)?, true)?;
+                    let mut bytes = vec![0; blob.len()];
+                    Ok(blob.read_at_exact(&mut bytes, 0).map(|()| bytes)?)
+                }
+                (bytes, _) => Ok(bytes.unwrap_or_default()),
+            })?;
         match bytes {
             Some(bytes) if Digest::of(&bytes) == *digest => Ok(bytes),
             Some(_) => Err(Error::corrupt(format!("blob {digest} was changed"))),
@@ -40,7 +61,7 @@ impl Reader<'_> {
     /// The digests of the next blobs in the order in which they were stored, each with the
     /// cursor that continues after it. The first cursor is `i64::MIN`.
     pub fn blobs(&self, after: i64, limit: usize) -> Result<Vec<(i64, Digest)>, Error> {
-        let sql = "SELECT rowid, digest FROM blobs WHERE rowid > ? ORDER BY rowid LIMIT ?";
+        let sql = "SELECT rowid, digest FROM blobs WHERE rowid > $1 ORDER BY rowid LIMIT $2";
         self.all(sql, params![after, limit], |row| Ok((row.get(0)?, sql::digest(row, 1)?)))
     }
 }
@@ -49,14 +70,13 @@ impl Writer<'_> {
     /// Stores bytes under their digest, unless they are there already.
     pub fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error> {
         debug_assert_eq!(Digest::of(bytes), *digest);
-        if self.has_blob(digest)? {
-            return Ok(());
-        }
-        if bytes.len() <= IN_STATEMENT {
-            return self.run("INSERT INTO blobs VALUES (?, ?)", params![digest.0, bytes]).map(drop);
-        }
-        self.run("INSERT INTO blobs VALUES (?, zeroblob(?))", params![digest.0, bytes.len()])?;
-        let connection = self.0.0;
+        let insert = "INSERT INTO blobs VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        let connection = match self.0.0 {
+            Engine::Sqlite(..) if self.has_blob(digest)? => return Ok(()),
+            Engine::Sqlite(connection, _) if bytes.len() > IN_STATEMENT => connection,
+            _ => return self.run(insert, params![digest.0, bytes]),
+        };
+        self.run("INSERT INTO blobs VALUES ($1, zeroblob($2))", params![digest.0, bytes.len()])?;
         let row = connection.last_insert_rowid();
         let mut blob = connection.blob_open(MAIN_DB, "blobs", "bytes", row, false)?;
         blob.write_at(bytes, 0)?;

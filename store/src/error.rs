@@ -22,6 +22,11 @@ pub enum Error {
 }
 
 impl Error {
+    pub(crate) fn migrated() -> Self {
+        let why = "the store was migrated or replaced since this process opened it";
+        Self::Database(migrations::Error::Unsupported(why.into()))
+    }
+
     pub fn corrupt(fault: impl Into<String>) -> Self {
         Self::Database(migrations::Error::Corrupt(fault.into()))
     }

@@ -1,12 +1,19 @@
 //! The append-only, hash-chained journal.
 
 use assize_kernel::{Digest, Frame};
-use rusqlite::{Row, params};
+use assize_migrations::Row;
+use rusqlite::{Connection, params};
 
-use crate::{Error, Reader, Writer, sql};
+use crate::{
+    Error, Reader, Writer,
+    postgres::Locked,
+    sql::{self, Engine, Read, indexed},
+};
 
 /// A page of entries ends once it holds this many bytes.
 const PAGE_BYTES: usize = 2 << 20;
+/// Or this many of them.
+const PAGE_ENTRIES: usize = 8192;
 
 /// The last entry of a stream. The default is the head of a stream that has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -49,61 +56,80 @@ pub struct NewEntry<'a> {
     pub body: Option<&'a [u8]>,
 }
 
-fn head(row: &Row) -> rusqlite::Result<Head> {
+fn head(row: &Row) -> Read<Head> {
     Ok(Head { revision: row.get(0)?, digest: sql::digest(row, 1)? })
 }
 
-fn entry(row: &Row) -> rusqlite::Result<Entry> {
+fn entry(row: &Row) -> Read<Entry> {
     Ok(Entry {
         head: head(row)?,
         kind: row.get(2)?,
         key: sql::optional_digest(row, 3)?,
-        payload: sql::bytes(row, 4)?.unwrap_or_default().into(),
-        body: sql::bytes(row, 5)?.map(Vec::from),
+        payload: sql::bytes(row, 4)?.unwrap_or_default(),
+        body: sql::bytes(row, 5)?,
     })
 }
 
-/// A query for what [`entry`] reads.
+/// What [`entry`] reads, with no body.
 macro_rules! select {
-    ($body:literal, $rest:literal) => {
-        concat!("SELECT revision, digest, kind, key, payload, ", $body, " FROM journal ", $rest)
+    () => {
+        "SELECT revision, digest, kind, key, payload, NULL FROM journal"
     };
 }
 
 impl Reader<'_> {
+    /// In a write on PostgreSQL, locks a stream and gives `look` what was read with the lock.
+    pub(crate) fn locked<T>(
+        &self,
+        stream: &str,
+        look: impl FnOnce(&mut Locked) -> T,
+    ) -> Result<Option<T>, Error> {
+        match self.0 {
+            Engine::Sqlite(..) => Ok(None),
+            Engine::Postgres(transaction) => transaction.locked(stream, look),
+        }
+    }
+
     pub fn head(&self, stream: &str) -> Result<Option<Head>, Error> {
-        self.one("SELECT revision, digest FROM heads WHERE stream = ?", [stream], head)
+        if let Some(head) = self.locked(stream, |it| it.head)? {
+            return Ok(head);
+        }
+        self.one("SELECT revision, digest FROM heads WHERE stream = $1", params![stream], head)
     }
 
     /// The head that a stream had at `revision`.
     pub fn head_at(&self, stream: &str, revision: u64) -> Result<Option<Head>, Error> {
-        let sql = "SELECT revision, digest FROM journal WHERE stream = ? AND revision = ?";
+        let sql = "SELECT revision, digest FROM journal WHERE stream = $1 AND revision = $2";
         self.one(sql, params![stream, clamp(revision)], head)
     }
 
     pub fn entry(&self, stream: &str, revision: u64) -> Result<Option<Entry>, Error> {
-        let sql = select!("NULL", "WHERE stream = ? AND revision = ?");
+        let sql = concat!(select!(), " WHERE stream = $1 AND revision = $2");
         self.one(sql, params![stream, clamp(revision)], entry)
     }
 
     /// The entry that a command with this idempotency key wrote.
     pub fn keyed(&self, stream: &str, key: &Digest) -> Result<Option<Entry>, Error> {
-        let sql = select!("NULL", "INDEXED BY journal_keys WHERE stream = ? AND key = ?");
+        if self.locked(stream, |it| it.unused_keys.contains(key))? == Some(true) {
+            return Ok(None);
+        }
+        let sql = indexed!(self, select!(), "journal_keys", "WHERE stream = $1 AND key = $2");
         self.one(sql, params![stream, key.0], entry)
     }
 
     pub fn body(&self, stream: &str, revision: u64) -> Result<Option<Vec<u8>>, Error> {
-        let sql = "SELECT body FROM journal WHERE stream = ? AND revision = ?";
-        let body = |row: &Row| Ok(sql::bytes(row, 0)?.map(Vec::from));
+        let sql = "SELECT body FROM journal WHERE stream = $1 AND revision = $2";
+        let body = |row: &Row| sql::bytes(row, 0);
         Ok(self.one(sql, params![stream, clamp(revision)], body)?.flatten())
     }
 
     /// The entries other than records, from after one revision up to and including another.
     pub fn changes(&self, stream: &str, after: u64, to: u64) -> Result<Vec<Entry>, Error> {
-        let sql = select!(
-            "NULL",
-            "INDEXED BY journal_changes WHERE stream = ? AND revision > ? AND revision <= ?
-             AND kind <> 'recorded' ORDER BY revision"
+        let sql = indexed!(
+            self,
+            select!(),
+            "journal_changes",
+            "WHERE stream = $1 AND revision > $2 AND revision <= $3 AND kind <> 'recorded' ORDER BY revision"
         );
         self.all(sql, params![stream, clamp(after), clamp(to)], entry)
     }
@@ -111,41 +137,56 @@ impl Reader<'_> {
     /// The next entries after a revision, with their bodies. Long reads go page by page, since a
     /// snapshot held open makes the log grow without bound.
     pub fn page(&self, stream: &str, after: u64) -> Result<Page, Error> {
-        let sql = select!("body", "WHERE stream = ? AND revision > ? ORDER BY revision");
-        let mut query = self.0.prepare_cached(sql)?;
+        // PostgreSQL sends all that is asked for, so there the query ends one entry past the page.
+        let sql = self.db().pick(
+            "SELECT revision, digest, kind, key, payload, body FROM journal
+            WHERE stream = $1 AND revision > $2 AND $3 ORDER BY revision LIMIT $4",
+            "SELECT revision, digest, kind, key, payload, body FROM (
+                SELECT *, sum(octet_length(payload) + coalesce(octet_length(body), 0))
+                    OVER (ORDER BY revision ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS before
+                FROM journal WHERE stream = $1 AND revision > $2 ORDER BY revision LIMIT $4
+            ) AS page WHERE coalesce(before, 0) < $3 ORDER BY revision",
+        );
         // The first page also shows any row that was put before revision 1.
         let after = if after == 0 { i64::MIN } else { clamp(after) };
-        let (mut entries, mut size) = (Vec::new(), 0);
-        for entry in query.query_map(params![stream, after], entry)? {
-            // A damaged entry begins a page, so that the caller knows its revision.
-            if size >= PAGE_BYTES || (entry.is_err() && !entries.is_empty()) {
-                return Ok(Page { entries, more: true });
+        let (mut page, mut size) = (Page { entries: Vec::new(), more: false }, 0);
+        let read = self.each(sql, params![stream, after, PAGE_BYTES, PAGE_ENTRIES + 1], |row| {
+            page.more = size >= PAGE_BYTES || page.entries.len() == PAGE_ENTRIES;
+            if !page.more {
+                let entry = entry(row)?;
+                size += entry.payload.len() + entry.body.as_ref().map_or(0, Vec::len);
+                page.entries.push(entry);
             }
-            let entry = entry?;
-            size += entry.payload.len() + entry.body.as_ref().map_or(0, Vec::len);
-            entries.push(entry);
+            Ok(!page.more)
+        });
+        match read {
+            // A damaged entry begins a page, so that the caller knows its revision.
+            Err(_) if !page.entries.is_empty() => Ok(Page { more: true, ..page }),
+            read => read.map(|()| page),
         }
-        Ok(Page { entries, more: false })
     }
 
     /// The streams of the newest entries that ask for an approval.
     pub fn asking(&self, limit: usize) -> Result<Vec<String>, Error> {
-        let sql = "SELECT stream FROM journal INDEXED BY journal_asks
-                   WHERE kind = 'asked' ORDER BY rowid DESC LIMIT ?";
-        self.all(sql, [limit], |row| row.get(0))
+        let sql = indexed!(
+            self,
+            "SELECT stream FROM journal",
+            "journal_asks",
+            "WHERE kind = 'asked' ORDER BY rowid DESC LIMIT $1"
+        );
+        self.all(sql, params![limit], |row| row.get(0))
     }
 
     /// The next streams that the journal has entries of, in the order of their names.
     pub fn streams(&self, after: &str, limit: usize) -> Result<Vec<String>, Error> {
-        let mut streams = Vec::<String>::new();
-        while streams.len() < limit {
-            let sql = "SELECT stream FROM journal WHERE stream > ? ORDER BY stream LIMIT 1";
-            match self.one(sql, [streams.last().map_or(after, |last| last)], |row| row.get(0))? {
-                Some(stream) => streams.push(stream),
-                None => break,
-            }
-        }
-        Ok(streams)
+        // Each step leaps over a stream's entries, however many they are.
+        let sql = "WITH RECURSIVE next (name) AS (
+                SELECT min(stream) FROM journal WHERE stream > $1
+                UNION ALL
+                SELECT (SELECT min(stream) FROM journal WHERE stream > name) FROM next WHERE name IS NOT NULL
+            )
+            SELECT name FROM next WHERE name IS NOT NULL LIMIT $2";
+        self.all(sql, params![after, limit], |row| row.get(0))
     }
 }
 
@@ -153,36 +194,41 @@ impl Writer<'_> {
     /// Appends an entry, if the stream is still at `expected`.
     pub fn append(&self, stream: &str, expected: Head, entry: &NewEntry) -> Result<Head, Error> {
         let head = expected.next(stream, entry.payload.as_bytes());
-        let moved = match expected.revision {
-            0 if expected != Head::default() => 0,
-            0 => self.run(
-                "INSERT OR IGNORE INTO heads VALUES (?, 1, ?)",
-                params![stream, head.digest.0],
-            )?,
-            _ => self.run(
-                "UPDATE heads SET revision = revision + 1, digest = ?
-                 WHERE stream = ? AND revision = ? AND digest = ?",
-                params![head.digest.0, stream, clamp(expected.revision), expected.digest.0],
-            )?,
+        let appended = match self.0.0 {
+            Engine::Sqlite(connection, _) => append(connection, stream, expected, head, entry)?,
+            Engine::Postgres(transaction) => transaction.append(stream, expected, head, entry)?,
         };
-        if moved == 0 {
-            return Err(Error::Moved(stream.into()));
-        }
-        let key = entry.key.map(|key| key.0);
-        self.run(
-            "INSERT INTO journal VALUES (?, ?, ?, ?, ?, ?, ?)",
-            params![
-                stream,
-                head.revision,
-                entry.kind,
-                key,
-                head.digest.0,
-                entry.payload,
-                entry.body
-            ],
-        )?;
-        Ok(head)
+        if appended { Ok(head) } else { Err(Error::Moved(stream.into())) }
     }
+}
+
+/// False if the stream is not at `expected`.
+fn append(
+    connection: &Connection,
+    stream: &str,
+    expected: Head,
+    head: Head,
+    entry: &NewEntry,
+) -> Result<bool, Error> {
+    let execute = |sql, params| sql::execute(connection, sql, params);
+    let moved = match expected.revision {
+        0 if expected != Head::default() => 0,
+        0 => sql::execute(
+            connection,
+            "INSERT OR IGNORE INTO heads VALUES ($1, 1, $2)",
+            params![stream, head.digest.0],
+        )?,
+        _ => sql::execute(
+            connection,
+            "UPDATE heads SET revision = revision + 1, digest = $1
+            WHERE stream = $2 AND revision = $3 AND digest = $4",
+            params![head.digest.0, stream, clamp(expected.revision), expected.digest.0],
+        )?,
+    };
+    let NewEntry { kind, key, payload, body } = entry;
+    let row =
+        params![stream, head.revision, kind, key.map(|key| key.0), head.digest.0, payload, body];
+    Ok(moved > 0 && execute("INSERT INTO journal VALUES ($1, $2, $3, $4, $5, $6, $7)", row)? > 0)
 }
 
 /// SQLite's integers are signed.

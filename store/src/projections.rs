@@ -3,9 +3,13 @@
 use std::{collections::BTreeMap, str::FromStr};
 
 use assize_kernel::{Digest, Status, Time, UnknownName, Verdict};
-use rusqlite::{Row, params, types::Type};
+use assize_migrations::{self as migrations, Row};
+use rusqlite::params;
 
-use crate::{Error, Reader, Writer, sql};
+use crate::{
+    Error, Reader, Writer,
+    sql::{self, Read, indexed},
+};
 
 /// What is projected of one assessment.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,12 +37,12 @@ pub struct Filter {
     pub before: Option<String>,
 }
 
-fn name<T: FromStr<Err = UnknownName> + ToString>(text: String) -> rusqlite::Result<T> {
+fn name<T: FromStr<Err = UnknownName> + ToString>(text: String) -> Read<T> {
     let exact = text.parse().ok().filter(|value: &T| value.to_string() == text);
-    exact.ok_or(rusqlite::Error::InvalidColumnType(0, "state or verdict".into(), Type::Text))
+    exact.ok_or_else(|| migrations::Error::Corrupt("a state or a verdict is unknown".into()))
 }
 
-fn summary(row: &Row) -> rusqlite::Result<Summary> {
+fn summary(row: &Row) -> Read<Summary> {
     Ok(Summary {
         stream: row.get(0)?,
         created_at: Time(row.get(1)?),
@@ -46,63 +50,85 @@ fn summary(row: &Row) -> rusqlite::Result<Summary> {
         commit: row.get(3)?,
         start_key: sql::optional_digest(row, 4)?,
         status: name(row.get(5)?)?,
-        verdict: row.get::<_, Option<String>>(6)?.map(name).transpose()?,
+        verdict: row.get::<Option<String>>(6)?.map(name).transpose()?,
         labels: BTreeMap::new(),
     })
 }
 
 impl Reader<'_> {
     pub fn summary(&self, stream: &str) -> Result<Option<Summary>, Error> {
-        let found = self.one("SELECT * FROM assessments WHERE stream = ?", [stream], summary)?;
+        let found =
+            self.one("SELECT * FROM assessments WHERE stream = $1", params![stream], summary)?;
         found.map(|summary| self.with_labels(summary)).transpose()
     }
 
     /// The newest assessments that pass the filter.
     pub fn list(&self, filter: &Filter, limit: usize) -> Result<Vec<Summary>, Error> {
-        let mut query = self.0.prepare_cached(
-            "SELECT * FROM assessments
-             WHERE rowid < coalesce((SELECT rowid FROM assessments WHERE stream = ?1), 1 << 62)
-               AND (?2 IS NULL OR substr(commit_id, 1, length(?2)) = ?2)
-               AND (?3 IS NULL OR state = ?3)
-               AND (?4 IS NULL OR created_at >= ?4) AND (?5 IS NULL OR created_at < ?5)
-             ORDER BY rowid DESC",
-        )?;
+        let sql = "SELECT * FROM assessments
+            WHERE rowid < coalesce((SELECT rowid FROM assessments WHERE stream = $1), 9000000000000000000)
+                AND (CAST($2 AS TEXT) IS NULL OR substr(commit_id, 1, length($2)) = $2)
+                AND state = coalesce($3, state)
+                AND created_at >= coalesce($4, created_at) AND created_at < coalesce($5, created_at + 1)
+                AND (CAST($6 AS TEXT) IS NULL
+                    OR (SELECT value FROM labels WHERE stream = assessments.stream AND name = $6) = $7)
+            ORDER BY rowid DESC LIMIT $8";
         let status = filter.status.map(Status::name);
         let (since, until) = (filter.since.map(|at| at.0), filter.until.map(|at| at.0));
-        let rows = query
-            .query_map(params![filter.before, filter.commit, status, since, until], summary)?;
-        let labelled = |summary: &Summary| {
-            filter.labels.iter().all(|(name, value)| summary.labels.get(name) == Some(value))
-        };
-        rows.map(|row| self.with_labels(row?))
-            .filter(|row| row.as_ref().map_or(true, labelled))
-            .take(limit)
-            .collect()
+        let (name, value) = filter.labels.first().map(|(name, value)| (name, value)).unzip();
+        let (mut found, mut before) = (Vec::new(), filter.before.clone());
+        // The query holds rows to the first label, and this loop to the others.
+        while found.len() < limit {
+            let wanted = limit - found.len();
+            let rows: Vec<_> = self.all(
+                sql,
+                params![before, filter.commit, status, since, until, name, value, wanted],
+                summary,
+            )?;
+            let is_last = rows.len() < wanted;
+            for row in rows {
+                before = Some(row.stream.clone());
+                let row = self.with_labels(row)?;
+                let labelled =
+                    filter.labels.iter().all(|(name, value)| row.labels.get(name) == Some(value));
+                found.extend(labelled.then_some(row));
+            }
+            if is_last {
+                break;
+            }
+        }
+        Ok(found)
     }
 
     fn with_labels(&self, summary: Summary) -> Result<Summary, Error> {
-        let sql = "SELECT name, value FROM labels WHERE stream = ?";
-        let labels = self.all(sql, [&summary.stream], |row| <(String, String)>::try_from(row))?;
+        let sql = "SELECT name, value FROM labels WHERE stream = $1";
+        let labels =
+            self.all(sql, params![&summary.stream], |row| Ok((row.get(0)?, row.get(1)?)))?;
         Ok(Summary { labels, ..summary })
     }
 
     /// Every assessment that is neither sealed nor canceled, oldest first.
     pub fn unfinished(&self) -> Result<Vec<String>, Error> {
-        let sql = "SELECT stream FROM assessments INDEXED BY assessments_unfinished
-                   WHERE state NOT IN ('SEALED', 'CANCELED') ORDER BY rowid";
-        self.all(sql, [], |row| row.get(0))
+        let sql = indexed!(
+            self,
+            "SELECT stream FROM assessments",
+            "assessments_unfinished",
+            "WHERE state NOT IN ('SEALED', 'CANCELED') ORDER BY rowid"
+        );
+        self.all(sql, &[], |row| row.get(0))
     }
 
     /// Up to two assessments whose ids begin with `prefix`: enough to tell one from several.
     pub fn with_prefix(&self, prefix: &str) -> Result<Vec<String>, Error> {
-        let sql = "SELECT stream FROM assessments WHERE stream >= ? ORDER BY stream LIMIT 2";
-        let next: Vec<String> = self.all(sql, [prefix], |row| row.get(0))?;
+        let sql = "SELECT stream FROM assessments WHERE stream >= $1 ORDER BY stream LIMIT 2";
+        let next: Vec<String> = self.all(sql, params![prefix], |row| row.get(0))?;
         Ok(next.into_iter().filter(|stream| stream.starts_with(prefix)).collect())
     }
 
     /// The assessment that was started with this idempotency key.
     pub fn started_with(&self, key: &Digest) -> Result<Option<String>, Error> {
-        self.one("SELECT stream FROM assessments WHERE start_key = ?", [key.0], |row| row.get(0))
+        self.one("SELECT stream FROM assessments WHERE start_key = $1", params![key.0], |row| {
+            row.get(0)
+        })
     }
 
     /// Streams that a projection speaks of and the journal does not have, or that have no name.
@@ -113,14 +139,14 @@ impl Reader<'_> {
                    ) AS projected
                    WHERE NOT EXISTS (SELECT 1 FROM journal WHERE stream = projected.stream)
                    UNION SELECT stream FROM journal WHERE stream <= '' LIMIT 1000";
-        self.all(sql, [], |row| row.get(0))
+        self.all(sql, &[], |row| row.get(0))
     }
 }
 
 impl Writer<'_> {
     pub fn add_summary(&self, summary: &Summary) -> Result<(), Error> {
         self.run(
-            "INSERT INTO assessments VALUES (?, ?, ?, ?, ?, ?, ?)",
+            "INSERT INTO assessments VALUES ($1, $2, $3, $4, $5, $6, $7)",
             params![
                 summary.stream,
                 summary.created_at.0,
@@ -132,7 +158,10 @@ impl Writer<'_> {
             ],
         )?;
         for (name, value) in &summary.labels {
-            self.run("INSERT INTO labels VALUES (?, ?, ?)", [&summary.stream, name, value])?;
+            self.run(
+                "INSERT INTO labels VALUES ($1, $2, $3)",
+                params![&summary.stream, name, value],
+            )?;
         }
         Ok(())
     }
@@ -143,7 +172,7 @@ impl Writer<'_> {
         status: Status,
         verdict: Option<Verdict>,
     ) -> Result<(), Error> {
-        let sql = "UPDATE assessments SET state = ?, verdict = ? WHERE stream = ?";
-        self.run(sql, params![status.name(), verdict.map(Verdict::name), stream]).map(drop)
+        let sql = "UPDATE assessments SET state = $1, verdict = $2 WHERE stream = $3";
+        self.run(sql, params![status.name(), verdict.map(Verdict::name), stream])
     }
 }

@@ -1,10 +1,13 @@
 //! The queries of work on the whole store: checkpoints, rebuilding, pruning and restoring.
 
 use assize_kernel::Digest;
-use assize_migrations as migrations;
+use assize_migrations::{self as migrations, Db, Params, postgres};
 use rusqlite::params;
 
-use crate::{Error, Head, Reader, Store, Writer, sql};
+use crate::{
+    Error, Head, Reader, Store, Writer,
+    sql::{self, Engine},
+};
 
 /// How much a store holds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,18 +21,18 @@ pub struct Size {
 impl Reader<'_> {
     /// A stream's head as the journal has it, whatever the projection says.
     pub fn last(&self, stream: &str) -> Result<Option<Head>, Error> {
-        let sql = "SELECT revision, digest FROM journal WHERE stream = ?
+        let sql = "SELECT revision, digest FROM journal WHERE stream = $1
                    ORDER BY revision DESC LIMIT 1";
-        self.one(sql, [stream], |row| {
+        self.one(sql, params![stream], |row| {
             Ok(Head { revision: row.get(0)?, digest: sql::digest(row, 1)? })
         })
     }
 
     /// The next streams in the order in which they began, each with its place in the journal.
     pub fn arrivals(&self, after: i64, limit: usize) -> Result<Vec<(i64, String)>, Error> {
-        let sql = "SELECT rowid, stream FROM journal WHERE rowid > ? AND revision = 1
-                   ORDER BY rowid LIMIT ?";
-        self.all(sql, params![after, limit], |row| row.try_into())
+        let sql = "SELECT rowid, stream FROM journal WHERE rowid > $1 AND revision = 1
+                   ORDER BY rowid LIMIT $2";
+        self.all(sql, params![after, limit], |row| Ok((row.get(0)?, row.get(1)?)))
     }
 
     /// Assessments that are listed out of their order, which would change what `latest` names.
@@ -37,56 +40,95 @@ impl Reader<'_> {
         let sql = "SELECT stream FROM (
                        SELECT stream, journal.rowid AS place,
                            lag(journal.rowid) OVER (ORDER BY assessments.rowid) AS previous
-                       FROM assessments CROSS JOIN journal USING (stream) WHERE revision = 1
-                   ) WHERE place < previous LIMIT 1000";
-        self.all(sql, [], |row| row.get(0))
+                       FROM assessments JOIN journal USING (stream) WHERE revision = 1
+            ) AS listed WHERE place < previous LIMIT 1000";
+        self.all(sql, &[], |row| row.get(0))
     }
 
     pub fn blob_size(&self, digest: &Digest) -> Result<u64, Error> {
-        let sql = "SELECT length(bytes) FROM blobs WHERE digest = ?";
-        Ok(self.one(sql, [digest.0], |row| row.get(0))?.unwrap_or_default())
+        let sql = "SELECT length(bytes) FROM blobs WHERE digest = $1";
+        Ok(self.one(sql, params![digest.0], |row| row.get(0))?.unwrap_or_default())
     }
 
     pub fn size(&self) -> Result<Size, Error> {
-        let sql = "SELECT (SELECT count(*) FROM assessments), (SELECT count(*) FROM journal),
-                       (SELECT count(*) FROM blobs), page_count * page_size
-                   FROM pragma_page_count, pragma_page_size";
-        let (assessments, entries, blobs, bytes) =
-            self.one(sql, [], |row| row.try_into())?.unwrap_or_default();
-        Ok(Size { assessments, entries, blobs, bytes })
+        let bytes = self.db().pick(
+            "page_count * page_size FROM pragma_page_count, pragma_page_size",
+            "sum(pg_total_relation_size(oid))::bigint FROM pg_class
+            WHERE relkind = 'r' AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())",
+        );
+        let sql = format!(
+            "SELECT (SELECT count(*) FROM assessments), (SELECT count(*) FROM journal),
+                (SELECT count(*) FROM blobs), {bytes}"
+        );
+        let size = self.one(&sql, &[], |row| {
+            Ok(Size {
+                assessments: row.get(0)?,
+                entries: row.get(1)?,
+                blobs: row.get(2)?,
+                bytes: row.get(3)?,
+            })
+        });
+        Ok(size?.unwrap_or_default())
     }
 }
 
 impl Writer<'_> {
+    /// Changes rows that later appends depend on, and that are not locked by stream.
+    fn rewrite(&self, sql: &str, params: Params) -> Result<(), Error> {
+        match self.0.0 {
+            Engine::Sqlite(..) => self.run(sql, params),
+            Engine::Postgres(transaction) => transaction.rewrite(sql, params),
+        }
+    }
+
+    /// Like all that follow, it is for a write whose scope is the store.
     pub fn clear_projections(&self) -> Result<(), Error> {
         let tables = ["DELETE FROM heads", "DELETE FROM assessments", "DELETE FROM labels"];
-        tables.iter().try_for_each(|sql| self.run(sql, []).map(drop))
+        tables.iter().try_for_each(|sql| self.rewrite(sql, &[]))
     }
 
     pub fn add_head(&self, stream: &str, head: Head) -> Result<(), Error> {
-        let sql = "INSERT INTO heads VALUES (?, ?, ?)";
-        self.run(sql, params![stream, head.revision, head.digest.0]).map(drop)
+        let sql = "INSERT INTO heads VALUES ($1, $2, $3)";
+        self.rewrite(sql, params![stream, head.revision, head.digest.0])
     }
 
     pub fn erase_bodies(&self, stream: &str) -> Result<(), Error> {
-        let sql = "UPDATE journal SET body = NULL WHERE stream = ? AND body IS NOT NULL";
-        self.run(sql, [stream]).map(drop)
+        let sql = "UPDATE journal SET body = NULL WHERE stream = $1 AND body IS NOT NULL";
+        self.rewrite(sql, params![stream])
     }
 
     pub fn erase_blob(&self, digest: &Digest) -> Result<(), Error> {
-        self.run("DELETE FROM blobs WHERE digest = ?", [digest.0]).map(drop)
+        self.run("DELETE FROM blobs WHERE digest = $1", params![digest.0])
     }
 
     /// Forgets every heartbeat and process.
     pub fn forget_workers(&self) -> Result<(), Error> {
         let tables = ["DELETE FROM heartbeats", "DELETE FROM processes"];
-        tables.iter().try_for_each(|sql| self.run(sql, []).map(drop))
+        tables.iter().try_for_each(|sql| self.rewrite(sql, &[]))
     }
 }
 
 impl Store {
-    /// Leaves no trace of an erased row in the database or its log. Other writers wait meanwhile.
+    /// On SQLite, leaves no trace of an erased row in the database or its log, and other writers
+    /// wait meanwhile. On PostgreSQL, it only frees the rows' space.
     pub fn scrub(&self) -> Result<(), Error> {
-        Ok(migrations::scrub(&self.database())?)
+        Ok(match self.postgres() {
+            Some(address) => address.connect()?.script("VACUUM journal, blobs"),
+            None => migrations::scrub(&self.database()),
+        }?)
+    }
+
+    /// Faults in the database's schema and migration history, and in SQLite's pages and indexes.
+    pub fn structural_faults(&self) -> Result<Vec<String>, Error> {
+        self.read(|reader| {
+            Ok(match reader.db() {
+                Db::Sqlite(it) => {
+                    migrations::structural_faults(it, migrations::inspect(it)?.version())
+                }
+                Db::Postgres(it) => {
+                    postgres::structural_faults(it, postgres::inspect(it)?.version())
+                }
+            }?)
+        })
     }
 }

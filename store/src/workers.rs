@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use assize_kernel::{AttemptId, Digest, Time};
-use rusqlite::{Row, params};
+use assize_migrations::Row;
+use rusqlite::params;
 
 use crate::{Error, Reader, Writer};
 
@@ -20,20 +21,27 @@ pub struct Process {
 impl Reader<'_> {
     /// The stream in which an attempt started under this fence.
     pub fn fenced(&self, fence: &Digest) -> Result<Option<String>, Error> {
-        let sql = "SELECT stream FROM journal INDEXED BY journal_fences
-                   WHERE kind = 'attempt_started' AND ? = CASE WHEN json_valid(payload)
-                   THEN json_extract(payload, '$.change.attempt_started.fence') END";
-        self.one(sql, [fence.to_string()], |row| row.get(0))
+        let sql = self.db().pick(
+            "SELECT stream FROM journal INDEXED BY journal_fences
+            WHERE kind = 'attempt_started' AND $1 = CASE WHEN json_valid(payload)
+                THEN json_extract(payload, '$.change.attempt_started.fence') END",
+            r#"SELECT stream FROM journal
+            WHERE kind = 'attempt_started' AND $1 = left(split_part(payload, '"fence":"', 2), 64)"#,
+        );
+        self.one(sql, params![fence.to_string()], |row| row.get(0))
     }
 
     pub fn heartbeats(&self, stream: &str) -> Result<BTreeMap<AttemptId, Time>, Error> {
+        if let Some(heartbeats) = self.locked(stream, |it| it.heartbeats.clone())? {
+            return Ok(heartbeats);
+        }
         let beat = |row: &Row| Ok((AttemptId(row.get(0)?), Time(row.get(1)?)));
-        self.all("SELECT attempt, at FROM heartbeats WHERE stream = ?", [stream], beat)
+        self.all("SELECT attempt, at FROM heartbeats WHERE stream = $1", params![stream], beat)
     }
 
     pub fn processes(&self, stream: &str) -> Result<Vec<(AttemptId, Process)>, Error> {
-        let sql = "SELECT attempt, pid, started, boot FROM processes WHERE stream = ?";
-        self.all(sql, [stream], |row| {
+        let sql = "SELECT attempt, pid, started, boot FROM processes WHERE stream = $1";
+        self.all(sql, params![stream], |row| {
             let process = Process { pid: row.get(1)?, started: row.get(2)?, boot: row.get(3)? };
             Ok((AttemptId(row.get(0)?), process))
         })
@@ -42,14 +50,16 @@ impl Reader<'_> {
 
 impl Writer<'_> {
     pub fn set_heartbeat(&self, stream: &str, attempt: AttemptId, at: Time) -> Result<(), Error> {
-        let sql =
-            "INSERT INTO heartbeats VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET at = excluded.at";
-        self.run(sql, params![stream, attempt.0, at.0]).map(drop)
+        self.locked(stream, |it| it.heartbeats.insert(attempt, at))?;
+        let sql = "INSERT INTO heartbeats VALUES ($1, $2, $3)
+            ON CONFLICT (stream, attempt) DO UPDATE SET at = excluded.at";
+        self.run(sql, params![stream, attempt.0, at.0])
     }
 
     pub fn forget_heartbeat(&self, stream: &str, attempt: AttemptId) -> Result<(), Error> {
-        let sql = "DELETE FROM heartbeats WHERE stream = ? AND attempt = ?";
-        self.run(sql, params![stream, attempt.0]).map(drop)
+        self.locked(stream, |it| it.heartbeats.remove(&attempt))?;
+        let sql = "DELETE FROM heartbeats WHERE stream = $1 AND attempt = $2";
+        self.run(sql, params![stream, attempt.0])
     }
 
     pub fn add_process(
@@ -59,12 +69,13 @@ impl Writer<'_> {
         process: &Process,
     ) -> Result<(), Error> {
         let Process { pid, started, boot } = process;
-        let sql = "REPLACE INTO processes VALUES (?, ?, ?, ?, ?)";
-        self.run(sql, params![stream, attempt.0, pid, started, boot]).map(drop)
+        self.forget_process(stream, attempt)?;
+        let sql = "INSERT INTO processes VALUES ($1, $2, $3, $4, $5)";
+        self.run(sql, params![stream, attempt.0, pid, started, boot])
     }
 
     pub fn forget_process(&self, stream: &str, attempt: AttemptId) -> Result<(), Error> {
-        let sql = "DELETE FROM processes WHERE stream = ? AND attempt = ?";
-        self.run(sql, params![stream, attempt.0]).map(drop)
+        let sql = "DELETE FROM processes WHERE stream = $1 AND attempt = $2";
+        self.run(sql, params![stream, attempt.0])
     }
 }

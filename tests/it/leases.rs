@@ -88,6 +88,7 @@ fn table() -> Vec<Step> {
         Asks(comment, json!({"issue_number": 7, "repo": "other"}), "resource_constraint_mismatch"),
         Asks(comment, json!({"issue_number": 7, "repo": null}), "resource_context_missing"),
         Asks("github issue.delete", json!({}), "explicit_deny"),
+        Asks(comment, json!({"issue_number": 7, "repo": "SHOP"}), "resource_constraint_mismatch"),
         Asks("github pull.get", json!({"pull_number": 1}), "action_not_authorized"),
         Asks("mail send", json!({}), "service_not_authorized"),
         Asks(get, pay(json!(-1), "EUR"), "invalid_amount"),
@@ -141,7 +142,12 @@ fn touch(provider: &Mock) {
 #[test]
 fn the_table_holds_through_the_guard() {
     let ((scene, lease, provider), runtime) = (stage(), tokio::runtime::Runtime::new().unwrap());
-    let assize = runtime.block_on(Assize::open(scene.path("store"))).unwrap();
+    let assize = runtime
+        .block_on(Assize::open(
+            assize::Location::postgres(&scene.1, scene.path("store"))
+                .unwrap_or(scene.path("store").into()),
+        ))
+        .unwrap();
     walk(&scene, &lease, &provider, |request| {
         let request: Request = serde_json::from_value(request).unwrap();
         let guarded = assize
@@ -328,8 +334,11 @@ fn what_is_malformed_forged_or_unreachable_is_denied() {
     refused(&scene, &format!("lease check {lease} --token {stranger}"), "UNAUTHORIZED", "neither");
 
     scene.ok(&words("store backup -o copy"));
-    scene.ok(&words("store restore copy"));
-    assert_eq!(check(&scene, &lease, &list)["code"], "mission_revoked");
+    scene.ok(&words("--store restored store restore copy"));
+    assert_eq!(
+        scene.ok(&["--store", "restored", "lease", "show", &lease])["ended"],
+        "mission_revoked"
+    );
 }
 
 #[test]
@@ -345,6 +354,10 @@ fn a_child_can_only_narrow_and_shares_its_parents_budget_and_fate() {
         "INVALID_REQUEST"
     );
     let child = create(&scene, &child_of(&parent, "issue.*"));
+    let mut remapped = child_of(&parent, "issue.*");
+    remapped["tools"] =
+        json!({"github issue.delete": {"service": "github", "action": "issue.get"}});
+    assert_eq!(scene.refusal(&words("lease create -"), &remapped.to_string()), "INVALID_REQUEST");
     let grandchild = create(&scene, &child_of(&child, "issue.get"));
     let pay = request("github issue.get", json!({"amount": 0.2, "currency": "EUR"}));
     for (lease, request, code) in [
@@ -355,6 +368,7 @@ fn a_child_can_only_narrow_and_shares_its_parents_budget_and_fate() {
             &request("github issue.comment", json!({"issue_number": 1})),
             "authority_fact_unresolved",
         ),
+        (&child, &request("github issue.DELETE", json!({})), "explicit_deny"),
         (&grandchild, &pay, "delegation_depth_exceeded"),
         (&child, &pay, "allowed"),
         (&parent, &pay, "cumulative_budget_exceeded"),
@@ -365,4 +379,20 @@ fn a_child_can_only_narrow_and_shares_its_parents_budget_and_fate() {
     assert_eq!(check(&scene, &child, &pay)["code"], "mission_revoked");
     assert_eq!(scene.ok(&words("lease pending"))["pending"], json!([]));
     scene.ok(&["verify"]);
+}
+
+#[test]
+fn an_approval_or_a_key_that_was_used_allows_no_second_effect() {
+    let (scene, lease, _) = stage();
+    let create = request("github issue.create", json!({}));
+    let asked = check(&scene, &lease, &create)["receipt"]["id"].take();
+    let approve = ["lease", "approve", &lease, asked.as_str().unwrap()];
+    scene.ok(&approve);
+    let keyed = ["lease", "check", &lease, "--key", "once"];
+    assert_eq!(scene.json(&keyed, &create.to_string()).0, 0);
+    assert_eq!(scene.refusal(&approve, ""), "CONFLICT");
+    let token = crate::served::token(&scene, "triage", "work");
+    let (code, again) =
+        scene.json(&[&keyed[..], &["--token", &token]].concat(), &create.to_string());
+    assert_eq!((code, &again["value"]["repeated"]), (1, &json!(true)));
 }

@@ -40,10 +40,8 @@ fn a_claim_with_its_own_fence_can_be_repeated() {
     assert_eq!(send(&scene, &claim("a")[1..], "short", ""), "INVALID_REQUEST");
     assert_eq!(send(&scene, &["heartbeat"], SECOND, ""), "STALE_FENCE");
     assert_eq!(scene.status()["revision"], 3);
-    assert!(
-        !String::from_utf8_lossy(&std::fs::read(scene.path("store/assize.db")).unwrap())
-            .contains(FIRST)
-    );
+    scene.ok(&["store", "backup", "-o", "all.db"]);
+    assert!(!crate::evidence::holds(&crate::evidence::bytes(&scene, "all.db"), FIRST));
 
     scene.ok(&["start", "subject", "--config", "assize.toml"]);
     assert_eq!(send(&scene, &claim("a")[1..], FIRST, ""), "CONFLICT");
@@ -53,16 +51,22 @@ fn a_claim_with_its_own_fence_can_be_repeated() {
 fn heartbeats_and_records_renew_the_lease() {
     let scene = Scene::started(&[outside("a", "lease = '1h'")]);
     scene.claim("a", FIRST);
-    let database = rusqlite::Connection::open(scene.path("store/assize.db")).unwrap();
-    let seen = || database.query_row("SELECT at FROM heartbeats", [], |row| row.get::<_, i64>(0));
+    let (store, id, attempt) = (
+        scene.store(),
+        scene.status()["id"].as_str().unwrap().to_owned(),
+        assize_kernel::AttemptId(0),
+    );
+    let seen =
+        || store.read(|reader| reader.heartbeats(&id)).unwrap().get(&attempt).map_or(0, |at| at.0);
     for (verb, input, revision) in [("heartbeat", "", 3), ("record", "1", 4), ("heartbeat", "", 4)]
     {
-        database.execute("UPDATE heartbeats SET at = at - 60000", []).unwrap();
-        let sent = assize::Timestamp::now().as_millisecond();
+        let (id, earlier) = (id.clone(), assize_kernel::Time(assize_store::now().0 - 60_000));
+        let sent = store.write(move |writer| {
+            writer.set_heartbeat(&id, attempt, earlier).map(|()| writer.now().0)
+        });
+        let sent = sent.wait().unwrap();
         assert_eq!(send(&scene, &[verb], FIRST, input), revision);
-        assert!(
-            (sent..=assize::Timestamp::now().as_millisecond() + 100).contains(&seen().unwrap())
-        );
+        assert!((sent..=assize::Timestamp::now().as_millisecond() + 100).contains(&seen()));
     }
 }
 

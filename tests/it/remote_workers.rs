@@ -17,7 +17,7 @@ pub(crate) fn worker(scene: &Scene, server: &Served, role: &str, script: &str) -
     let mut command = scene.command(&[
         "worker", "--server", &url, "--role", role, "--once", "--", "sh", "-c", &script,
     ]);
-    command.env("ASSIZE_STORE", scene.path("none")).env("HERE", scene.path(""));
+    command.env("ASSIZE_STORE", scene.path("none"));
     command.env("ASSIZE_TOKEN", token(scene, role, "work"));
     Background(command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
 }

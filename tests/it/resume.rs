@@ -24,11 +24,14 @@ fn half_way(args: &[&str]) -> (Scene, Background, i32) {
 
 /// Stops a runner outside any transaction, since one that is stalled inside cannot be deposed.
 fn stall(scene: &Scene, runner: &Background) {
-    let database = rusqlite::Connection::open(scene.path("store/assize.db")).unwrap();
-    database.execute_batch("BEGIN IMMEDIATE").unwrap();
-    signal(runner, Signal::STOP);
-    let stat = format!("/proc/{}/stat", runner.0.id());
-    until("the runner to stop", || std::fs::read_to_string(&stat).unwrap().contains(") T "));
+    let pid = rustix::process::Pid::from_child(&runner.0);
+    let stop = move |_: &assize_store::Writer| {
+        rustix::process::kill_process(pid, Signal::STOP).unwrap();
+        let stat = format!("/proc/{}/stat", pid.as_raw_pid());
+        until("the runner to stop", || std::fs::read_to_string(&stat).unwrap().contains(") T "));
+        Ok::<_, assize_store::Error>(())
+    };
+    scene.store().write_in(assize_store::Scope::Store, stop).wait().unwrap();
 }
 
 #[test]

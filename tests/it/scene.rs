@@ -1,6 +1,9 @@
 //! A small subject and configured roles, for the tests of workers and recovery.
 
-use std::{fs, ops::Deref};
+use std::{
+    fs,
+    ops::{Deref, DerefMut},
+};
 
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
@@ -17,7 +20,7 @@ pub(crate) fn role(id: &str, script: &str, settings: &str) -> String {
         r#"[[role]]
 id = "{id}"
 command = ["sh", "-c", '''
-copy=$PWD; cd "$ASSIZE_STORE/.." || exit; echo $$ >> {id}.pids
+copy=$PWD; cd "$HERE" || exit; echo $$ >> {id}.pids
 await() {{ until [ -e "$1" ]; do [ -d subject ] || exit; sleep 0.02; done; }}
 {script}
 echo '{COMPLETE}'
@@ -38,6 +41,12 @@ impl Deref for Scene {
 
     fn deref(&self) -> &Sandbox {
         &self.0
+    }
+}
+
+impl DerefMut for Scene {
+    fn deref_mut(&mut self) -> &mut Sandbox {
+        &mut self.0
     }
 }
 
@@ -90,7 +99,7 @@ impl Scene {
 
     /// How many private copies of the subject are left.
     pub(crate) fn copies(&self) -> usize {
-        let folders = fs::read_dir(self.path("store/work")).into_iter().flatten();
+        let folders = fs::read_dir(self.store().folder().join("work")).into_iter().flatten();
         folders.map(|folder| fs::read_dir(folder.unwrap().path()).unwrap().count()).sum()
     }
 }

@@ -8,6 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use assize_store::{Location, Store, migrations::postgres::Address};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -17,11 +18,36 @@ pub(crate) fn project(path: &str) -> PathBuf {
 }
 
 /// Commands run in the scratch folder, so arguments name its files by relative paths.
-pub(crate) struct Sandbox(TempDir);
+pub(crate) struct Sandbox(TempDir, pub(crate) String);
+
+/// The URL of a new schema, if `.ci/postgres` has started a server.
+pub(crate) fn new_postgres() -> Option<String> {
+    let (server, schema) =
+        (std::env::var("ASSIZE_TEST_POSTGRES").ok()?, format!("s{}", fastrand::u64(..)));
+    postgres_script(&server, &format!("CREATE SCHEMA {schema}"));
+    Some(format!("{server}&options=-csearch_path%3D{schema}"))
+}
+
+pub(crate) fn postgres_script(url: &str, sql: &str) {
+    Address::parse(url).unwrap().connect().unwrap().script(sql).unwrap();
+}
 
 impl Sandbox {
     pub(crate) fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        let folder = TempDir::new().unwrap();
+        let store = new_postgres().unwrap_or(folder.path().join("store").display().to_string());
+        Self(folder, store)
+    }
+
+    /// The store itself, on whichever engine it is.
+    pub(crate) fn store(&self) -> Store {
+        let postgres = Address::parse(&self.1).ok();
+        let folder = self.path(if postgres.is_some() {
+            "home/.local/share/assize/postgres"
+        } else {
+            "store"
+        });
+        Store::open(Location { folder, postgres }, &|_, _, _| ()).unwrap()
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
@@ -45,7 +71,10 @@ impl Sandbox {
         let path = std::env::join_paths(path.chain(std::env::split_paths(&inherited))).unwrap();
         let mut command = Command::new(binary);
         command.args(args).current_dir(self.0.path()).env_clear().env("PATH", path);
-        command.env("HOME", self.path("home")).env("ASSIZE_STORE", self.path("store"));
+        command
+            .env("HOME", self.path("home"))
+            .env("ASSIZE_STORE", &self.1)
+            .env("HERE", self.0.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

@@ -46,7 +46,7 @@ fn a_step_whose_sql_fails_leaves_the_old_version() {
 fn a_step_and_its_history_rows_commit_together() {
     let (_folder, naive) = old_store();
     naive.execute_batch(&fail_on_insert("refinery_schema_history")).unwrap();
-    steps::apply(&naive, 2).unwrap_err();
+    steps::apply(Db::Sqlite(&naive), 2).unwrap_err();
     assert!(naive.table_exists(None, "heartbeats").unwrap(), "refinery alone leaves half a step");
 
     for table in ["refinery_schema_history", "migrations"] {

@@ -10,15 +10,23 @@ const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V3__open_work.sql", "25c32a895b8fa49b5f6f4dd17f70a81a7975ab3be8a0bf1e86cdc96bbe6aeebc"),
 ];
 
+/// The same versions, in `postgres`.
+const ON_POSTGRES: [&str; LANDED.len()] = [
+    "e0baa1d31c303c5d0f917017f6da4220b9606084efb9e278dd3fdb28d49f87ae",
+    "87bbbc234b7d303addf46e6438b0d2ae2ca375831f7585f0cb317e3a5bcec36e",
+    "28d7b7b78824af35013303f32204231acb7e710177d59240f00a3e7eeba39052",
+];
+
 #[test]
 fn no_landed_file_has_changed() {
-    let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/sqlite")).unwrap();
+    let files = |engine| fs::read_dir(format!("{}/{engine}", env!("CARGO_MANIFEST_DIR"))).unwrap();
     let digest = |file: fs::DirEntry| {
         let digest = blake3::hash(&fs::read(file.path()).unwrap());
         (file.file_name().into_string().unwrap(), digest.to_string())
     };
-    let found: BTreeMap<_, _> = files.map(Result::unwrap).map(digest).collect();
-    assert_eq!(found, LANDED.map(|(name, digest)| (name.into(), digest.into())).into());
+    let found = |engine| files(engine).map(Result::unwrap).map(digest).collect::<BTreeMap<_, _>>();
+    assert_eq!(found("sqlite"), LANDED.map(|(name, digest)| (name.into(), digest.into())).into());
+    assert_eq!(Vec::from_iter(found("postgres").into_values()), ON_POSTGRES);
 }
 
 #[test]

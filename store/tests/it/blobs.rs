@@ -7,12 +7,14 @@ use crate::support::*;
 
 #[test]
 fn each_content_is_stored_once_and_comes_back_whole() {
-    let (folder, store) = new_store();
+    let (_folder, store) = new_store();
     for bytes in [&b""[..], b"\0\xff", b"\0\xff", &[7; 100_000]] {
         let digest = write(&store, move |writer| put(writer, bytes)).unwrap();
         assert_eq!(read(&store, |reader| reader.blob(&digest)), bytes);
     }
-    assert_eq!(count(&folder.raw(), "blobs"), 3);
+    assert_eq!(read(&store, |reader| reader.size()).blobs, 3);
+    let has = |all: [&[u8]; 2]| read(&store, |reader| reader.has_blobs(&all.map(Digest::of)));
+    assert_eq!((has([b"", b"\0\xff"]), has([b"", b"other"])), (true, false));
 }
 
 #[test]
@@ -22,7 +24,7 @@ fn a_large_blob_comes_back_whole_and_is_checked() {
     let copy = bytes.clone();
     let digest = write(&store, move |writer| put(writer, &copy)).unwrap();
     assert!(read(&store, |reader| reader.blob(&digest)) == bytes);
-    folder.raw().execute("UPDATE blobs SET bytes = zeroblob(length(bytes))", []).unwrap();
+    folder.tamper("UPDATE blobs SET bytes = substr(bytes, 2)");
     assert!(matches!(store.read(|reader| reader.blob(&digest)), Err(Error::Database(Corrupt(_)))));
 }
 
@@ -31,9 +33,9 @@ fn a_missing_blob_is_told_from_a_changed_one() {
     let (folder, store) = new_store();
     let digest = write(&store, |writer| put(writer, b"text")).unwrap();
     let blob = || store.read(|reader| reader.blob(&digest));
-    folder.raw().execute("UPDATE blobs SET bytes = 'test'", []).unwrap();
+    folder.tamper("UPDATE blobs SET bytes = 'test'");
     assert!(matches!(blob(), Err(Error::Database(Corrupt(_)))));
-    folder.raw().execute("DELETE FROM blobs", []).unwrap();
+    folder.tamper("DELETE FROM blobs");
     assert!(matches!(blob(), Err(Error::MissingBlob(missing)) if missing == digest));
 }
 

@@ -27,7 +27,7 @@ fn entries_of_the_first_schema_keep_their_digests() {
 
 #[test]
 fn a_stored_digest_is_blake3_of_length_prefixed_fields() {
-    let (folder, store) = new_store();
+    let (_folder, store) = new_store();
     append(&store, "s", "é");
     append(&store, "s", "{ }");
     let framed = |revision: u8, previous: [u8; 32], payload: &str| {
@@ -42,10 +42,8 @@ fn a_stored_digest_is_blake3_of_length_prefixed_fields() {
         ];
         Digest::of(&parts.concat()).0
     };
-    let stored = |revision: u8| -> [u8; 32] {
-        let sql = "SELECT digest FROM journal WHERE revision = ?";
-        folder.raw().query_row(sql, [revision], |row| row.get(0)).unwrap()
-    };
+    let stored =
+        |revision| read(&store, |reader| reader.entry("s", revision)).unwrap().head.digest.0;
     assert_eq!(stored(1), framed(1, [0; 32], "é"));
     assert_eq!(stored(2), framed(2, stored(1), "{ }"));
 }
@@ -103,7 +101,7 @@ fn a_body_can_be_erased_and_the_chain_still_holds() {
     write(&store, move |writer| push(writer, "s", &entry)).unwrap();
     assert_eq!(read(&store, |reader| reader.body("s", 1)).unwrap(), b"secret\0\xff");
 
-    folder.raw().execute("UPDATE journal SET body = NULL", []).unwrap();
+    folder.tamper("UPDATE journal SET body = NULL");
     assert_eq!(read(&store, |reader| reader.body("s", 1)), None);
     assert_eq!(payloads(&store, "s"), ["1"]);
 }

@@ -1,4 +1,7 @@
 //! The store, through its public interface and against the bundled SQLite.
+//!
+//! `blobs`, `journal`, `paging`, `projections` and `writers` are the contract of both engines:
+//! `.ci/postgres` runs them again, with `ASSIZE_TEST_POSTGRES` set.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 

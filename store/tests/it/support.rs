@@ -3,27 +3,41 @@
 use std::{fs, path::PathBuf, sync::mpsc};
 
 use assize_kernel::Digest;
-use assize_store::{Entry, Error, Head, NewEntry, Reader, Store, Writer, migrations::DATABASE};
+use assize_store::{
+    Entry, Error, Head, Location, NewEntry, Reader, Store, Writer,
+    migrations::{DATABASE, postgres::Address},
+};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
 pub(crate) const V1: &[u8] = include_bytes!("../../../tests/fixtures/stores/v1/assize.db");
 
-pub(crate) struct Folder(pub(crate) TempDir);
+pub(crate) struct Folder(pub(crate) TempDir, Option<Address>);
 
 impl Folder {
+    /// On PostgreSQL, with a schema of its own.
     pub(crate) fn new() -> Self {
-        Self(TempDir::new().unwrap())
+        let schema = format!("s{}", fastrand::u64(..));
+        let address = std::env::var("ASSIZE_TEST_POSTGRES").ok().map(|url| {
+            let address =
+                Address::parse(&format!("{url}&options=-csearch_path%3D{schema}")).unwrap();
+            address.connect().unwrap().script(&format!("CREATE SCHEMA {schema}")).unwrap();
+            address
+        });
+        Self(TempDir::new().unwrap(), address)
     }
 
     pub(crate) fn holding(database: &[u8]) -> Self {
-        let folder = Self::new();
+        let folder = Self(TempDir::new().unwrap(), None);
         fs::write(folder.database(), database).unwrap();
         folder
     }
 
     pub(crate) fn try_open(&self) -> Result<Store, Error> {
-        Store::open(self.0.path(), &|_, _, _| ())
+        Store::open(
+            Location { folder: self.0.path().into(), postgres: self.1.clone() },
+            &|_, _, _| (),
+        )
     }
 
     pub(crate) fn open(&self) -> Store {
@@ -32,6 +46,14 @@ impl Folder {
 
     pub(crate) fn database(&self) -> PathBuf {
         self.0.path().join(DATABASE)
+    }
+
+    /// Goes behind the store's back, on either engine.
+    pub(crate) fn tamper(&self, sql: &str) {
+        match &self.1 {
+            Some(address) => address.connect().unwrap().script(sql).unwrap(),
+            None => self.raw().execute_batch(sql).unwrap(),
+        }
     }
 
     /// A connection with none of the store's care.

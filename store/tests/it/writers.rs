@@ -5,7 +5,7 @@ use std::{
     thread,
 };
 
-use assize_store::{Error, Writer};
+use assize_store::{Error, NewEntry, Writer};
 
 use crate::support::*;
 
@@ -14,7 +14,12 @@ fn between_good_jobs(middle: fn() -> Result<(), Error>) -> thread::Result<Result
     let (_folder, store) = new_store();
     let job = |payload: &'static str| move |writer: &Writer| push(writer, "s", &note(payload));
     let (before, middle, after) = in_one_batch(&store, || {
-        let middle = move |writer: &Writer| job("undone")(writer).and_then(|_| middle());
+        let middle = move |writer: &Writer| {
+            job("undone")(writer)?;
+            // On PostgreSQL, a query sends the writes that were held back.
+            assert_eq!(writer.last("s")?.unwrap().revision, 2);
+            job("undone too")(writer).and_then(|_| middle())
+        };
         (store.write(job("before")), store.write(middle), store.write(job("after")))
     });
     assert_eq!(before.wait().unwrap().revision, 1);
@@ -38,17 +43,17 @@ fn a_panic_reaches_its_caller_and_does_not_disturb_its_batch() {
 #[test]
 fn nothing_of_a_batch_is_visible_before_its_commit() {
     let (folder, store) = new_store();
-    let outside = folder.raw();
+    let outside = folder.open();
     let seen = in_one_batch(&store, || {
         drop(store.write(|writer| push(writer, "s", &note("1"))));
-        store.write(move |_| Ok::<_, Error>(count(&outside, "journal")))
+        store.write(move |_| outside.read(|reader| reader.size()))
     });
-    assert_eq!(seen.wait().unwrap(), 0);
-    assert_eq!(count(&folder.raw(), "journal"), 1);
+    assert_eq!(seen.wait().unwrap().entries, 0);
+    assert_eq!(read(&store, |reader| reader.size()).entries, 1);
 }
 
 #[test]
-fn closing_commits_all_that_is_queued_and_folds_in_the_log() {
+fn on_sqlite_closing_commits_all_that_is_queued_and_folds_in_the_log() {
     let (folder, store) = new_store();
     // More than one batch holds.
     for _ in 0..1200 {
@@ -109,4 +114,52 @@ fn a_read_keeps_its_snapshot_while_others_commit() {
         reader.head("s")
     });
     assert_eq!(seen, Some(head));
+}
+
+#[test]
+fn an_owner_is_alive_to_others_until_it_lets_go() {
+    let (folder, store) = new_store();
+    let other = folder.open();
+    let alive = || [1, 2].map(|generation| read(&other, |reader| reader.is_owned("s", generation)));
+    let own = |generation| write(&store, move |writer| writer.own("s", generation)).unwrap();
+    let (first, second) = (own(1), own(2));
+    assert_eq!(alive(), [true, true]);
+    drop(first);
+    assert_eq!(alive(), [false, true]);
+    drop((second, store));
+    assert_eq!(alive(), [false, false]);
+}
+
+#[test]
+fn another_handle_hears_which_streams_grew() {
+    let (folder, store) = new_store();
+    let (other, mut watch) = (folder.open(), assize_store::Watch::default());
+    assert!(other.moved(&mut watch).unwrap().is_none());
+    let recorded = NewEntry { kind: "recorded", ..note("1") };
+    write(&store, |writer| push(writer, "undone", &note("1")).and(Err::<(), _>(Error::InUse)))
+        .unwrap_err();
+    write(&store, move |writer| push(writer, "a", &note("1")).and(push(writer, "b", &recorded)))
+        .unwrap();
+    let mut heard = (0..2000).map(|_| other.moved(&mut watch).unwrap().unwrap());
+    let heard = heard.find(|moved| !moved.is_empty()).unwrap();
+    assert_eq!(
+        Vec::from_iter(heard.iter().map(|it| (&*it.stream, it.changed))),
+        [("a", true), ("b", false)]
+    );
+}
+
+#[test]
+fn a_scope_sees_the_keys_of_its_own_batch_and_of_other_handles() {
+    let (folder, store) = new_store();
+    let (other, key) = (folder.open(), assize_kernel::Digest::of(b"key"));
+    let once = |store: &assize_store::Store| {
+        store.write_in(assize_store::Scope::Stream("s".into(), vec![key]), move |writer| {
+            match writer.keyed("s", &key)? {
+                Some(first) => Ok(first.head),
+                None => push(writer, "s", &NewEntry { key: Some(key), ..note("1") }),
+            }
+        })
+    };
+    let all = in_one_batch(&store, || [&store, &store, &other, &other].map(once));
+    assert_eq!(all.map(|it| it.wait().unwrap().revision), [1; 4]);
 }

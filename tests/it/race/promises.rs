@@ -23,15 +23,15 @@ struct Journal(Vec<Entry>);
 
 impl Journal {
     fn read(scene: &Scene, id: &str) -> Self {
-        let database = rusqlite::Connection::open(scene.path("store/assize.db")).unwrap();
-        let query = "SELECT kind, payload -> '$.change' -> kind, lower(hex(digest)), \
-                     coalesce(CAST(body AS TEXT), '') FROM journal WHERE stream = ? ORDER BY revision";
-        let mut query = database.prepare(query).unwrap();
-        let rows = query.query_map([id], |row| {
-            let change = serde_json::from_str(&row.get::<_, String>(1)?).unwrap();
-            Ok(Entry { kind: row.get(0)?, change, digest: row.get(2)?, body: row.get(3)? })
-        });
-        Self(rows.unwrap().map(Result::unwrap).collect())
+        let page = scene.store().read(|reader| reader.page(id, 0)).unwrap();
+        assert!(!page.more);
+        let entry = |assize_store::Entry { kind, head, payload, body, .. }| Entry {
+            change: serde_json::from_slice::<Value>(&payload).unwrap()["change"][&kind].take(),
+            digest: head.digest.to_string(),
+            body: String::from_utf8(body.unwrap_or_default()).unwrap(),
+            kind,
+        };
+        Self(page.entries.into_iter().map(entry).collect())
     }
 
     fn at(&self, answer: &Value) -> &Entry {

@@ -6,7 +6,7 @@ use assize_kernel::Digest;
 use tempfile::TempDir;
 
 use super::*;
-use crate::{Head, NewEntry, Store};
+use crate::{Head, NewEntry, Pending, Store};
 
 fn open(folder: &TempDir) -> Store {
     Store::open(folder.path(), &|_, _, _| ()).unwrap()
@@ -14,7 +14,7 @@ fn open(folder: &TempDir) -> Store {
 
 fn pragma(store: &Store, text: &str) -> i64 {
     let sql = format!("PRAGMA {text}");
-    store.write(move |writer| writer.one(&sql, [], |row| row.get(0))).wait().unwrap().unwrap()
+    store.write(move |writer| writer.one(&sql, &[], |row| row.get(0))).wait().unwrap().unwrap()
 }
 
 /// Lets the database grow by only so many pages.
@@ -41,7 +41,7 @@ fn every_commit_is_synced_to_a_write_ahead_log() {
         let store = open(&folder);
         assert_eq!(pragma(&store, "synchronous"), 2, "FULL");
         assert_eq!(pragma(&store, "fullfsync"), 1);
-        let mode = store.read(|reader| reader.one("PRAGMA journal_mode", [], |row| row.get(0)));
+        let mode = store.read(|reader| reader.one("PRAGMA journal_mode", &[], |row| row.get(0)));
         assert_eq!(mode.unwrap(), Some("wal".to_owned()));
     }
 }

@@ -1,0 +1,90 @@
+//! Migrations on the server that `ASSIZE_TEST_POSTGRES` names. `.ci/postgres` starts one.
+
+use std::thread;
+
+use tempfile::TempDir;
+
+use super::*;
+use crate::{BACKUPS, connect_read_only, postgres::Address};
+
+const QUIET: Progress = &|_, _, _| ();
+
+/// A store of version 1 with one entry, in a schema of its own.
+fn old_store() -> (Address, Link, TempDir) {
+    let (url, local) = (std::env::var("ASSIZE_TEST_POSTGRES").unwrap(), TempDir::new().unwrap());
+    let schema =
+        format!("m{:.16}", blake3::hash(local.path().as_os_str().as_encoded_bytes()).to_string());
+    let address = Address::parse(&format!("{url}&options=-csearch_path%3D{schema}")).unwrap();
+    let link = address.connect().unwrap();
+    link.script(&format!("CREATE SCHEMA {schema}")).unwrap();
+    open_at(&link, 1, local.path(), QUIET).unwrap();
+    link.script("INSERT INTO journal VALUES ('s', 1, 'note', NULL, '\\x00', '{}', 'text')")
+        .unwrap();
+    (address, link, local)
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn of_several_hosts_one_migrates_and_each_step_has_its_backup() {
+    let (address, link, local) = old_store();
+    let before = content_digest(Db::Postgres(&link), 1).unwrap();
+    let host = || open(&address.connect().unwrap(), local.path(), QUIET).unwrap().history;
+    let histories =
+        thread::scope(|scope| [(); 4].map(|()| scope.spawn(host)).map(|it| it.join().unwrap()));
+    assert!(histories.iter().all(|it| *it == histories[0] && it.len() == VERSION as usize));
+    let backups = local.path().join(&histories[0][0].store).join(BACKUPS);
+    assert_eq!(backups.read_dir().unwrap().count(), VERSION as usize - 1);
+    let (row, path) = (&histories[0][1], backups.join(histories[0][1].backup.as_ref().unwrap()));
+    assert_eq!(row.backup_digest, Some(blake3::hash(&std::fs::read(&path).unwrap()).to_string()));
+    let backup = connect_read_only(&path).unwrap();
+    assert_eq!(check::require_sound(&backup).unwrap().history, histories[0][..1]);
+    assert_eq!(content_digest(Db::Sqlite(&backup), 1).unwrap(), before);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_step_that_fails_or_has_no_backup_leaves_the_old_version() {
+    let (_, link, local) = old_store();
+    std::fs::write(local.path().join("file"), "").unwrap();
+    open(&link, &local.path().join("file"), QUIET).unwrap_err();
+    link.script("CREATE VIEW owners AS SELECT 1").unwrap();
+    open(&link, local.path(), QUIET).unwrap_err();
+    assert_eq!(inspect(&link).unwrap().version(), 1);
+    link.script("DROP VIEW owners").unwrap();
+    assert_eq!(open(&link, local.path(), QUIET).unwrap().version(), VERSION);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_newer_foreign_or_damaged_store_is_refused() {
+    for (damage, expected) in [
+        ("UPDATE migrations SET version = 99", "schema version 99"),
+        ("COMMENT ON TABLE migrations IS NULL", "another program's"),
+        ("UPDATE migrations SET applied_at = 'never'", "history was changed"),
+        ("DELETE FROM migrations", "does not have the 1 row"),
+        ("ALTER TABLE journal DISABLE TRIGGER journal_delete", "`journal_delete`"),
+    ] {
+        let (_, link, local) = old_store();
+        link.script(damage).unwrap();
+        let error = open(&link, local.path(), QUIET).unwrap_err().to_string();
+        assert!(error.contains(expected), "{error}");
+    }
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_journal_takes_only_its_next_entry() {
+    let (_, link, _local) = old_store();
+    for sql in [
+        "INSERT INTO journal VALUES ('s', 3, 'note', NULL, '', '{}')",
+        "INSERT INTO journal VALUES ('s', 1, 'note', NULL, '', '{}')",
+        "INSERT INTO journal VALUES ('s', 0, 'note', NULL, '', '{}')",
+        "UPDATE journal SET payload = '[]', body = NULL",
+        "UPDATE journal SET body = 'other'",
+        "DELETE FROM journal",
+        "TRUNCATE journal",
+    ] {
+        assert!(matches!(link.script(sql), Err(Error::Corrupt(_))), "{sql}");
+    }
+    link.script("UPDATE journal SET body = NULL").unwrap();
+}

@@ -1,0 +1,37 @@
+//! Copies of the store: a backup in a file, or another store.
+
+use std::path::Path;
+
+use assize_migrations::{self as migrations, Progress, VerifiedBackup};
+
+use crate::{Error, Location, Store};
+
+impl Store {
+    /// Writes one snapshot to `path` as a SQLite file, and verifies that.
+    pub fn back_up(&self, path: &Path, progress: Progress) -> Result<VerifiedBackup, Error> {
+        let name = |_: &str| path.into();
+        match self.postgres() {
+            None => Ok(migrations::back_up(&self.database(), path, name, progress)?),
+            Some(_) => {
+                self.read(|reader| Ok(migrations::back_up_rows(reader.db(), path, name, progress)?))
+            }
+        }
+    }
+
+    /// Fills a store that is absent or has no entry. It refuses if this one grows meanwhile, since
+    /// what it gained would be left behind.
+    pub fn copy_to(&self, target: &Location, progress: Progress) -> Result<(), Error> {
+        self.read(|snapshot| {
+            let entries = snapshot.size()?.entries;
+            let confirm = || match self.read(|reader| reader.size()) {
+                Ok(now) if now.entries == entries => Ok(()),
+                Err(Error::Database(cause)) => Err(cause),
+                _ => Err(migrations::Error::Conflict("the store was written to while it was copied; stop its servers and workers first".into())),
+            };
+            Ok(match &target.postgres {
+                Some(address) => migrations::copy_to_postgres(snapshot.db(), address, progress, &confirm),
+                None => migrations::copy_to_folder(snapshot.db(), &target.folder, progress, &confirm),
+            }?)
+        })
+    }
+}

@@ -1,0 +1,121 @@
+//! A transaction's writes, held back so that those of many commands go in a few statements.
+
+use std::mem::take;
+
+use assize_migrations::postgres::Call;
+
+use crate::{Head, Moved, NewEntry};
+
+const APPEND: &str = "WITH added AS (
+        INSERT INTO journal (stream, revision, kind, key, digest, payload, body)
+        SELECT * FROM unnest($1::text[], $2::bigint[], $3::text[], $4::bytea[], $5::bytea[], $6::text[], $7::bytea[])
+        RETURNING stream, revision, digest
+    )
+    INSERT INTO heads SELECT DISTINCT ON (stream) * FROM added ORDER BY stream, revision DESC
+    ON CONFLICT (stream) DO UPDATE SET revision = excluded.revision, digest = excluded.digest";
+
+type Entry = (String, i64, String, Option<[u8; 32]>, [u8; 32], String, Option<Vec<u8>>);
+
+enum Write {
+    Entry(Entry),
+    Other(Call),
+}
+
+#[derive(Default)]
+pub(super) struct Batch {
+    /// Statements whose order is settled.
+    ready: Vec<Call>,
+    /// The writes of the jobs that have succeeded.
+    kept: Vec<Write>,
+    /// Those of the job that is running.
+    own: Vec<Write>,
+    /// Whether that job has had to send some, and so has a savepoint.
+    saved: bool,
+    /// Of all that is held.
+    pub(super) bytes: usize,
+    pub(super) moved: Vec<Moved>,
+    moved_before_job: usize,
+}
+
+impl Batch {
+    pub(super) fn append(&mut self, stream: &str, head: Head, entry: &NewEntry) {
+        let NewEntry { kind, key, payload, body } = *entry;
+        self.bytes += payload.len() + body.map_or(0, <[u8]>::len);
+        let (revision, key, body) =
+            (head.revision.cast_signed(), key.map(|it| it.0), body.map(Vec::from));
+        self.own.push(Write::Entry((
+            stream.into(),
+            revision,
+            kind.into(),
+            key,
+            head.digest.0,
+            payload.into(),
+            body,
+        )));
+        let moved = Moved { stream: stream.into(), changed: kind != "recorded" };
+        if self.moved[self.moved_before_job..].last() != Some(&moved) {
+            self.moved.push(moved);
+        }
+    }
+
+    pub(super) fn defer(&mut self, call: Call) {
+        self.bytes += call.bytes();
+        self.own.push(Write::Other(call));
+    }
+
+    /// Sends a call before the writes that are held, and so outside any new savepoint.
+    pub(super) fn precede(&mut self, call: Call) {
+        self.ready.push(call);
+    }
+
+    /// Gives true if it undid anything.
+    pub(super) fn end_job(&mut self, succeeded: bool) -> bool {
+        let (saved, own) = (take(&mut self.saved), take(&mut self.own));
+        let undone = !succeeded && (saved || !own.is_empty());
+        if succeeded {
+            self.kept.extend(own);
+        } else {
+            self.moved.truncate(self.moved_before_job);
+            self.ready.extend(saved.then(|| Call::new("ROLLBACK TO job")));
+        }
+        self.ready.extend(saved.then(|| Call::new("RELEASE job")));
+        self.moved_before_job = self.moved.len();
+        undone
+    }
+
+    /// All that is held, as it must be sent before a query or a commit.
+    pub(super) fn drain(&mut self) -> Vec<Call> {
+        let mut calls = take(&mut self.ready);
+        calls.extend(statements(take(&mut self.kept)));
+        if !self.own.is_empty() && !std::mem::replace(&mut self.saved, true) {
+            calls.push(Call::new("SAVEPOINT job"));
+        }
+        calls.extend(statements(take(&mut self.own)));
+        self.bytes = 0;
+        calls
+    }
+}
+
+/// The entries in one statement, and then the rest.
+fn statements(writes: Vec<Write>) -> impl Iterator<Item = Call> {
+    let (mut columns, mut others) =
+        <((Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>), Vec<_>)>::default();
+    for write in writes {
+        match write {
+            Write::Entry(entry) => columns.extend([entry]),
+            Write::Other(call) => others.push(call),
+        }
+    }
+    let (streams, revisions, kinds, keys, digests, payloads, bodies) = columns;
+    let append = (!streams.is_empty()).then(|| {
+        Call::new(APPEND)
+            .and(streams)
+            .and(revisions)
+            .and(kinds)
+            .and(keys)
+            .and(digests)
+            .and(payloads)
+            .and(bodies)
+    });
+    append.into_iter().chain(others)
+}

@@ -1,0 +1,51 @@
+//! Telling every host which streams have grown, by NOTIFY and LISTEN.
+
+use assize_migrations::postgres::{Call, Link};
+
+use super::Server;
+use crate::{Error, Moved};
+
+/// A payload must be shorter than 8,000 bytes.
+const FULL: usize = 7000;
+
+/// A line for each stream, which begins with `!` if it grew by more than records.
+pub(super) fn announce(server: &Server, moved: &[Moved]) -> Option<Call> {
+    let mut payloads = Vec::<String>::new();
+    for Moved { stream, changed } in moved {
+        let line = format!("{}{stream:.200}\n", if *changed { '!' } else { '.' });
+        match payloads.last_mut().filter(|last| last.len() < FULL) {
+            Some(last) => *last += &line,
+            None => payloads.push(line),
+        }
+    }
+    let call = Call::new("SELECT pg_notify($1, payload) FROM unnest($2::text[]) AS payload");
+    (!payloads.is_empty()).then(|| call.and(channel(server)).and(payloads))
+}
+
+fn channel(server: &Server) -> String {
+    format!("assize_{}", server.id.replace(|it: char| !it.is_ascii_alphanumeric(), ""))
+}
+
+pub(crate) struct Listener(Link);
+
+impl Listener {
+    pub(crate) fn new(server: &Server) -> Result<Self, Error> {
+        let link = server.address.connect()?;
+        link.script(&format!("LISTEN {}", channel(server)))?;
+        Ok(Self(link))
+    }
+
+    /// What has been announced since the last call. `None` if some of it may be lost.
+    pub(crate) fn heard(&self) -> Option<Vec<Moved>> {
+        if self.0.is_closed() {
+            return None;
+        }
+        let mut streams = std::collections::BTreeMap::new();
+        for payload in self.0.notifications() {
+            for (mark, stream) in payload.lines().filter_map(|line| line.split_at_checked(1)) {
+                *streams.entry(stream.to_owned()).or_default() |= mark == "!";
+            }
+        }
+        Some(streams.into_iter().map(|(stream, changed)| Moved { stream, changed }).collect())
+    }
+}

@@ -1,0 +1,272 @@
+//! One transaction. A reader's is a snapshot. A writer's locks each stream before it reads it.
+
+use std::{
+    cell::RefCell,
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Instant,
+};
+
+use assize_kernel::{AttemptId, Digest, Frame, Time};
+use assize_migrations::{
+    self as migrations, Params, Row,
+    postgres::{Call, Link, Rows, STORE_LOCK},
+};
+
+use super::{Server, batch::Batch, news};
+use crate::{
+    Error, Head, NewEntry, Scope,
+    sql::{self, Read},
+};
+
+/// Bytes of writes that are held back.
+const MOST_HELD: usize = 8 << 20;
+
+const CHECK: &str = "SELECT digest, (extract(epoch FROM clock_timestamp()) * 1000)::bigint
+    FROM migrations ORDER BY version DESC LIMIT 1";
+const LOCK: &str = "SELECT pg_advisory_xact_lock($1)";
+/// It is a statement of its own, so that its snapshot is taken once the locks are held.
+const LOAD: &str = "SELECT wanted, revision, digest, attempt, at FROM unnest($1::text[]) AS wanted
+    CROSS JOIN LATERAL (SELECT revision, digest FROM heads WHERE stream = wanted LIMIT 1) AS head
+    LEFT JOIN LATERAL (SELECT attempt, at FROM heartbeats WHERE stream = wanted OFFSET 0) AS beat ON true";
+
+/// A stream that this transaction has locked, with its own writes.
+#[derive(Default)]
+pub(crate) struct Locked {
+    pub(crate) head: Option<Head>,
+    pub(crate) heartbeats: BTreeMap<AttemptId, Time>,
+    /// Idempotency keys that no entry has.
+    pub(crate) unused_keys: BTreeSet<Digest>,
+}
+
+pub(super) struct Begun {
+    clock: (Time, Instant),
+    /// `None` for a reader.
+    locked: Option<HashMap<String, Locked>>,
+}
+
+pub(crate) struct Transaction<'a> {
+    pub(super) server: &'a Server,
+    pub(crate) link: &'a Link,
+    clock: (Time, Instant),
+    locked: Option<RefCell<HashMap<String, Locked>>>,
+    batch: RefCell<Batch>,
+    /// After any error, PostgreSQL would answer a COMMIT by rolling back.
+    failure: RefCell<Option<migrations::Error>>,
+}
+
+impl Server {
+    fn lock_of(&self, name: &[u8]) -> i64 {
+        let digest = Frame::new("assize.lock.v1").field(&self.id).field(name).finish();
+        i64::from_be_bytes(std::array::from_fn(|n| digest.0[n]))
+    }
+
+    /// Another host may have migrated the store since this one opened it.
+    fn checked_clock(&self, rows: &Rows) -> Result<(Time, Instant), Error> {
+        match rows.iter().next() {
+            Some(row) if row.get::<String>(0)? == self.history => {
+                Ok((Time(row.get(1)?), Instant::now()))
+            }
+            _ => Err(Error::migrated()),
+        }
+    }
+}
+
+pub(super) fn begin_reading(server: &Server, link: &Link) -> Result<Begun, Error> {
+    let answers = link.pipeline(&[
+        Call::new("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"),
+        Call::new(CHECK),
+    ])?;
+    Ok(Begun { clock: server.checked_clock(&answers[1])?, locked: None })
+}
+
+/// Locks and reads those of the scopes' streams that are free. It waits for none of them, so two
+/// batches cannot each hold what the other begins with.
+pub(super) fn begin_writing(
+    server: &Server,
+    link: &Link,
+    scopes: &[&Scope],
+) -> Result<Begun, Error> {
+    let (mut streams, mut keys, mut share) = (BTreeMap::<&str, Locked>::new(), Vec::new(), true);
+    for scope in scopes {
+        match scope {
+            Scope::Stream(name, own) if is_storable(name) => {
+                streams.entry(name).or_default().unused_keys.extend(own);
+                keys.extend(own.iter().map(|key| key.0));
+            }
+            Scope::Store => share = false,
+            _ => {}
+        }
+    }
+    let locks: Vec<_> = streams.keys().map(|name| server.lock_of(name.as_bytes())).collect();
+    let answers = link.pipeline(&[
+        Call::new("BEGIN"),
+        // The server ends the transaction of a host that has stalled, and so frees its streams.
+        Call::new("SELECT set_config('idle_in_transaction_session_timeout', $1, true)")
+            .and(server.address.lease.as_millis().to_string()),
+        Call::new(if share { "SELECT pg_advisory_xact_lock_shared($1)" } else { LOCK })
+            .and(STORE_LOCK),
+        Call::new("SELECT pg_try_advisory_xact_lock(key) FROM unnest($1::bigint[]) AS key")
+            .and(locks),
+        Call::new(LOAD).and(Vec::from_iter(streams.keys().map(|name| name.to_string()))),
+        Call::new("SELECT key FROM journal WHERE key = ANY($1)").and(keys),
+        Call::new(CHECK),
+    ])?;
+    let clock = server.checked_clock(&answers[6])?;
+    let used = answers[5].iter().map(|row| sql::digest(&row, 0)).collect::<Read<BTreeSet<_>>>()?;
+    let mut locked = HashMap::with_capacity(streams.len());
+    for ((name, mut stream), was_free) in streams.into_iter().zip(answers[3].iter()) {
+        stream.unused_keys.retain(|key| !used.contains(key));
+        locked.extend(was_free.get::<bool>(0)?.then(|| (name.to_owned(), stream)));
+    }
+    load(&mut locked, &answers[4])?;
+    Ok(Begun { clock, locked: Some(locked) })
+}
+
+fn load(locked: &mut HashMap<String, Locked>, rows: &Rows) -> Read<()> {
+    for row in rows.iter() {
+        if let Some(stream) = locked.get_mut(&row.get::<String>(0)?) {
+            stream.head = Some(Head { revision: row.get(1)?, digest: sql::digest(&row, 2)? });
+            let beat =
+                row.get::<Option<_>>(3)?.map(AttemptId).zip(row.get::<Option<_>>(4)?.map(Time));
+            stream.heartbeats.extend(beat);
+        }
+    }
+    Ok(())
+}
+
+fn is_storable(text: &str) -> bool {
+    !text.contains('\0')
+}
+
+impl<'a> Transaction<'a> {
+    pub(super) fn new(server: &'a Server, link: &'a Link, Begun { clock, locked }: Begun) -> Self {
+        let (batch, failure) = Default::default();
+        Self { server, link, clock, locked: locked.map(RefCell::new), batch, failure }
+    }
+
+    pub(crate) fn now(&self) -> Time {
+        self.clock.0.plus(self.clock.1.elapsed().as_millis() as u64)
+    }
+
+    /// Sends what is held back and then `calls`, and gives the rows of the last.
+    pub(super) fn send(&self, calls: impl IntoIterator<Item = Call>) -> Result<Rows, Error> {
+        self.failure.borrow().clone().map_or(Ok(()), Err)?;
+        let mut all = self.batch.borrow_mut().drain();
+        all.extend(calls);
+        let answers = self
+            .link
+            .pipeline(&all)
+            .inspect_err(|error| _ = self.failure.replace(Some(error.clone())));
+        Ok(answers?.pop().unwrap_or_default())
+    }
+
+    pub(crate) fn each(
+        &self,
+        sql: &str,
+        params: Params,
+        take: &mut dyn FnMut(&Row) -> Read<bool>,
+    ) -> Result<(), Error> {
+        let rows = match Call::with(sql, params) {
+            // No row can have such a text.
+            Err(migrations::Error::Nul) => return Ok(()),
+            call => self.send([call?])?,
+        };
+        Ok(rows
+            .iter()
+            .map(|row| take(&row))
+            .find(|goes_on| !matches!(goes_on, Ok(true)))
+            .transpose()
+            .map(drop)?)
+    }
+
+    pub(crate) fn defer(&self, sql: &str, params: Params) -> Result<(), Error> {
+        self.batch.borrow_mut().defer(Call::with(sql, params)?);
+        self.bound()
+    }
+
+    fn bound(&self) -> Result<(), Error> {
+        if self.batch.borrow().bytes < MOST_HELD { Ok(()) } else { self.send([]).map(drop) }
+    }
+
+    pub(crate) fn reserve(&self, unique: &Digest) -> Result<(), Error> {
+        // Whatever it guards is a query, which sends this first.
+        self.batch.borrow_mut().precede(Call::new(LOCK).and(self.server.lock_of(&unique.0)));
+        Ok(())
+    }
+
+    pub(super) fn has_locked(&self, stream: &str) -> bool {
+        !is_storable(stream)
+            || self.locked.as_ref().is_some_and(|locked| locked.borrow().contains_key(stream))
+    }
+
+    /// Gives `look` a stream, once it is locked. `None` in a reader.
+    pub(crate) fn locked<T>(
+        &self,
+        stream: &str,
+        look: impl FnOnce(&mut Locked) -> T,
+    ) -> Result<Option<T>, Error> {
+        let Some(locked) = &self.locked else { return Ok(None) };
+        if !self.has_locked(stream) {
+            let lock = Call::new(LOCK).and(self.server.lock_of(stream.as_bytes()));
+            let rows = self.send([lock, Call::new(LOAD).and(vec![stream.to_owned()])])?;
+            let mut one = HashMap::from([(stream.into(), Locked::default())]);
+            load(&mut one, &rows)?;
+            locked.borrow_mut().extend(one);
+        }
+        Ok(locked.borrow_mut().get_mut(stream).map(look))
+    }
+
+    /// Runs a statement in its order among the entries, which may change any stream.
+    pub(crate) fn rewrite(&self, sql: &str, params: Params) -> Result<(), Error> {
+        self.defer(sql, params)?;
+        self.forget();
+        self.send([]).map(drop)
+    }
+
+    /// Each stream is locked and read again when it is next needed.
+    fn forget(&self) {
+        self.locked.iter().for_each(|locked| locked.borrow_mut().clear());
+    }
+
+    /// False if the stream is not at `expected`.
+    pub(crate) fn append(
+        &self,
+        stream: &str,
+        expected: Head,
+        head: Head,
+        entry: &NewEntry,
+    ) -> Result<bool, Error> {
+        if ![stream, entry.kind, entry.payload].into_iter().all(is_storable) {
+            return Err(migrations::Error::Nul.into());
+        }
+        let advance = |it: &mut Locked| {
+            let is_there = it.head.unwrap_or_default() == expected;
+            if is_there {
+                it.head = Some(head);
+                entry.key.map(|key| it.unused_keys.remove(&key));
+                self.batch.borrow_mut().append(stream, head, entry);
+            }
+            is_there
+        };
+        let appended = self.locked(stream, advance)? == Some(true);
+        self.bound().map(|()| appended)
+    }
+
+    pub(super) fn end_job(&self, succeeded: bool) {
+        // What was undone may be in any stream that is held, and may have taken its lock with it.
+        if self.batch.borrow_mut().end_job(succeeded) {
+            self.forget();
+        }
+    }
+
+    pub(super) fn commit(self) -> Result<(), Error> {
+        self.failure.borrow().clone().map_or(Ok(()), Err)?;
+        let news = news::announce(self.server, &self.batch.borrow().moved);
+        match self.send(news.into_iter().chain([Call::new("COMMIT")])) {
+            Err(Error::Database(lost @ migrations::Error::Disconnected(_))) => {
+                Err(Error::OutcomeUnknown(lost))
+            }
+            other => other.map(drop),
+        }
+    }
+}
