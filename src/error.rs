@@ -3,7 +3,7 @@
 use std::{fmt, io, path::Path};
 
 use assize_analysis::FreezeError;
-use assize_kernel::{Refusal, named};
+use assize_kernel::{Refusal, Status, named};
 use assize_store::migrations;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -85,7 +85,8 @@ impl Error {
         self.retryable
     }
 
-    pub(crate) fn reworded(self, reword: impl Fn(&str) -> String) -> Self {
+    #[doc(hidden)]
+    pub fn reworded(self, reword: impl Fn(&str) -> String) -> Self {
         Self { message: reword(&self.message), hint: self.hint.as_deref().map(reword), ..self }
     }
 
@@ -170,7 +171,9 @@ impl From<assize_store::Error> for Error {
             Database(cause) => cause.into(),
             OutcomeUnknown(_) => Self::new(ErrorCode::OutcomeUnknown, error)
                 .with_hint("repeat the command with the same --key: it then applies once"),
-            RolledBack | Stopped | InUse => Self::new(ErrorCode::Unavailable, error),
+            RolledBack | Stopped => Self::new(ErrorCode::Unavailable, error),
+            InUse => Self::new(ErrorCode::Unavailable, error)
+                .with_hint("stop `assize serve`, and any run"),
             Moved(_) | MissingBlob(_) => Self::new(ErrorCode::CorruptStore, error),
         }
     }
@@ -192,8 +195,19 @@ impl From<assize_recovery::Error> for Error {
             Refused { refusal, revision, status } => match code_of(&refusal) {
                 ErrorCode::Conflict => {
                     let message = format!("{refusal} (it is {status} at revision {revision})");
-                    let hint = "wait for it, or take over with `assize resume --force`";
-                    let hint = (refusal == Refusal::Owned).then(|| hint.into());
+                    let hint = match (&refusal, status) {
+                        (Refusal::Owned, _) => {
+                            Some("wait for it, or take over with `assize resume ID --force`")
+                        }
+                        (Refusal::WrongStatus(_), Status::Sealed) => {
+                            Some("`assize run ID` gives its verdict")
+                        }
+                        (Refusal::NothingToResume, Status::Blocked) => {
+                            Some("a review waits for `assize risk accept` or `deny`")
+                        }
+                        _ => None,
+                    };
+                    let hint = hint.map(String::from);
                     Self { hint, ..Self::new(ErrorCode::Conflict, message) }
                 }
                 code => Self::new(code, refusal),

@@ -36,6 +36,7 @@ mod http;
 mod mcp;
 mod notice;
 mod page;
+#[doc(hidden)]
 pub mod parse;
 mod plain;
 mod planning;

@@ -9,6 +9,7 @@ pub struct Plain<T>(pub T);
 
 impl Plain<char> {
     /// Whether this character is spelt out.
+    #[doc(hidden)]
     pub fn is_escaped(self) -> bool {
         self.0.is_control()
             || matches!(self.0, '\u{61c}' | '\u{200e}' | '\u{200f}')

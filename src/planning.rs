@@ -66,6 +66,9 @@ impl Selection {
                 add_readers(plan, policy, reports);
             } else if self.policies.iter().any(|selected| selected.id == policy.id) {
                 self.add_policy(plan, view, policy);
+            } else if !self.policies.is_empty() && policy.applies(view).is_ok() {
+                // A list of policies that was once complete must not go stale unseen.
+                plan.left_out.insert(policy.id.into(), "it applies, but was not selected".into());
             }
         }
     }

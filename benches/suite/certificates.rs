@@ -14,9 +14,11 @@ pub(crate) fn largest() {
     // Each step climbs through all the nodes that never ran, which are a ladder of diamonds.
     let silent = NODES - STEPS;
     let parents = |node: usize| match node {
-        0 => (silent..NODES).collect(),
-        _ if node < silent => (node.saturating_sub(4)..node).collect(),
-        _ => (silent - if node < silent + 10 { 4 } else { 3 }..silent).collect::<Vec<_>>(),
+        0 => vec![silent],
+        _ if node < silent + 2 => (node.saturating_sub(4)..node).collect(),
+        _ => (silent - if node < silent + 11 { 3 } else { 2 }..silent)
+            .chain(node - 2..node)
+            .collect(),
     };
     let name = |node: usize| format!("node-{node}");
     let edges =
@@ -27,7 +29,7 @@ pub(crate) fn largest() {
         let signals = (0..150).map(|key| (format!("signal-{key}"), json!(key as f64 / 8.0)));
         json!({
             "stepId": id(n), "nodeName": name(silent + n), "timestampUtc": when, "durationMs": 1.5,
-            "parentStepIds": Value::from_iter((n.saturating_sub(8)..n).map(id)),
+            "parentStepIds": Value::from_iter((n.saturating_sub(2)..n).map(id)),
             "signals": Value::from_iter(signals), "stateHash": "0".repeat(64),
             "metadata": (0..27).fold(json!({}), |inner, _| json!({"in": inner})),
         })

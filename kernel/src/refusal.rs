@@ -18,7 +18,7 @@ pub enum Refusal {
     Rejected { code: Rejection, candidate: String },
     #[error("expected revision {0}")]
     WrongRevision(u64),
-    #[error("a {0} assessment does not take this command")]
+    #[error("the assessment's state does not allow this command")]
     WrongStatus(Status),
     #[error("another runner owns this assessment and is alive")]
     Owned,

@@ -100,7 +100,10 @@ pub(crate) fn fill_file(
 fn fill(from: Db, to: Db, had: u32, progress: Progress) -> Result<u32, Error> {
     let version = from.value("SELECT max(version) FROM migrations")?;
     if had > version || (had > 0 && to.value("SELECT EXISTS (SELECT 1 FROM journal)")?) {
-        return Err(Error::Conflict("a store is copied only into an empty one".into()));
+        // The answer to an earlier copy's commit may have been lost.
+        let is_copied = had == version && content_digest(to, had)? == content_digest(from, had)?;
+        let other = || Error::Conflict("a store is copied only into an empty one".into());
+        return is_copied.then_some(version).ok_or_else(other);
     }
     (had + 1..=version).try_for_each(|step| steps::apply(to, step))?;
     let mut done = 0;

@@ -110,7 +110,7 @@ pub(crate) fn migrate_with(
     if check::journal_digest(db)? != journal {
         return Err(Error::Corrupt(format!("migration {} would change the journal", from + 1)));
     }
-    tracing::info!(from, to = from + 1, backup = %backup.path().display(), "migrating the store");
+    tracing::warn!(from, to = from + 1, backup = %backup.path().display(), "migrating the store");
     Ok(())
 }
 

@@ -8,7 +8,7 @@ use std::{
 };
 
 use assize_kernel::{Digest, FileRow, Manifest, Subject};
-use assize_store::{Entry, Head, NewEntry, Store, Summary, Writer};
+use assize_store::{Entry, Head, NewEntry, Scope, Store, Summary, Writer};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
@@ -133,7 +133,7 @@ impl Bundle {
     pub fn import(&self, store: &Store, path: &Path, actor: Arc<str>) -> Result<bool, Error> {
         let (id, head) = (self.assessment.id.clone(), self.assessment.head);
         let (path, signer) = (path.to_owned(), self.signer);
-        let written = store.write(move |writer| {
+        let written = store.write_in(Scope::blobs(), move |writer| {
             match writer.head(&id)? {
                 Some(stored) if stored == head => return Ok(writer.confirm().map(|()| false)?),
                 Some(_) => return Err(Error::Diverged(id)),

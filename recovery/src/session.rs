@@ -146,7 +146,7 @@ impl<'a> Session<'a> {
         if let (Some(event), Ok(_)) = (own, &decision.result) {
             event.idempotency = request.idempotency;
             event.body = request.body.as_ref().map(|(digest, _)| *digest);
-            if !self.writer.has_blobs(&request.blobs)? {
+            if !self.writer.missing_blobs(&request.blobs)?.is_empty() {
                 return Err(Error::Erased);
             }
         }

@@ -208,7 +208,7 @@ impl Assize {
     }
 
     /// Adds 2 to an agent's score for a success, or takes 20 for a failure.
-    pub async fn report(
+    pub async fn report_agent(
         &self,
         id: &str,
         success: bool,

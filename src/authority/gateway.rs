@@ -46,7 +46,7 @@ impl Assize {
             upstream.split_first().ok_or_else(|| Error::invalid("the gateway needs a program"))?;
         let mut command = tokio::process::Command::new(program);
         command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
-        command.env_remove(crate::TOKEN_VARIABLE).env_remove(crate::SIGNING_KEY_VARIABLE);
+        crate::runner::child::withhold_secrets(&mut command);
         let mut child =
             command.spawn().map_err(|cause| Error::file("start", program.as_ref(), cause))?;
         let pipes = child

@@ -17,7 +17,9 @@ use crate::{
 pub(crate) enum RepoCommand {
     /// Let remote callers assess a folder, by this name
     Add {
+        /// Its name
         name: String,
+        /// Its folder
         path: PathBuf,
         /// The configuration of its assessments, which each start reads anew
         #[arg(long, value_name = "FILE")]
@@ -29,6 +31,7 @@ pub(crate) enum RepoCommand {
     List,
     /// Refuse new assessments of a repository
     Disable {
+        /// Its name
         name: String,
         #[command(flatten)]
         key: KeyArg,
@@ -52,6 +55,7 @@ pub(crate) enum TokenCommand {
     List,
     /// End a token
     Revoke {
+        /// Its name
         name: String,
         #[command(flatten)]
         key: KeyArg,

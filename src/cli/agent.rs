@@ -20,6 +20,7 @@ use crate::{
 pub(crate) enum AgentCommand {
     /// Register an agent, at a score of 500
     Register {
+        /// The agent's id
         id: String,
         /// *, ACTION, ACTION:* or ACTION:RESOURCE; may be repeated
         #[arg(long = "capability", value_name = "CAPABILITY")]
@@ -36,8 +37,11 @@ pub(crate) enum AgentCommand {
     },
     /// Ask whether an agent may act. It exits with 0 if so, and else with 1
     Request {
+        /// The agent's id
         id: String,
+        /// Such as `read`
         action: String,
+        /// Such as `documents/plan.md`
         resource: String,
         /// Only say what the answer would be
         #[arg(long)]
@@ -47,6 +51,7 @@ pub(crate) enum AgentCommand {
     },
     /// Report how an agent did
     Report {
+        /// The agent's id
         id: String,
         outcome: Outcome,
         /// Where the report comes from, for the journal
@@ -56,11 +61,17 @@ pub(crate) enum AgentCommand {
         key: KeyArg,
     },
     /// Show an agent
-    Show { id: String },
+    Show {
+        /// The agent's id
+        id: String,
+    },
     /// List the agents
     List,
     /// Show an agent's journal
-    History { id: String },
+    History {
+        /// The agent's id
+        id: String,
+    },
 }
 
 #[derive(Clone, PartialEq, ValueEnum)]
@@ -103,7 +114,7 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
         }
         AgentCommand::Report { id, outcome, source, key } => {
             let signal = assize
-                .report(&id, outcome == Outcome::Success, &source, key.key.as_deref())
+                .report_agent(&id, outcome == Outcome::Success, &source, key.key.as_deref())
                 .await?;
             shell.print(&signal, 0, |page, it| {
                 page.line(format_args!("{} to {}, {}", it.score_before, it.score, it.tier_name))

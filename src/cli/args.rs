@@ -79,6 +79,7 @@ pub(crate) enum Command {
     Preflight(StartArgs),
     /// Run an assessment's local roles, and wait for its outside ones
     Run {
+        /// The assessment's id, a prefix of it, or `latest`
         id: String,
         #[command(flatten)]
         run: RunArgs,
@@ -89,6 +90,7 @@ pub(crate) enum Command {
     Resume(ResumeArgs),
     /// Stop an assessment for good, keeping its partial evidence
     Cancel {
+        /// The assessment's id, a prefix of it, or `latest`
         id: String,
         /// Why, for the journal
         #[arg(long, value_name = "TEXT")]
@@ -108,6 +110,7 @@ pub(crate) enum Command {
     List(ListArgs),
     /// Show where an assessment stands
     Status {
+        /// The assessment's id, a prefix of it, or `latest`
         id: String,
         /// Show it as it was at this revision
         #[arg(long, value_name = "REVISION")]
@@ -116,7 +119,12 @@ pub(crate) enum Command {
     /// Show an assessment's findings
     Findings(FindingsArgs),
     /// Show the findings that are new, fixed and unchanged between two assessments
-    Diff { old: String, new: String },
+    Diff {
+        /// The earlier assessment
+        old: String,
+        /// The later one
+        new: String,
+    },
     /// Decide a finding that waits in a risk review
     #[command(subcommand)]
     Risk(crate::gate::RiskCommand),
@@ -128,6 +136,7 @@ pub(crate) enum Command {
     },
     /// Show an assessment's journal
     Log {
+        /// The assessment's id, a prefix of it, or `latest`
         id: String,
         /// Go on printing entries until the assessment is sealed or canceled
         #[arg(long, short)]
@@ -148,7 +157,7 @@ pub(crate) enum Command {
     /// The key that signs checkpoints and exports
     #[command(subcommand)]
     Key(KeyCommand),
-    /// Migrate, back up, restore, import, rebuild and prune
+    /// Migrate, back up, restore, copy, import, rebuild and prune
     #[command(subcommand)]
     Store(StoreCommand),
     /// Register the repositories that a server offers
@@ -251,6 +260,7 @@ impl From<GuardArgs> for Guard {
 
 #[derive(Args)]
 pub(crate) struct ResumeArgs {
+    /// The assessment's id, a prefix of it, or `latest`
     pub(crate) id: String,
     /// Take over from a live or stalled runner too, and fail every running attempt
     #[arg(long)]
@@ -280,6 +290,7 @@ pub(crate) struct ResumeArgs {
 pub(crate) enum AttemptCommand {
     /// Start an attempt of an outside role, and print its task
     Claim {
+        /// The assessment's id, a prefix of it, or `latest`
         id: String,
         /// The role to work on
         #[arg(long)]
@@ -356,6 +367,7 @@ pub(crate) struct ListArgs {
 
 #[derive(Args)]
 pub(crate) struct FindingsArgs {
+    /// The assessment's id, a prefix of it, or `latest`
     pub(crate) id: String,
     /// Only those that block
     #[arg(long)]

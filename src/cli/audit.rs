@@ -40,12 +40,13 @@ pub(crate) struct VerifyArgs {
 
 #[derive(Args)]
 pub(crate) struct ExportArgs {
+    /// The assessment's id, a prefix of it, or `latest`
     id: String,
     /// bundle, sarif, markdown, html, in-toto or cer
     #[arg(long)]
     format: Format,
     /// The file to write [default: standard output]
-    #[arg(long, short, value_name = "FILE", required_if_eq("json", "true"))]
+    #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Put the workers' records, claims and evidence in a bundle. They may hold secrets
     #[arg(long)]
@@ -111,6 +112,12 @@ pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> 
     export.with_text = args.with_text;
     let id = assize.status(&args.id).await?.id;
     let Some(path) = args.output else {
+        if shell.output.json {
+            return Err(Error::new(
+                ErrorCode::InvalidRequest,
+                "with --json, an export needs -o FILE",
+            ));
+        }
         let out = assize.export(&id, export, Vec::new()).await?;
         return Ok(crate::output::after_write(io::Write::write_all(&mut io::stdout(), &out), 0));
     };

@@ -10,7 +10,9 @@ use std::{
 
 use assize::{
     Error, ErrorCode, Result,
-    certificate::{self, Checks, LARGEST_FILE, Profile, Report, Seal, Selector, Version},
+    certificate::{
+        self, Checks, Disclosure, LARGEST_FILE, Profile, Report, Seal, Selector, Version,
+    },
     parse,
 };
 use clap::Subcommand;
@@ -27,6 +29,7 @@ use crate::{
 pub(crate) enum CertCommand {
     /// Seal a CAGE bundle, or {bundle, topology}, and print the certificate
     Seal {
+        /// A JSON file, or `-` for standard input
         file: PathBuf,
         /// What kind of evidence it is: cage-governance-v1
         #[arg(long)]
@@ -47,12 +50,19 @@ pub(crate) enum CertCommand {
         #[arg(long, value_name = "FILE", requires = "confidential")]
         openings: Option<PathBuf>,
     },
-    /// Print one record for each step of a bundle, a line each
-    Steps { file: PathBuf },
-    /// Check a bundle. It exits with 0 if it is valid, and else with 1
-    Check { file: PathBuf },
+    /// Print one record for each step of a CAGE bundle, a line each
+    Steps {
+        /// A JSON file, or `-` for standard input
+        file: PathBuf,
+    },
+    /// Check a CAGE bundle. It exits with 0 if it is valid, and else with 1
+    Check {
+        /// A JSON file, or `-` for standard input
+        file: PathBuf,
+    },
     /// Check a certificate or a step's record. It exits with 0 if it is valid, and else with 1
     Verify {
+        /// A JSON file, or `-` for standard input
         file: PathBuf,
         /// Check these openings against its commitments too
         #[arg(long, value_name = "FILE")]
@@ -60,6 +70,7 @@ pub(crate) enum CertCommand {
     },
     /// Print only some of a file's openings, for someone who may see only those
     Disclose {
+        /// The file that `seal --openings` wrote
         openings: PathBuf,
         /// As `seal --confidential` takes them
         #[arg(required = true, value_name = "SELECTOR")]
@@ -137,11 +148,18 @@ fn show(page: &mut Page, report: &Report) {
         ("integrity", integrity),
     ];
     let rows = checks.map(|(name, outcome)| [name.into(), outcome.to_string()]).into_iter();
-    page.table(rows.chain(report.disclosure.map(|it| ["disclosure".into(), it.to_string()])));
+    page.table(
+        rows.chain(
+            report
+                .disclosure
+                .filter(|it| *it != Disclosure::Authentic)
+                .map(|it| ["disclosure".into(), it.to_string()]),
+        ),
+    );
     page.table(report.disclosed.iter().map(|(at, value)| [format!("  {at}"), value.to_string()]));
     match report.valid {
         true => page.line(format_args!(
-            "{GREEN}VALID{GREEN:#} {DIM}Not shown: what the state hashes are of, who made it, or that no step is missing.{DIM:#}"
+            "{GREEN}VALID{GREEN:#}\n{DIM}This does not prove who made it, what its state hashes are of, or that no step is missing.{DIM:#}"
         )),
         false => page.line(format_args!("{RED}NOT VALID{RED:#}: {}", count(report.issues.len(), "issue"))),
     }

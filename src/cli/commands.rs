@@ -4,7 +4,7 @@ use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use assize::{
     Assessment, Assize, Config, Entry, Error, ErrorCode, Finding, FindingFilter, Location, Notice,
-    Query, Result, Resume, Run, Start, Verdict, worker::Client,
+    Query, Result, Resume, Run, Start, Timestamp, Verdict, worker::Client,
 };
 
 use clap::CommandFactory;
@@ -60,8 +60,14 @@ impl Shell {
         match command {
             Command::Assess { start, run } => {
                 let (assize, start) = self.open_for(start).await?;
-                let folder = start.path.clone();
+                let (folder, keyed, began) =
+                    (start.path.clone(), start.key.is_some(), Timestamp::now());
                 let view = assize.assess(start, run_options(run)).await?;
+                if keyed && view.created_at.as_second() < began.as_second() {
+                    output::hint(
+                        "the key continued an earlier assessment, and the files were not read again",
+                    );
+                }
                 gate::hint_at_unread_reports(&folder, &view);
                 self.outcome(&assize, view).await
             }

@@ -78,6 +78,7 @@ pub(crate) enum RiskCommand {
 
 #[derive(Args)]
 pub(crate) struct RiskArgs {
+    /// The assessment's id, a prefix of it, or `latest`
     id: String,
     /// The finding's id, such as c1.3
     finding: String,

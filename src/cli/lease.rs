@@ -23,18 +23,21 @@ const LARGEST: usize = 1 << 20;
 pub(crate) enum LeaseCommand {
     /// Create a lease from a JSON file, or from standard input with `-`, and print its id
     Create {
+        /// Its terms
         file: PathBuf,
         #[command(flatten)]
         key: KeyArg,
     },
     /// Judge the request on standard input. It exits with 0 on allow, and else with 1
     Check {
+        /// The lease's whole id
         id: String,
         #[command(flatten)]
         key: KeyArg,
     },
     /// Add a fact that an allowed effect brought to light
     Derive {
+        /// The lease's whole id
         id: String,
         /// The new fact's id
         fact: String,
@@ -58,7 +61,9 @@ pub(crate) enum LeaseCommand {
     },
     /// Approve the request of a require_approval receipt, for one use
     Approve {
+        /// The lease's whole id
         id: String,
+        /// The receipt's id
         receipt: String,
         /// When the approval ends, within 24 hours
         #[arg(long, value_name = "TIME", default_value = "15m")]
@@ -68,18 +73,23 @@ pub(crate) enum LeaseCommand {
     },
     /// End a lease, because its task is done
     Complete {
+        /// The lease's whole id
         id: String,
         #[command(flatten)]
         key: KeyArg,
     },
     /// Withdraw a lease's mission, from it and from those under it
     Revoke {
+        /// The lease's whole id
         id: String,
         #[command(flatten)]
         key: KeyArg,
     },
     /// Show a lease, its facts and what waits for approval
-    Show { id: String },
+    Show {
+        /// The lease's whole id
+        id: String,
+    },
     /// List the requests of all leases that wait for approval
     Pending,
 }

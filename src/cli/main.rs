@@ -30,16 +30,20 @@ use crate::{
     output::Output,
 };
 
-/// Even a mistake on the command line is one JSON document, if that was asked for. Its message
-/// may quote an argument, so a URL is taken out of it, with any password.
+/// A message may quote an argument, and a URL among them may have a password.
+fn without_urls(text: &str) -> String {
+    std::env::args_os().fold(text.into(), |text, word| {
+        let word = word.to_string_lossy();
+        let rest =
+            word.split_once("://").map(|(_, rest)| rest).filter(|it| it.contains(['@', '=']));
+        rest.map_or(text.clone(), |rest| text.replace(rest, "…"))
+    })
+}
+
+/// Even a mistake on the command line is one JSON document, if that was asked for.
 fn mistake(error: &clap::Error) -> ExitCode {
-    let words: Vec<_> =
-        std::env::args_os().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (json, text) = (words.iter().any(|word| word == "--json"), error.to_string());
-    let urls = words
-        .iter()
-        .filter_map(|word| Some(word.split_once("://")?.1).filter(|rest| !rest.is_empty()));
-    let hidden = urls.fold(text.clone(), |text, url| text.replace(url, "…"));
+    let (json, text) = (std::env::args_os().any(|word| word == "--json"), error.to_string());
+    let hidden = without_urls(&text);
     if !error.use_stderr() || (!json && hidden == text) {
         error.exit();
     }
@@ -66,5 +70,5 @@ fn main() -> ExitCode {
     let result = runtime.block_on(commands::run(cli, output));
     // Work that was abandoned on a signal must not hold the exit up.
     runtime.shutdown_background();
-    result.unwrap_or_else(|error| output.error(&error))
+    result.unwrap_or_else(|error| output.error(&error.reworded(without_urls)))
 }

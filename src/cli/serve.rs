@@ -44,8 +44,8 @@ pub(crate) struct WorkerArgs {
     /// The outside role to claim
     #[arg(long)]
     role: String,
-    /// An exit code after which the output is submitted; may be repeated
-    #[arg(long = "ok-exit-code", value_name = "N", default_value = "0")]
+    /// An exit code beside 0 after which the output is submitted; may be repeated
+    #[arg(long = "ok-exit-code", value_name = "N")]
     ok_exit_codes: Vec<u8>,
     /// Exit after one attempt: with 0 if it completed, and else with 1
     #[arg(long)]
@@ -99,7 +99,7 @@ pub(crate) async fn mcp(shell: &Shell) -> Result<ExitCode> {
 pub(crate) async fn worker(shell: &Shell, args: WorkerArgs) -> Result<ExitCode> {
     let client = shell.client(&args.server)?;
     let mut work = Work::new(args.role, args.command);
-    work.ok_exit_codes = args.ok_exit_codes.into_iter().map(i32::from).collect();
+    work.ok_exit_codes = args.ok_exit_codes.into_iter().map(i32::from).chain([0]).collect();
     work.environment.extend(own_program());
     output::note(format_args!("Waiting for work as `{}`", Plain(&work.role)));
     let (stop, mut completed, mut failed) = (told_to_stop().shared(), 0, 0);

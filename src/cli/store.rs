@@ -37,7 +37,10 @@ pub(crate) enum StoreCommand {
         output: PathBuf,
     },
     /// Verify a backup and put it in the store's place, keeping what it replaces
-    Restore { file: PathBuf },
+    Restore {
+        /// A file that `store backup` wrote
+        file: PathBuf,
+    },
     /// Copy the store to an empty one, on either engine, with every digest unchanged
     Copy {
         /// A folder, or a postgres:// URL
@@ -45,6 +48,7 @@ pub(crate) enum StoreCommand {
     },
     /// Verify a bundle and add its assessment
     Import {
+        /// A file that `export --format bundle` wrote
         bundle: PathBuf,
         /// Refuse any other signer; may be repeated
         #[arg(long = "public-key", value_name = "KEY")]
@@ -53,13 +57,13 @@ pub(crate) enum StoreCommand {
     /// Make the tables for listing and finding again from the journal
     Rebuild,
     /// Erase the source, reports and text of old finished assessments, and old migration backups
+    #[command(group = clap::ArgGroup::new("age").required(true))]
     Prune {
         /// Those that ended before this date (UTC) or instant
         #[arg(long, value_name = "TIME", value_parser = parse::from_time, group = "age")]
         before: Option<Timestamp>,
         /// Those that ended longer ago than a time such as 90d
         #[arg(long, value_name = "TIME", value_parser = parse::duration, group = "age")]
-        #[arg(required_unless_present = "before")]
         older_than: Option<Duration>,
         /// Only say what would be erased
         #[arg(long)]
@@ -159,7 +163,7 @@ fn status(page: &mut Page, status: &StoreStatus) {
     page.line(format_args!("store {}, schema version {}", status.id, status.schema_version));
     let (assessments, entries) =
         (count(status.assessments, "assessment"), count(status.entries, "entry"));
-    let (blobs, size) = (count(status.blobs, "stored file"), indicatif::HumanBytes(status.bytes));
+    let (blobs, size) = (count(status.blobs, "blob"), indicatif::HumanBytes(status.bytes));
     page.line(format_args!("{assessments}, {entries}, {blobs}, {size}\n"));
     let rows = status.migrations.iter().map(|step| {
         let (versions, digest) = (format!("{} to {}", step.from, step.to), &step.digest);
@@ -183,7 +187,7 @@ fn pruned(page: &mut Page, pruned: &Pruned) {
         "{} the text of {}, {} ({}) and {}.",
         if pruned.dry_run { "Would erase" } else { "Erased" },
         count(pruned.assessments.len(), "assessment"),
-        count(pruned.blobs, "stored file"),
+        count(pruned.blobs, "blob"),
         indicatif::HumanBytes(pruned.bytes),
         count(pruned.backups.len(), "migration backup"),
     ));

@@ -149,6 +149,7 @@ async fn is_cleared(local: &Local, text: &str) -> Result<bool, Failure> {
     let Some((program, args)) = scanner else { return Ok(true) };
     let scan = async {
         let mut command = tokio::process::Command::new(program);
+        crate::runner::child::withhold_secrets(&mut command);
         // What it prints may be the secret that it found.
         command.args(args).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         let mut child = command.kill_on_drop(true).spawn()?;

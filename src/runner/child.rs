@@ -186,3 +186,10 @@ fn describe(status: ExitStatus) -> String {
         None => format!("it was killed by signal {}", status.signal().unwrap_or_default()),
     }
 }
+
+/// For a program that is no worker, and so has no business with the store.
+pub(crate) fn withhold_secrets(command: &mut Command) {
+    for name in [crate::TOKEN_VARIABLE, crate::SIGNING_KEY_VARIABLE, "ASSIZE_STORE", "PGPASSWORD"] {
+        command.env_remove(name);
+    }
+}

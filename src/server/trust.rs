@@ -221,7 +221,7 @@ impl Operation for SendSignal {
 
     async fn run(self, caller: &Caller) -> Result<Scored> {
         let (success, key) = (self.r#type == SignalType::Success, self.idempotency_key.as_deref());
-        let signal = caller.assize.report(&self.agent_id, success, &self.source, key).await?;
+        let signal = caller.assize.report_agent(&self.agent_id, success, &self.source, key).await?;
         Ok(Scored {
             accepted: true,
             score_before: signal.score_before,

@@ -8,6 +8,7 @@ use std::{
 
 use assize_analysis::{Frozen, Keep, Tree};
 use assize_kernel::Digest;
+use assize_store::Scope;
 
 use crate::{Assize, Result};
 
@@ -21,7 +22,7 @@ struct Batch {
     bytes: usize,
 }
 
-/// Bytes on their way into the store. What is there already is dropped at once.
+/// Bytes on their way into the store. What is there already is not written again.
 pub(crate) struct BlobSink<'a> {
     assize: &'a Assize,
     batch: Mutex<Batch>,
@@ -52,9 +53,6 @@ impl<'a> BlobSink<'a> {
     }
 
     fn put(&self, digest: Digest, bytes: Vec<u8>) -> Result<()> {
-        if self.assize.store().read(|reader| reader.has_blob(&digest))? {
-            return Ok(());
-        }
         let mut batch = self.batch();
         batch.bytes += bytes.len();
         batch.blobs.insert(digest, bytes);
@@ -84,8 +82,14 @@ impl<'a> BlobSink<'a> {
         if self.dry || batch.blobs.is_empty() {
             return Ok(());
         }
-        let blobs = std::mem::take(batch).blobs;
-        let write = self.assize.store().write(move |writer| {
+        let mut held = std::mem::take(batch).blobs;
+        let digests: Vec<_> = held.keys().copied().collect();
+        let missing = self.assize.store().read(|reader| reader.missing_blobs(&digests))?;
+        let blobs: Vec<_> = missing.iter().filter_map(|digest| held.remove_entry(digest)).collect();
+        if blobs.is_empty() {
+            return Ok(());
+        }
+        let write = self.assize.store().write_in(Scope::blobs(), move |writer| {
             blobs.iter().try_for_each(|(digest, bytes)| writer.put_blob(digest, bytes))
         });
         Ok(write.wait()?)

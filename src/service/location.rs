@@ -36,7 +36,7 @@ impl Location {
 
     /// Whether there is a store there, sound or not. It creates nothing.
     pub async fn exists(&self) -> Result<bool> {
-        match self.as_folder() {
+        match self.clone().checked().and(Ok(self.as_folder()))? {
             Some(folder) => Ok(folder.join(DATABASE).exists()),
             None => Ok(crate::Assize::plan_migration(self.clone()).await?.from > 0),
         }
@@ -45,8 +45,9 @@ impl Location {
     /// A URL that was taken for a path would become a folder with a password in its name.
     pub(super) fn checked(self) -> Result<assize_store::Location> {
         let path = self.0.folder.to_string_lossy();
-        match path.contains("://") || path.starts_with("postgres:") {
-            true => Err(Error::invalid("a store's folder cannot be a URL")
+        let signs = ["://", "postgres:", "postgresql:", "password=", "host=", "dbname="];
+        match signs.iter().any(|sign| path.contains(sign)) {
+            true => Err(Error::invalid("a store's folder cannot be a URL or a connection string")
                 .with_hint("PostgreSQL's begins with postgres://, and the library takes it through `Location::postgres`")),
             false => Ok(self.0),
         }

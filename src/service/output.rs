@@ -57,7 +57,10 @@ impl Assize {
         for name in RESERVED {
             is_own |= target.starts_with(own(name)?);
         }
-        if is_own {
+        // Nor another store's, which is known by its folder of locks.
+        let is_kept =
+            target.file_name().is_some_and(|name| name == DATABASE || name == "signing.key");
+        if is_own || (is_kept && target.with_file_name("locks").is_dir()) {
             return Err(Error::invalid(format!("{} belongs to the store", path.display())));
         }
         if target.metadata().is_ok_and(|found| !found.is_file()) {

@@ -21,7 +21,7 @@ pub struct StoreStatus {
     pub assessments: u64,
     /// How many journal entries.
     pub entries: u64,
-    /// How many stored files.
+    /// How many blobs.
     pub blobs: u64,
     /// The size of its database.
     pub bytes: u64,
@@ -142,7 +142,7 @@ pub struct Pruned {
     pub dry_run: bool,
     /// The assessments that lost their text and source.
     pub assessments: Vec<String>,
-    /// How many stored files went.
+    /// How many blobs went.
     pub blobs: u64,
     /// Their size.
     pub bytes: u64,

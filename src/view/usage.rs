@@ -147,6 +147,7 @@ impl Egress {
     }
 
     /// In words, a line for each fact.
+    #[doc(hidden)]
     pub fn lines(&self) -> Vec<String> {
         let count = |&class: &Sensitivity| {
             let files = self.files.iter().filter(|file| file.sensitivity == class).count();

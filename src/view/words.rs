@@ -13,10 +13,12 @@ impl Assessment {
     }
 
     /// Its verdict, or else its state.
+    #[doc(hidden)]
     pub fn word(&self) -> &'static str {
         self.verdict.map_or(self.state.name(), Verdict::name)
     }
     /// Why it has its verdict, or has none, in a few words.
+    #[doc(hidden)]
     pub fn reason(&self) -> String {
         let checks = |status| self.coverage.iter().filter(|check| check.status == status).count();
         let (gaps, pending) = (checks(CoverageStatus::Gap), checks(CoverageStatus::Pending));
@@ -45,11 +47,13 @@ impl Assessment {
 
 impl Finding {
     /// Its rule, or failing that its weakness or its finder.
+    #[doc(hidden)]
     pub fn name(&self) -> &str {
         self.rule.as_ref().or(self.weakness.as_ref()).unwrap_or(&self.policy)
     }
 
     /// Its message, or that it has none.
+    #[doc(hidden)]
     pub fn text(&self) -> &str {
         if self.message.is_empty() { "(its text is not stored)" } else { &self.message }
     }
@@ -60,6 +64,7 @@ impl Finding {
     }
 
     /// Why it does or does not block.
+    #[doc(hidden)]
     pub fn standing(&self) -> String {
         let reason = self.justification.as_deref().unwrap_or_default();
         let until = self.expires.map(|at| at.strftime("%F %R UTC").to_string()).unwrap_or_default();

@@ -1,6 +1,7 @@
 //! Content-addressed bytes, shared between assessments.
 
 use assize_kernel::{Digest, Manifest};
+use assize_migrations::postgres::Call;
 use rusqlite::{MAIN_DB, params};
 
 use crate::{
@@ -18,17 +19,19 @@ impl Reader<'_> {
             .is_some())
     }
 
-    /// Whether it has each of them.
-    pub fn has_blobs(&self, digests: &[Digest]) -> Result<bool, Error> {
-        if let Engine::Postgres(_) = self.0
+    /// Those of the digests that it has no blob for.
+    pub fn missing_blobs(&self, digests: &[Digest]) -> Result<Vec<Digest>, Error> {
+        if let Engine::Postgres(transaction) = self.0
             && !digests.is_empty()
         {
-            let sql = "SELECT 1 FROM generate_series(1, length($1::bytea), 32) AS at
-                WHERE (SELECT true FROM blobs WHERE digest = substr($1, at, 32)) IS NULL LIMIT 1";
-            let all: Vec<u8> = digests.iter().flat_map(|digest| digest.0).collect();
-            return Ok(self.one(sql, params![all], |_| Ok(()))?.is_none());
+            let sql = "SELECT wanted FROM unnest($1::bytea[]) AS wanted
+                WHERE (SELECT true FROM blobs WHERE digest = wanted) IS NULL";
+            let call = Call::new(sql).and(Vec::from_iter(digests.iter().map(|it| it.0)));
+            let rows = transaction.send_about(Some(" blobs "), [call])?;
+            return Ok(rows.iter().map(|row| sql::digest(&row, 0)).collect::<Result<_, _>>()?);
         }
-        digests.iter().try_fold(true, |all, digest| Ok(all && self.has_blob(digest)?))
+        let missing = |it: &Digest| self.has_blob(it).map(|has| (!has).then_some(*it)).transpose();
+        digests.iter().filter_map(missing).collect()
     }
 
     /// The bytes with this digest, checked against it.

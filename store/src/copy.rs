@@ -6,6 +6,9 @@ use assize_migrations::{self as migrations, Progress, VerifiedBackup};
 
 use crate::{Error, Location, Store};
 
+const GREW: &str =
+    "the store was written to while it was copied; stop its servers and workers first";
+
 impl Store {
     /// Writes one snapshot to `path` as a SQLite file, and verifies that.
     pub fn back_up(&self, path: &Path, progress: Progress) -> Result<VerifiedBackup, Error> {
@@ -26,12 +29,20 @@ impl Store {
             let confirm = || match self.read(|reader| reader.size()) {
                 Ok(now) if now.entries == entries => Ok(()),
                 Err(Error::Database(cause)) => Err(cause),
-                _ => Err(migrations::Error::Conflict("the store was written to while it was copied; stop its servers and workers first".into())),
+                _ => Err(migrations::Error::Conflict(GREW.into())),
             };
-            Ok(match &target.postgres {
-                Some(address) => migrations::copy_to_postgres(snapshot.db(), address, progress, &confirm),
-                None => migrations::copy_to_folder(snapshot.db(), &target.folder, progress, &confirm),
-            }?)
+            let copied = match &target.postgres {
+                Some(address) => {
+                    migrations::copy_to_postgres(snapshot.db(), address, progress, &confirm)
+                }
+                None => {
+                    migrations::copy_to_folder(snapshot.db(), &target.folder, progress, &confirm)
+                }
+            };
+            copied.map_err(|error| match error {
+                migrations::Error::Disconnected(_) => Error::OutcomeUnknown(error),
+                other => other.into(),
+            })
         })
     }
 }

@@ -29,6 +29,12 @@ pub enum Scope {
 }
 
 impl Scope {
+    /// For a write that stores blobs. An insert would wait for another host's of the same blob, and
+    /// hold up all that is behind it, so such writes take turns as those of one stream do.
+    pub fn blobs() -> Self {
+        Self::of("blobs", None)
+    }
+
     pub fn of(stream: impl Into<String>, key: Option<assize_kernel::Idempotency>) -> Self {
         Self::Stream(stream.into(), Vec::from_iter(key.map(|it| it.key)))
     }

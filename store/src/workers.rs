@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use assize_kernel::{AttemptId, Digest, Time};
-use assize_migrations::Row;
+use assize_migrations::{Row, postgres::Call};
 use rusqlite::params;
 
-use crate::{Error, Reader, Writer};
+use crate::{Error, Reader, Writer, sql::Engine};
 
 /// The leader of a worker's process group.
 #[derive(Clone, Debug, PartialEq)]
@@ -21,14 +21,17 @@ pub struct Process {
 impl Reader<'_> {
     /// The stream in which an attempt started under this fence.
     pub fn fenced(&self, fence: &Digest) -> Result<Option<String>, Error> {
-        let sql = self.db().pick(
-            "SELECT stream FROM journal INDEXED BY journal_fences
+        let fence = fence.to_string();
+        if let Engine::Postgres(transaction) = self.0 {
+            let sql = r#"SELECT stream FROM journal
+                WHERE kind = 'attempt_started' AND $1 = left(split_part(payload, '"fence":"', 2), 64)"#;
+            let rows = transaction.send_about(Some(&fence), [Call::new(sql).and(fence.clone())])?;
+            return Ok(rows.iter().next().map(|row| row.get(0)).transpose()?);
+        }
+        let sql = "SELECT stream FROM journal INDEXED BY journal_fences
             WHERE kind = 'attempt_started' AND $1 = CASE WHEN json_valid(payload)
-                THEN json_extract(payload, '$.change.attempt_started.fence') END",
-            r#"SELECT stream FROM journal
-            WHERE kind = 'attempt_started' AND $1 = left(split_part(payload, '"fence":"', 2), 64)"#,
-        );
-        self.one(sql, params![fence.to_string()], |row| row.get(0))
+                THEN json_extract(payload, '$.change.attempt_started.fence') END";
+        self.one(sql, params![fence], |row| row.get(0))
     }
 
     pub fn heartbeats(&self, stream: &str) -> Result<BTreeMap<AttemptId, Time>, Error> {
@@ -50,7 +53,9 @@ impl Reader<'_> {
 
 impl Writer<'_> {
     pub fn set_heartbeat(&self, stream: &str, attempt: AttemptId, at: Time) -> Result<(), Error> {
-        self.locked(stream, |it| it.heartbeats.insert(attempt, at))?;
+        if let Engine::Postgres(transaction) = self.0.0 {
+            return transaction.set_heartbeat(stream, attempt, at);
+        }
         let sql = "INSERT INTO heartbeats VALUES ($1, $2, $3)
             ON CONFLICT (stream, attempt) DO UPDATE SET at = excluded.at";
         self.run(sql, params![stream, attempt.0, at.0])

@@ -54,7 +54,10 @@ fn a_url_that_is_wrong_or_unreachable_is_explained_without_its_password() {
         (url(&format!("CANARY@{closed}/db")), "list", "%40"),
         (url(&format!("{closed}/db?sslmode=maybe")), "list", "sslmode"),
         (url(&format!("{closed}/db")).replace("postgres", "mysql"), "list", "must begin"),
-        (url(&format!("{closed}/db")).replace("//", "/"), "list", "cannot be a URL"),
+        (url(&format!("{closed}/db")).replace("//", "/"), "verify", "cannot be a URL"),
+        ("host=db password=CANARY".into(), "list", "cannot be a URL"),
+        (format!("postgres://{closed}/db?password=a&CANARY=b"), "list", "%26"),
+        ("folder".into(), &format!("status {}", url("host/db")), "there is no assessment"),
         (url(&format!("{closed}/db")), "store restore backup.db", "not restored over"),
         ("folder".into(), &format!("list {}", url("host/db")), "unexpected argument"),
     ] {
@@ -154,10 +157,11 @@ fn a_store_is_copied_both_ways_and_still_extends_its_checkpoints() {
     scene.ok(&["list"]);
     on("store", &format!("store copy {}", scene.1));
     assert_eq!((summary(&scene.1), scene.ok(&["list"])), (summary("store"), on("store", "list")));
-    assert!(failure(&scene, "store", &format!("store copy {}", scene.1)).starts_with("CONFLICT"));
+    on("store", &format!("store copy {}", scene.1));
 
     scene.ok(&[&["start"], &ASSESS[1..]].concat());
     scene.claim("agent", FENCE);
+    assert!(failure(&scene, "store", &format!("store copy {}", scene.1)).starts_with("CONFLICT"));
     for line in [
         "store rebuild",
         "store prune --before 2999-01-01",

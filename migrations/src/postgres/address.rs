@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use tokio_postgres::{
     Config,
     config::{Host, SslMode},
@@ -30,8 +30,27 @@ fn invalid(why: impl fmt::Display) -> Error {
     Error::Address(format!("the PostgreSQL URL is not valid: {why}"))
 }
 
+/// Each `name=value`, with the file of certificates as an absolute path.
+fn settings(query: &str) -> std::io::Result<Vec<String>> {
+    let mut pairs: Vec<_> = query.split_terminator('&').map(String::from).collect();
+    const SPECIAL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-');
+    let encoded = |text: &str| utf8_percent_encode(text, SPECIAL).to_string();
+    for (name, variable) in [("sslmode=", "PGSSLMODE"), ("sslrootcert=", "PGSSLROOTCERT")] {
+        let value =
+            std::env::var(variable).ok().filter(|_| !pairs.iter().any(|it| it.starts_with(name)));
+        pairs.extend(value.map(|value| format!("{name}{}", encoded(&value))));
+    }
+    for pair in &mut pairs {
+        if let Some(file) = pair.strip_prefix("sslrootcert=").filter(|file| *file != "system") {
+            let path = std::path::absolute(&*percent_decode_str(file).decode_utf8_lossy())?;
+            *pair = format!("sslrootcert={}", encoded(&path.to_string_lossy()));
+        }
+    }
+    Ok(pairs)
+}
+
 impl Address {
-    /// It takes the password from `PGPASSWORD`, if the URL has none.
+    /// `PGPASSWORD`, `PGSSLMODE` and `PGSSLROOTCERT` stand in for what the URL leaves out.
     pub fn parse(url: &str) -> Result<Self, Error> {
         let (place, query) = url.split_once('?').unwrap_or((url, ""));
         if !place.starts_with("postgres://") && !place.starts_with("postgresql://") {
@@ -41,8 +60,9 @@ impl Address {
         if place.matches('@').count() > 1 || query.contains('@') {
             return Err(invalid("write `@` as %40 and `?` as %3F in a user or a password"));
         }
+        let pairs = settings(query).map_err(invalid)?;
         let (mut theirs, mut verify, mut roots, mut lease) = (Vec::new(), false, None, LEASE);
-        for pair in query.split_terminator('&') {
+        for pair in pairs.iter().map(String::as_str) {
             match pair.split_once('=') {
                 Some(("sslmode", "verify-ca" | "verify-full")) => verify = true,
                 Some(("sslrootcert", "system")) => verify = true,
@@ -58,7 +78,10 @@ impl Address {
             }
         }
         let parsed = format!("{place}?{}", theirs.join("&")).parse::<Config>();
-        let mut config = parsed.map_err(|why| invalid(super::link::explain(&why)))?;
+        let mut config = parsed.map_err(|why| match query.contains("password=") {
+            true => invalid("a setting is wrong; write `&` as %26 in a password"),
+            false => invalid(super::link::explain(&why)),
+        })?;
         if verify || roots.is_some() {
             config.ssl_mode(SslMode::Require);
         }
@@ -73,10 +96,15 @@ impl Address {
             .keepalives_idle(given.get_keepalives_idle().min(SILENCE / 3))
             .keepalives_interval(given.get_keepalives_interval().unwrap_or(SILENCE / 6));
         let tls = tls::connector(verify, roots.as_deref()).map_err(invalid)?;
-        Ok(Self { url: url.into(), config: config.into(), tls, lease })
+        Ok(Self {
+            url: format!("{place}?{}", pairs.join("&")).into(),
+            config: config.into(),
+            tls,
+            lease,
+        })
     }
 
-    /// As it was given, with any password.
+    /// With any password. It means the same in any folder.
     pub fn secret_url(&self) -> &str {
         &self.url
     }
@@ -90,9 +118,10 @@ impl Address {
         let link = Link::new(self)
             .map_err(|why| Error::Postgres(format!("cannot connect to {self}: {why}")))?;
         // Each query is written for an index, and a plan made for an empty table must not outlive it.
+        // With `row_security` off, a policy gives an error, and never a part of the journal.
         link.script(&format!(
             "SET lock_timeout = {}; SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off;
-            SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed';
+            SET row_security = off; SET plan_cache_mode = force_generic_plan; SET default_transaction_isolation = 'read committed';
             SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
             self.patience().as_millis()
         ))?;

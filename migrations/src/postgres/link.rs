@@ -102,7 +102,7 @@ impl Link {
         take: &mut dyn FnMut(&Row) -> Result<bool, Error>,
     ) -> Result<(), Error> {
         let rows =
-            pin!(block_on(self.client.query_raw(&self.prepared(&call.sql)?, call.params()))?);
+            pin!(block_on(self.client.query_raw(&self.prepared(call.sql())?, call.params()))?);
         for row in block_on_stream(rows) {
             if !take(&Row::Postgres(&row?))? {
                 break;
@@ -114,7 +114,7 @@ impl Link {
     /// Sends all the calls in order before it waits for any, and gives the rows of each.
     pub fn pipeline(&self, calls: &[Call]) -> Result<Vec<Rows>, Error> {
         let statements =
-            calls.iter().map(|call| self.prepared(&call.sql)).collect::<Result<Vec<_>, _>>()?;
+            calls.iter().map(|call| self.prepared(call.sql())).collect::<Result<Vec<_>, _>>()?;
         let mut sent = Vec::with_capacity(calls.len());
         for (call, statement) in calls.iter().zip(&statements) {
             let mut answer = Box::pin(self.client.query_raw(statement, call.params()));

@@ -9,6 +9,6 @@ mod value;
 pub use address::Address;
 pub use link::{Link, Rows};
 pub(crate) use runner::alone;
-pub use runner::{STORE_LOCK, inspect, open, structural_faults};
+pub use runner::{inspect, open, store_lock, structural_faults};
 pub use value::Call;
 pub(crate) use value::value;

@@ -8,8 +8,18 @@ use crate::{
     history, runner::migrate_with, steps,
 };
 
-/// The advisory lock that every write shares, and that a migration holds alone. It is "ASZE".
-pub const STORE_LOCK: i64 = check::APPLICATION_ID as i64;
+/// Takes the store's advisory lock: as every write shares it, or alone. Each schema has its own.
+pub const fn store_lock(shared: bool) -> &'static str {
+    match shared {
+        true => {
+            "SELECT pg_advisory_xact_lock_shared(hashtext('assize'), hashtext(current_schema()))"
+        }
+        false => "SELECT pg_advisory_xact_lock(hashtext('assize'), hashtext(current_schema()))",
+    }
+}
+
+/// The constraints that PostgreSQL names by itself, and that the record rests on.
+const KEYS: [&str; 3] = ["journal_stream_revision_key", "blobs_digest_key", "heads_pkey"];
 
 /// Takes the store to the current version. Its backups go under `local`, in the folder with its id.
 pub fn open(link: &Link, local: &Path, progress: Progress) -> Result<Schema, Error> {
@@ -57,8 +67,7 @@ pub(crate) fn alone(
     link: &Link,
     work: impl FnOnce(Schema) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let begin =
-        format!("BEGIN; SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({STORE_LOCK})");
+    let begin = format!("BEGIN; SET LOCAL lock_timeout = 0; {}", store_lock(false));
     let done = link
         .script(&begin)
         .and_then(|()| work(inspect(link)?))
@@ -69,44 +78,64 @@ pub(crate) fn alone(
 /// The history of the store in the connection's current schema. It creates and changes nothing.
 pub fn inspect(link: &Link) -> Result<Schema, Error> {
     let db = Db::Postgres(link);
-    let sql = "SELECT coalesce(relname = 'migrations' AND obj_description(pg_class.oid, 'pg_class') = 'Assize', false)
+    // The tables of the current schema, and any store further along the search path.
+    let sql = "SELECT nspname, nspname = current_schema(), relpersistence = 'p',
+            coalesce(relname = 'migrations' AND obj_description(pg_class.oid, 'pg_class') = 'Assize', false)
         FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-        WHERE nspname = current_schema() AND relkind IN ('r', 'p')";
-    let tables: Vec<bool> = db.all(sql, &[], |row| row.get(0))?;
-    if tables.is_empty() {
-        return match db.value("SELECT current_setting('server_encoding') = 'UTF8'")? {
-            true => Ok(Schema::default()),
-            false => Err(Error::Unsupported("the database's encoding must be UTF8".into())),
-        };
+        WHERE nspname = ANY(current_schemas(false)) AND relkind IN ('r', 'p')";
+    let tables: Vec<(String, bool, bool, bool)> =
+        db.all(sql, &[], |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?)))?;
+    let own = || tables.iter().filter(|(_, is_current, ..)| *is_current);
+    match tables
+        .iter()
+        .filter(|(.., is_store)| *is_store)
+        .max_by_key(|(_, is_current, ..)| *is_current)
+    {
+        Some((_, true, ..)) => {}
+        Some((schema, ..)) => {
+            let why = format!(
+                "the store is in the schema `{schema}`, which is not first in `search_path`"
+            );
+            return Err(Error::Address(why));
+        }
+        None if own().next().is_some() => {
+            return Err(Error::Unsupported(
+                "this schema of the database has another program's tables".into(),
+            ));
+        }
+        None if db.value("SELECT current_setting('server_encoding') = 'UTF8'")? => {
+            return Ok(Schema::default());
+        }
+        None => return Err(Error::Unsupported("the database's encoding must be UTF8".into())),
     }
-    if !tables.contains(&true) {
-        return Err(Error::Unsupported(
-            "this schema of the database has another program's tables".into(),
-        ));
+    if !own().all(|(_, _, is_logged, _)| *is_logged) {
+        return Err(Error::Corrupt("a table is UNLOGGED, so a crash would empty it".into()));
     }
     check::known(db, db.value("SELECT coalesce(max(version), 1) FROM migrations")?)
 }
 
-/// Tables, indexes and triggers that are gone or switched off, and triggers that were added.
+/// Tables, indexes and triggers that are gone, changed or switched off, and triggers that were added.
 pub fn structural_faults(link: &Link, version: u32) -> Result<Vec<String>, Error> {
-    let (db, mut wanted) = (Db::Postgres(link), BTreeSet::new());
-    for step in steps::up_to(db, version)? {
-        let made =
-            step.sql().unwrap_or_default().lines().filter_map(|line| line.strip_prefix("CREATE "));
-        let named =
-            made.filter(|it| !it.starts_with("FUNCTION")).filter_map(|it| it.split(' ').nth(1));
-        wanted.extend(named.map(String::from));
-    }
+    let (db, steps) = (Db::Postgres(link), steps::up_to(Db::Postgres(link), version)?);
+    let written: String = steps.iter().filter_map(|step| step.sql()).collect();
+    let made = written.lines().filter_map(|line| line.strip_prefix("CREATE "));
+    let named = made.filter(|it| !it.starts_with("FUNCTION")).filter_map(|it| it.split(' ').nth(1));
+    let wanted: BTreeSet<_> = named.chain(KEYS).map(String::from).collect();
     let sql = "WITH ours AS (
             SELECT pg_class.oid, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
             WHERE nspname = current_schema()
         )
-        SELECT relname, false FROM ours UNION ALL
-        SELECT tgname, true FROM pg_trigger JOIN ours ON ours.oid = tgrelid WHERE tgenabled IN ('O', 'A')";
-    let found: Vec<(String, bool)> = db.all(sql, &[], |row| Ok((row.get(0)?, row.get(1)?)))?;
+        SELECT relname, NULL FROM ours UNION ALL
+        SELECT tgname, prosrc FROM pg_trigger JOIN ours ON ours.oid = tgrelid JOIN pg_proc ON pg_proc.oid = tgfoid
+        WHERE tgenabled IN ('O', 'A')";
+    let found: Vec<(String, Option<String>)> =
+        db.all(sql, &[], |row| Ok((row.get(0)?, row.get(1)?)))?;
     // An operator's own index or view changes no row.
-    let found = found.into_iter().filter(|(name, is_trigger)| *is_trigger || wanted.contains(name));
-    let found: BTreeSet<_> = found.map(|(name, _)| name).collect();
+    let counts = |(name, body): &(String, Option<String>)| match body {
+        Some(body) => !wanted.contains(name) || written.contains(&format!("$${body}$$")),
+        None => wanted.contains(name),
+    };
+    let found: BTreeSet<_> = found.into_iter().filter(counts).map(|(name, _)| name).collect();
     Ok(wanted.symmetric_difference(&found).map(|name| check::changed(name)).collect())
 }
 

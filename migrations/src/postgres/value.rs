@@ -11,7 +11,7 @@ type Param = Box<dyn ToSql + Send + Sync>;
 
 /// A statement and its parameters, which can wait to be sent.
 pub struct Call {
-    pub(super) sql: Cow<'static, str>,
+    sql: Cow<'static, str>,
     params: Vec<Param>,
     bytes: usize,
 }
@@ -23,6 +23,10 @@ impl Call {
 
     pub(super) fn params(&self) -> impl ExactSizeIterator<Item = &dyn ToSql> {
         self.params.iter().map(|param| &**param as _)
+    }
+
+    pub fn sql(&self) -> &str {
+        &self.sql
     }
 
     /// The size of the blobs that [`with`](Self::with) was given.

@@ -1,6 +1,8 @@
 //! A transaction's writes, held back so that those of many commands go in a few statements.
 
-use std::mem::take;
+use std::{collections::BTreeMap, mem::take};
+
+use assize_kernel::{AttemptId, Time};
 
 use assize_migrations::postgres::Call;
 
@@ -16,8 +18,13 @@ const APPEND: &str = "WITH added AS (
 
 type Entry = (String, i64, String, Option<[u8; 32]>, [u8; 32], String, Option<Vec<u8>>);
 
+const BEAT: &str =
+    "INSERT INTO heartbeats SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[])
+    ON CONFLICT (stream, attempt) DO UPDATE SET at = excluded.at";
+
 enum Write {
     Entry(Entry),
+    Heartbeat((String, i64), i64),
     Other(Call),
 }
 
@@ -58,6 +65,10 @@ impl Batch {
         }
     }
 
+    pub(super) fn beat(&mut self, stream: &str, attempt: AttemptId, at: Time) {
+        self.own.push(Write::Heartbeat((stream.into(), attempt.0 as i64), at.0));
+    }
+
     pub(super) fn defer(&mut self, call: Call) {
         self.bytes += call.bytes();
         self.own.push(Write::Other(call));
@@ -83,9 +94,20 @@ impl Batch {
         undone
     }
 
-    /// All that is held, as it must be sent before a query or a commit.
-    pub(super) fn drain(&mut self) -> Vec<Call> {
+    /// What must be sent before a query or a commit. If only a write that has the text `about` in
+    /// its payload or its SQL could change the query's answer, the writes wait unless one has.
+    pub(super) fn drain(&mut self, about: Option<&str>) -> Vec<Call> {
         let mut calls = take(&mut self.ready);
+        let mentions = |text: &str| {
+            self.kept.iter().chain(&self.own).any(|write| match write {
+                Write::Entry((.., payload, _)) => payload.contains(text),
+                Write::Heartbeat(..) => false,
+                Write::Other(call) => call.sql().contains(text),
+            })
+        };
+        if !about.is_none_or(mentions) {
+            return calls;
+        }
         calls.extend(statements(take(&mut self.kept)));
         if !self.own.is_empty() && !std::mem::replace(&mut self.saved, true) {
             calls.push(Call::new("SAVEPOINT job"));
@@ -96,12 +118,14 @@ impl Batch {
     }
 }
 
-/// The entries in one statement, and then the rest.
+/// The entries in one statement, the heartbeats in another, and then the rest.
 fn statements(writes: Vec<Write>) -> impl Iterator<Item = Call> {
     let (mut columns, mut others) =
         <((Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>), Vec<_>)>::default();
+    let mut beats = BTreeMap::new();
     for write in writes {
         match write {
+            Write::Heartbeat(of, at) => _ = beats.insert(of, at),
             Write::Entry(entry) => columns.extend([entry]),
             Write::Other(call) => others.push(call),
         }
@@ -117,5 +141,7 @@ fn statements(writes: Vec<Write>) -> impl Iterator<Item = Call> {
             .and(payloads)
             .and(bodies)
     });
-    append.into_iter().chain(others)
+    let ((streams, attempts), times): ((Vec<_>, Vec<_>), Vec<_>) = beats.into_iter().collect();
+    let beat = (!streams.is_empty()).then(|| Call::new(BEAT).and(streams).and(attempts).and(times));
+    append.into_iter().chain(beat).chain(others)
 }

@@ -62,10 +62,12 @@ impl Transaction<'_> {
 
     /// The probe is a shared lock, so probes never see each other as an owner.
     pub(crate) fn is_owned(&self, stream: &str, generation: u32) -> Result<bool, crate::Error> {
-        let sql = "SELECT expires > clock_timestamp() AND NOT pg_try_advisory_xact_lock_shared(key)
+        // A snapshot does not see later renewals, so it is held to the time at which it began.
+        let sql = "SELECT expires > CASE WHEN $3::bigint = 1 THEN clock_timestamp() ELSE now() END
+                AND NOT pg_try_advisory_xact_lock_shared(key)
             FROM owners WHERE stream = $1 AND generation = $2";
         let mut alive = false;
-        self.each(sql, &[&stream, &generation], &mut |row| {
+        self.each(sql, &[&stream, &generation, &self.writes()], &mut |row| {
             row.get(0).map(|it| alive = it).map(|()| false)
         })?;
         Ok(alive)

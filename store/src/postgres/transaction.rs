@@ -9,7 +9,7 @@ use std::{
 use assize_kernel::{AttemptId, Digest, Frame, Time};
 use assize_migrations::{
     self as migrations, Params, Row,
-    postgres::{Call, Link, Rows, STORE_LOCK},
+    postgres::{Call, Link, Rows, store_lock},
 };
 
 use super::{Server, batch::Batch, news};
@@ -101,10 +101,13 @@ pub(super) fn begin_writing(
     let answers = link.pipeline(&[
         Call::new("BEGIN"),
         // The server ends the transaction of a host that has stalled, and so frees its streams.
-        Call::new("SELECT set_config('idle_in_transaction_session_timeout', $1, true)")
-            .and(server.address.lease.as_millis().to_string()),
-        Call::new(if share { "SELECT pg_advisory_xact_lock_shared($1)" } else { LOCK })
-            .and(STORE_LOCK),
+        // One that stalls while it is being answered is not idle, but its socket fills up.
+        Call::new(
+            "SELECT set_config('idle_in_transaction_session_timeout', $1, true),
+                set_config('tcp_user_timeout', $1, false)",
+        )
+        .and(server.address.lease.as_millis().to_string()),
+        Call::new(store_lock(share)),
         Call::new("SELECT pg_try_advisory_xact_lock(key) FROM unnest($1::bigint[]) AS key")
             .and(locks),
         Call::new(LOAD).and(Vec::from_iter(streams.keys().map(|name| name.to_string()))),
@@ -148,10 +151,19 @@ impl<'a> Transaction<'a> {
         self.clock.0.plus(self.clock.1.elapsed().as_millis() as u64)
     }
 
-    /// Sends what is held back and then `calls`, and gives the rows of the last.
-    pub(super) fn send(&self, calls: impl IntoIterator<Item = Call>) -> Result<Rows, Error> {
+    fn send(&self, calls: impl IntoIterator<Item = Call>) -> Result<Rows, Error> {
+        self.send_about(None, calls)
+    }
+
+    /// Sends what is held back and then `calls`, and gives the rows of the last. `about` is as
+    /// [`Batch::drain`] takes it.
+    pub(crate) fn send_about(
+        &self,
+        about: Option<&str>,
+        calls: impl IntoIterator<Item = Call>,
+    ) -> Result<Rows, Error> {
         self.failure.borrow().clone().map_or(Ok(()), Err)?;
-        let mut all = self.batch.borrow_mut().drain();
+        let mut all = self.batch.borrow_mut().drain(about);
         all.extend(calls);
         let answers = self
             .link
@@ -192,6 +204,10 @@ impl<'a> Transaction<'a> {
         // Whatever it guards is a query, which sends this first.
         self.batch.borrow_mut().precede(Call::new(LOCK).and(self.server.lock_of(&unique.0)));
         Ok(())
+    }
+
+    pub(super) fn writes(&self) -> bool {
+        self.locked.is_some()
     }
 
     pub(super) fn has_locked(&self, stream: &str) -> bool {
@@ -250,6 +266,18 @@ impl<'a> Transaction<'a> {
         };
         let appended = self.locked(stream, advance)? == Some(true);
         self.bound().map(|()| appended)
+    }
+
+    pub(crate) fn set_heartbeat(
+        &self,
+        stream: &str,
+        attempt: AttemptId,
+        at: Time,
+    ) -> Result<(), Error> {
+        self.locked(stream, |it| it.heartbeats.insert(attempt, at))?
+            .ok_or(migrations::Error::Nul)?;
+        self.batch.borrow_mut().beat(stream, attempt, at);
+        Ok(())
     }
 
     pub(super) fn end_job(&self, succeeded: bool) {

@@ -13,8 +13,12 @@ fn each_content_is_stored_once_and_comes_back_whole() {
         assert_eq!(read(&store, |reader| reader.blob(&digest)), bytes);
     }
     assert_eq!(read(&store, |reader| reader.size()).blobs, 3);
-    let has = |all: [&[u8]; 2]| read(&store, |reader| reader.has_blobs(&all.map(Digest::of)));
-    assert_eq!((has([b"", b"\0\xff"]), has([b"", b"other"])), (true, false));
+    let asked = [&b""[..], b"other", b"\0\xff"].map(Digest::of);
+    assert_eq!(read(&store, |reader| reader.missing_blobs(&asked)), [asked[1]]);
+    let own = move |writer: &assize_store::Writer| {
+        put(writer, b"other").and_then(|_| writer.missing_blobs(&asked))
+    };
+    assert_eq!(write(&store, own).unwrap(), []);
 }
 
 #[test]

@@ -61,6 +61,12 @@ fn a_newer_foreign_or_damaged_store_is_refused() {
         ("UPDATE migrations SET version = 99", "schema version 99"),
         ("COMMENT ON TABLE migrations IS NULL", "another program's"),
         ("UPDATE migrations SET applied_at = 'never'", "history was changed"),
+        ("ALTER TABLE journal SET UNLOGGED", "UNLOGGED"),
+        ("ALTER TABLE journal DROP CONSTRAINT journal_stream_revision_key", "revision_key"),
+        (
+            "CREATE OR REPLACE FUNCTION journal_follow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END'",
+            "`journal_insert`",
+        ),
         ("DELETE FROM migrations", "does not have the 1 row"),
         ("ALTER TABLE journal DISABLE TRIGGER journal_delete", "`journal_delete`"),
     ] {
