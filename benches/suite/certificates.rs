@@ -11,6 +11,15 @@ const NODES: usize = 1024;
 const STEPS: usize = 256;
 
 pub(crate) fn largest() {
+    measure("20 texts", (0..20).map(|key| (format!("signal-{key}"), "x".repeat(130))).collect());
+    measure(
+        "150 floats",
+        (0..150).map(|key| (format!("signal-{key}"), key as f64 / 8.0)).collect(),
+    );
+}
+
+/// `signals` are each step's, and fill most of the evidence.
+fn measure(filling: &str, signals: Value) {
     // Each step climbs through all the nodes that never ran, which are a ladder of diamonds.
     let silent = NODES - STEPS;
     let parents = |node: usize| match node {
@@ -26,11 +35,10 @@ pub(crate) fn largest() {
     let edges = Value::from_iter(edges);
     let (id, when) = (|n| format!("00000000-0000-4000-8000-{n:012}"), "2026-01-01T00:00:00Z");
     let step = |n: usize| {
-        let signals = (0..150).map(|key| (format!("signal-{key}"), json!(key as f64 / 8.0)));
         json!({
             "stepId": id(n), "nodeName": name(silent + n), "timestampUtc": when, "durationMs": 1.5,
             "parentStepIds": Value::from_iter((n.saturating_sub(2)..n).map(id)),
-            "signals": Value::from_iter(signals), "stateHash": "0".repeat(64),
+            "signals": signals, "stateHash": "0".repeat(64),
             "metadata": (0..27).fold(json!({}), |inner, _| json!({"in": inner})),
         })
     };
@@ -52,7 +60,7 @@ pub(crate) fn largest() {
     };
     let edges: usize = (0..NODES).map(|node| parents(node).len()).sum();
     println!(
-        "{STEPS} steps, {NODES} nodes, {edges} edges, 1 MiB: {:.1} ms",
+        "{STEPS} steps, {NODES} nodes, {edges} edges, 1 MiB, {filling} a step: {:.1} ms",
         median((0..21).map(time))
     );
 }

@@ -11,11 +11,11 @@ use super::{
 
 /// `at` is the place of the list of steps.
 pub(super) fn issues(steps: &[Value], at: &str) -> Vec<Issue> {
-    let (mut issues, mut index) = (Vec::new(), BTreeMap::new());
+    let (mut issues, mut index, mut seen) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
     for (n, step) in steps.iter().enumerate() {
         let id = text(&step["stepId"]);
         index.entry(id).or_insert(n);
-        if steps[..n].iter().any(|earlier| text(&earlier["stepId"]).eq_ignore_ascii_case(id)) {
+        if !seen.insert(id.to_ascii_lowercase()) {
             let why = "an earlier step has this id";
             issues.push(Issue::new(Code::DuplicateStepId, format!("{at}/{n}/stepId"), why));
         }

@@ -10,7 +10,8 @@ use sha2::Sha256;
 
 use super::{
     Code, Issue,
-    record::{FAMILY, canonical},
+    canonical::canonical,
+    record::FAMILY,
     schema::{hex_after, items, text},
     topology::DECISIVE,
 };

@@ -1,11 +1,8 @@
 //! The profile's limits on evidence. They are checked before anything is hashed.
 
-use std::io;
+use serde_json::Value;
 
-use serde::Serialize;
-use serde_json::{Serializer, Value, ser::Formatter};
-
-use super::{Code, Issue, report::escaped};
+use super::{Code, Issue, canonical::canonical, report::escaped};
 
 const STEPS: usize = 256;
 pub(super) const DEPTH: usize = 32;
@@ -26,8 +23,9 @@ pub(super) fn past(code: Code, path: &str) -> Issue {
     Issue::new(code, path, format!("it is past the limit of {most} {what}"))
 }
 
-/// The first limit that the evidence at `at` is past. It need not fit the schema.
-pub(super) fn check(evidence: &Value, at: &str) -> Option<Issue> {
+/// The canonical form of the evidence at `at`, or the first limit that it is past. It need not fit
+/// the schema.
+pub(super) fn check(evidence: &Value, at: &str) -> Result<Vec<u8>, Issue> {
     let length = |list: &Value| list.as_array().map_or(0, Vec::len);
     let topology = &evidence["topology"];
     let parents = topology["parentEdges"].as_object().into_iter().flat_map(|it| it.values());
@@ -37,9 +35,12 @@ pub(super) fn check(evidence: &Value, at: &str) -> Option<Issue> {
         (parents.map(length).sum::<usize>() > EDGES, Code::TooManyEdges, "/topology/parentEdges"),
     ];
     let count = counts.into_iter().find_map(|(is, code, path)| is.then(|| (code, path.into())));
-    let size = || (canonical_size(evidence) > BYTES).then(|| (Code::TooLarge, String::new()));
-    let (code, path) = count.or_else(|| shape(evidence, 1)).or_else(size)?;
-    Some(past(code, &format!("{at}{path}")))
+    if let Some((code, path)) = count.or_else(|| shape(evidence, 1)) {
+        return Err(past(code, &format!("{at}{path}")));
+    }
+    Some(canonical(evidence))
+        .filter(|bytes| bytes.len() <= BYTES)
+        .ok_or_else(|| past(Code::TooLarge, at))
 }
 
 fn shape(value: &Value, depth: usize) -> Option<(Code, String)> {
@@ -55,18 +56,4 @@ fn shape(value: &Value, depth: usize) -> Option<(Code, String)> {
         }),
         _ => None,
     }
-}
-
-/// The canonical form differs from serde_json's only in the order of keys, and in its floats.
-fn canonical_size(value: &Value) -> usize {
-    struct Floats;
-    impl Formatter for Floats {
-        fn write_f64<W: io::Write + ?Sized>(&mut self, out: &mut W, it: f64) -> io::Result<()> {
-            out.write_all(&serde_json_canonicalizer::to_vec(&it)?)
-        }
-    }
-    let mut room = vec![0; BYTES + 1];
-    let mut left = &mut room[..];
-    let _full = value.serialize(&mut Serializer::with_formatter(&mut left, Floats));
-    BYTES + 1 - left.len()
 }

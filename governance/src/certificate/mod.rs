@@ -2,6 +2,7 @@
 //!
 //! Documents stay JSON values throughout, since what is hashed is what was received.
 
+mod canonical;
 mod causal;
 mod confidential;
 mod limits;

@@ -3,7 +3,7 @@
 use std::{cell::Cell, fmt};
 
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, map::Entry};
 
 use super::{Code, Issue, limits};
 
@@ -112,11 +112,13 @@ impl<'de> Visitor<'de> for Strict<'_> {
     fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Value, A::Error> {
         let mut all = Map::new();
         while let Some(key) = members.next_key::<String>()? {
-            if all.contains_key(&key) {
-                let why = format!("`{key:.80}` is given twice");
-                return self.refuse(Issue::new(Code::DuplicateKey, "", why));
+            match all.entry(key) {
+                Entry::Vacant(place) => _ = place.insert(members.next_value_seed(self.inner())?),
+                Entry::Occupied(twice) => {
+                    let why = format!("`{:.80}` is given twice", twice.key());
+                    return self.refuse(Issue::new(Code::DuplicateKey, "", why));
+                }
             }
-            all.insert(key, members.next_value_seed(self.inner())?);
         }
         Ok(all.into())
     }

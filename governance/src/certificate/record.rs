@@ -1,11 +1,14 @@
 //! Sealing records, and checking bundles and records.
 
+use std::collections::BTreeMap;
+
 use assize_kernel::{Digest, named};
 use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
 use super::{
     Code, Disclosure, Issue, Outcome, Report, Selector, causal, confidential, limits, read,
+    report::escaped,
     schema::{self, ANY, EVIDENCE, IDENTITY, NAME, SHA256, STEP, Shape, TIME, UUID, items},
     topology,
 };
@@ -126,12 +129,13 @@ impl Kind {
         [own, ("protectedSet", set, Code::UnknownProtectedSet)]
     }
 
-    fn sealed(self, mut record: Value) -> Value {
+    fn sealed(self, mut record: Value) -> Result<Value, Vec<Issue>> {
         for (name, value, _) in self.constants(&record) {
             record[name] = value;
         }
-        record[HASH] = hash(&record).into();
-        record
+        // A commitment is larger and deeper than the value that it stands for.
+        record[HASH] = hash(&members(&record).map_err(|past| vec![past])?).into();
+        Ok(record)
     }
 
     fn issues(self, record: &Value) -> Vec<Issue> {
@@ -154,13 +158,25 @@ fn unknown(code: Code, member: &str) -> Issue {
     Issue::new(code, format!("/{member}"), format!("this release knows no such `{member}`"))
 }
 
-/// RFC 8785. Only a number that is not finite has no such form, and a value cannot hold one.
-pub(super) fn canonical(value: &Value) -> Vec<u8> {
-    serde_json_canonicalizer::to_vec(value).unwrap_or_default()
+/// A record's members but its hash, in order and in canonical form.
+type Members<'a> = BTreeMap<&'a str, Vec<u8>>;
+
+/// Each member has the limits to itself, so that evidence which was legal is legal once sealed.
+fn members(record: &Value) -> Result<Members<'_>, Issue> {
+    let protected = record.as_object().into_iter().flatten().filter(|(name, _)| *name != HASH);
+    protected
+        .map(|(name, it)| Ok((&**name, limits::check(it, &format!("/{}", escaped(name)))?)))
+        .collect()
 }
 
-fn hash(unsealed: &Value) -> String {
-    format!("sha256:{}", Digest(Sha256::digest(canonical(unsealed)).into()))
+/// Their names are the schema's, which are plain ASCII.
+fn hash(members: &Members) -> String {
+    let mut hasher = Sha256::new();
+    for (n, (name, value)) in members.iter().enumerate() {
+        hasher.update(format!("{}\"{name}\":", if n == 0 { '{' } else { ',' }));
+        hasher.update(value);
+    }
+    format!("sha256:{}", Digest(hasher.chain_update("}").finalize().into()))
 }
 
 impl Report {
@@ -205,7 +221,7 @@ fn examine(bytes: &[u8]) -> (Value, Report) {
     let schema = evidence.as_object_mut().and_then(|members| members.remove("schema"));
     let schema =
         schema.filter(|it| *it != step_schema()).map(|_| unknown(Code::UnknownSchema, "schema"));
-    if report.bound(limits::check(&evidence, "")) {
+    if report.bound(limits::check(&evidence, "").err()) {
         report.checks.schema = report.add(schema.into_iter().chain(EVIDENCE.issues(&evidence, "")));
     }
     if report.valid {
@@ -246,11 +262,7 @@ pub fn seal(bytes: &[u8], sealing: Sealing) -> Result<(Value, Option<Value>), Ve
     }
     let openings =
         confidential::commit(&mut record, confidential, secret).map_err(|it| vec![it])?;
-    // A commitment is larger and deeper than the value that it stands for.
-    if let Some(issue) = past_a_limit(&record) {
-        return Err(vec![issue]);
-    }
-    let record = Kind::Whole(version).sealed(record);
+    let record = Kind::Whole(version).sealed(record)?;
     let openings = json!({HASH: record[HASH], "openings": openings});
     Ok((record, (!confidential.is_empty()).then_some(openings)))
 }
@@ -267,23 +279,18 @@ pub fn steps(bytes: &[u8]) -> Result<Vec<Value>, Vec<Issue>> {
             "step": step,
         }))
     };
-    Ok(items(&bundle["steps"]).iter().map(record).collect())
-}
-
-/// Each member has the limits to itself, so that evidence which was legal is legal once sealed.
-fn past_a_limit(record: &Value) -> Option<Issue> {
-    let mut members = record.as_object()?.iter();
-    members.find_map(|(name, it)| limits::check(it, &format!("/{}", super::report::escaped(name))))
+    items(&bundle["steps"]).iter().map(record).collect()
 }
 
 /// Checks a certificate or a step's record, and any openings against it.
 pub fn verify(bytes: &[u8], openings: Option<&[u8]>) -> Report {
     let mut report = Report { disclosure: Some(Disclosure::Invalid), ..Report::new() };
-    let mut record = match read(bytes) {
+    let record = match read(bytes) {
         Ok(record) => record,
         Err(issue) => return report.unread(issue),
     };
-    if report.bound(past_a_limit(&record)) {
+    let members = members(&record);
+    if report.bound(members.as_ref().err().cloned()) {
         let issues = Kind::of(&record).map_or_else(|it| vec![it], |kind| kind.issues(&record));
         report.checks.schema = report.add(issues);
     }
@@ -301,8 +308,6 @@ pub fn verify(bytes: &[u8], openings: Option<&[u8]>) -> Report {
             }
         }
     }
-    let stated =
-        record.as_object_mut().and_then(|members| members.remove(HASH)).unwrap_or_default();
     let changed = || {
         Issue::new(
             Code::CertificateHashMismatch,
@@ -310,8 +315,8 @@ pub fn verify(bytes: &[u8], openings: Option<&[u8]>) -> Report {
             "it was changed after it was sealed",
         )
     };
-    report.checks.integrity = report.add((stated != hash(&record)).then(changed));
-    record[HASH] = stated;
+    report.checks.integrity =
+        report.add((record[HASH] != hash(&members.unwrap_or_default())).then(changed));
     if report.valid {
         let disclosure;
         (disclosure, report.disclosed) = match openings.map(|it| confidential::open(&record, it)) {

@@ -285,6 +285,15 @@ proptest! {
     }
 
     #[test]
+    fn the_hash_is_of_the_canonicalizers_own_form(signal in any_json(), keys in ["[a\u{fb33}]", "[b\u{1f602}]"]) {
+        let signals = Value::from_iter(keys.map(|key| (key, signal.clone())));
+        let mut record = sealed(&with(evidence("a", ""), "/bundle/steps/0/signals", signals), &[]).unwrap().0;
+        let stated = record.as_object_mut().unwrap().remove("certificateHash").unwrap();
+        let hash = <sha2::Sha256 as sha2::Digest>::digest(serde_json_canonicalizer::to_vec(&record).unwrap());
+        prop_assert_eq!(stated, format!("sha256:{}", Digest(hash.into())));
+    }
+
+    #[test]
     fn a_wrong_opening_is_invalid(secret in ".{0,8}", opening in 0..2, part in prop::sample::select(&["value", "salt", "place/stepId", "place/path"])) {
         let run = with(evidence("a b<0", ""), "/bundle/steps/0/signals/by", secret.into());
         let (record, openings) = sealed(&run, &["*/signals/by"]).unwrap();
