@@ -85,13 +85,13 @@ fn upkeep(store: &Path) {
     let backup = run(&mut assize(store, &["store", "backup", "-o", "copy"]), "");
     println!("store backup: {:.1} s, {:.0} MB", backup.ms / 1e3, backup.peak_mb);
 
-    // The copy, taken back to the first schema version.
+    // The copy, taken back by one schema version.
     let old = scratch();
     fs::create_dir(old.path().join("store")).unwrap();
     fs::rename(store.join("copy"), old.path().join("store/assize.db")).unwrap();
-    let undo = "DROP INDEX journal_fences; DROP TABLE heartbeats; DROP TABLE processes;
-                DELETE FROM migrations WHERE version > 1; PRAGMA user_version = 1;
-                DELETE FROM refinery_schema_history WHERE version > 1";
+    let undo = "DROP INDEX assessments_unfinished; DROP INDEX journal_asks;
+                DELETE FROM migrations WHERE version > 2; PRAGMA user_version = 2;
+                DELETE FROM refinery_schema_history WHERE version > 2";
     let database = rusqlite::Connection::open(old.path().join("store/assize.db"));
     database.unwrap().execute_batch(undo).unwrap();
     let migration = run(&mut assize(old.path(), &["store", "migrate"]), "");
