@@ -138,6 +138,8 @@ impl Trial {
     }
 
     fn verify(&self) -> Checked {
+        // A fault may come before there is a database, and `verify` creates none.
+        self.call(&["store", "status"], "")?;
         let audit = self.call(&["verify"], "")?;
         require(audit["valid"] == true, || format!("it does not verify: {audit}"))
     }
