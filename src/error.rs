@@ -189,6 +189,9 @@ impl From<assize_recovery::Error> for Error {
             UnknownFence => Self::new(ErrorCode::StaleFence, error),
             KeyReused => Self::new(ErrorCode::IdempotencyConflict, error),
             BadFile(..) => Self::invalid(error),
+            OtherFile(..) => Self::invalid(error).with_hint(
+                "`verify` takes a bundle, `verify --checkpoint` a checkpoint, and `cert verify` a certificate",
+            ),
             TooLarge(..) => Self::new(ErrorCode::LimitExceeded, error),
             Diverged(_) => Self::new(ErrorCode::Conflict, error),
             Output(_) | Erased => Self::new(ErrorCode::Unavailable, error),

@@ -72,25 +72,22 @@ pub use plain::Plain;
 pub use remote::Hosting;
 pub use runner::Run;
 pub use server::Server;
-pub use service::Profile;
 pub use service::{
-    Assize, Claim, Guard, Location, Query, Receipt, Resume, Start, Verify, new_signing_key,
+    Assize, Baseline, Claim, Decision, Expected, Expiry, FindingFilter, Guard, Location, Profile,
+    Query, Receipt, Repository, Resume, Start, Token, Verify, new_signing_key,
 };
-pub use service::{Baseline, Decision, Expected, Expiry};
-pub use service::{FindingFilter, Repository, Token};
-pub use view::{Approval, Check, Diff, Exception, Gate, Preflight};
 pub use view::{
-    Assessment, Attempt, Backup, Checkpoint, Coverage, Entry, Excerpt, Fault, Finding, Imported,
-    Listed, Listing, Migration, MigrationPlan, Pruned, Rebuilt, Restored, Role, StoreStatus,
-    Subject, Tally, Verification,
+    Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage, Diff, Egress,
+    Entry, Exception, Excerpt, Fault, Finding, Gate, Imported, Listed, Listing, Migration,
+    MigrationPlan, Preflight, Pruned, Rebuilt, Recipient, Restored, Role, SentFile, StoreStatus,
+    Subject, Tally, Usage, Verification,
 };
-pub use view::{Budget, Egress, Recipient, SentFile, Usage};
 
 /// The variable from which the command takes a token. Local roles never inherit it.
-pub const TOKEN_VARIABLE: &str = "ASSIZE_TOKEN";
+const TOKEN_VARIABLE: &str = "ASSIZE_TOKEN";
 
 /// The variable that names the server of a remote worker's commands.
-pub const SERVER_VARIABLE: &str = "ASSIZE_SERVER";
+const SERVER_VARIABLE: &str = "ASSIZE_SERVER";
 
 /// The variable from which the command takes a signing key. Command roles never inherit it.
 pub const SIGNING_KEY_VARIABLE: &str = "ASSIZE_SIGNING_KEY";

@@ -12,8 +12,3 @@ pub use syntax::{
     excerpt::{Excerpt, SourceText},
     json,
 };
-
-/// Whether `path` is `folder` or lies under it.
-fn is_within(path: &[u8], folder: &[u8]) -> bool {
-    path.strip_prefix(folder).is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
-}

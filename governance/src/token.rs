@@ -21,7 +21,7 @@ named! {
         Cancel = "cancel",
         /// Do a role's work, which includes reading its subject, and act under a task lease.
         Work = "work",
-        /// Export sealed assessments.
+        /// Export sealed assessments, and sign checkpoints.
         Export = "export",
         /// Decide risks, approve an agent's requests and report on agents.
         Risk = "risk",
@@ -29,7 +29,7 @@ named! {
         BreakGlass = "break-glass",
         /// See source, and what workers wrote beside their findings.
         Disclose = "disclose",
-        /// All of these.
+        /// All of these, and the upkeep of the store, its keys, tokens and repositories.
         Admin = "admin",
     }
 }

@@ -35,6 +35,7 @@ const CONSTRAINTS: [(Option<u32>, &[&str]); 4] = [
 named! {
     /// How much of an agent's working can be seen. It is recorded, and decides nothing.
     #[derive(Default)]
+    #[non_exhaustive]
     pub enum Observation {
         /// Its inputs and outputs.
         #[default]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     Attempt, Candidate, Context, Contribution, FileRow, Progress, Refusal, Role, State,
-    is_clean_path, limits,
+    is_clean_path, is_name, limits,
 };
 
 named! {
@@ -112,8 +112,4 @@ fn check_shape(state: &State, role: &Role, contribution: &Contribution) -> Resul
 
 fn names(candidate: &Candidate) -> impl Iterator<Item = &String> {
     [&candidate.id, &candidate.weakness, &candidate.control].into_iter().chain(&candidate.ecosystem)
-}
-
-fn is_name(text: &str) -> bool {
-    (1..=limits::NAME).contains(&text.len()) && !text.contains(char::is_control)
 }

@@ -25,6 +25,7 @@ mod plan_check;
 mod refusal;
 mod severity;
 mod state;
+mod text;
 mod validation;
 mod verdict;
 
@@ -41,7 +42,7 @@ pub use event::{Acceptance, Cause, Change, EVENT_FORMAT, Event, Idempotency, Ris
 pub use finding::{Finding, FindingState};
 pub use gate::{Baseline, Exception, Gate, GateAt, Waiver, glob};
 pub use ids::{AttemptId, BadId, CandidateId, Time};
-pub use manifest::{FileKind, FileRow, Manifest, is_clean_path, path_bytes, path_text};
+pub use manifest::{FileKind, FileRow, Manifest, is_clean_path, is_within, path_bytes, path_text};
 pub use named::UnknownName;
 pub use plan::{
     Base, Builtin, Contract, Mode, Obligation, Plan, Report, ReportKind, Role, Subject, Worker,
@@ -52,6 +53,7 @@ pub use refusal::Refusal;
 pub use schemars;
 pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State, Status};
+pub use text::{counted, is_name};
 pub use validation::{Missing, Outcome};
 pub use verdict::{CoverageStatus, Seal, Verdict};
 

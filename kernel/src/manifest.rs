@@ -94,6 +94,12 @@ pub fn is_clean_path(path: &str) -> bool {
     path.split('/').all(|part| !matches!(part, "" | "." | ".."))
 }
 
+/// Whether `path` is `folder` or lies under it.
+pub fn is_within(path: impl AsRef<[u8]>, folder: impl AsRef<[u8]>) -> bool {
+    let rest = path.as_ref().strip_prefix(folder.as_ref());
+    rest.is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
+}
+
 /// A file name as text. Each byte that is not UTF-8 becomes a NUL and two hex digits;
 /// no real name holds a NUL, so no two names collide.
 pub fn path_text(raw: &[u8]) -> String {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, FileRow, Gate, Severity, Time, is_default,
+    Digest, FileRow, Gate, Severity, Time, is_default, is_within,
     model::{Deep, Destination, Independence, Model, Slice},
 };
 
@@ -43,9 +43,7 @@ impl Plan {
 
     /// Whether a file is among the targets, or there are none.
     pub fn targets_hold(&self, path: &str) -> bool {
-        let within = |rest: &str| rest.is_empty() || rest.starts_with('/');
-        self.targets.is_empty()
-            || self.targets.iter().any(|it| path.strip_prefix(it).is_some_and(within))
+        self.targets.is_empty() || self.targets.iter().any(|target| is_within(path, target))
     }
 
     pub fn destination_of(&self, role: &Role) -> Option<&Destination> {

@@ -59,7 +59,7 @@ impl Plan {
                 Some("is defined twice".into())
             } else if !(1..=validators).contains(&(contract.min_lineages as usize)) {
                 Some(format!(
-                    "has {validators} validator(s), and `min_lineages` must be from 1 to their number"
+                    "needs `min_lineages` from 1 to the number of its validators, which is {validators}"
                 ))
             } else {
                 let known = |name: &&String| self.roles.iter().any(|role| role.answers_to(name));

@@ -66,7 +66,7 @@ pub(crate) fn read(db: Db, version: u32) -> Result<Vec<Migration>, Error> {
             Ok((row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?))
         })?;
     if history.len() != version as usize || refinery.len() != version as usize {
-        let fault = format!("its migration history does not have the {version} row(s) it should");
+        let fault = format!("its migration history does not end at version {version}");
         return Err(Error::Corrupt(fault));
     }
     let mut previous = None;

@@ -22,6 +22,9 @@ pub enum Error {
     /// A bundle, checkpoint or backup.
     #[error("{} cannot be used: {}", .0.display(), .1)]
     BadFile(PathBuf, String),
+    /// With the kind of signed file that was expected.
+    #[error("{} is no {} of Assize, or its first line was changed", .0.display(), .1)]
+    OtherFile(PathBuf, &'static str),
     #[error("{} is past the limit of {}", .0.display(), .1)]
     TooLarge(PathBuf, String),
     #[error("a prune erased files while they were being frozen")]

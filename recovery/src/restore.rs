@@ -26,6 +26,8 @@ pub struct Restored {
     pub ended_attempts: u64,
     /// The folder with the database that was replaced.
     pub kept: Option<PathBuf>,
+    /// Whether that database was of another store than the backup.
+    pub other_store: bool,
 }
 
 pub fn restore(
@@ -87,6 +89,9 @@ fn stage_and_swap(
     let name = format!("replaced-{}", now().0);
     let keep = folder.join(BACKUPS).join(&name);
     let replaces = folder.join(DATABASE).exists();
+    // A database that is too damaged to say whose it is may well be the reason for the restore.
+    let id = ledger.store().schema().store_id();
+    let other_store = migrations::peek(folder).is_ok_and(|old| !["", id].contains(&old.store_id()));
     let change = StoreChange::Restored { backup: digest, kept: replaces.then_some(name) };
     let ended_attempts = revoke(&ledger, actor.clone(), change)?;
     drop(ledger);
@@ -104,7 +109,12 @@ fn stage_and_swap(
         }
     }
     migrations::swap(folder, &staged, &keep)?;
-    Ok(Restored { entries: audit.entries, ended_attempts, kept: replaces.then_some(keep) })
+    Ok(Restored {
+        entries: audit.entries,
+        ended_attempts,
+        kept: replaces.then_some(keep),
+        other_store,
+    })
 }
 
 /// Ends every right that was live in the backup, and gives the number of attempts ended.

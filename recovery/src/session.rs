@@ -87,7 +87,7 @@ impl<'a> Session<'a> {
 
     /// Creates the assessment `id`, unless the request's key has already created another.
     pub fn start(&self, id: &str, request: Request) -> Result<Receipt, Error> {
-        request.idempotency.iter().try_for_each(|it| self.writer.reserve(&it.key))?;
+        request.idempotency.iter().for_each(|it| self.writer.reserve(&it.key));
         if let Some(earlier) = started_with(self.writer, request.idempotency)? {
             return self.repeat(self.load(&earlier)?, 1);
         }

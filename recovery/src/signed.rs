@@ -89,12 +89,7 @@ impl<H: Header> SignedReader<H> {
         let input = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(file));
         let mut lines = Lines { input, path: path.into(), number: 0 };
 
-        let other = || {
-            Error::BadFile(
-                path.into(),
-                format!("it is no {} of Assize, or its first line was changed", H::KIND),
-            )
-        };
+        let other = || Error::OtherFile(path.into(), H::KIND);
         let line = match lines.next(LONGEST_HEADER) {
             Err(Error::TooLarge(..)) | Ok(None) => return Err(other()),
             line => line?.unwrap_or_default(),

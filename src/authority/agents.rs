@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use assize_governance::trust::{self, Change, Entry, Light, Observation, Record, Standing};
-use assize_kernel::{Event, Time};
+use assize_kernel::{Event, Time, counted};
 use assize_recovery::{self as recovery, stream_of};
 use assize_store::{Head, Scope};
 use serde::Serialize;
@@ -294,8 +294,10 @@ fn summary(change: Change) -> (&'static str, String) {
         }) => (
             "signal",
             format!(
-                "{score_before} to {}, for {successes} success(es) and {failures} failure(s): {source}",
-                standing.score
+                "{score_before} to {}, for {} and {}: {source}",
+                standing.score,
+                counted(successes, "success"),
+                counted(failures, "failure")
             ),
         ),
     }

@@ -3,11 +3,7 @@
 use std::{fmt, path::Path, time::Duration};
 
 use assize_governance::lease::{Code, LARGEST, Request, Via};
-use base64::{
-    Engine,
-    prelude::{BASE64_STANDARD, BASE64_URL_SAFE},
-};
-use percent_encoding::percent_decode_str;
+
 use reqwest::{Client, Method, RequestBuilder, Url};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,13 +11,14 @@ use serde_json::{Map, Value, json};
 
 use super::{
     Checked,
+    credential::Credential,
     decide::Case,
     facts::{Outcome, outcome},
 };
 use crate::{Assize, Error, ErrorCode, Result, config, http};
 
 const GITHUB: &str = include_str!("github.toml");
-const REDACTED: &str = "[REDACTED:credential]";
+
 const LONGEST_CALL: Duration = Duration::from_secs(60);
 
 #[derive(Deserialize)]
@@ -56,8 +53,7 @@ struct Service {
     id: String,
     url: Url,
     variable: String,
-    token: String,
-    forms: Vec<String>,
+    credential: Credential,
     client: Client,
     actions: Vec<(Action, Method)>,
 }
@@ -130,8 +126,7 @@ impl Service {
             client: http::client(&url)?,
             url,
             variable: credential,
-            forms: forms(&token),
-            token,
+            credential: Credential::new(token),
             actions,
         })
     }
@@ -182,7 +177,7 @@ impl Service {
         };
         Ok(request
             .header("accept", "application/json")
-            .bearer_auth(&self.token)
+            .bearer_auth(&self.credential.token)
             .timeout(LONGEST_CALL))
     }
 
@@ -196,38 +191,11 @@ impl Service {
         };
         let mut response = json!({"status": status.as_u16(), "body": null});
         match bytes {
-            Ok(bytes) => response["body"] = self.scrubbed(read(bytes)),
+            Ok(bytes) => response["body"] = self.credential.scrubbed(read(bytes)),
             Err(why) => response["unread"] = why.to_string().into(),
         }
         Ok(Outcome { succeeded: status.is_success(), response })
     }
-
-    /// Strings are searched once they are decoded, so that no JSON escape hides the credential.
-    fn scrubbed(&self, value: Value) -> Value {
-        let scrub = |text: String| {
-            let text = text.replace(&self.token, REDACTED);
-            let plain = percent_decode_str(&text).decode_utf8_lossy().replace('\\', "");
-            if self.forms.iter().any(|form| plain.contains(form)) { REDACTED.into() } else { text }
-        };
-        match value {
-            Value::String(text) => scrub(text).into(),
-            Value::Array(items) => items.into_iter().map(|item| self.scrubbed(item)).collect(),
-            Value::Object(members) => {
-                members.into_iter().map(|(name, it)| (scrub(name), self.scrubbed(it))).collect()
-            }
-            other => other,
-        }
-    }
-}
-
-/// The credential, and what it is within Base64, wherever in a group of three bytes it begins.
-fn forms(token: &str) -> Vec<String> {
-    let groups = (0..3)
-        .filter_map(|skip| token.as_bytes().get(skip..))
-        .map(|rest| &rest[..rest.len() / 3 * 3]);
-    let encoded =
-        groups.flat_map(|bytes| [BASE64_STANDARD.encode(bytes), BASE64_URL_SAFE.encode(bytes)]);
-    encoded.filter(|form| form.len() >= 8).chain([token.replace('\\', "")]).collect()
 }
 
 /// A provider may decode a segment before it routes, and a URL drops tabs and line breaks.

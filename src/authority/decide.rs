@@ -6,99 +6,18 @@ use assize_governance::{
     Refusal,
     lease::{
         self, Amount, Change, Code, Entry, Judged, Judgement, LARGEST, LONGEST_CHAIN, Lease,
-        Record, Request, Ruling, Via,
+        Record, Request, Via,
     },
 };
 use assize_kernel::{Digest, Event, Idempotency, limits};
 use assize_recovery::{self as recovery, Folded, Session, stream_of};
-use assize_store::{Head, Reader, Scope};
-use schemars::JsonSchema;
-use serde::Serialize;
+use assize_store::Scope;
 
-use crate::{Assize, Error, ErrorCode, Permission, Result};
-
-/// The decision on one request.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Checked {
-    /// Only `allow` lets the effect happen.
-    pub decision: Ruling,
-    /// Why.
-    pub code: Code,
-    /// More about why, for people.
-    pub reason: Option<String>,
-    /// `None` if there was no journal to write the decision to.
-    pub receipt: Option<Receipt>,
-    /// This key was allowed before, so the effect may have happened, and must not be repeated.
-    pub repeated: bool,
-}
-
-/// A decision's entry in the journal.
-#[derive(Clone, Debug, Serialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Receipt {
-    /// Its revision and its digest. An approval or a derived fact cites this.
-    pub id: String,
-    /// The mission's id.
-    pub mission: String,
-    /// The lease's id.
-    pub lease: String,
-    /// The agent's id.
-    pub agent: String,
-    /// The request's service.
-    pub service: String,
-    /// The request's action.
-    pub action: String,
-    /// The BLAKE3 digest of the request.
-    pub request_hash: String,
-    /// Why it was decided as it was.
-    pub code: Code,
-    #[serde(skip)]
-    pub(super) revision: u64,
-}
-
-impl Checked {
-    /// The denial that stands for an error, since what cannot be judged is not allowed.
-    pub fn unjudged(error: &Error) -> Self {
-        let code = if error.code() == ErrorCode::NotFound {
-            Code::TaskLeaseUnknown
-        } else {
-            Code::StoreUnavailable
-        };
-        Self {
-            decision: Ruling::Deny,
-            code,
-            reason: Some(error.to_string()),
-            receipt: None,
-            repeated: false,
-        }
-    }
-
-    pub(super) fn new(id: &str, lease: &Lease, head: Head, judged: Judged) -> Self {
-        let (mission, Judged { service, action, request, code, reason, .. }) =
-            (lease.terms().map(|it| &it.mission), judged);
-        let receipt = Receipt {
-            id: format!("{}-{}", head.revision, head.digest),
-            mission: mission.map(|it| it.mission_id.clone()).unwrap_or_default(),
-            lease: id.into(),
-            agent: mission.map(|it| it.agent.id.clone()).unwrap_or_default(),
-            service,
-            action,
-            request_hash: request.to_string(),
-            code,
-            revision: head.revision,
-        };
-        Self { decision: code.ruling(), code, reason, receipt: Some(receipt), repeated: false }
-    }
-
-    /// The receipt, if the effect is to happen now.
-    pub(super) fn go_ahead(&self) -> Option<&Receipt> {
-        self.receipt.as_ref().filter(|_| self.decision == Ruling::Allow && !self.repeated)
-    }
-}
+use super::{Checked, receipt::judged_in};
+use crate::{Assize, Error, ErrorCode, Permission, Result, plain::without_paths};
 
 /// A request on its way to a decision.
-pub(super) struct Case {
+pub(crate) struct Case {
     request: Request,
     via: Via,
     /// It is denied with this code, unless there is an earlier one.
@@ -106,11 +25,11 @@ pub(super) struct Case {
 }
 
 impl Case {
-    pub(super) fn new(request: Request, via: Via) -> Self {
+    pub(crate) fn new(request: Request, via: Via) -> Self {
         Self { request, via, veto: None }
     }
 
-    pub(super) fn vetoed(self, code: Code, why: impl ToString) -> Self {
+    pub(crate) fn vetoed(self, code: Code, why: impl ToString) -> Self {
         Self { veto: Some((code, why.to_string())), ..self }
     }
 }
@@ -152,7 +71,14 @@ impl Assize {
         Ok((checked, output))
     }
 
-    pub(super) async fn judge(
+    /// A lease, if the caller may act under it.
+    pub(crate) async fn held(&self, id: &str) -> Result<Arc<Folded<Lease>>> {
+        let lease = self.folded::<Lease>(id).await?;
+        check_holder(&lease.state, &self.actor, self.may(Permission::Admin))?;
+        Ok(lease)
+    }
+
+    pub(crate) async fn judge(
         &self,
         id: &str,
         mut case: Case,
@@ -173,10 +99,11 @@ impl Assize {
             self.ledger.write(Scope::of(stream_of::<Lease>(&id), idempotency), move |session| {
                 let own = session.folded::<Lease>(&id)?;
                 check_holder(&own.state, &actor, any_lease)?;
-                let earlier = own.state.origin.iter().filter(|_| idempotency.is_some());
-                let earlier =
-                    earlier.map(|origin| session.earlier_leases(origin)).next().transpose()?;
-                for id in [id.clone()].into_iter().chain(earlier.into_iter().flatten()) {
+                let earlier = match (&own.state.origin, idempotency) {
+                    (Some(origin), Some(_)) => session.earlier_leases(origin)?,
+                    _ => vec![],
+                };
+                for id in [id.clone()].into_iter().chain(earlier) {
                     if let Some(first) = session.earlier(&stream_of::<Lease>(&id), idempotency)? {
                         let judged = judged_in(&id, &first)?.ok_or(recovery::Error::KeyReused)?;
                         return Ok(Checked {
@@ -195,7 +122,7 @@ impl Assize {
                     ErrorCode::Unauthorized | ErrorCode::IdempotencyConflict
                 ) =>
             {
-                Ok(Checked::unjudged(&error.reworded(crate::remote::without_paths)))
+                Ok(Checked::unjudged(&error.reworded(without_paths)))
             }
             result => result,
         }
@@ -219,6 +146,12 @@ pub(super) fn check_holder(lease: &Lease, actor: &str, any_lease: bool) -> Resul
 
 pub(super) type Chain = Vec<(String, Arc<Folded<Lease>>)>;
 
+/// Refuses a line of delegation that can have no more leases.
+pub(super) fn check_room(chain: &Chain) -> Result<(), Refusal> {
+    let why = || format!("a line of delegation may have {LONGEST_CHAIN} leases");
+    if chain.len() < LONGEST_CHAIN { Ok(()) } else { Err(Refusal::Limit(why())) }
+}
+
 /// A lease, and then its ancestors.
 pub(super) fn chain(
     id: &str,
@@ -226,12 +159,7 @@ pub(super) fn chain(
 ) -> Result<Chain, recovery::Error> {
     let (mut chain, mut next) = (Chain::new(), Some(id.to_owned()));
     while let Some(id) = next {
-        if chain.len() == LONGEST_CHAIN {
-            return Err(Refusal::Limit(format!(
-                "a line of delegation may have {LONGEST_CHAIN} leases"
-            ))
-            .into());
-        }
+        check_room(&chain)?;
         let lease = load(&id)?;
         let terms = lease
             .state
@@ -296,45 +224,4 @@ fn decide(
 
 fn cut(text: &str) -> String {
     text[..text.floor_char_boundary(limits::NAME)].into()
-}
-
-/// The record in an entry, if it is one.
-pub(super) fn record_in(
-    id: &str,
-    entry: &assize_store::Entry,
-) -> Result<Option<Entry>, recovery::Error> {
-    Ok(match recovery::decode(id, entry)?.change {
-        Change::Recorded(record) | Change::Asked(record) | Change::Redeemed(record) => {
-            Some(record.entry)
-        }
-        _ => None,
-    })
-}
-
-pub(super) fn judged_in(
-    id: &str,
-    entry: &assize_store::Entry,
-) -> Result<Option<Judged>, recovery::Error> {
-    Ok(if let Some(Entry::Judged(judged)) = record_in(id, entry)? { Some(judged) } else { None })
-}
-
-/// The decision that a receipt stands for, if this lease really issued it.
-pub(super) fn issued(
-    reader: &Reader,
-    id: &str,
-    receipt: &str,
-) -> Result<(u64, Judged), recovery::Error> {
-    let cited = receipt.split_once('-').and_then(|(at, digest)| {
-        Some(Head { revision: at.parse().ok()?, digest: digest.parse().ok()? })
-    });
-    let entry = cited
-        .map(|head| reader.entry(&stream_of::<Lease>(id), head.revision))
-        .transpose()?
-        .flatten();
-    let judged = entry
-        .filter(|entry| Some(entry.head) == cited)
-        .map(|entry| judged_in(id, &entry))
-        .transpose()?;
-    let foreign = || Refusal::Invalid("this lease issued no such receipt".into()).into();
-    cited.map(|head| head.revision).zip(judged.flatten()).ok_or_else(foreign)
 }

@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use super::{
     Lease, Receipt,
-    decide::{check_holder, issued, record_in},
+    decide::check_holder,
+    receipt::{issued, record_in},
 };
 use crate::{
     Assize, Permission, Result,
@@ -45,10 +46,10 @@ fn effect_key(revision: u64) -> Digest {
 }
 
 /// What came of an effect.
-pub(super) struct Outcome {
-    pub(super) succeeded: bool,
+pub(crate) struct Outcome {
+    pub(crate) succeeded: bool,
     /// Null if it was too large to record.
-    pub(super) response: Value,
+    pub(crate) response: Value,
 }
 
 /// `None` if it is not known.
@@ -66,7 +67,7 @@ pub(super) fn outcome(
 
 impl Assize {
     /// Records a response, and derives the facts that the lease takes from it.
-    pub(super) async fn record_effect(
+    pub(crate) async fn record_effect(
         &self,
         receipt: &Receipt,
         Outcome { succeeded, response }: Outcome,

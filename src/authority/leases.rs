@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use assize_governance::{
     Fold, Refusal,
-    lease::{self, Amount, Approval, Change, LARGEST, LONGEST_CHAIN, Terms},
+    lease::{self, Amount, Approval, Change, LARGEST, Terms},
 };
 use assize_kernel::{Event, Frame};
 use assize_recovery::{self as recovery, Session, stream_of};
@@ -13,7 +13,8 @@ use serde_json::Value;
 
 use super::{
     Lease, Pending,
-    decide::{chain, check_holder, issued},
+    decide::{chain, check_holder, check_room},
+    receipt::issued,
 };
 use crate::{
     Assize, Error, ErrorCode, Expiry, Permission, Result, schema,
@@ -113,11 +114,7 @@ impl Assize {
     /// Ends a lease, and those under it, because its task is done.
     pub async fn complete_lease(&self, id: &str, key: Option<&str>) -> Result<Lease> {
         self.require(Permission::Work)?;
-        check_holder(
-            &self.folded::<lease::Lease>(id).await?.state,
-            &self.actor,
-            self.may(Permission::Admin),
-        )?;
+        self.held(id).await?;
         self.change::<lease::Lease>(id, Change::Completed {}, key).await?;
         self.lease(id).await
     }
@@ -154,12 +151,7 @@ impl Assize {
 
 fn check_delegation(session: &Session, terms: &Terms, parent: &str) -> Result<(), recovery::Error> {
     let ancestors = chain(parent, |id| session.folded(id))?;
-    if ancestors.len() == LONGEST_CHAIN {
-        return Err(Refusal::Limit(format!(
-            "a line of delegation may have {LONGEST_CHAIN} leases"
-        ))
-        .into());
-    }
+    check_room(&ancestors)?;
     // Under another mapping, a tool that is denied would pass for one that is allowed.
     let remaps =
         |above: &Terms| terms.tools.iter().any(|(name, tool)| above.tools.get(name) != Some(tool));

@@ -4,10 +4,11 @@
 
 mod agents;
 mod broker;
+mod credential;
 mod decide;
 mod facts;
-mod gateway;
 mod leases;
+mod receipt;
 mod view;
 
 pub use agents::{Agent, Intent, Registration, Signal};
@@ -16,6 +17,8 @@ pub use assize_governance::{
     trust::{Light, Observation},
 };
 pub use broker::{Broker, Executed};
-pub use decide::{Checked, Receipt};
+pub(crate) use decide::Case;
 pub use facts::Derive;
+pub(crate) use facts::Outcome;
+pub use receipt::{Checked, Receipt};
 pub use view::{Fact, Lease, Pending};

@@ -7,10 +7,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{
-    Checked, Receipt,
-    decide::{chain, judged_in},
-};
+use super::{Checked, Receipt, decide::chain, receipt::judged_in};
 use crate::{Assize, Result, Timestamp, view::timestamp};
 
 /// A task lease.

@@ -8,9 +8,9 @@ use serde_json::json;
 
 use crate::{
     args::KeyArg,
-    commands::Shell,
     output::{self, Page},
     render::when,
+    shell::Shell,
 };
 
 #[derive(Subcommand)]

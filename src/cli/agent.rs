@@ -11,9 +11,9 @@ use serde_json::json;
 
 use crate::{
     args::KeyArg,
-    commands::Shell,
     output::{self, Page},
     render,
+    shell::Shell,
 };
 
 #[derive(Subcommand)]

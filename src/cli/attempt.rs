@@ -6,11 +6,66 @@ use std::{
 };
 
 use assize::{Assize, Claim, Error, ErrorCode, Guard, Receipt, Result, limits, worker::Client};
+use clap::{Args, Subcommand};
 
-use crate::{args::AttemptCommand, commands::Shell, output::Output};
+use crate::{args::GuardArgs, output::Output, shell::Shell};
 
 /// Lines that are already waiting share a transaction, up to this many bytes.
 const BATCH: usize = 1 << 20;
+
+#[derive(Subcommand)]
+pub(crate) enum AttemptCommand {
+    /// Start an attempt of an outside role, and print its task
+    Claim {
+        /// The assessment's id, a prefix of it, or `latest`
+        id: String,
+        /// The role to work on
+        #[arg(long)]
+        role: String,
+        /// A random token of your own, of 16 bytes or more, which makes the claim safe to repeat
+        #[arg(long, allow_hyphen_values = true)]
+        fence: Option<String>,
+        /// Write no copy of the subject
+        #[arg(long)]
+        no_copy: bool,
+        /// Refuse unless the assessment is at this revision
+        #[arg(long, value_name = "N")]
+        expect_revision: Option<u64>,
+    },
+    /// Renew the attempt's lease
+    Heartbeat(FenceArg),
+    /// Save each JSON line of standard input, for the role's next attempt
+    Record {
+        #[command(flatten)]
+        fence: FenceArg,
+        #[command(flatten)]
+        guard: GuardArgs,
+    },
+    /// Complete the attempt with the contribution or report on standard input
+    Submit {
+        #[command(flatten)]
+        fence: FenceArg,
+        #[command(flatten)]
+        guard: GuardArgs,
+    },
+    /// Give the attempt up, or acknowledge a cancellation
+    Fail {
+        #[command(flatten)]
+        fence: FenceArg,
+        /// What went wrong
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        #[command(flatten)]
+        guard: GuardArgs,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct FenceArg {
+    /// The fence from the task
+    #[arg(long, env = "ASSIZE_FENCE", hide_env_values = true, allow_hyphen_values = true)]
+    fence: String,
+}
 
 /// Where a worker's calls go.
 enum Line {

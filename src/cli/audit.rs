@@ -10,13 +10,14 @@ use assize::{
     Assize, Error, ErrorCode, Export, Fault, Format, PublicKey, Result, Verdict, Verification,
     Verify,
 };
+use assize_kernel::counted;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use crate::{
-    commands::Shell,
     output::{GREEN, Page, Plain, RED},
-    render::{count, style},
+    render::style,
+    shell::Shell,
 };
 
 #[derive(Args)]
@@ -88,7 +89,7 @@ pub(crate) fn is_file(word: &Path) -> bool {
 pub(crate) async fn checkpoint(shell: &Shell, path: PathBuf) -> Result<ExitCode> {
     let assize = signing(shell.open_existing().await?)?;
     shell.print(&assize.checkpoint(path).await?, 0, |page, checkpoint| {
-        let (heads, path) = (count(checkpoint.streams, "head"), Plain(checkpoint.path.display()));
+        let (heads, path) = (counted(checkpoint.streams, "head"), Plain(checkpoint.path.display()));
         page.line(format_args!("Wrote {heads} to {path}, signed by {}", checkpoint.signer));
         page.line("Keep it where those who can write to the store cannot.");
     })
@@ -156,11 +157,11 @@ pub(crate) fn signer(page: &mut Page, signer: PublicKey, checked: bool) {
 fn verification(page: &mut Page, result: &Verification) {
     faults(page, &result.faults);
     if !result.valid {
-        let faults = count(result.faults.len(), "fault");
+        let faults = counted(result.faults.len(), "fault");
         return page.line(format_args!("{RED}NOT VALID{RED:#}: {faults}"));
     }
-    let scope = result.id.clone().unwrap_or_else(|| count(result.streams, "stream"));
-    let entries = count(result.entries, "entry");
+    let scope = result.id.clone().unwrap_or_else(|| counted(result.streams, "stream"));
+    let entries = counted(result.entries, "entry");
     page.line(format_args!("{GREEN}VALID{GREEN:#}: replayed {entries} of {}", Plain(scope)));
     if let Some(verdict) = result.verdict {
         let style = style(result.verdict);

@@ -15,14 +15,14 @@ use assize::{
     },
     parse,
 };
+use assize_kernel::counted;
 use clap::Subcommand;
 use serde_json::{Value, json};
 
 use crate::{
-    commands::Shell,
     output::{DIM, GREEN, Output, Page, Plain, RED, YELLOW},
     process::read_up_to,
-    render::count,
+    shell::Shell,
 };
 
 #[derive(Subcommand)]
@@ -161,6 +161,6 @@ fn show(page: &mut Page, report: &Report) {
         true => page.line(format_args!(
             "{GREEN}VALID{GREEN:#}\n{DIM}This does not prove who made it, what its state hashes are of, or that no step is missing.{DIM:#}"
         )),
-        false => page.line(format_args!("{RED}NOT VALID{RED:#}: {}", count(report.issues.len(), "issue"))),
+        false => page.line(format_args!("{RED}NOT VALID{RED:#}: {}", counted(report.issues.len(), "issue"))),
     }
 }

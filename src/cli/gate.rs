@@ -6,14 +6,15 @@ use std::{
 };
 
 use assize::{Assessment, Baseline, Config, Decision, Diff, Expiry, Gate, Result, Start};
+use assize_kernel::counted;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
 use crate::{
     args::GuardArgs,
-    commands::{Shell, quoted},
     output::{self, BOLD, DIM, GREEN, Page, Plain, RED, YELLOW},
-    render::{count, when},
+    render::when,
+    shell::{Shell, quoted},
 };
 
 #[derive(Args)]
@@ -100,8 +101,7 @@ pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode
 }
 
 pub(crate) fn init(shell: &Shell, folder: PathBuf) -> Result<ExitCode> {
-    let file =
-        Config::init(&folder, shell.store.as_folder().unwrap_or(&crate::store::data_folder()?))?;
+    let file = Config::init(&folder, shell.store()?)?;
     let (folder, file) = (folder.to_string_lossy(), file.to_string_lossy());
     shell.print(&json!({"path": file}), 0, |page, _| {
         let command = Plain(format!("assess {} --config {}", quoted(&folder), quoted(&file)));
@@ -164,7 +164,7 @@ pub(crate) fn terms(page: &mut Page, gate: &Gate) {
             true => ("expired", format!("ended {}, and ", when(exception.expires))),
             false => ("unused", String::new()),
         };
-        let findings = count(exception.findings, "finding");
+        let findings = counted(exception.findings, "finding");
         page.line(format_args!(
             "  {YELLOW}{word:8}{YELLOW:#} the exception for {names} {ended}matches {findings}"
         ));

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use crate::{
     args::KeyArg,
-    commands::Shell,
     output::{DIM, GREEN, Page, Plain, RED, YELLOW},
     process::{read_input, told_to_stop},
+    shell::Shell,
 };
 
 const LARGEST: usize = 1 << 20;
@@ -120,7 +120,10 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
         LeaseCommand::Show { id } => shell.open().await?.lease(&id).await?,
         LeaseCommand::Pending => {
             let all = shell.open().await?.pending_approvals().await?;
-            return shell.print(&json!({"pending": all}), 0, |page, _| pending(page, &all));
+            return shell.print(&json!({"pending": all}), 0, |page, _| match all.is_empty() {
+                true => page.line("No request waits for approval."),
+                false => pending(page, &all),
+            });
         }
     };
     shell.print(&lease, 0, show)

@@ -13,8 +13,11 @@ mod lease;
 mod live;
 mod output;
 mod process;
+mod read;
 mod render;
+mod run;
 mod serve;
+mod shell;
 mod store;
 mod values;
 

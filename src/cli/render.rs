@@ -7,6 +7,7 @@ use assize::{
     Assessment, Catalog, CoverageStatus, Entry, Finding, FindingState, Listing, Preflight, Stage,
     Subject, Timestamp, Verdict,
 };
+use assize_kernel::counted;
 
 use crate::{
     diagnostics,
@@ -16,15 +17,6 @@ use crate::{
 /// The findings that a run prints. `assize findings` prints all.
 const FINDINGS_SHOWN: usize = 50;
 const GAPS_SHOWN: usize = 20;
-
-pub(crate) fn count(number: impl TryInto<u64>, noun: &str) -> String {
-    let number = number.try_into().unwrap_or(u64::MAX);
-    match (number, noun.strip_suffix('y')) {
-        (1, _) => format!("1 {noun}"),
-        (_, Some(stem)) => format!("{number} {stem}ies"),
-        (_, None) => format!("{number} {noun}s"),
-    }
-}
 
 pub(crate) fn when(at: Timestamp) -> String {
     at.strftime("%F %TZ").to_string()
@@ -101,6 +93,9 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
             Some(gap) => {
                 page.line(format_args!("  {YELLOW}gap     {YELLOW:#} {id}: {}", Plain(gap)))
             }
+            None if let Some(why) = &check.blocker => {
+                page.line(format_args!("  {RED}blocks  {RED:#} {id}: {}", Plain(why)))
+            }
             None if check.outside => page.line(format_args!("  outside  {id}")),
             None => page.line(format_args!("  runs     {id}")),
         }
@@ -118,7 +113,7 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
 }
 
 fn subject(page: &mut Page, subject: &Subject, labels: &BTreeMap<String, String>) {
-    let mut facts = vec![count(subject.files, "file")];
+    let mut facts = vec![counted(subject.files, "file")];
     facts.extend(subject.commit.iter().map(|id| format!("commit {id:.12}")));
     facts.extend(subject.dirty.then(|| "with uncommitted changes".into()));
     facts.extend(subject.base.iter().map(|id| format!("against {id:.12}")));
@@ -183,9 +178,6 @@ fn next_command(view: &Assessment) -> Option<String> {
 }
 
 pub(crate) fn listing(page: &mut Page, listing: &Listing) {
-    if listing.assessments.is_empty() {
-        return page.line("There are no such assessments.");
-    }
     let rows = listing.assessments.iter().map(|row| {
         let labels: Vec<_> =
             row.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();

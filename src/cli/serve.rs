@@ -9,9 +9,9 @@ use serde_json::json;
 
 use crate::{
     audit::signing,
-    commands::Shell,
     output::{self, Plain},
     process::{own_program, told_to_stop},
+    shell::Shell,
 };
 
 #[derive(Args)]

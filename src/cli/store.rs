@@ -1,23 +1,17 @@
 //! `assize store`: the store as a whole.
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-    time::Duration,
-};
+use std::{path::PathBuf, process::ExitCode, time::Duration};
 
 use assize::{
-    Assize, Error, ErrorCode, Location, MigrationPlan, Pruned, PublicKey, Result, StoreStatus,
-    Timestamp, Verify, parse,
+    Assize, MigrationPlan, Pruned, PublicKey, Result, StoreStatus, Timestamp, Verify, parse,
 };
+use assize_kernel::counted;
 use clap::Subcommand;
-use etcetera::BaseStrategy;
 
 use crate::{
     audit,
-    commands::Shell,
-    output::{Page, Plain},
-    render::count,
+    output::{Page, Plain, YELLOW},
+    shell::{Shell, location},
 };
 
 #[derive(Subcommand)]
@@ -71,29 +65,11 @@ pub(crate) enum StoreCommand {
     },
 }
 
-pub(crate) fn data_folder() -> Result<PathBuf> {
-    let homeless = |error| {
-        Error::new(ErrorCode::InvalidRequest, error).with_hint("set XDG_DATA_HOME, or give --store")
-    };
-    Ok(etcetera::choose_base_strategy().map_err(homeless)?.data_dir().join("assize"))
-}
-
-pub(crate) fn is_url(word: &Path) -> bool {
-    word.to_string_lossy().contains("://")
-}
-
-pub(crate) fn location(word: PathBuf) -> Result<Location> {
-    match is_url(&word) {
-        true => Location::postgres(&word.to_string_lossy(), data_folder()?.join("postgres")),
-        false => Ok(word.into()),
-    }
-}
-
 pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode> {
     match command {
         StoreCommand::Status => shell.print(&shell.open().await?.store_status().await?, 0, status),
         StoreCommand::Migrate { dry_run } => {
-            let plan = Assize::plan_migration(shell.store.clone()).await?;
+            let plan = Assize::plan_migration(shell.store()?).await?;
             if !dry_run {
                 shell.open().await?;
             }
@@ -107,12 +83,16 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
         }
         StoreCommand::Restore { file } => {
             let live = shell.live.clone();
-            let restored =
-                Assize::restore(shell.store.clone(), file, move |notice| live.show(notice));
+            let restored = Assize::restore(shell.store()?, file, move |notice| live.show(notice));
             shell.print(&restored.await?, 0, |page, restored| {
-                let entries = count(restored.entries, "entry");
-                let ended = count(restored.ended_attempts, "running attempt");
+                let entries = counted(restored.entries, "entry");
+                let ended = counted(restored.ended_attempts, "running attempt");
                 page.line(format_args!("Restored {entries}, and ended {ended}."));
+                if restored.other_store {
+                    page.line(format_args!(
+                        "{YELLOW}The backup is of another store{YELLOW:#} than the one that it replaced."
+                    ));
+                }
                 if let Some(kept) = &restored.kept {
                     page.line(format_args!("The old database is in {}", Plain(kept.display())));
                 }
@@ -126,7 +106,7 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
                 |page, copy| {
                     page.line(format_args!(
                         "Copied {} to {}.",
-                        count(copy.entries, "entry"),
+                        counted(copy.entries, "entry"),
                         Plain(to)
                     ));
                     page.line(
@@ -147,7 +127,7 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
         StoreCommand::Rebuild => {
             shell.print(&shell.open_existing().await?.rebuild().await?, 0, |page, rebuilt| {
                 audit::faults(page, &rebuilt.repaired);
-                let repaired = count(rebuilt.repaired.len(), "fault");
+                let repaired = counted(rebuilt.repaired.len(), "fault");
                 page.line(format_args!("Rebuilt the projections, and repaired {repaired}."));
             })
         }
@@ -162,8 +142,8 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
 fn status(page: &mut Page, status: &StoreStatus) {
     page.line(format_args!("store {}, schema version {}", status.id, status.schema_version));
     let (assessments, entries) =
-        (count(status.assessments, "assessment"), count(status.entries, "entry"));
-    let (blobs, size) = (count(status.blobs, "blob"), indicatif::HumanBytes(status.bytes));
+        (counted(status.assessments, "assessment"), counted(status.entries, "entry"));
+    let (blobs, size) = (counted(status.blobs, "blob"), indicatif::HumanBytes(status.bytes));
     page.line(format_args!("{assessments}, {entries}, {blobs}, {size}\n"));
     let rows = status.migrations.iter().map(|step| {
         let (versions, digest) = (format!("{} to {}", step.from, step.to), &step.digest);
@@ -183,13 +163,16 @@ fn migration(page: &mut Page, MigrationPlan { from, to, .. }: MigrationPlan, dry
 }
 
 fn pruned(page: &mut Page, pruned: &Pruned) {
+    if pruned.assessments.is_empty() && pruned.blobs == 0 && pruned.backups.is_empty() {
+        return page.line("There is nothing so old that is left to erase.");
+    }
     page.line(format_args!(
         "{} the text of {}, {} ({}) and {}.",
         if pruned.dry_run { "Would erase" } else { "Erased" },
-        count(pruned.assessments.len(), "assessment"),
-        count(pruned.blobs, "blob"),
+        counted(pruned.assessments.len(), "assessment"),
+        counted(pruned.blobs, "blob"),
         indicatif::HumanBytes(pruned.bytes),
-        count(pruned.backups.len(), "migration backup"),
+        counted(pruned.backups.len(), "migration backup"),
     ));
     for name in &pruned.backups_left {
         page.line(format_args!("backups/{} stays, and may still hold them.", Plain(name)));

@@ -10,15 +10,16 @@ use assize_analysis::{POLICIES, Source, Tree, View};
 use assize_kernel::Digest;
 use globset::GlobSet;
 
-use crate::{Config, Error, ErrorCode, Result};
+use crate::{Config, Error, ErrorCode, Location, Result};
 
 const TEMPLATE: &str = include_str!("init.toml");
 
 impl Config {
     /// Writes a commented `assize.toml` into `folder`, which lists the policies that apply there,
     /// and gives its path. It never overwrites. `store` is only left out of the subject.
-    pub fn init(folder: impl AsRef<Path>, store: impl AsRef<Path>) -> Result<PathBuf> {
-        let survey = Tree::open(folder.as_ref(), &Source::Workspace, store.as_ref())?.survey()?;
+    pub fn init(folder: impl AsRef<Path>, store: impl Into<Location>) -> Result<PathBuf> {
+        let survey =
+            Tree::open(folder.as_ref(), &Source::Workspace, store.into().folder())?.survey()?;
         let (exclude, read) = (GlobSet::empty(), |digest: &Digest| survey.read(digest));
         let view =
             View { manifest: &survey.manifest, targets: &[], exclude: &exclude, read: &read };

@@ -224,9 +224,8 @@ fn argv(source: &Source, command: &Spanned<Vec<String>>, folder: &Path) -> Resul
 
 fn contract(source: &Source, contract: &file::Contract) -> Result<Contract> {
     // A worker could never submit any other name, so the contract could never be met.
-    let fits =
-        |text: &str| (1..=limits::NAME).contains(&text.len()) && !text.contains(char::is_control);
-    let name = |text: &Spanned<String>| match fits(text.get_ref()) {
+
+    let name = |text: &Spanned<String>| match assize_kernel::is_name(text.get_ref()) {
         true => Ok(text.get_ref().clone()),
         false => {
             Err(source.error(text, format!("expected one line of 1 to {} bytes", limits::NAME)))

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use assize_analysis::{Keep, View};
 use assize_kernel::{
-    Contract, FileKind, FileRow, Obligation, Plan, Role, Worker,
+    Contract, FileKind, FileRow, Obligation, Plan, Role, Worker, counted,
     model::{Deep, Destination, Independence, Model, Sensitivity, Slice},
 };
 
@@ -174,8 +174,8 @@ impl Settings {
             let globs: String =
                 self.deep.exclude.iter().map(|glob| format!(", or under {glob}")).collect();
             let why = format!(
-                "{} file(s) are media, fonts, lockfiles, links or submodules{globs}",
-                survey.not_source
+                "{} of media, fonts, lockfiles, links or submodules{globs}",
+                counted(survey.not_source, "file")
             );
             plan.left_out.insert(CONTROL.into(), why);
         }
@@ -269,8 +269,8 @@ impl Survey {
         match named {
             [] => self.parts.is_empty().then(|| "there is no source to review".into()),
             _ => Some(format!(
-                "{} file(s) are not read: {}{more}",
-                self.unread.len(),
+                "it leaves {} unread: {}{more}",
+                counted(self.unread.len(), "file"),
                 named.join("; ")
             )),
         }

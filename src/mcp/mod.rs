@@ -1,6 +1,7 @@
 //! Eight MCP tools, on standard input and output or over HTTP.
 
 mod bound;
+mod gateway;
 
 use std::sync::{Arc, LazyLock};
 
@@ -144,14 +145,14 @@ impl ServerHandler for Tools {
 }
 
 /// It is text alone, since some clients hold even an error's structured content to the output schema.
-pub(crate) fn refusal(why: Value) -> CallToolResult {
+fn refusal(why: Value) -> CallToolResult {
     let mut result = CallToolResult::structured_error(why);
     result.structured_content = None;
     result
 }
 
 /// Serves one client on standard input and output, until it leaves.
-pub(crate) async fn on_stdio(server: impl ServerHandler) -> Result<()> {
+async fn on_stdio(server: impl ServerHandler) -> Result<()> {
     let running = server.serve(rmcp::transport::stdio()).await;
     let running = running.map_err(|why| Error::invalid(format!("no MCP client spoke: {why}")))?;
     running.waiting().await.map(drop).map_err(Error::internal)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use assize_kernel::counted;
 use maud::{Markup, html};
 
 use crate::{Assessment, Excerpt, Finding, Plain, Subject};
@@ -128,7 +129,8 @@ pub(crate) fn record(view: &Assessment) -> Markup {
 }
 
 pub(crate) fn subject_facts(subject: &Subject) -> Vec<(&'static str, String)> {
-    let mut facts = vec![("Subject", format!("{} ({} files)", subject.digest, subject.files))];
+    let mut facts =
+        vec![("Subject", format!("{} ({})", subject.digest, counted(subject.files, "file")))];
     let dirty = if subject.dirty { ", with uncommitted changes" } else { "" };
     facts.extend(subject.commit.iter().map(|commit| ("Commit", format!("{commit}{dirty}"))));
     facts.extend(subject.base.iter().map(|commit| ("Base", commit.clone())));

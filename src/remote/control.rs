@@ -9,6 +9,7 @@ use super::{Caller, Operation};
 use crate::{
     Assessment, Baseline, Decision, Error, ErrorCode, Guard, Permission, Preflight, Profile,
     Result, Resume, Start, Status, parse,
+    plain::without_paths,
     service::{REPOSITORY_LABEL, digest_of},
 };
 
@@ -98,7 +99,12 @@ impl Operation for RunPreflight {
     type Output = Preflight;
 
     async fn run(self, caller: &Caller) -> Result<Preflight> {
-        caller.host.heavy(caller.assize.preflight(self.0.resolved(caller).await?)).await
+        let start = self.0.resolved(caller).await?;
+        let mut preflight = caller.host.heavy(caller.assize.preflight(start)).await?;
+        for check in preflight.checks.iter_mut().filter(|_| !caller.discloses) {
+            check.blocker = check.blocker.as_deref().map(without_paths);
+        }
+        Ok(preflight)
     }
 }
 

@@ -8,14 +8,15 @@ pub(crate) mod leases;
 pub(crate) mod read;
 pub(crate) mod work;
 
-use std::path::Path;
-
 pub(crate) use host::Host;
 pub use host::Hosting;
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
-use crate::{Assessment, Assize, Error, ErrorCode, Export, Finding, Format, Permission, Result};
+use crate::{
+    Assessment, Assize, Error, ErrorCode, Export, Finding, Format, Permission, Result,
+    plain::without_paths,
+};
 
 /// A request. Its doc comments are what OpenAPI and MCP say of it.
 pub(crate) trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
@@ -91,25 +92,6 @@ impl Caller {
         }
         Ok(self.assize.folder_hider().await?(&String::from_utf8_lossy(&bytes)).into())
     }
-}
-
-/// Cuts each absolute path down to its last part.
-pub(crate) fn without_paths(text: &str) -> String {
-    let shorten = |word: &str| {
-        let path = Path::new(word);
-        // What follows `https:`, and not `file:`.
-        let is_address = word.starts_with("//") && !word.starts_with("///");
-        match path
-            .file_name()
-            .filter(|_| path.is_absolute() && !is_address && path.iter().count() > 2)
-        {
-            Some(name) => format!("…/{}", name.display()),
-            None => word.into(),
-        }
-    };
-    text.split_inclusive(|letter: char| letter.is_whitespace() || "`'\"([<,:=".contains(letter))
-        .map(shorten)
-        .collect()
 }
 
 /// The size of a page.

@@ -83,7 +83,7 @@ impl Route {
         };
         let stranger = |error: Error| match error.code() {
             ErrorCode::Unauthorized => refuse(StatusCode::UNAUTHORIZED, error, None),
-            code => refuse(status(code), error.reworded(crate::remote::without_paths), None),
+            code => refuse(status(code), error.reworded(crate::plain::without_paths), None),
         };
         let (needs, answer) = match &self.handler {
             Handler::Open(answer) => {

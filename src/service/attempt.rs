@@ -98,7 +98,7 @@ impl Assize {
             let (id, mut claim) = (id.clone(), request.clone());
             let tried = self.ledger.write(Scope::of(&id, None), move |session| {
                 let assessment = session.load(&id)?;
-                session.writer.reserve(&fence)?;
+                session.writer.reserve(&fence);
                 let state = &assessment.state;
                 let current =
                     claim.expected_revision.is_none_or(|expected| expected == state.revision);

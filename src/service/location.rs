@@ -29,28 +29,31 @@ impl Location {
         }))
     }
 
-    /// Its folder, unless it is on PostgreSQL.
-    pub fn as_folder(&self) -> Option<&Path> {
-        self.0.postgres.is_none().then_some(&self.0.folder)
+    /// The folder with this host's files, which is no part of any subject.
+    pub(crate) fn folder(&self) -> &Path {
+        &self.0.folder
     }
 
     /// Whether there is a store there, sound or not. It creates nothing.
     pub async fn exists(&self) -> Result<bool> {
-        match self.clone().checked().and(Ok(self.as_folder()))? {
-            Some(folder) => Ok(folder.join(DATABASE).exists()),
-            None => Ok(crate::Assize::plan_migration(self.clone()).await?.from > 0),
+        match self.0.postgres {
+            None => Ok(self.checked()?.folder.join(DATABASE).exists()),
+            Some(_) => Ok(crate::Assize::plan_migration(self.clone()).await?.from > 0),
         }
     }
 
     /// A URL that was taken for a path would become a folder with a password in its name.
-    pub(super) fn checked(self) -> Result<assize_store::Location> {
+    pub(super) fn checked(&self) -> Result<assize_store::Location> {
         let path = self.0.folder.to_string_lossy();
-        let signs = ["://", "postgres:", "postgresql:", "password=", "host=", "dbname="];
-        match signs.iter().any(|sign| path.contains(sign)) {
-            true => Err(Error::invalid("a store's folder cannot be a URL or a connection string")
-                .with_hint("PostgreSQL's begins with postgres://, and the library takes it through `Location::postgres`")),
-            false => Ok(self.0),
+        let signs = ["postgres:", "postgresql:", "password=", "host=", "dbname="];
+        let is_sign = |word: &str| signs.iter().any(|sign| word.starts_with(sign));
+        if path.contains("://") || path.split_whitespace().any(is_sign) {
+            let hint = "PostgreSQL's begins with postgres://, and the library takes it through \
+                        `Location::postgres`";
+            let why = "a store's folder cannot be a URL or a connection string";
+            return Err(Error::invalid(why).with_hint(hint));
         }
+        Ok(self.0.clone())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Freezing a subject and making its plan, for a start or for a preflight.
 
 use assize_analysis::{Keep, Tree, View};
-use assize_kernel::{Base, Command, Digest, Idempotency, Mode, Plan, Subject};
+use assize_kernel::{Base, Command, Digest, Idempotency, Mode, Plan, Role, Subject, Worker};
 use assize_recovery::Request;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Assize, Baseline, Egress, Error, Permission, Preflight, Profile, Result, Start, deep::Settings,
-    planning::glob_set,
+    planning::glob_set, runner::child::Executable,
 };
 
 impl Assize {
@@ -21,7 +21,11 @@ impl Assize {
         self.blocking(move |this| {
             let (plan, _, egress) = this.plan(&start, &BlobSink::dry(this))?;
             plan.check().map_err(Error::invalid)?;
-            Ok(Preflight::new(&plan, preflight_digest(&plan)?, egress))
+            let blocker = |role: &Role| match &role.worker {
+                Worker::Command { argv, .. } => Executable::find(argv.first()?).err(),
+                _ => None,
+            };
+            Ok(Preflight::new(&plan, preflight_digest(&plan)?, egress, blocker))
         })
         .await
     }

@@ -11,7 +11,7 @@ use assize_recovery as recovery;
 use assize_store::migrations::sync_folder;
 use tempfile::NamedTempFile;
 
-use crate::{Assize, Checkpoint, Error, ErrorCode, PublicKey, Result, SigningKey};
+use crate::{Assize, Checkpoint, Error, ErrorCode, Permission, PublicKey, Result, SigningKey};
 
 /// Beside the database, so that no backup holds it.
 const KEY_FILE: &str = "signing.key";
@@ -34,6 +34,7 @@ impl Assize {
 
     /// Makes the store's own key. One that exists is never replaced.
     pub async fn generate_key(&self) -> Result<PublicKey> {
+        self.require(Permission::Admin)?;
         self.blocking(|this| {
             let exists = || {
                 let why = format!("{} exists", this.folder().join(KEY_FILE).display());
@@ -47,6 +48,7 @@ impl Assize {
 
     /// Writes the signed head of every stream to a file, which should be kept elsewhere.
     pub async fn checkpoint(&self, path: impl Into<PathBuf>) -> Result<Checkpoint> {
+        self.require(Permission::Export)?;
         let path = path.into();
         self.blocking(move |this| {
             let key = this.signing_key()?;

@@ -11,7 +11,7 @@ use assize_kernel::{Digest, Frame, limits, path_text};
 
 use super::{baseline::Known, blocking};
 use crate::{
-    Baseline, Config, Error, ErrorCode, Expected, ReportKind, Result, planning::Selection,
+    Baseline, Config, Error, ErrorCode, Expected, Location, ReportKind, Result, planning::Selection,
 };
 
 const MOST_LABELS: usize = 64;
@@ -83,9 +83,9 @@ impl Start {
     }
 
     /// Finds the mistakes that a start would refuse at once, without creating `store`.
-    pub async fn check(&self, store: impl Into<PathBuf>) -> Result<()> {
+    pub async fn check(&self, store: impl Into<Location>) -> Result<()> {
         let (start, store) = (self.clone(), store.into());
-        blocking(move || start.checked(&store).map(drop)).await
+        blocking(move || start.checked(store.folder()).map(drop)).await
     }
 
     pub(super) fn checked(&self, store: &Path) -> Result<Checked> {

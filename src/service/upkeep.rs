@@ -31,6 +31,7 @@ impl Assize {
 
     /// Copies the database beside any live writers, and verifies the copy.
     pub async fn back_up(&self, path: impl Into<PathBuf>) -> Result<Backup> {
+        self.require(Permission::Admin)?;
         let path = path.into();
         self.blocking(move |this| {
             let (staged, target) = this.stage(&path)?;
@@ -87,9 +88,9 @@ impl Assize {
         blocking(move || {
             let progress =
                 |step: &str, done, total| observer(Notice::Progress { step, done, total });
-            let recovery::Restored { entries, ended_attempts, kept } =
+            let recovery::Restored { entries, ended_attempts, kept, other_store } =
                 recovery::restore(&folder, &backup, &local_actor(), &progress)?;
-            Ok(Restored { entries, ended_attempts, kept })
+            Ok(Restored { entries, ended_attempts, kept, other_store })
         })
         .await
     }

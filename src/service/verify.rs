@@ -6,7 +6,7 @@ use std::{
 };
 
 use assize_analysis::{Keep, Source, Tree};
-use assize_kernel::Manifest;
+use assize_kernel::{Manifest, counted};
 use assize_recovery::{self as recovery, Assessment, Audit, Bundle, Checkpoint, Fault};
 
 use super::{blocking, resolve};
@@ -147,9 +147,9 @@ fn difference(folder: &Path, assessed: &Manifest, left_out: &Path) -> Result<Opt
     let differing: BTreeSet<_> = differing.collect();
     let named: Vec<_> = differing.iter().take(FILES_NAMED).map(|path| shown_path(path)).collect();
     Ok((!named.is_empty()).then(|| {
-        let (folder, count, named) = (folder.display(), differing.len(), named.join(", "));
-        format!(
-            "{folder} is not the tree that was assessed: {count} file(s) differ, such as {named}"
-        )
+        let (folder, files) = (folder.display(), counted(differing.len(), "file"));
+        let (more, named) =
+            (if differing.len() > FILES_NAMED { ", …" } else { "" }, named.join(", "));
+        format!("{folder} is not the tree that was assessed: it differs in {files}: {named}{more}")
     }))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use assize_kernel::{self as kernel, Context, State, lapsed};
+use assize_kernel::{self as kernel, Context, State, counted, lapsed};
 use assize_recovery as recovery;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -170,8 +170,10 @@ impl Assessment {
         if open && state.review_open {
             under_review
                 .extend(state.under_review(context.now).map(|finding| finding.id.to_string()));
-            blockers
-                .push(format!("the risk review has {} finding(s) to decide", under_review.len()));
+            blockers.push(format!(
+                "the risk review has {} to decide",
+                counted(under_review.len(), "finding")
+            ));
         }
 
         let roles = plan.roles.iter().enumerate().map(|(index, role)| Role {

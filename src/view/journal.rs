@@ -1,6 +1,6 @@
 //! Entries of the journal, and the result of replaying them.
 
-use assize_kernel::Change;
+use assize_kernel::{Change, counted};
 use assize_recovery::{self as recovery, Audit};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -48,12 +48,9 @@ impl Entry {
 fn summary(change: &Change) -> String {
     match change {
         Change::Created { plan } => {
-            format!(
-                "{}: {} files, {} roles",
-                plan.subject.name,
-                plan.subject.files,
-                plan.roles.len()
-            )
+            let (files, roles) =
+                (counted(plan.subject.files, "file"), counted(plan.roles.len(), "role"));
+            format!("{}: {files}, {roles}", plan.subject.name)
         }
         Change::Began {} | Change::Canceled {} | Change::ReviewOpened {} => String::new(),
         Change::OwnerTaken { generation } => format!("generation {generation}"),
@@ -79,8 +76,12 @@ fn summary(change: &Change) -> String {
             format!("{attempt}: {code} for {candidate}")
         }
         Change::ContributionAdmitted { attempt, contribution: c, .. } => {
-            let (candidates, proofs) = (c.candidates.len(), c.proofs.len());
-            format!("{attempt}: {}, {candidates} candidates, {proofs} proofs", c.disposition)
+            let candidates = counted(c.candidates.len(), "candidate");
+            format!(
+                "{attempt}: {}, {candidates}, {}",
+                c.disposition,
+                counted(c.proofs.len(), "proof")
+            )
         }
         Change::AttemptFailed { attempt, cause } => format!("{attempt}: {cause}"),
         Change::ContractsResolved { role, .. } | Change::OutcomesDerived { role, .. } => {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use assize_kernel::{Digest, Plan};
+use assize_kernel::{Digest, Plan, Role};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -34,14 +34,23 @@ pub struct Check {
     pub outside: bool,
     /// Why it would be a gap from the start.
     pub gap: Option<String>,
+    /// Why its attempt would fail on this host, and so block the assessment.
+    pub blocker: Option<String>,
 }
 
 impl Preflight {
-    pub(crate) fn new(plan: &Plan, digest: Digest, egress: Option<Egress>) -> Self {
+    /// `blocker` says why a role could not start.
+    pub(crate) fn new(
+        plan: &Plan,
+        digest: Digest,
+        egress: Option<Egress>,
+        blocker: impl Fn(&Role) -> Option<String>,
+    ) -> Self {
         let checks = plan.obligations.iter().map(|owed| Check {
             obligation: owed.id.clone(),
             outside: plan.roles.iter().any(|role| !role.is_local() && role.id == owed.id),
             gap: owed.gap.clone(),
+            blocker: plan.roles.iter().filter(|role| role.id == owed.id).find_map(&blocker),
         });
         Self {
             digest: digest.to_string(),

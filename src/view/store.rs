@@ -108,6 +108,8 @@ pub struct Restored {
     pub ended_attempts: u64,
     /// The folder with the database that was replaced.
     pub kept: Option<PathBuf>,
+    /// Whether that database was of another store than the backup.
+    pub other_store: bool,
 }
 
 /// An assessment that came from a bundle.

@@ -1,7 +1,7 @@
 //! What model roles cost, and what they would be sent.
 
 use assize_kernel::{
-    AttemptId, Plan, State,
+    AttemptId, Plan, State, counted,
     model::{Destination, Material},
 };
 use schemars::JsonSchema;
@@ -40,9 +40,10 @@ impl Usage {
 impl std::fmt::Display for Usage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let Self { calls, input_tokens, output_tokens, charged_tokens } = self;
+        let calls = counted(*calls, "call");
         write!(
             f,
-            "{calls} call(s), {input_tokens} tokens in, {output_tokens} out, {charged_tokens} charged"
+            "{calls}, {input_tokens} tokens in, {output_tokens} out, {charged_tokens} charged"
         )
     }
 }
@@ -155,16 +156,18 @@ impl Egress {
         };
         let classes: Vec<_> = Sensitivity::ALL.iter().filter_map(count).collect();
         let mut lines = vec![format!(
-            "It sends {} file(s), {} bytes after redaction: {}",
-            self.files.len(),
+            "It sends {}, {} bytes after redaction: {}",
+            counted(self.files.len(), "file"),
             self.bytes,
             classes.join(", ")
         )];
         lines.extend(self.recipients.iter().map(|to| {
             let (roles, tokens) = (to.roles.join(", "), to.most_tokens);
             format!(
-                "To {} at {}, for {roles}: {} attempts, up to {tokens} tokens at one call each",
-                to.model, to.url, to.attempts
+                "To {} at {}, for {roles}: {}, up to {tokens} tokens at one call each",
+                to.model,
+                to.url,
+                counted(to.attempts, "attempt")
             )
         }));
         lines.push(format!("It costs at most {} tokens, which is its budget", self.most_tokens));

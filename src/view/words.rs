@@ -1,10 +1,8 @@
 //! Results in words, the same on a terminal, in an export and on a page.
 
-use crate::{Assessment, CoverageStatus, Finding, FindingState, Status, Verdict, Waiver};
+use assize_kernel::counted;
 
-fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
+use crate::{Assessment, CoverageStatus, Finding, FindingState, Status, Verdict, Waiver};
 
 impl Assessment {
     /// Whether it is sealed or canceled.
@@ -31,13 +29,13 @@ impl Assessment {
             (self.interrupted, "interrupted".into()),
             (self.coverage.is_empty(), "no policy or role applies, so nothing was checked".into()),
             (self.verdict == Some(Verdict::Satisfied), "nothing blocks".into()),
-            (pending > 0, format!("{} unfinished", count(pending, "check"))),
+            (pending > 0, format!("{} unfinished", counted(pending, "check"))),
             (!self.under_review.is_empty(), "under review".into()),
-            (tally.blocking > 0, count(tally.blocking, "blocking finding")),
-            (gaps > 0, format!("{} incomplete", count(gaps, "check"))),
-            (tally.unresolved > 0, count(tally.unresolved, "unresolved finding")),
-            (tally.waived > 0, format!("{} let through", count(tally.waived, "finding"))),
-            (tally.rejected > 0, format!("{} disproved", count(tally.rejected, "finding"))),
+            (tally.blocking > 0, counted(tally.blocking, "blocking finding")),
+            (gaps > 0, format!("{} incomplete", counted(gaps, "check"))),
+            (tally.unresolved > 0, counted(tally.unresolved, "unresolved finding")),
+            (tally.waived > 0, format!("{} let through", counted(tally.waived, "finding"))),
+            (tally.rejected > 0, format!("{} disproved", counted(tally.rejected, "finding"))),
         ];
         let parts: Vec<String> =
             parts.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();

@@ -6,6 +6,7 @@ use rusqlite::{MAIN_DB, params};
 
 use crate::{
     Error, Reader, Writer,
+    postgres::Reads,
     sql::{self, Engine},
 };
 
@@ -27,7 +28,7 @@ impl Reader<'_> {
             let sql = "SELECT wanted FROM unnest($1::bytea[]) AS wanted
                 WHERE (SELECT true FROM blobs WHERE digest = wanted) IS NULL";
             let call = Call::new(sql).and(Vec::from_iter(digests.iter().map(|it| it.0)));
-            let rows = transaction.send_about(Some(" blobs "), [call])?;
+            let rows = transaction.query(Reads::Blobs, [call])?;
             return Ok(rows.iter().map(|row| sql::digest(&row, 0)).collect::<Result<_, _>>()?);
         }
         let missing = |it: &Digest| self.has_blob(it).map(|has| (!has).then_some(*it)).transpose();
@@ -77,12 +78,22 @@ impl Writer<'_> {
         let connection = match self.0.0 {
             Engine::Sqlite(..) if self.has_blob(digest)? => return Ok(()),
             Engine::Sqlite(connection, _) if bytes.len() > IN_STATEMENT => connection,
-            _ => return self.run(insert, params![digest.0, bytes]),
+            Engine::Sqlite(..) => return self.run(insert, params![digest.0, bytes]),
+            Engine::Postgres(it) => return it.defer_blob(insert, params![digest.0, bytes]),
         };
         self.run("INSERT INTO blobs VALUES ($1, zeroblob($2))", params![digest.0, bytes.len()])?;
         let row = connection.last_insert_rowid();
         let mut blob = connection.blob_open(MAIN_DB, "blobs", "bytes", row, false)?;
         blob.write_at(bytes, 0)?;
         Ok(blob.close()?)
+    }
+
+    /// For a write whose scope is the store.
+    pub fn erase_blob(&self, digest: &Digest) -> Result<(), Error> {
+        let delete = "DELETE FROM blobs WHERE digest = $1";
+        match self.0.0 {
+            Engine::Sqlite(..) => self.run(delete, params![digest.0]),
+            Engine::Postgres(it) => it.defer_blob(delete, params![digest.0]),
+        }
     }
 }

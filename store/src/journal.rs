@@ -210,7 +210,6 @@ fn append(
     head: Head,
     entry: &NewEntry,
 ) -> Result<bool, Error> {
-    let execute = |sql, params| sql::execute(connection, sql, params);
     let moved = match expected.revision {
         0 if expected != Head::default() => 0,
         0 => sql::execute(
@@ -228,7 +227,8 @@ fn append(
     let NewEntry { kind, key, payload, body } = entry;
     let row =
         params![stream, head.revision, kind, key.map(|key| key.0), head.digest.0, payload, body];
-    Ok(moved > 0 && execute("INSERT INTO journal VALUES ($1, $2, $3, $4, $5, $6, $7)", row)? > 0)
+    let insert = "INSERT INTO journal VALUES ($1, $2, $3, $4, $5, $6, $7)";
+    Ok(moved > 0 && sql::execute(connection, insert, row)? > 0)
 }
 
 /// SQLite's integers are signed.

@@ -108,10 +108,9 @@ impl Writer<'_> {
     }
 
     /// Makes every other writer that reserves this digest wait until this one has committed.
-    pub fn reserve(&self, unique: &Digest) -> Result<(), Error> {
-        match self.0.0 {
-            Engine::Sqlite(..) => Ok(()),
-            Engine::Postgres(transaction) => transaction.reserve(unique),
+    pub fn reserve(&self, unique: &Digest) {
+        if let Engine::Postgres(transaction) = self.0.0 {
+            transaction.reserve(unique);
         }
     }
 }

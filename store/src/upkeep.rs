@@ -97,10 +97,6 @@ impl Writer<'_> {
         self.rewrite(sql, params![stream])
     }
 
-    pub fn erase_blob(&self, digest: &Digest) -> Result<(), Error> {
-        self.run("DELETE FROM blobs WHERE digest = $1", params![digest.0])
-    }
-
     /// Forgets every heartbeat and process.
     pub fn forget_workers(&self) -> Result<(), Error> {
         let tables = ["DELETE FROM heartbeats", "DELETE FROM processes"];

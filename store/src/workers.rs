@@ -6,7 +6,7 @@ use assize_kernel::{AttemptId, Digest, Time};
 use assize_migrations::{Row, postgres::Call};
 use rusqlite::params;
 
-use crate::{Error, Reader, Writer, sql::Engine};
+use crate::{Error, Reader, Writer, postgres::Reads, sql::Engine};
 
 /// The leader of a worker's process group.
 #[derive(Clone, Debug, PartialEq)]
@@ -25,7 +25,8 @@ impl Reader<'_> {
         if let Engine::Postgres(transaction) = self.0 {
             let sql = r#"SELECT stream FROM journal
                 WHERE kind = 'attempt_started' AND $1 = left(split_part(payload, '"fence":"', 2), 64)"#;
-            let rows = transaction.send_about(Some(&fence), [Call::new(sql).and(fence.clone())])?;
+            let rows =
+                transaction.query(Reads::Fence(&fence), [Call::new(sql).and(fence.clone())])?;
             return Ok(rows.iter().next().map(|row| row.get(0)).transpose()?);
         }
         let sql = "SELECT stream FROM journal INDEXED BY journal_fences

@@ -81,10 +81,16 @@ fn a_roles_lease_ends_with_its_fence_and_a_retry_gets_no_new_budget() {
         )["code"]
             .take()
     };
+    let keyed = |lease: &str| {
+        let get = request("github issue.get", json!({})).to_string();
+        scene.json(&["lease", "check", lease, "--key", "k"], &get).1["value"]["repeated"].take()
+    };
     let first = claim("the first of two fences");
+    assert_eq!(keyed(&first), false);
     assert_eq!(code(&first, 0.2), "allowed");
     until("the fence to lapse", || code(&first, 0.0) == "task_lease_expired");
     let second = claim("the second of two fences");
+    assert_eq!(keyed(&second), true, "a retry must not repeat an effect");
     assert_eq!(
         [code(&second, 0.2), code(&first, 0.0)],
         ["cumulative_budget_exceeded", "task_lease_completed"]

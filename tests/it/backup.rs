@@ -71,6 +71,16 @@ fn a_store_that_cannot_be_opened_is_restored_and_kept_as_it_was() {
 }
 
 #[test]
+fn a_restore_says_if_the_backup_is_of_another_store() {
+    let (scene, _) = failed();
+    scene.ok(BACKUP);
+    scene.ok(&["list", "--store", "other"]);
+    for (store, is_other) in [("store", false), ("new", false), ("other", true)] {
+        assert_eq!(scene.ok(&[RESTORE, &["--store", store]].concat())["other_store"], is_other);
+    }
+}
+
+#[test]
 fn a_bad_backup_is_refused_and_the_store_stays() {
     let (scene, id) = failed();
     scene.ok(BACKUP);
@@ -125,6 +135,8 @@ fn no_output_lands_on_a_file_of_the_store() {
     fs::rename(scene.path("store/assize.db"), scene.path("moved.db")).unwrap();
     symlink("../moved.db", scene.path("store/assize.db")).unwrap();
     refused(&["store/assize.db", "moved.db", "moved.db-wal"]);
+    scene.ok(&["key", "show", "--store", "other"]);
+    refused(&["other/assize.db", "other/signing.key"]);
     scene.ok(&["checkpoint", "-o", "store/workflow.checkpoint"]);
     scene.ok(&["verify", "--checkpoint", "store/workflow.checkpoint"]);
     assert_eq!(scene.ok(&["key", "show"]), key);

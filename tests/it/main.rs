@@ -24,6 +24,7 @@ mod examples;
 mod exceptions;
 mod exports;
 mod faults;
+mod first_steps;
 mod fixtures;
 mod hosts;
 mod init;

@@ -77,7 +77,7 @@ fn a_file_of_another_kind_is_named_as_such() {
         let message = || scene.json(verify, "").1["error"]["message"].to_string();
         let other = if verify.contains(&"--checkpoint") { "bundle" } else { "heads" };
         scene.write("given", bytes(scene, other));
-        assert!(message().contains("it is no "), "{}", message());
+        assert!(message().contains("is no "), "{}", message());
         let text = String::from_utf8(sound).unwrap();
         scene.write("given", text.replacen(r#""format":1"#, r#""format":2"#, 1));
         assert!(message().contains("newer Assize"), "{}", message());

@@ -21,6 +21,9 @@ fn a_token_is_the_actor_until_it_is_revoked_or_restored() {
         "UNAUTHORIZED",
         "admin",
     );
+    for line in ["store backup -o backup", "key generate", "checkpoint -o heads"] {
+        refused(&scene, &format!("{line} --token {secret}"), "UNAUTHORIZED", "lacks");
+    }
     assert!(scene.command(ASSESS).env("ASSIZE_TOKEN", &secret).output().unwrap().status.success());
     assert_eq!(scene.read("seen"), "\n");
     assert_eq!(scene.ok(&words("log latest"))["entries"][0]["actor"], "ci");

@@ -19,7 +19,9 @@ use std::{
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use assize_kernel::{Digest, FileKind, FileRow, Manifest, limits, path_bytes, path_text};
+use assize_kernel::{
+    Digest, FileKind, FileRow, Manifest, is_within, limits, path_bytes, path_text,
+};
 
 use self::{commit::Commit, read::Content, scope::Scope, workspace::Workspace};
 pub use survey::Survey;
@@ -129,7 +131,7 @@ impl Tree {
     /// Whether `target` is a listed file, or a folder that holds one.
     pub fn contains(&self, target: &str) -> bool {
         let target = path_bytes(target);
-        let holds = |path: &Vec<u8>| crate::is_within(path, &target);
+        let holds = |path: &Vec<u8>| is_within(path, &target);
         match &self.0 {
             Listed::Workspace(workspace) => workspace.entries.iter().any(|e| holds(&e.path)),
             Listed::Commit(commit) => commit.objects.keys().any(holds),

@@ -43,7 +43,8 @@ impl Content {
                 break;
             }
         }
-        let is_blob = gits.zip(blob).is_some_and(|(gits, id)| is_hex_of(id, &gits.finalize()));
+        let is_blob =
+            gits.zip(blob).is_some_and(|(gits, id)| const_hex::encode(gits.finalize()) == id);
         let bytes = keep.then_some(buffer);
         Ok(Self { size: ours.count(), digest: ours.finalize().into(), bytes, is_blob })
     }
@@ -69,9 +70,4 @@ fn blob_hasher(id: &str, size: u64) -> Box<dyn DynDigest> {
     };
     hasher.update(format!("blob {size}\0").as_bytes());
     hasher
-}
-
-fn is_hex_of(hex: &str, bytes: &[u8]) -> bool {
-    let digits = bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]);
-    hex.chars().map(|digit| digit.to_digit(16)).eq(digits.map(|digit| Some(digit.into())))
 }

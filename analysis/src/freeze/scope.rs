@@ -7,6 +7,8 @@ use std::{
     path::{self, Component, Path, PathBuf},
 };
 
+use assize_kernel::is_within;
+
 use super::FreezeError;
 
 #[derive(Debug)]
@@ -47,7 +49,7 @@ impl Scope {
     }
 
     pub(super) fn is_in_store(&self, path: &[u8]) -> bool {
-        self.inner_store.as_ref().is_some_and(|store| crate::is_within(path, store))
+        self.inner_store.as_ref().is_some_and(|store| is_within(path, store))
     }
 
     /// Closing a file of the store, under any name, would drop this process's SQLite locks.

@@ -2,12 +2,12 @@
 
 use std::io;
 
-use assize_kernel::{FileKind, FileRow, Severity};
+use assize_kernel::{FileKind, FileRow, Severity, counted, is_within};
 
 use super::{
     Policy, Rule, View, file_name,
     node::MANIFEST,
-    report::{Input, Report, counted, quoted},
+    report::{Input, Report, quoted},
 };
 use crate::syntax::{Node, Value, json};
 
@@ -45,7 +45,7 @@ const IMPLICIT_NODE_GYP: Rule = Rule {
 /// Manifests, and targets that could hold one but cannot be entered.
 fn inputs<'a>(view: &View<'a>) -> impl Iterator<Item = &'a FileRow> {
     view.rows().filter(|row| {
-        let holds = |target: &String| crate::is_within(target.as_bytes(), row.path.as_bytes());
+        let holds = |target: &String| is_within(target, &row.path);
         file_name(&row.path) == MANIFEST
             || (!row.kind.is_regular() && view.targets.iter().any(holds))
     })

@@ -12,7 +12,7 @@ mod tests;
 
 use std::{io, ops::Range};
 
-use assize_kernel::{Digest, FileRow, Manifest, Severity};
+use assize_kernel::{Digest, FileRow, Manifest, Severity, is_within};
 
 use self::report::Report;
 pub use self::scanners::Format;
@@ -97,11 +97,10 @@ impl<'a> View<'a> {
     }
 
     fn sees(&self, row: &FileRow) -> bool {
-        let path = row.path.as_bytes();
+        let path = &row.path;
         // A symlink or submodule above a target stands in the target's place.
         let covers = |target: &String| {
-            crate::is_within(path, target.as_bytes())
-                || (!row.kind.is_regular() && crate::is_within(target.as_bytes(), path))
+            is_within(path, target) || (!row.kind.is_regular() && is_within(target, path))
         };
         (self.targets.is_empty() || self.targets.iter().any(covers))
             && !self.exclude.is_match(&row.path)
@@ -110,7 +109,7 @@ impl<'a> View<'a> {
     /// Whether a file at `path` would be seen: it is not hidden, nor behind a link or submodule.
     pub fn would_see(&self, path: &str) -> bool {
         let mut steps = path.match_indices('/').map(|(at, _)| &path[..at]).chain([path]);
-        let holds = |target: &String| crate::is_within(path.as_bytes(), target.as_bytes());
+        let holds = |target: &String| is_within(path, target);
         (self.targets.is_empty() || self.targets.iter().any(holds))
             && !self.exclude.is_match(path)
             && steps.all(|step| self.manifest.get(step).is_none_or(|row| row.kind.is_regular()))

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fmt::Display, io};
 
-use assize_kernel::{Digest, FileKind, FileRow, Frame, limits, path_bytes};
+use assize_kernel::{Digest, FileKind, FileRow, Frame, counted, limits, path_bytes};
 
 use super::{Examination, Finding, Rule, View};
 use crate::syntax::{Malformed, Member, Node, Span, text::Text};
@@ -167,8 +167,4 @@ pub(super) fn quoted(text: &str) -> String {
         text.chars().map(|c| if c.is_control() || c.is_whitespace() { ' ' } else { c });
     let start: String = letters.by_ref().take(QUOTED).collect();
     format!("`{start}{}`", if letters.next().is_some() { "…" } else { "" })
-}
-
-pub(super) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,4 +1,6 @@
 //! Strict JSON. Duplicate keys and deep nesting are errors, and no error quotes the input.
+//!
+//! A finding needs the span of each key and value, which serde_json does not give.
 
 mod stream;
 

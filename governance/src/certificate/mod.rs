@@ -4,15 +4,19 @@
 
 mod canonical;
 mod causal;
+mod check;
 mod confidential;
 mod limits;
 mod read;
 mod record;
 mod report;
 mod schema;
+mod seal;
 mod topology;
 
+pub use check::{check, verify};
 pub use confidential::{Selector, disclose};
 pub use read::{LARGEST_FILE, read};
-pub use record::{Profile, Sealing, Version, check, seal, steps, verify};
+pub use record::{Profile, Version};
 pub use report::{Checks, Code, Disclosure, Issue, NotClaimed, Outcome, Report};
+pub use seal::{Sealing, seal, steps};

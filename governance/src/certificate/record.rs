@@ -1,4 +1,4 @@
-//! Sealing records, and checking bundles and records.
+//! The kinds of record: their members, their constants and their hash.
 
 use std::collections::BTreeMap;
 
@@ -7,16 +7,15 @@ use serde_json::{Value, json};
 use sha2::{Digest as _, Sha256};
 
 use super::{
-    Code, Disclosure, Issue, Outcome, Report, Selector, causal, confidential, limits, read,
+    Code, Issue, confidential, limits,
     report::escaped,
-    schema::{self, ANY, EVIDENCE, IDENTITY, NAME, SHA256, STEP, Shape, TIME, UUID, items},
-    topology,
+    schema::{ANY, EVIDENCE, IDENTITY, NAME, SHA256, STEP, Shape, TIME, UUID},
 };
 
 pub(super) const FAMILY: &str = "cer.governed.execution.v1";
-const STEP_FAMILY: &str = "cer.governed.execution.step.v1";
+pub(super) const STEP_FAMILY: &str = "cer.governed.execution.step.v1";
 const CONTRACT: &str = "urn:cage:governance:v1:attestation-bundle";
-const HASH: &str = "certificateHash";
+pub(super) const HASH: &str = "certificateHash";
 
 named! {
     /// What kind of evidence a certificate holds. It is never guessed from its shape.
@@ -40,23 +39,14 @@ named! {
     }
 }
 
-pub struct Sealing<'a> {
-    pub version: Version,
-    pub created_at: &'a str,
-    pub identity: Option<Value>,
-    pub confidential: &'a [Selector],
-    /// Random, and never kept.
-    pub secret: Digest,
-}
-
 #[derive(Clone, Copy, PartialEq)]
-enum Kind {
+pub(super) enum Kind {
     Whole(Version),
     Step,
 }
 
 impl Kind {
-    fn of(record: &Value) -> Result<Self, Issue> {
+    pub(super) fn of(record: &Value) -> Result<Self, Issue> {
         match (record["bundleType"].as_str(), record["version"].as_str()) {
             (Some(FAMILY), Some("0.1")) => Ok(Self::Whole(Version::V0_1)),
             (Some(FAMILY), Some("0.2")) => Ok(Self::Whole(Version::V0_2)),
@@ -129,7 +119,7 @@ impl Kind {
         [own, ("protectedSet", set, Code::UnknownProtectedSet)]
     }
 
-    fn sealed(self, mut record: Value) -> Result<Value, Vec<Issue>> {
+    pub(super) fn sealed(self, mut record: Value) -> Result<Value, Vec<Issue>> {
         for (name, value, _) in self.constants(&record) {
             record[name] = value;
         }
@@ -138,7 +128,7 @@ impl Kind {
         Ok(record)
     }
 
-    fn issues(self, record: &Value) -> Vec<Issue> {
+    pub(super) fn issues(self, record: &Value) -> Vec<Issue> {
         let constants = self.constants(record).into_iter();
         let differ =
             constants.filter(|(name, value, _)| record.get(name).is_some_and(|it| it != value));
@@ -150,11 +140,11 @@ impl Kind {
     }
 }
 
-fn step_schema() -> Value {
+pub(super) fn step_schema() -> Value {
     json!({"step": "urn:cage:governance:v1:step-entry", "bundle": CONTRACT})
 }
 
-fn unknown(code: Code, member: &str) -> Issue {
+pub(super) fn unknown(code: Code, member: &str) -> Issue {
     Issue::new(code, format!("/{member}"), format!("this release knows no such `{member}`"))
 }
 
@@ -162,7 +152,7 @@ fn unknown(code: Code, member: &str) -> Issue {
 type Members<'a> = BTreeMap<&'a str, Vec<u8>>;
 
 /// Each member has the limits to itself, so that evidence which was legal is legal once sealed.
-fn members(record: &Value) -> Result<Members<'_>, Issue> {
+pub(super) fn members(record: &Value) -> Result<Members<'_>, Issue> {
     let protected = record.as_object().into_iter().flatten().filter(|(name, _)| *name != HASH);
     protected
         .map(|(name, it)| Ok((&**name, limits::check(it, &format!("/{}", escaped(name)))?)))
@@ -170,168 +160,11 @@ fn members(record: &Value) -> Result<Members<'_>, Issue> {
 }
 
 /// Their names are the schema's, which are plain ASCII.
-fn hash(members: &Members) -> String {
+pub(super) fn hash(members: &Members) -> String {
     let mut hasher = Sha256::new();
     for (n, (name, value)) in members.iter().enumerate() {
         hasher.update(format!("{}\"{name}\":", if n == 0 { '{' } else { ',' }));
         hasher.update(value);
     }
     format!("sha256:{}", Digest(hasher.chain_update("}").finalize().into()))
-}
-
-impl Report {
-    /// Takes the issue of a limit, if there is one.
-    fn bound(&mut self, past: Option<Issue>) -> bool {
-        self.checks.resource_safety = self.add(past);
-        self.checks.canonical_form =
-            if self.valid { Outcome::Valid } else { Outcome::NotPerformed };
-        self.valid
-    }
-
-    /// Checks the graph of evidence that fits the schema.
-    fn follow(&mut self, evidence: &Value, at: &str) {
-        let (bundle, path) = (&evidence["bundle"], format!("{at}/bundle/terminalPath"));
-        let (steps, mut terminal) =
-            (items(&bundle["steps"]), schema::text(&bundle["terminalPath"]));
-        self.checks.causality = self.add(causal::issues(steps, &format!("{at}/bundle/steps")));
-        self.checks.topology = Outcome::NotSupplied;
-        if let Some(graph) = evidence.get("topology") {
-            self.checks.topology = self.add(topology::issues(steps, graph, at));
-            terminal = topology::terminal_path(steps, graph);
-        }
-        if self.valid && bundle["terminalPath"] != terminal {
-            let why = format!("the steps give `{terminal}`");
-            self.checks.topology = self.add([Issue::new(Code::TerminalPathMismatch, &path, why)]);
-        }
-        if terminal == "unknown" {
-            let why = "no rule says how the run ended";
-            self.warnings.push(Issue::new(Code::TerminalPathUnknown, path, why));
-        }
-    }
-}
-
-/// The evidence in a bundle, or in `{bundle, topology?, schema?}`, and its report.
-fn examine(bytes: &[u8]) -> (Value, Report) {
-    let mut report = Report::new();
-    let (mut evidence, is_bare) = match read(bytes) {
-        Ok(document) if document.get("bundle").is_some() => (document, false),
-        Ok(bundle) => (Value::from_iter([("bundle", bundle)]), true),
-        Err(issue) => return (Value::Null, report.unread(issue)),
-    };
-    let schema = evidence.as_object_mut().and_then(|members| members.remove("schema"));
-    let schema =
-        schema.filter(|it| *it != step_schema()).map(|_| unknown(Code::UnknownSchema, "schema"));
-    if report.bound(limits::check(&evidence, "").err()) {
-        report.checks.schema = report.add(schema.into_iter().chain(EVIDENCE.issues(&evidence, "")));
-    }
-    if report.valid {
-        report.follow(&evidence, "");
-    }
-    for issue in report.issues.iter_mut().chain(&mut report.warnings).filter(|_| is_bare) {
-        issue.path = issue.path.strip_prefix("/bundle").unwrap_or_default().into();
-    }
-    (evidence, report)
-}
-
-/// Checks a bundle, or `{bundle, topology?, schema?}`, as sealing would.
-pub fn check(bytes: &[u8]) -> Report {
-    examine(bytes).1
-}
-
-fn sound(bytes: &[u8]) -> Result<Value, Vec<Issue>> {
-    let (evidence, report) = examine(bytes);
-    if report.valid { Ok(evidence) } else { Err(report.issues) }
-}
-
-/// Gives the certificate, and its openings if it has commitments.
-pub fn seal(bytes: &[u8], sealing: Sealing) -> Result<(Value, Option<Value>), Vec<Issue>> {
-    let Sealing { version, created_at, identity, confidential, secret } = sealing;
-    let mut record = json!({"bundleType": FAMILY, "version": version, "createdAt": created_at});
-    record["evidence"] = sound(bytes)?;
-    let mut issues = TIME.issues(&record["createdAt"], "/createdAt");
-    if version == Version::V0_1 && (identity.is_some() || !confidential.is_empty()) {
-        let why = "an identity or a commitment needs version 0.2";
-        issues.push(Issue::new(Code::InvalidValue, "/version", why));
-    }
-    if let Some(identity) = identity {
-        issues.extend(IDENTITY.issues(&identity, "/identity"));
-        record["identity"] = identity;
-    }
-    if !issues.is_empty() {
-        return Err(issues);
-    }
-    let openings =
-        confidential::commit(&mut record, confidential, secret).map_err(|it| vec![it])?;
-    let record = Kind::Whole(version).sealed(record)?;
-    let openings = json!({HASH: record[HASH], "openings": openings});
-    Ok((record, (!confidential.is_empty()).then_some(openings)))
-}
-
-/// One record for each step.
-pub fn steps(bytes: &[u8]) -> Result<Vec<Value>, Vec<Issue>> {
-    let bundle = &sound(bytes)?["bundle"];
-    let record = |step| {
-        Kind::Step.sealed(json!({
-            "bundleType": STEP_FAMILY,
-            "version": "1",
-            "bundleId": bundle["bundleId"],
-            "threadId": bundle["threadId"],
-            "step": step,
-        }))
-    };
-    items(&bundle["steps"]).iter().map(record).collect()
-}
-
-/// Checks a certificate or a step's record, and any openings against it.
-pub fn verify(bytes: &[u8], openings: Option<&[u8]>) -> Report {
-    let mut report = Report { disclosure: Some(Disclosure::Invalid), ..Report::new() };
-    let record = match read(bytes) {
-        Ok(record) => record,
-        Err(issue) => return report.unread(issue),
-    };
-    let members = members(&record);
-    if report.bound(members.as_ref().err().cloned()) {
-        let issues = Kind::of(&record).map_or_else(|it| vec![it], |kind| kind.issues(&record));
-        report.checks.schema = report.add(issues);
-    }
-    if !report.valid {
-        return report;
-    }
-    match record.get("evidence") {
-        Some(evidence) => report.follow(evidence, "/evidence"),
-        None => {
-            let faults = causal::own_faults(&record["step"]);
-            let issue = |(code, n, why)| Issue::new(code, format!("/step/parentStepIds/{n}"), why);
-            // One step can show that the graph is unsound, and never that it is sound.
-            if report.add(faults.map(issue)) == Outcome::Invalid {
-                report.checks.causality = Outcome::Invalid;
-            }
-        }
-    }
-    let changed = || {
-        Issue::new(
-            Code::CertificateHashMismatch,
-            format!("/{HASH}"),
-            "it was changed after it was sealed",
-        )
-    };
-    report.checks.integrity =
-        report.add((record[HASH] != hash(&members.unwrap_or_default())).then(changed));
-    if report.valid {
-        let disclosure;
-        (disclosure, report.disclosed) = match openings.map(|it| confidential::open(&record, it)) {
-            Some(Ok(values)) if !values.is_empty() => (Disclosure::Verified, values),
-            Some(Err(issue)) => {
-                let wrong = issue.code == Code::OpeningMismatch;
-                report.add([issue]);
-                (
-                    if wrong { Disclosure::Invalid } else { Disclosure::Unverifiable },
-                    Default::default(),
-                )
-            }
-            _ => (Disclosure::Authentic, Default::default()),
-        };
-        report.disclosure = Some(disclosure);
-    }
-    report
 }

@@ -108,6 +108,7 @@ named! {
 
 named! {
     /// What openings show of a certificate.
+    #[non_exhaustive]
     pub enum Disclosure {
         /// It is intact, and nothing was opened.
         Authentic = "AUTHENTIC",

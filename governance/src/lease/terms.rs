@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use assize_kernel::limits;
+use assize_kernel::{is_name, limits};
 use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -91,8 +91,8 @@ impl Tool {
     }
 }
 
-fn check_name(name: &str) -> Result<(), Refusal> {
-    match (1..=limits::NAME).contains(&name.len()) && !name.contains(char::is_control) {
+fn check_id(name: &str) -> Result<(), Refusal> {
+    match is_name(name) {
         true => Ok(()),
         false => Err(Refusal::Invalid(format!(
             "an id or a kind is one line of 1 to {} bytes",
@@ -112,7 +112,7 @@ pub(super) fn check_selector(pointer: &str) -> Result<(), Refusal> {
 
 impl Fact {
     pub(super) fn check(&self) -> Result<(), Refusal> {
-        check_name(&self.fact_id).and(check_name(&self.kind))?;
+        check_id(&self.fact_id).and(check_id(&self.kind))?;
         // Another such number could be read as the same double.
         if self.value.is_f64() && self.value.as_f64().is_some_and(|it| it.abs() >= 2f64.powi(53)) {
             return Err(Refusal::Invalid(
@@ -133,7 +133,7 @@ impl Terms {
         let mission = &self.mission;
         [&mission.mission_id, &mission.principal.id, &mission.agent.id]
             .into_iter()
-            .try_for_each(|id| check_name(id))?;
+            .try_for_each(|id| check_id(id))?;
         self.roots.iter().try_for_each(Fact::check)?;
         let mut known = BTreeSet::new();
         let mut ids = self
@@ -145,7 +145,7 @@ impl Terms {
             return Err(Refusal::Invalid(format!("the fact `{twice}` is defined twice")));
         }
         for Derivation { fact_id, kind, from, selector, .. } in &self.derivations {
-            check_name(fact_id).and(check_name(kind)).and(check_selector(selector))?;
+            check_id(fact_id).and(check_id(kind)).and(check_selector(selector))?;
             if from.is_empty() || !from.iter().all(|id| known.contains(id)) {
                 return Err(Refusal::Invalid(format!(
                     "`from` of `{fact_id}` must name facts of this lease"

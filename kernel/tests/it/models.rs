@@ -266,6 +266,27 @@ fn a_finders_own_family_proves_nothing_under_a_contract_that_needs_another() {
 }
 
 #[test]
+fn the_dissent_of_a_finders_own_family_still_counts() {
+    let judges =
+        [("check:1", "one"), ("check:2", "two")].map(|(id, by)| model(id, by, Some("find:1")));
+    let roles = [model("find:1", "one", None)].into_iter().chain(judges).collect();
+    let contracts = vec![Contract { independence: Independence::ModelFamily, ..contract() }];
+    let mut case = Case::start(Plan { contracts, deep: deep(0, 9).deep, ..plan(roles) });
+    let work = [
+        ("find:1", proposing(vec![candidate("x")])),
+        ("check:1", proving(vec![proof(FIRST, Purpose::ClaimValidation)])),
+        ("check:2", proving(vec![proof(FIRST, Purpose::ClaimRejection)])),
+    ];
+    for (number, (role, work)) in work.into_iter().enumerate() {
+        let fence = case.claim(role);
+        answer(&mut case, fence);
+        case.run(submit(fence, Contribution { calls: vec![number], ..work })).unwrap();
+        case.advance();
+    }
+    assert_eq!(case.state().finding(FIRST).unwrap().state(), FindingState::Unresolved);
+}
+
+#[test]
 fn no_order_of_calls_crashes_and_resumes_passes_the_budget() {
     let (mut held, mut exhausted) = (0, 0);
     for seed in 0..20 {

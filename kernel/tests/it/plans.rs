@@ -31,7 +31,7 @@ fn a_faulty_plan_is_refused_with_its_fault() {
             |p| {
                 (p.contracts[0].validators, p.contracts[0].min_lineages) = (names("check check"), 2)
             },
-            "has 1 validator",
+            "validators, which is 1",
         ),
         (
             |p| p.gate.exceptions.push(Exception { path: Some("[".into()), ..exception(START) }),

@@ -25,7 +25,7 @@ impl Call {
         self.params.iter().map(|param| &**param as _)
     }
 
-    pub fn sql(&self) -> &str {
+    pub(super) fn sql(&self) -> &str {
         &self.sql
     }
 

@@ -127,11 +127,15 @@ fn plan(preflight: &Preflight) -> Markup {
         ul.coverage {
             @for check in &preflight.checks {
                 li {
-                    (badge(if check.gap.is_some() { "GAP" } else { "READY" }))
+                    (badge(match (&check.gap, &check.blocker) {
+                        (Some(_), _) => "GAP",
+                        (_, Some(_)) => "BLOCKED",
+                        _ => "READY",
+                    }))
                     div {
                         code { (Plain(&check.obligation)) }
                         @if check.outside { p.quiet { "It waits for an outside worker." } }
-                        @if let Some(gap) = &check.gap { p { (Plain(gap)) } }
+                        @for why in check.gap.iter().chain(&check.blocker) { p { (Plain(why)) } }
                     }
                 }
             }

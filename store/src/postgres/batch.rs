@@ -25,7 +25,17 @@ const BEAT: &str =
 enum Write {
     Entry(Entry),
     Heartbeat((String, i64), i64),
+    Blob(Call),
     Other(Call),
+}
+
+/// What a query reads, so that the writes which cannot change its answer may stay held back.
+#[derive(Clone, Copy)]
+pub(crate) enum Reads<'a> {
+    Anything,
+    Blobs,
+    /// The entry that has this fence in its payload.
+    Fence(&'a str),
 }
 
 #[derive(Default)]
@@ -74,6 +84,11 @@ impl Batch {
         self.own.push(Write::Other(call));
     }
 
+    pub(super) fn defer_blob(&mut self, call: Call) {
+        self.bytes += call.bytes();
+        self.own.push(Write::Blob(call));
+    }
+
     /// Sends a call before the writes that are held, and so outside any new savepoint.
     pub(super) fn precede(&mut self, call: Call) {
         self.ready.push(call);
@@ -94,18 +109,17 @@ impl Batch {
         undone
     }
 
-    /// What must be sent before a query or a commit. If only a write that has the text `about` in
-    /// its payload or its SQL could change the query's answer, the writes wait unless one has.
-    pub(super) fn drain(&mut self, about: Option<&str>) -> Vec<Call> {
+    /// What must be sent before a query or a commit.
+    pub(super) fn drain(&mut self, reads: Reads) -> Vec<Call> {
         let mut calls = take(&mut self.ready);
-        let mentions = |text: &str| {
-            self.kept.iter().chain(&self.own).any(|write| match write {
-                Write::Entry((.., payload, _)) => payload.contains(text),
-                Write::Heartbeat(..) => false,
-                Write::Other(call) => call.sql().contains(text),
-            })
+        let mut held = self.kept.iter().chain(&self.own);
+        let is_needed = match reads {
+            Reads::Anything => true,
+            Reads::Blobs => held.any(|write| matches!(write, Write::Blob(_))),
+            Reads::Fence(fence) => held
+                .any(|write| matches!(write, Write::Entry((.., text, _)) if text.contains(fence))),
         };
-        if !about.is_none_or(mentions) {
+        if !is_needed {
             return calls;
         }
         calls.extend(statements(take(&mut self.kept)));
@@ -127,7 +141,7 @@ fn statements(writes: Vec<Write>) -> impl Iterator<Item = Call> {
         match write {
             Write::Heartbeat(of, at) => _ = beats.insert(of, at),
             Write::Entry(entry) => columns.extend([entry]),
-            Write::Other(call) => others.push(call),
+            Write::Blob(call) | Write::Other(call) => others.push(call),
         }
     }
     let (streams, revisions, kinds, keys, digests, payloads, bodies) = columns;

@@ -15,6 +15,7 @@ use assize_migrations::{
     self as migrations, Schema,
     postgres::{Address, Link},
 };
+pub(crate) use batch::Reads;
 pub(crate) use news::Listener;
 pub(crate) use transaction::{Locked, Transaction};
 pub(crate) use writer::serve;

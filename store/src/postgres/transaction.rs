@@ -12,7 +12,11 @@ use assize_migrations::{
     postgres::{Call, Link, Rows, store_lock},
 };
 
-use super::{Server, batch::Batch, news};
+use super::{
+    Server,
+    batch::{Batch, Reads},
+    news,
+};
 use crate::{
     Error, Head, NewEntry, Scope,
     sql::{self, Read},
@@ -152,18 +156,17 @@ impl<'a> Transaction<'a> {
     }
 
     fn send(&self, calls: impl IntoIterator<Item = Call>) -> Result<Rows, Error> {
-        self.send_about(None, calls)
+        self.query(Reads::Anything, calls)
     }
 
-    /// Sends what is held back and then `calls`, and gives the rows of the last. `about` is as
-    /// [`Batch::drain`] takes it.
-    pub(crate) fn send_about(
+    /// Sends `calls`, after what is held back if they need that, and gives the rows of the last.
+    pub(crate) fn query(
         &self,
-        about: Option<&str>,
+        reads: Reads,
         calls: impl IntoIterator<Item = Call>,
     ) -> Result<Rows, Error> {
         self.failure.borrow().clone().map_or(Ok(()), Err)?;
-        let mut all = self.batch.borrow_mut().drain(about);
+        let mut all = self.batch.borrow_mut().drain(reads);
         all.extend(calls);
         let answers = self
             .link
@@ -196,14 +199,18 @@ impl<'a> Transaction<'a> {
         self.bound()
     }
 
+    pub(crate) fn defer_blob(&self, sql: &str, params: Params) -> Result<(), Error> {
+        self.batch.borrow_mut().defer_blob(Call::with(sql, params)?);
+        self.bound()
+    }
+
     fn bound(&self) -> Result<(), Error> {
         if self.batch.borrow().bytes < MOST_HELD { Ok(()) } else { self.send([]).map(drop) }
     }
 
-    pub(crate) fn reserve(&self, unique: &Digest) -> Result<(), Error> {
+    pub(crate) fn reserve(&self, unique: &Digest) {
         // Whatever it guards is a query, which sends this first.
         self.batch.borrow_mut().precede(Call::new(LOCK).and(self.server.lock_of(&unique.0)));
-        Ok(())
     }
 
     pub(super) fn writes(&self) -> bool {

@@ -34,10 +34,8 @@ pub(crate) fn serve(server: &Server, queue: &Receiver<Box<dyn Job>>) {
         let shared = waiting.iter().take_while(|(job, _)| !matches!(job.scope(), Scope::Store));
         let size = shared.take(LARGEST_BATCH).count().max(1);
         let mut batch: Vec<_> = waiting.drain(..size).collect();
-        let (result, put_off) = match commit(server, &mut link, &mut batch) {
-            Ok(outcome) => outcome,
-            Err(error) => (Err(error), vec![]),
-        };
+        let mut put_off = Vec::new();
+        let result = commit(server, &mut link, &mut batch, &mut put_off);
         batch.into_iter().for_each(|(job, _)| job.finish(result.clone()));
         for (job, since) in put_off.into_iter().rev() {
             match since.elapsed() < server.address.patience() {
@@ -48,24 +46,25 @@ pub(crate) fn serve(server: &Server, queue: &Receiver<Box<dyn Job>>) {
     }
 }
 
-/// Gives the fate of the jobs that it leaves in `batch`, and those that it has put off.
+/// Moves the jobs whose streams are locked to `put_off`, and gives the fate of the others.
 fn commit(
     server: &Server,
     idle: &mut Option<Link>,
     batch: &mut Vec<Taken>,
-) -> Result<(Result<(), Error>, Vec<Taken>), Error> {
+    put_off: &mut Vec<Taken>,
+) -> Result<(), Error> {
     let scopes: Vec<_> = batch.iter().map(|(job, _)| job.scope()).collect();
     let (link, begun) =
         server.connected(idle.take(), |link| begin_writing(server, link, &scopes))?;
     let transaction = Transaction::new(server, &link, begun);
     let is_taken = |(job, _): &mut Taken| matches!(job.scope(), Scope::Stream(name, _) if !transaction.has_locked(name));
-    let put_off = batch.extract_if(.., is_taken).collect();
+    put_off.extend(batch.extract_if(.., is_taken));
     for (job, _) in batch {
         let succeeded = job.run(&Writer(Reader(Engine::Postgres(&transaction))));
         transaction.end_job(succeeded);
     }
     // After a failure the connection is dropped, and with it whatever its transaction holds.
-    let result = transaction.commit();
-    *idle = result.is_ok().then_some(link);
-    Ok((result, put_off))
+    transaction.commit()?;
+    *idle = Some(link);
+    Ok(())
 }

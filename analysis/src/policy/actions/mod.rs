@@ -5,11 +5,11 @@ mod pinning;
 
 use std::io;
 
-use assize_kernel::{Digest, FileRow};
+use assize_kernel::{Digest, FileRow, counted};
 
 use super::{
     Policy, View, file_name,
-    report::{Input, Report, counted, quoted},
+    report::{Input, Report, quoted},
 };
 use crate::syntax::{Member, Node, yaml};
 

@@ -15,13 +15,13 @@ mod workspace;
 
 use std::io;
 
-use assize_kernel::Severity;
+use assize_kernel::{Severity, counted};
 
 use self::settings::Settings;
 use super::{
     Policy, Rule, View, file_name,
     node::{MANIFEST, ask_manifest},
-    report::{Report, counted},
+    report::Report,
 };
 use crate::syntax::{json, yaml};
 

@@ -2,6 +2,8 @@
 
 use std::{collections::BTreeSet, io};
 
+use assize_kernel::counted;
+
 use super::{LOCKFILE, drift, lockfile::Lockfile, settings::Settings};
 use crate::{
     policy::{
@@ -10,7 +12,7 @@ use crate::{
             MANIFEST, components, field,
             glob::{Braces, LENGTH, Pattern},
         },
-        report::{GAPS_PER_FILE, Input, Report, counted, quoted},
+        report::{GAPS_PER_FILE, Input, Report, quoted},
     },
     syntax::{Node, json},
 };

@@ -8,12 +8,12 @@ mod tests;
 
 use std::io;
 
-use assize_kernel::Severity;
+use assize_kernel::{Severity, counted};
 
 use super::{
     Policy, Rule, View,
     node::{MANIFEST, ask_manifest, field, is_exact_version},
-    report::{Input, Report, counted, quoted},
+    report::{Input, Report, quoted},
 };
 use crate::syntax::{Node, Value, json};
 

@@ -13,12 +13,12 @@ mod tests;
 
 use std::io;
 
-use assize_kernel::{FileRow, ReportKind, limits};
+use assize_kernel::{FileRow, ReportKind, counted, limits};
 
 use self::reading::Reading;
 use super::{
     Examination, Policy, View,
-    report::{Report, counted, unreadable},
+    report::{Report, unreadable},
 };
 use crate::syntax::{Malformed, Node, Value, text::Text};
 

@@ -1,12 +1,12 @@
 //! What a reader takes from a report, and how that becomes findings and gaps.
 
-use assize_kernel::{Digest, Manifest, Severity, limits};
+use assize_kernel::{Digest, Manifest, Severity, counted, limits};
 
 use super::paths::{Place, Roots};
 use crate::{
     policy::{
         Examination, Finding,
-        report::{GAPS_PER_FILE, Report, counted},
+        report::{GAPS_PER_FILE, Report},
     },
     syntax::{Node, text::Text},
 };

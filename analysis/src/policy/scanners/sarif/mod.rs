@@ -3,7 +3,7 @@
 mod result;
 mod run;
 
-use assize_kernel::{ReportKind, Severity};
+use assize_kernel::{ReportKind, Severity, counted};
 
 use self::{result::Failure, run::Run};
 use super::{
@@ -12,7 +12,7 @@ use super::{
     text_at, without_report,
 };
 use crate::{
-    policy::{Policy, report::counted},
+    policy::Policy,
     syntax::{
         Malformed, Node, Value,
         json::{self, Step},

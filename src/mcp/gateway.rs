@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, process::Stdio};
 
-use assize_governance::lease::{self, Code, Request, Tool, Via};
+use assize_governance::lease::{Code, Request, Tool, Via};
 use rmcp::{
     ErrorData, Peer, RoleClient, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -13,11 +13,11 @@ use rmcp::{
 };
 use serde_json::{Value, json};
 
-use super::{
-    decide::{Case, check_holder},
-    facts::Outcome,
+use super::{on_stdio, refusal};
+use crate::{
+    Assize, Error, ErrorCode, Result,
+    authority::{Case, Outcome},
 };
-use crate::{Assize, Error, ErrorCode, Permission, Result, mcp};
 
 /// It offers tools alone. The upstream's resources and prompts are not judged, so none is passed on.
 struct Gateway {
@@ -36,8 +36,7 @@ impl Assize {
         upstream: &[String],
         stop: impl Future<Output = ()>,
     ) -> Result<()> {
-        let held = self.folded::<lease::Lease>(lease).await?;
-        check_holder(&held.state, &self.actor, self.may(Permission::Admin))?;
+        let held = self.held(lease).await?;
         let tools = held.state.terms().map(|terms| terms.tools.clone()).unwrap_or_default();
         if tools.is_empty() {
             tracing::warn!("the lease has no `tools`, so every tool is hidden");
@@ -60,8 +59,7 @@ impl Assize {
             };
             let client = ().serve(pipes).await.map_err(silent)?;
             let upstream = client.peer().clone();
-            mcp::on_stdio(Gateway { assize: self.clone(), lease: lease.into(), tools, upstream })
-                .await
+            on_stdio(Gateway { assize: self.clone(), lease: lease.into(), tools, upstream }).await
         };
         tokio::select! { result = serve => result, () = stop => Ok(()) }
     }
@@ -79,7 +77,7 @@ impl Gateway {
             None => unmapped().vetoed(Code::UnmappedTool, "the lease maps no such tool"),
         };
         let checked = self.assize.judge(&self.lease, case, None).await?;
-        let Some(receipt) = checked.go_ahead() else { return Ok(mcp::refusal(json!(checked))) };
+        let Some(receipt) = checked.go_ahead() else { return Ok(refusal(json!(checked))) };
 
         // Only what was judged goes on, and it goes once.
         let judged = CallToolRequestParams::new(call.name).with_arguments(arguments);
@@ -138,6 +136,6 @@ impl ServerHandler for Gateway {
             self.assize.recheck().await?;
             self.call(call).await
         };
-        Ok(result.await.unwrap_or_else(|error| mcp::refusal(json!({"error": error}))).into())
+        Ok(result.await.unwrap_or_else(|error| refusal(json!({"error": error}))).into())
     }
 }

@@ -1,0 +1,60 @@
+"""Holds the library's public items to the list of those that a release has promised.
+
+It reads the pages of `cargo doc`. With `--add`, it puts new items on the list.
+"""
+
+import html
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+PROMISED = Path(__file__).parent.parent / "tests/library.txt"
+TRAITS = (
+    "Clone Copy Debug Default Deserialize Display Eq Error FromStr Hash Ord PartialEq Send "
+    "Serialize Sync"
+).split()
+MEMBER = re.compile(
+    r'id="(?:variant\.[\w.]+\.field|structfield)\.[^>]*>.*?<code>(.*?)</code>'
+    r'|class="(?:variant|method|associatedconstant)">.*?"code-header">(.*?)</h\d>',
+    re.S,
+)
+
+
+def plain(markup: str) -> str:
+    text = " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
+    return text.replace("( ", "(").replace(", )", ")").removeprefix("pub ")
+
+
+def items(page: str) -> Iterator[str]:
+    declaration = re.search(r'item-decl"><code>(.*?)</code>', page, re.S)
+    if declaration is None:
+        return
+    yield plain(declaration[1]).split(" {")[0].replace("]pub ", "] ")
+    own = page.split('id="blanket-implementations"')[0]
+    yield from (plain(field or other) for field, other in MEMBER.findall(own))
+    headers = [plain(it) for it in re.findall(r'class="impl">.*?"code-header">(.*?)</h3>', own)]
+    for name in TRAITS:
+        if any(re.match(rf"impl(<.*?>)? {name}(<.*>)? for", header) for header in headers):
+            yield f"impl {name}"
+
+
+def public(doc: Path) -> set[str]:
+    pages = re.findall(r'<li><a href="([^"#]+)">([\w:]+)</a>', (doc / "all.html").read_text())
+    return {f"{name}: {it}" for file, name in pages for it in items((doc / file).read_text())}
+
+
+def main() -> int:
+    found, promised = public(Path(sys.argv[1])), set(PROMISED.read_text().splitlines())
+    if "--add" in sys.argv:
+        promised |= found
+        PROMISED.write_text("".join(f"{line}\n" for line in sorted(promised)))
+    for line in sorted(promised - found):
+        print(f"lost, which breaks a program: {line}")
+    for line in sorted(found - promised):
+        print(f"new, and kept for good once `--add` lists it: {line}")
+    return int(found != promised)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

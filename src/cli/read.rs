@@ -1,0 +1,144 @@
+//! The commands that read assessments: `list`, `status`, `findings` and `log`.
+
+use std::{process::ExitCode, time::Duration};
+
+use assize::{
+    Entry, Finding, FindingFilter, FindingState, Query, Result, Severity, Status, Timestamp, parse,
+};
+use assize_kernel::counted;
+use clap::Args;
+use serde::Serialize;
+
+use crate::{
+    diagnostics,
+    output::{self, Page},
+    render,
+    shell::Shell,
+};
+
+#[derive(Args)]
+pub(crate) struct ListArgs {
+    /// Only those with this label; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse::pair)]
+    labels: Vec<(String, String)>,
+    /// Only those of the commit whose id begins so
+    #[arg(long, value_name = "ID")]
+    commit: Option<String>,
+    /// Only those that are running, blocked, sealed or canceled
+    #[arg(long)]
+    state: Option<Status>,
+    /// Only those created on or after this date (UTC) or instant
+    #[arg(long, value_name = "TIME", value_parser = parse::from_time)]
+    since: Option<Timestamp>,
+    /// Only those created by the end of this date (UTC), or before this instant
+    #[arg(long, value_name = "TIME", value_parser = parse::until_time)]
+    until: Option<Timestamp>,
+    /// Continue from the page that gave this cursor
+    #[arg(long)]
+    cursor: Option<String>,
+    /// How many to list [default: 50]
+    #[arg(long, value_name = "N")]
+    limit: Option<usize>,
+}
+
+#[derive(Args)]
+pub(crate) struct FindingsArgs {
+    /// The assessment's id, a prefix of it, or `latest`
+    id: String,
+    /// Only those that block
+    #[arg(long)]
+    blocking: bool,
+    /// Only those of this severity or a higher one
+    #[arg(long)]
+    severity: Option<Severity>,
+    /// Only those that are validated, rejected, unresolved or pending
+    #[arg(long)]
+    state: Option<FindingState>,
+    /// Only those of this rule
+    #[arg(long)]
+    rule: Option<String>,
+    /// Only those of this policy or role
+    #[arg(long, value_name = "ID")]
+    policy: Option<String>,
+    /// Only those whose rule, path or message holds this text
+    #[arg(long)]
+    text: Option<String>,
+}
+
+pub(crate) async fn status(shell: &Shell, id: &str, at: Option<u64>) -> Result<ExitCode> {
+    let assize = shell.open().await?;
+    let view = match at {
+        Some(revision) => assize.status_at(id, revision).await?,
+        None => assize.status(id).await?,
+    };
+    shell.print(&view, 0, |page, view| render::status(page, view, &shell.invocation))
+}
+
+pub(crate) async fn list(shell: &Shell, args: ListArgs) -> Result<ExitCode> {
+    let filtered = !args.labels.is_empty()
+        || args.commit.is_some()
+        || args.state.is_some()
+        || args.since.or(args.until).is_some()
+        || args.cursor.is_some();
+    let mut query = Query::default();
+    (query.labels, query.commit, query.state) = (args.labels, args.commit, args.state);
+    (query.since, query.until) = (args.since, args.until);
+    (query.cursor, query.limit) = (args.cursor, args.limit);
+    shell.print(&shell.open().await?.list(query).await?, 0, |page, listing| {
+        match listing.assessments[..] {
+            [] if filtered => page.line("There are no such assessments."),
+            [] => page.line("The store has no assessment yet. `assize assess PATH` makes one."),
+            _ => render::listing(page, listing),
+        }
+    })
+}
+
+pub(crate) async fn findings(shell: &Shell, args: FindingsArgs) -> Result<ExitCode> {
+    #[derive(Serialize)]
+    struct Findings {
+        findings: Vec<Finding>,
+    }
+    let assize = shell.open().await?;
+    let mut findings = match shell.output.json {
+        true => assize.findings(&args.id).await?,
+        false => assize.findings_with_source(&args.id).await?,
+    };
+    let mut filter = FindingFilter::default();
+    (filter.blocking, filter.severity, filter.state) = (args.blocking, args.severity, args.state);
+    (filter.rule, filter.policy, filter.text) = (args.rule, args.policy, args.text);
+    findings.retain(|finding| filter.matches(finding));
+    shell.print(&Findings { findings }, 0, |page, Findings { findings }| {
+        findings.iter().for_each(|finding| diagnostics::finding(page, finding));
+        let blocking = findings.iter().filter(|finding| finding.blocking).count();
+        page.line(format_args!("{}, {blocking} blocking", counted(findings.len(), "finding")));
+    })
+}
+
+pub(crate) async fn log(shell: &Shell, id: &str, follow: bool) -> Result<ExitCode> {
+    #[derive(Serialize)]
+    struct Log {
+        entries: Vec<Entry>,
+    }
+    let assize = shell.open().await?;
+    let id = assize.status(id).await?.id;
+    let (mut entries, mut after, mut ended) = (Vec::new(), 0, false);
+    loop {
+        let page = assize.log(&id, after).await?;
+        match page.last() {
+            Some(last) => (after, ended) = (last.revision, last.is_last()),
+            None if ended || !follow => break,
+            None => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+        // JSON is one document, so it waits for the end. Lines are printed as they come.
+        if shell.output.json {
+            entries.extend(page);
+        } else {
+            let mut lines = Page::default();
+            render::entries(&mut lines, &page);
+            if let Err(error) = output::print(&lines) {
+                return Ok(output::after_write(Err(error), 0));
+            }
+        }
+    }
+    shell.print(&Log { entries }, 0, |_, _| {})
+}

@@ -1,0 +1,176 @@
+//! The commands that start and run an assessment.
+
+use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Duration};
+
+use assize::{Assessment, Assize, Config, Result, Resume, Run, Start, Timestamp, Verdict, parse};
+use clap::Args;
+
+use crate::{
+    args::GuardArgs,
+    gate, output,
+    process::{own_program, told_to_stop},
+    render,
+    shell::Shell,
+    values,
+};
+
+const UNSEALED: u8 = 4;
+
+#[derive(Args)]
+pub(crate) struct StartArgs {
+    /// A folder or a repository
+    #[arg(default_value = ".")]
+    path: PathBuf,
+    /// The configuration to use. A subject's own is never read unless it is named here
+    #[arg(long, env = "ASSIZE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Run this policy; may be repeated [default: all that apply]
+    #[arg(long = "policy", value_name = "ID")]
+    policies: Vec<String>,
+    /// Show policies only this file or folder of the subject; may be repeated
+    #[arg(long = "target", value_name = "PATH")]
+    targets: Vec<PathBuf>,
+    /// Assess this commit, and not the files on disk
+    #[arg(long, value_name = "REV")]
+    commit: Option<String>,
+    /// Read a scanner's report, of the kind npm-audit, gitleaks or sarif; may be repeated
+    #[arg(long = "report", value_name = "KIND=FILE", value_parser = values::report)]
+    reports: Vec<(assize::ReportKind, PathBuf)>,
+    #[command(flatten)]
+    gate: gate::GateArgs,
+    /// Label the assessment; may be repeated
+    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse::pair)]
+    labels: Vec<(String, String)>,
+    /// An idempotency key: repeated with it, the command continues the same assessment
+    #[arg(long, value_parser = values::key)]
+    key: Option<String>,
+}
+
+#[derive(Args, Default)]
+pub(crate) struct RunArgs {
+    /// How many roles may run at once [default: the number of cores, and at least 4]
+    #[arg(long, short, value_name = "N")]
+    jobs: Option<NonZeroUsize>,
+    /// Stop, resumably, after a time such as 90m, or at an instant such as 2027-01-31T06:00:00Z
+    #[arg(long, value_name = "TIME", value_parser = values::deadline)]
+    deadline: Option<Duration>,
+}
+
+#[derive(Args)]
+pub(crate) struct ResumeArgs {
+    /// The assessment's id, a prefix of it, or `latest`
+    id: String,
+    /// Take over from a live or stalled runner too, and fail every running attempt
+    #[arg(long)]
+    force: bool,
+    /// Reopen the roles, but run nothing
+    #[arg(long)]
+    no_run: bool,
+    /// Give up this role, and those after it, as a gap; may be repeated
+    #[arg(long, value_name = "ROLE")]
+    skip: Vec<String>,
+    /// Give a role a new timeout, such as scan=4h; may be repeated
+    #[arg(long = "timeout", value_name = "ROLE=TIME", value_parser = values::timeout)]
+    timeouts: Vec<(String, Duration)>,
+    /// Add to a deep assessment's budget
+    #[arg(long, value_name = "N")]
+    add_tokens: Option<u64>,
+    /// Why, for the journal
+    #[arg(long, value_name = "TEXT")]
+    reason: Option<String>,
+    #[command(flatten)]
+    run: RunArgs,
+    #[command(flatten)]
+    guard: GuardArgs,
+}
+
+pub(crate) async fn assess(shell: &Shell, start: StartArgs, run: RunArgs) -> Result<ExitCode> {
+    let (assize, start) = open_for(shell, start).await?;
+    let (folder, keyed, began) = (start.path.clone(), start.key.is_some(), Timestamp::now());
+    let view = assize.assess(start, options(run)).await?;
+    if keyed && view.created_at.as_second() < began.as_second() {
+        output::hint("the key continued an earlier assessment, and the files were not read again");
+    }
+    gate::hint_at_unread_reports(&folder, &view);
+    outcome(shell, &assize, view).await
+}
+
+pub(crate) async fn start(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
+    let (assize, start) = open_for(shell, args).await?;
+    shell.summary(&assize.start_with(start, options(RunArgs::default())).await?)
+}
+
+pub(crate) async fn preflight(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
+    let (assize, start) = open_for(shell, args).await?;
+    shell.print(&assize.preflight(start).await?, 0, render::preflight)
+}
+
+pub(crate) async fn run(
+    shell: &Shell,
+    id: &str,
+    args: RunArgs,
+    guard: GuardArgs,
+) -> Result<ExitCode> {
+    let assize = shell.open().await?;
+    outcome(shell, &assize, assize.run(id, options(args), guard.into()).await?).await
+}
+
+async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
+    let mut start = Start::new(args.path);
+    let own = start.path.join("assize.toml");
+    match args.config {
+        Some(file) => start.config = Config::load(file)?,
+        None if own.exists() => output::hint(format_args!(
+            "{0} was not read, since a subject never configures its own assessment; \
+                 if you trust it, add --config {0}",
+            own.display()
+        )),
+        None => {}
+    }
+    start.policies = args.policies;
+    start.targets = args.targets;
+    start.commit = args.commit;
+    start.reports = args.reports;
+    args.gate.add_to(&mut start);
+    start.labels = args.labels.into_iter().collect();
+    start.key = args.key;
+    // A mistake should not leave a new store behind.
+    let store = shell.store()?;
+    if !store.exists().await? {
+        start.check(store).await?;
+    }
+    Ok((shell.open().await?, start))
+}
+
+async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<ExitCode> {
+    let findings = match shell.output.json {
+        true => vec![],
+        false => assize.findings_with_source(&view.id).await?,
+    };
+    let code = match view.verdict {
+        Some(Verdict::Satisfied) => 0,
+        Some(Verdict::Failed) => 1,
+        Some(Verdict::Indeterminate) => 3,
+        None => UNSEALED,
+    };
+    shell.print(&view, code, |page, view| render::outcome(page, view, &findings, &shell.invocation))
+}
+
+pub(crate) async fn resume(shell: &Shell, args: ResumeArgs) -> Result<ExitCode> {
+    let mut resume = Resume::default();
+    (resume.force, resume.skip, resume.reason) = (args.force, args.skip, args.reason);
+    resume.add_tokens = args.add_tokens.unwrap_or(0);
+    resume.timeouts = args.timeouts.into_iter().collect();
+    let run = (!args.no_run).then(|| options(args.run));
+    let assize = shell.open().await?;
+    let view = assize.resume(&args.id, resume, run, args.guard.into()).await?;
+    if args.no_run { shell.summary(&view) } else { outcome(shell, &assize, view).await }
+}
+
+fn options(args: RunArgs) -> Run {
+    let mut run = Run::default();
+    (run.jobs, run.deadline) = (args.jobs.map(usize::from), args.deadline);
+    run.environment.extend(own_program());
+    // The handlers are set when this is first polled, so Ctrl-C still ends a freeze at once.
+    run.until(async { told_to_stop().await })
+}

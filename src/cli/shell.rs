@@ -1,0 +1,116 @@
+//! What every command shares: the store that it names, its caller and its output.
+
+use std::{
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use assize::{Assessment, Assize, Error, ErrorCode, Location, Notice, Result, worker::Client};
+use etcetera::BaseStrategy;
+use serde::Serialize;
+
+use crate::{
+    live::Live,
+    output::{Output, Page, Plain},
+    render,
+};
+
+pub(crate) struct Shell {
+    /// An error only for a command that needs a store.
+    store: Result<Location>,
+    pub(crate) output: Output,
+    pub(crate) live: Live,
+    /// How a printed command begins, so that it finds this store again.
+    pub(crate) invocation: String,
+    token: Option<String>,
+}
+
+impl Shell {
+    pub(crate) fn new(named: Option<PathBuf>, token: Option<String>, output: Output) -> Self {
+        let inherited = std::env::var_os("ASSIZE_STORE").map(PathBuf::from);
+        let invocation = match named.as_ref().filter(|_| named != inherited) {
+            Some(store) if is_url(store) => "assize --store postgres://…".into(),
+            Some(store) => format!("assize --store {}", Plain(quoted(&store.to_string_lossy()))),
+            None => "assize".into(),
+        };
+        let store = named.map_or_else(data_folder, Ok).and_then(location);
+        Self { store, output, live: Live::new(), invocation, token }
+    }
+
+    pub(crate) fn store(&self) -> Result<Location> {
+        self.store.clone()
+    }
+
+    pub(crate) async fn open(&self) -> Result<Assize> {
+        let live = self.live.clone();
+        self.open_observed(move |notice| live.show(notice)).await
+    }
+
+    pub(crate) async fn open_observed(
+        &self,
+        observer: impl Fn(Notice) + Send + Sync + 'static,
+    ) -> Result<Assize> {
+        let assize = Assize::open_observed(self.store()?, observer).await?;
+        match &self.token {
+            Some(token) => assize.with_token(token).await,
+            None => Ok(assize),
+        }
+    }
+
+    pub(crate) fn client(&self, server: &str) -> Result<Client> {
+        let none = || {
+            Error::new(ErrorCode::Unauthorized, "a server needs a token with the permission `work`")
+                .with_hint("set ASSIZE_TOKEN")
+        };
+        Client::new(server, self.token.as_deref().ok_or_else(none)?)
+    }
+
+    /// For a command that a mistyped path would otherwise let succeed, on a new and empty store.
+    pub(crate) async fn open_existing(&self) -> Result<Assize> {
+        let store = self.store()?;
+        if !store.exists().await? {
+            return Err(Error::new(ErrorCode::NotFound, format!("there is no store in {store}")));
+        }
+        self.open().await
+    }
+
+    pub(crate) fn print<T: Serialize>(
+        &self,
+        value: &T,
+        code: u8,
+        render: impl FnOnce(&mut Page, &T),
+    ) -> Result<ExitCode> {
+        self.live.clear();
+        Ok(self.output.result(value, code, render))
+    }
+
+    pub(crate) fn summary(&self, view: &Assessment) -> Result<ExitCode> {
+        self.print(view, 0, |page, view| render::summary(page, view, &self.invocation))
+    }
+}
+
+fn data_folder() -> Result<PathBuf> {
+    let homeless = |error| {
+        Error::new(ErrorCode::InvalidRequest, error).with_hint("set XDG_DATA_HOME, or give --store")
+    };
+    Ok(etcetera::choose_base_strategy().map_err(homeless)?.data_dir().join("assize"))
+}
+
+fn is_url(word: &Path) -> bool {
+    word.to_string_lossy().contains("://")
+}
+
+pub(crate) fn location(word: PathBuf) -> Result<Location> {
+    match is_url(&word) {
+        true => Location::postgres(&word.to_string_lossy(), data_folder()?.join("postgres")),
+        false => Ok(word.into()),
+    }
+}
+
+/// A word as a shell must be given it.
+pub(crate) fn quoted(word: &str) -> String {
+    match word.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter)) {
+        true => word.into(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
