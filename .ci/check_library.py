@@ -14,6 +14,7 @@ TRAITS = (
     "Clone Copy Debug Default Deserialize Display Eq Error FromStr Hash Ord PartialEq Send "
     "Serialize Sync"
 ).split()
+TRAIT_LINE = re.compile(r"[\w:]+: impl \w+( \+ \w+)*$")
 MEMBER = re.compile(
     r'id="(?:variant\.[\w.]+\.field|structfield)\.[^>]*>.*?<code>(.*?)</code>'
     r'|class="(?:variant|method|associatedconstant)">.*?"code-header">(.*?)</h\d>',
@@ -30,13 +31,13 @@ def items(page: str) -> Iterator[str]:
     declaration = re.search(r'item-decl"><code>(.*?)</code>', page, re.S)
     if declaration is None:
         return
-    yield plain(declaration[1]).split(" {")[0].replace("]pub ", "] ")
+    yield re.split(r" \{| = [^=]*;|\(/\*", plain(declaration[1]))[0].replace("]pub ", "] ")
     own = page.split('id="blanket-implementations"')[0]
     yield from (plain(field or other) for field, other in MEMBER.findall(own))
     headers = [plain(it) for it in re.findall(r'class="impl">.*?"code-header">(.*?)</h3>', own)]
-    for name in TRAITS:
-        if any(re.match(rf"impl(<.*?>)? {name}(<.*>)? for", header) for header in headers):
-            yield f"impl {name}"
+    implemented = set(re.findall(r"^impl(?:<.*?>)? (\w+)", "\n".join(headers), re.M))
+    if implemented:
+        yield f"impl {' + '.join(name for name in TRAITS if name in implemented)}"
 
 
 def public(doc: Path) -> set[str]:
@@ -44,15 +45,24 @@ def public(doc: Path) -> set[str]:
     return {f"{name}: {it}" for file, name in pages for it in items((doc / file).read_text())}
 
 
+def facts(lines: set[str]) -> set[str]:
+    """A line of traits stands for each of them, so that it may grow."""
+    split = (
+        line.partition(": impl ") if TRAIT_LINE.match(line) else (line, "", "") for line in lines
+    )
+    return {name + word + it for name, word, traits in split for it in traits.split(" + ")}
+
+
 def main() -> int:
-    found, promised = public(Path(sys.argv[1])), set(PROMISED.read_text().splitlines())
-    if "--add" in sys.argv:
-        promised |= found
-        PROMISED.write_text("".join(f"{line}\n" for line in sorted(promised)))
-    for line in sorted(promised - found):
-        print(f"lost, which breaks a program: {line}")
-    for line in sorted(found - promised):
-        print(f"new, and kept for good once `--add` lists it: {line}")
+    lines = public(Path(sys.argv[1]))
+    found, promised = facts(lines), facts(set(PROMISED.read_text().splitlines()))
+    for fact in sorted(promised - found):
+        print(f"lost, which breaks a program: {fact}")
+    if "--add" in sys.argv and promised <= found:
+        PROMISED.write_text("".join(f"{line}\n" for line in sorted(lines)))
+        return 0
+    for fact in sorted(found - promised):
+        print(f"new, and kept for good once `--add` lists it: {fact}")
     return int(found != promised)
 
 

@@ -66,6 +66,7 @@ pub use config::Config;
 pub use error::{Error, ErrorCode, Result};
 pub use export::{Export, Format};
 /// The type of every time in this API.
+#[doc(no_inline)]
 pub use jiff::Timestamp;
 pub use notice::Notice;
 pub use plain::Plain;
