@@ -10,15 +10,28 @@ from collections.abc import Iterator
 from pathlib import Path
 
 PROMISED = Path(__file__).parent.parent / "tests/library.txt"
-TRAITS = (
-    "Clone Copy Debug Default Deserialize Display Eq Error FromStr Hash Ord PartialEq Send "
-    "Serialize Sync"
-).split()
+TRAITS = [
+    "Clone",
+    "Copy",
+    "Debug",
+    "Default",
+    "Deserialize",
+    "Display",
+    "Eq",
+    "Error",
+    "FromStr",
+    "Hash",
+    "Ord",
+    "PartialEq",
+    "Send",
+    "Serialize",
+    "Sync",
+]
 TRAIT_LINE = re.compile(r"[\w:]+: impl \w+( \+ \w+)*$")
 MEMBER = re.compile(
     r'id="(?:variant\.[\w.]+\.field|structfield)\.[^>]*>.*?<code>(.*?)</code>'
     r'|class="(?:variant|method|associatedconstant)">.*?"code-header">(.*?)</h\d>',
-    re.S,
+    re.DOTALL,
 )
 
 
@@ -28,14 +41,16 @@ def plain(markup: str) -> str:
 
 
 def items(page: str) -> Iterator[str]:
-    declaration = re.search(r'item-decl"><code>(.*?)</code>', page, re.S)
+    declaration = re.search(r'item-decl"><code>(.*?)</code>', page, re.DOTALL)
     if declaration is None:
         return
     yield re.split(r" \{| = [^=]*;|\(/\*", plain(declaration[1]))[0].replace("]pub ", "] ")
+    if plain(declaration[1]).startswith("type "):
+        return
     own = page.split('id="blanket-implementations"')[0]
     yield from (plain(field or other) for field, other in MEMBER.findall(own))
     headers = [plain(it) for it in re.findall(r'class="impl">.*?"code-header">(.*?)</h3>', own)]
-    implemented = set(re.findall(r"^impl(?:<.*?>)? (\w+)", "\n".join(headers), re.M))
+    implemented = set(re.findall(r"^impl(?:<.*?>)? (\w+)", "\n".join(headers), re.MULTILINE))
     if implemented:
         yield f"impl {' + '.join(name for name in TRAITS if name in implemented)}"
 
