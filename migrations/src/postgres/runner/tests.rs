@@ -67,7 +67,7 @@ fn a_newer_foreign_or_damaged_store_is_refused() {
             "CREATE OR REPLACE FUNCTION journal_follow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN END'",
             "`journal_insert`",
         ),
-        ("DELETE FROM migrations", "does not have the 1 row"),
+        ("DELETE FROM migrations", "does not end at version 1"),
         ("ALTER TABLE journal DISABLE TRIGGER journal_delete", "`journal_delete`"),
     ] {
         let (_, link, local) = old_store();
