@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use assize_analysis::{Examination, View};
 use assize_kernel::{
-    Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Progress,
-    Proof, ProofResult, Purpose, Report, Role, Stated, limits,
+    Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Plan,
+    Progress, Proof, ProofResult, Purpose, Report, Role, Stated, Worker, limits,
 };
 use assize_recovery::Assessment;
 
@@ -57,10 +57,29 @@ fn examine(
     let view = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
     let examination = match (&builtin.report, policy.format(), assessment.state.report_for(role)) {
         (None, ..) => policy.examine(&view),
-        (Some(report), Some(format), Some(row)) => format.examine(&view, row, &origin(report)),
+        (Some(report), Some(format), Some(row)) => format.examine(
+            &view,
+            row,
+            &origin(report),
+            position(plan, builtin.validates.as_ref().unwrap_or(&role.id), id),
+        ),
         _ => return Err(Error::internal("the role has no report to read")),
     };
     examination.map_err(|cause| Error::file("read", assize.folder(), cause))
+}
+
+/// How many reports of a policy come before the one that `finder` reads. Those of roles come
+/// first, since a base's assessment has only them.
+fn position(plan: &Plan, finder: &str, policy: &str) -> usize {
+    let readers = plan.roles.iter().filter_map(|role| match &role.worker {
+        Worker::Builtin(builtin) if builtin.policy == policy && builtin.validates.is_none() => {
+            Some((!matches!(builtin.report, Some(Report::FromRole(_))), &role.id))
+        }
+        _ => None,
+    });
+    let mut readers: Vec<_> = readers.collect();
+    readers.sort_by_key(|(given, _)| *given);
+    readers.iter().take_while(|(_, id)| *id != finder).count()
 }
 
 fn origin(report: &Report) -> String {

@@ -11,7 +11,7 @@ use assize_kernel::{self as kernel, Frame, Idempotency, Manifest, Plan};
 use assize_recovery::{self as recovery, Bundle};
 
 use super::resolve;
-use crate::{Assize, Error, ErrorCode, Result, Run, Start, Status};
+use crate::{Assize, Error, ErrorCode, Preflight, Result, Run, Start, Status};
 
 /// Where known findings come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,12 +105,20 @@ impl Assize {
     /// time that this takes comes off `run`'s deadline.
     pub(super) async fn assess_base(
         &self,
-        start: Start,
+        mut start: Start,
         idempotency: Option<Idempotency>,
         run: &mut Run,
     ) -> Result<Start> {
         let (began, asked) = (Instant::now(), start.clone());
         let commit = self.blocking(move |this| asked.base_commit(this.folder())).await?;
+        if start.expected.digest.is_some() || start.expected.preflight.is_some() {
+            // Drift is refused before the base's hours are spent. A preflight knew no baseline,
+            // so from here on only the files are held to it.
+            let Preflight { digest, subject, .. } = self.preflight(start.clone()).await?;
+            start.expected.check_preflight(&digest)?;
+            (start.expected.preflight, start.expected.digest) =
+                (None, Some(subject.digest.to_string()));
+        }
         // Only what is named here is shared: a report about the head would excuse itself.
         let base = Start {
             config: start.config.clone(),

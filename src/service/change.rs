@@ -37,8 +37,8 @@ impl Expected {
         same_id("base", self.base.as_deref(), base)
     }
 
-    pub(super) fn check_preflight(&self, found: Digest) -> Result<()> {
-        same_id("preflight", self.preflight.as_deref(), Some(&found.to_string()))
+    pub(super) fn check_preflight(&self, found: &str) -> Result<()> {
+        same_id("preflight", self.preflight.as_deref(), Some(found))
             .map_err(|drift| drift.with_hint("the files, the options or the configuration changed"))
     }
 

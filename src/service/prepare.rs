@@ -46,7 +46,7 @@ impl Assize {
         }
         let (plan, blobs, _) = self.plan(start, &BlobSink::new(self))?;
         if start.expected.preflight.is_some() {
-            start.expected.check_preflight(preflight_digest(&plan)?)?;
+            start.expected.check_preflight(&preflight_digest(&plan)?.to_string())?;
         }
         Ok(Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) })
     }

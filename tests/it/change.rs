@@ -67,6 +67,18 @@ fn deleting_an_input_does_not_switch_its_check_off() {
 }
 
 #[test]
+fn a_preflight_holds_with_a_baseline_of_the_base() {
+    let sandbox = repository(CLEAN);
+    let options = "repo --base main --baseline base";
+    let digest = sandbox.ok(&words(&format!("preflight {options}")))["digest"].take();
+    let line = format!("assess {options} --preflight {}", digest.as_str().unwrap());
+    sandbox.ok(&words(&line));
+    sandbox.write("repo/new", "");
+    refused(&sandbox, &line, "CONFLICT", "expected the preflight");
+    assert_eq!(listed(&sandbox, "").as_array().unwrap().len(), 2);
+}
+
+#[test]
 fn drift_is_refused() {
     let sandbox = repository(CLEAN);
     let subject = sandbox.ok(&words("assess repo --base main"))["subject"].take();
@@ -77,6 +89,7 @@ fn drift_is_refused() {
     sandbox.ok(&words(&line));
     sandbox.write("repo/new", "");
     refused(&sandbox, &line, "CONFLICT", "expected the digest");
+    refused(&sandbox, &format!("{line} --baseline base"), "CONFLICT", "expected the digest");
     commit(&sandbox);
     refused(&sandbox, &line, "CONFLICT", "expected the base");
     git(&sandbox, "checkout --detach");

@@ -149,6 +149,6 @@ pub(super) fn objects(
     if files.len() > limits::FILES {
         return Err(FreezeError::too_many_files(&scope.root));
     }
-    files.retain(|path, _| !scope.is_in_store(path));
+
     Ok(files)
 }

@@ -211,8 +211,8 @@ fn is_object_id(id: &[u8]) -> bool {
 }
 
 /// Splits `A B C<tab>PATH`, the record of both `ls-tree` and `ls-files --stage`.
-pub(super) fn split_record(record: &[u8]) -> Option<([&str; 3], &[u8])> {
+pub(super) fn split_record<const N: usize>(record: &[u8]) -> Option<([&str; N], &[u8])> {
     let mut halves = record.splitn(2, |&byte| byte == b'\t');
-    let mut words = str::from_utf8(halves.next()?).ok()?.split(' ');
-    Some(([words.next()?, words.next()?, words.next()?], halves.next()?))
+    let words: Vec<_> = str::from_utf8(halves.next()?).ok()?.split(' ').collect();
+    Some((words.try_into().ok()?, halves.next()?))
 }

@@ -34,13 +34,17 @@ pub(super) struct Index {
 
 impl Index {
     /// `None` if the repository ignores the subject's folder as a whole.
-    pub(super) fn read(repository: &Repository) -> Result<Option<Self>, FreezeError> {
+    pub(super) fn read(
+        repository: &Repository,
+        scope: &Scope,
+    ) -> Result<Option<Self>, FreezeError> {
         let prefix = &*repository.prefix;
         let mut index = Self::default();
-        repository.records(&["ls-files", "-z", "--stage"], |record| {
-            let ([mode, id, _], path) = split_record(record)
+        repository.records(&["ls-files", "-z", "-t", "--stage"], |record| {
+            let ([tag, mode, id, _], path) = split_record(record)
                 .ok_or_else(|| repository.error("the index's listing is cut short"))?;
             if let Some(path) = path.strip_prefix(prefix) {
+                check_is_seen(scope, path, tag == "S")?;
                 index.tracked.insert(path.into(), (mode == "160000").then(|| id.into()));
             }
             Ok(())
@@ -70,10 +74,29 @@ impl Index {
         if let Some(Some(commit)) = self.tracked.get(path) {
             return Some(commit.clone());
         }
-        let git = folder.join(".git");
-        let nested = !self.tracks_inside(path) && (git.is_file() || git.join("HEAD").is_file());
-        nested.then(String::new)
+        (!self.tracks_inside(path) && is_repository(folder)).then(String::new)
     }
+}
+
+/// Refuses a tracked file that the walk would pass over, though nobody removed it.
+fn check_is_seen(scope: &Scope, path: &[u8], sparse: bool) -> Result<(), FreezeError> {
+    let file = || scope.root.join(as_path(path));
+    let cause = if scope.is_in_store(path) {
+        "lies in the store's folder; use a store outside the subject"
+    } else if sparse && file().symlink_metadata().is_err() {
+        "is not checked out, as in a sparse checkout; assess a commit, or a folder that is whole"
+    } else {
+        return Ok(());
+    };
+    Err(FreezeError::Invalid(format!("git tracks {}, which {cause}", file().display())))
+}
+
+fn is_repository(folder: &Path) -> bool {
+    let git = folder.join(".git");
+    // The bound also keeps the store's databases, under any name, from being opened.
+    let is_small = git.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() < 4096);
+    git.join("HEAD").is_file()
+        || is_small && fs::read(&git).is_ok_and(|text| text.starts_with(b"gitdir: "))
 }
 
 /// Every file that is not hidden; those of one folder are next to each other.

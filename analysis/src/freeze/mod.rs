@@ -101,7 +101,7 @@ enum Listed {
 }
 
 impl Tree {
-    /// Lists `path`. Nothing under `store`, which need not exist yet, is listed or opened.
+    /// Lists `path`. Nothing on disk under `store`, which need not exist yet, is listed or opened.
     pub fn open(path: &Path, source: &Source, store: &Path) -> Result<Self, FreezeError> {
         let scope = Scope::new(path, store)?;
         Ok(Self(match source {

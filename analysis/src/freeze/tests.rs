@@ -109,9 +109,24 @@ fn ignore_rules_hide_only_untracked_files() {
 }
 
 #[test]
+fn no_file_is_passed_over_in_silence() {
+    let folder = Folder::committed("a/x b/y store/z");
+    assert_eq!(folder.paths("@HEAD"), "a/x b/y store/z");
+    assert!(folder.refusal("").contains("store/z, which lies in the store's folder"));
+    folder.git("rm -r store");
+    folder.git("update-index --skip-worktree b/y");
+    folder.write("c/.git", "");
+    folder.write("c/seen", "");
+    assert_eq!(folder.paths(""), "a/x b/y c/seen");
+    folder.git("sparse-checkout set a");
+    assert!(folder.refusal("").contains("b/y, which is not checked out"));
+    assert_eq!(folder.paths("a"), "x");
+}
+
+#[test]
 fn a_clean_workspace_equals_its_commit() {
     for format in ["sha1", "sha256"] {
-        let folder = Folder::with("a [s]/t/run [s]/é store/db");
+        let folder = Folder::with("a [s]/t/run [s]/é");
         folder.git(&format!("init --object-format={format}"));
         assert_eq!((folder.freeze("").commit, folder.freeze("").dirty), (None, true));
         folder.write("big\n", vec![7; 200_000]);
@@ -206,7 +221,8 @@ fn the_repository_runs_nothing_and_replaces_nothing() {
 
 #[test]
 fn mistakes_are_refused_by_kind() {
-    let folder = Folder::committed("a store/inner/x");
+    let folder = Folder::committed("a");
+    folder.write("store/inner/x", "");
     folder.write("broken/.git/config", "");
     folder.write("new/x", "");
     for (subject, kind) in [

@@ -56,7 +56,7 @@ impl Workspace {
                 let objects = commit::objects(&repository, &id, &scope)?;
                 Ok((Some(id), objects))
             };
-            let (known, committed) = rayon::join(|| Index::read(&repository), read_head);
+            let (known, committed) = rayon::join(|| Index::read(&repository, &scope), read_head);
             if let Some(known) = known? {
                 let (id, objects) = committed?;
                 (index, commit, head) = (known, id, Some(objects));

@@ -145,7 +145,7 @@ impl Mission {
         };
         if named().next().is_none() {
             Some(Code::ServiceNotAuthorized)
-        } else if named()
+        } else if (self.resources.iter().filter(|it| it.service.may_match(&request.service)))
             .flat_map(|resource| &resource.deny)
             .any(|it| it.may_match(&request.action))
         {

@@ -9,7 +9,10 @@ fn lease(expires_at: Value) -> Lease {
     let terms = json!({
         "mission": {
             "mission_id": "m", "principal": {"id": "p"}, "agent": {"id": "bot"}, "objective": "",
-            "resources": [{"service": "s", "allow": ["*"], "constraints": {"path": ["docs/*", 7]}}],
+            "resources": [
+                {"service": "s", "allow": ["*"], "constraints": {"path": ["docs/*", 7]}},
+                {"service": "S", "deny": ["erase"]},
+            ],
             "constraints": {"expires_at": "1970-01-01T00:00:02Z"},
             "approvals": [{"match": {"amount_gt": 10}}, {"match": {"context": {"to": "all*"}}}, {"match": {}, "required": false}],
         },
@@ -70,6 +73,12 @@ fn a_lease_and_its_mission_end_at_their_exact_instants() {
     ] {
         assert_eq!(decide(&mut lease(expires_at), &request("a", json!({})), now, None), Some(code));
     }
+}
+
+#[test]
+fn a_denial_holds_in_any_case_of_its_service() {
+    let asked = request("erase", json!({}));
+    assert_eq!(decide(&mut lease(Value::Null), &asked, 0, None), Some(Code::ExplicitDeny));
 }
 
 #[test]

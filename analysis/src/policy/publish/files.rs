@@ -78,6 +78,7 @@ fn entry(input: &mut Input, node: &Node, braces: &mut Braces) -> Option<Listed> 
 
 fn is_broad(pattern: &str) -> bool {
     components(pattern).split_last().is_none_or(|(last, folders)| {
-        last.bytes().all(|byte| byte == b'*') && folders.iter().all(|folder| *folder == "**")
+        let any_name = last.contains('*') && matches!(&*last.replace('*', ""), "" | "?");
+        (any_name || *last == "*.*") && folders.iter().all(|folder| *folder == "**")
     })
 }

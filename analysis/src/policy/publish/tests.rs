@@ -49,7 +49,7 @@ fn manifests() {
         let outcome = package(&json!({"version": version})).outcome(&POLICY);
         assert_eq!(outcome, "package-identity-invalid:1", "{version}");
     }
-    for entry in ["*", "**", "**/*", ".", "./", "/", "", "./*", "/**/**", "{dist,*}", "!!*", "* "] {
+    for entry in "*|**|**/*|.|./|/||./*|/**/**|{dist,*}|!!*|* |?*|**/*?|**/*.*".split('|') {
         let outcome = package(&json!({"files": [entry], "main": "a.js"})).outcome(&POLICY);
         assert_eq!(outcome, "files-broad:1", "{entry}");
     }

@@ -51,15 +51,22 @@ impl Format {
         )
     }
 
-    /// Reads a frozen report, which coverage calls `origin`. It fails only when `view.read` does.
-    pub fn examine(&self, view: &View, row: &FileRow, origin: &str) -> io::Result<Examination> {
+    /// Reads a frozen report, which coverage calls `origin` and which has `position` among those
+    /// of its kind, from 0. It fails only when `view.read` does.
+    pub fn examine(
+        &self,
+        view: &View,
+        row: &FileRow,
+        origin: &str,
+        position: usize,
+    ) -> io::Result<Examination> {
         let read = Text::from_vec((view.read)(&row.digest)?).and_then(|text| {
             if text.as_str().trim_start().is_empty() {
                 return Err(text.malformed(0, "the report is empty"));
             }
             let mut reading = Reading::new(&text, view.manifest);
             (self.read)(&mut reading)?;
-            Ok(reading.finish(self.policy, &row.path))
+            Ok(reading.finish(self.policy, &row.path, position))
         });
         let mut examination = read.unwrap_or_else(|Malformed { line, cause }| Examination {
             gaps: vec![format!("{}:{line}: {cause}", row.path)],

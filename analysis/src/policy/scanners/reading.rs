@@ -63,7 +63,12 @@ impl<'a> Reading<'a> {
     }
 
     /// `name` is that of the frozen report, in which every finding is anchored.
-    pub(super) fn finish(mut self, policy: &'static str, name: &str) -> Examination {
+    pub(super) fn finish(
+        mut self,
+        policy: &'static str,
+        name: &str,
+        position: usize,
+    ) -> Examination {
         let roots = Roots::new(self.manifest, self.entries.iter().flat_map(|e| e.path.as_deref()));
         let place = |entry: &Entry| entry.path.as_deref().and_then(|path| roots.place(path));
         let mut placed: Vec<_> = self.entries.into_iter().map(|e| (place(&e), e)).collect();
@@ -77,8 +82,13 @@ impl<'a> Reading<'a> {
         let finding = |(place, entry): (Option<Place>, Entry)| {
             let key = place.as_ref().map_or("", Place::key);
             let span = self.text.raw_span(&(entry.at..entry.at));
+            // With no file of the subject to tell by, another report's like entry is another finding.
+            let apart = position > 0 && self.manifest.get(key).is_none();
+            let position = (position as u64).to_be_bytes();
+            let identity: &[&[u8]] =
+                if apart { &[&entry.identity.0, &position] } else { &[&entry.identity.0] };
             Finding {
-                fingerprint: report.fingerprint(&entry.rule, key, &[&entry.identity.0]),
+                fingerprint: report.fingerprint(&entry.rule, key, identity),
                 rule: entry.rule,
                 severity: entry.severity,
                 advisory: false,

@@ -18,7 +18,7 @@ fn examine(format: &Format, report: impl ToString) -> Examination {
     let files = ["a.js", "src/a.js", "src/b c.js", "x.zip", "package-lock.json"];
     let (manifest, exclude) = (&Manifest::new(files.map(row).into()), &Default::default());
     let view = View { manifest, targets: &[], exclude, read: &|_| Ok(bytes.clone()) };
-    format.examine(&view, &row("report"), "a report").unwrap()
+    format.examine(&view, &row("report"), "a report", 0).unwrap()
 }
 
 /// Each finding as `rule SEVERITY`, then `gap` for each gap.
@@ -47,7 +47,10 @@ fn sarif(results: &[Value]) -> Value {
         {"id": "quiet", "defaultConfiguration": {"level": "note"}},
         {"id": "B105", "name": "hardcoded_password_string"},
     ]);
-    let extensions = json!([{"rules": [{"id": "packed", "properties": {"security-severity": 7}}]}]);
+    let extensions = json!([{"name": "pack", "rules": [
+        {"id": "packed", "properties": {"security-severity": 7}},
+        {"id": "quiet", "defaultConfiguration": {"level": "ERROR"}},
+    ]}]);
     json!({"version": "2.1.0", "runs": [{
         "artifacts": [{"location": {"uri": "src/a.js"}}],
         "originalUriBaseIds": {"SRC": {"uri": "src/", "uriBaseId": "ROOT"}, "ROOT": {"uri": "file:///ci/"}},
@@ -163,6 +166,12 @@ fn sarif_results() {
         (scored(json!("Moderate")), "r MEDIUM"),
         (scored(json!(3.9)), "r LOW"),
         (scored(json!("0.0")), "r HIGH"),
+        (scored(json!("9,8")), "r CRITICAL"),
+        (scored(json!("undefined")), "r HIGH"),
+        (json!({"rule": {"index": 0, "toolComponent": {"name": "pack"}}}), "packed HIGH"),
+        (json!({"rule": {"id": "quiet", "toolComponent": {"index": 0}}}), "quiet HIGH"),
+        (json!({"suppressions": [{}]}), "unnamed MEDIUM"),
+        (json!({"suppressions": [{"kind": "external", "state": "rejected"}]}), "unnamed MEDIUM"),
         (json!({"level": "fatal"}), "unnamed HIGH, gap"),
         (json!({"kind": "pass"}), ""),
         (json!({"kind": "Fail"}), "gap"),
@@ -186,6 +195,9 @@ fn sarif_runs() {
     let (mut raised, setting) =
         (rated("note"), json!({"descriptor": {"id": "r"}, "configuration": {"level": "error"}}));
     raised["invocations"] = json!([{"ruleConfigurationOverrides": [setting]}]);
+    let mut crashed = invoked(json!({"toolExecutionNotifications": [{"descriptor": {"id": "n"}}]}));
+    let kinds = json!([{"id": "n", "defaultConfiguration": {"level": "error"}}]);
+    crashed[0]["tool"] = json!({"driver": {"notifications": kinds}});
     for (runs, expected) in [
         (json!([]), "gap"),
         (json!([{"results": []}, {"results": null}]), "gap"),
@@ -195,6 +207,8 @@ fn sarif_runs() {
         (invoked(json!({"executionSuccessful": false})), "gap"),
         (invoked(json!({"exitSignalName": "SIGKILL"})), "gap"),
         (json!([raised]), "r HIGH"),
+        (invoked(json!("done")), "gap"),
+        (crashed, "gap"),
         (invoked(json!({"toolExecutionNotifications": [{"level": "error"}]})), "gap"),
     ] {
         assert_eq!(outcome(SARIF, json!({"version": "2.1.0", "runs": runs})), expected, "{runs}");
@@ -212,6 +226,12 @@ fn a_sarif_fingerprint_follows_the_code_and_not_its_place() {
     assert_ne!(print("/one", 1, "eval(x)"), print("/one", 1, "eval(y)"));
     let advisory = |text| fingerprints(SARIF, sarif(&[result("r", text, json!({}), 1, "")]));
     assert_ne!(advisory("a has CVE-2021-1"), advisory("a has CVE-2021-2"));
+    assert_ne!(
+        advisory("see https://a.invalid/CVE-1-1"),
+        advisory("see https://a.invalid/CVE-1-2")
+    );
+    let leak = |code| fingerprints(SARIF, sarif(&[result("memory-leak", "", json!({}), 1, code)]));
+    assert_ne!(leak("malloc(a)"), leak("malloc(b)"));
 }
 
 #[test]

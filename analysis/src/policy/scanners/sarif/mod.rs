@@ -3,6 +3,8 @@
 mod result;
 mod run;
 
+use std::collections::HashSet;
+
 use assize_kernel::{ReportKind, Severity, counted};
 
 use self::{result::Failure, run::Run};
@@ -75,7 +77,8 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
         }
     }
     let warnings = runs.iter().flat_map(|run| items_at(run, &["invocations"])).flat_map(notices);
-    let warnings = warnings.filter(|(_, level)| *level == "warning").count();
+    let warnings =
+        warnings.filter(|(_, level)| level.is_none_or(|level| level == "warning")).count();
     for (count, noun) in [
         (suppressed, "suppressed result"),
         (other, "non-failing result"),
@@ -99,8 +102,11 @@ fn fails(result: &Node) -> Result<bool, &'static str> {
 /// A suppression that is rejected, or still under review, leaves the result standing.
 fn is_suppressed(result: &Node) -> bool {
     let holds = |suppression: &Node| {
-        suppression.members().is_some()
-            && at(suppression, &["status"]).is_none_or(|status| status.text() == Some("accepted"))
+        // Drafts of SARIF 2.1.0 called the status `state`.
+        let mut said =
+            ["status", "state"].into_iter().filter_map(|key| at(suppression, &[key])).peekable();
+        (said.peek().is_some() || text_at(suppression, &["kind"]).is_some())
+            && said.all(|status| status.text() == Some("accepted"))
     };
     let suppressions = items_at(result, &["suppressions"]);
     !suppressions.is_empty() && suppressions.iter().all(holds)
@@ -117,23 +123,40 @@ fn check_run(reading: &mut Reading, run: &Node) {
     if let Some(invocations) = at(run, &["invocations"]).filter(|node| node.items().is_none()) {
         reading.gap(invocations, "`invocations` is not a list");
     }
+    let errors = errors_by_default(run);
+    let is_error = |(notice, level): &(&Node, Option<&str>)| match level {
+        Some(level) => level.eq_ignore_ascii_case("error"),
+        None => text_at(notice, &["descriptor", "id"]).is_some_and(|id| errors.contains(id)),
+    };
     for invocation in items_at(run, &["invocations"]) {
         let outcome = at(invocation, &["executionSuccessful"]);
         let signs = ["exitSignalName", "exitSignalNumber", "processStartFailureMessage"];
         let died = signs.iter().any(|sign| at(invocation, &[sign]).is_some());
-        if outcome.map_or(died, |outcome| !matches!(outcome.value, Value::Bool(true))) {
+        if invocation.members().is_none() {
+            reading.gap(invocation, "the invocation is not an object");
+        } else if outcome.map_or(died, |outcome| !matches!(outcome.value, Value::Bool(true))) {
             reading.gap(invocation, "the scanner says that it was not successful");
-        } else if let Some((error, _)) = notices(invocation).find(|(_, level)| *level == "error") {
+        } else if let Some((error, _)) = notices(invocation).find(is_error) {
             reading.gap(error, "the scanner reports an error of its own");
         }
     }
 }
 
-/// An invocation's notifications, each with its level.
-fn notices(invocation: &Node) -> impl Iterator<Item = (&Node, &str)> {
+/// The ids of the notifications that are errors unless they say otherwise.
+fn errors_by_default(run: &Node) -> HashSet<&str> {
+    let tools =
+        at(run, &["tool", "driver"]).into_iter().chain(items_at(run, &["tool", "extensions"]));
+    (tools.flat_map(|tool| items_at(tool, &["notifications"])))
+        .filter(|kind| text_at(kind, &["defaultConfiguration", "level"]) == Some("error"))
+        .filter_map(|kind| text_at(kind, &["id"]))
+        .collect()
+}
+
+/// An invocation's notifications, each with its own level.
+fn notices(invocation: &Node) -> impl Iterator<Item = (&Node, Option<&str>)> {
     let lists = ["toolExecutionNotifications", "toolConfigurationNotifications"];
     let all = lists.into_iter().flat_map(|key| items_at(invocation, &[key]));
-    all.map(|notice| (notice, text_at(notice, &["level"]).unwrap_or("warning")))
+    all.map(|notice| (notice, text_at(notice, &["level"])))
 }
 
 /// The `security-severity` of a result or a rule. A score of 0 means that none is known.
@@ -142,6 +165,8 @@ fn score(node: &Node) -> Option<Severity> {
         Value::Number(number) => number.as_f64()?,
         Value::Text(text) => match text.trim().parse() {
             Ok(score) => score,
+            // A score that is written in some other way could be the highest.
+            Err(_) if text.contains(char::is_numeric) => return Some(Severity::Critical),
             Err(_) => return severity(text.trim()),
         },
         _ => return None,

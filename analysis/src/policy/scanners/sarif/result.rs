@@ -114,9 +114,14 @@ fn lasting(message: &str) -> String {
         let word = word.trim_start_matches(['\'', '"', '`', '(', '[']);
         word.starts_with('/') || word.contains(":/") || word.contains(":\\")
     };
-    let words = message.split_whitespace().filter(|word| !is_absolute(word));
     let is_id =
         |word: &str| word.as_bytes().windows(2).any(|w| w[0].is_ascii_uppercase() && w[1] == b'-');
+    let words = message.split_whitespace().filter_map(|word| match is_absolute(word) {
+        // A link may be all that names an advisory.
+        true if word.contains("https://") => word.rsplit('/').find(|part| is_id(part)),
+        true => None,
+        false => Some(word),
+    });
     let lasts = |is_id: bool| move |letter: &char| is_id || !letter.is_ascii_digit();
     words.flat_map(|word| word.chars().filter(lasts(is_id(word)))).collect()
 }

@@ -8,7 +8,7 @@ use percent_encoding::percent_decode_str;
 use super::{level, score};
 use crate::{
     policy::scanners::{
-        items_at, number_at,
+        at, items_at, number_at,
         paths::LONGEST,
         reading::{message, one_line},
         text_at,
@@ -18,7 +18,7 @@ use crate::{
 
 /// Words in the id, name or tags of a rule whose messages may repeat a secret.
 const SECRET_WORDS: &str = "secret password passwd credential token apikey \
-    -key _key jwt hardcoded hard-coded leak cwe-259 cwe-321 cwe-798";
+    -key _key jwt hardcoded hard-coded leaks leaked cwe-259 cwe-321 cwe-798";
 /// Bases that a URI may be relative to, one upon another.
 const BASES: usize = 8;
 
@@ -26,8 +26,10 @@ pub(super) struct Run<'a> {
     pub(super) tool: String,
     /// The rules of the driver, and then those of each extension.
     components: Vec<Vec<Rule>>,
-    /// The first rule with each id.
-    by_id: HashMap<String, (usize, usize)>,
+    /// Each component's index, by its name and by its GUID.
+    named: HashMap<&'a str, usize>,
+    /// The first rule with each id: in one component, and under `None` in any.
+    by_id: HashMap<(Option<usize>, String), (usize, usize)>,
     artifacts: Vec<Option<Location>>,
     bases: HashMap<&'a str, Location>,
 }
@@ -41,11 +43,13 @@ pub(super) struct Rule {
 }
 
 /// How a result names its rule.
+#[derive(Default)]
 pub(super) struct Reference {
     pub(super) id: Option<String>,
     index: Option<usize>,
-    /// An index into [`Run::components`]. `None` for an extension that is named in another way.
-    component: Option<usize>,
+    /// Of the driver, unless it has one of these.
+    extension_index: Option<u32>,
+    extension_name: Option<String>,
 }
 
 /// An `artifactLocation`.
@@ -57,14 +61,22 @@ pub(super) struct Location {
 
 impl Reference {
     pub(super) fn new(result: &Node) -> Self {
-        let component = match result.get("rule").and_then(|rule| rule.get("toolComponent")) {
-            Some(named) => number_at::<u32>(named, &["index"]).map(|index| index as usize + 1),
-            None => Some(0),
-        };
+        let own = result.get("rule").map(Self::of).unwrap_or_default();
         Self {
-            id: text_at(result, &["ruleId"]).or(text_at(result, &["rule", "id"])).and_then(name),
-            index: number_at(result, &["ruleIndex"]).or(number_at(result, &["rule", "index"])),
-            component,
+            id: text_at(result, &["ruleId"]).and_then(name).or(own.id),
+            index: number_at(result, &["ruleIndex"]).or(own.index),
+            ..own
+        }
+    }
+
+    /// A `reportingDescriptorReference`.
+    fn of(node: &Node) -> Self {
+        let extension = |key| text_at(node, &["toolComponent", key]).filter(|t| t.len() <= LONGEST);
+        Self {
+            id: text_at(node, &["id"]).and_then(name),
+            index: number_at(node, &["index"]),
+            extension_index: number_at(node, &["toolComponent", "index"]),
+            extension_name: extension("guid").or(extension("name")).map(String::from),
         }
     }
 }
@@ -84,7 +96,7 @@ impl Rule {
         Self {
             id: id.and_then(name),
             score: score(node),
-            level: text_at(node, &["defaultConfiguration", "level"]).and_then(level),
+            level: text_at(node, &["defaultConfiguration", "level"]).map(level_or_high),
             description: description("shortDescription").or(title).map(message),
             finds_secrets: id.into_iter().chain(title).chain(tags).any(speaks_of_secrets),
         }
@@ -93,18 +105,23 @@ impl Rule {
 
 impl<'a> Run<'a> {
     pub(super) fn new(node: &'a Node) -> Self {
-        let extensions = items_at(node, &["tool", "extensions"]).iter();
-        let components: Vec<Vec<_>> = [items_at(node, &["tool", "driver", "rules"])]
-            .into_iter()
-            .chain(extensions.map(|extension| items_at(extension, &["rules"])))
-            .map(|rules| rules.iter().map(Rule::new).collect())
-            .collect();
-        let mut by_id = HashMap::new();
-        for (component, rules) in components.iter().enumerate() {
-            for (index, id) in rules.iter().enumerate().flat_map(|(i, r)| Some((i, r.id.clone()?)))
-            {
-                by_id.entry(id).or_insert((component, index));
+        let tools = at(node, &["tool", "driver"]);
+        let tools =
+            [tools].into_iter().chain(items_at(node, &["tool", "extensions"]).iter().map(Some));
+        let (mut components, mut named, mut by_id) = (Vec::new(), HashMap::new(), HashMap::new());
+        for (component, tool) in tools.enumerate() {
+            for name in ["name", "guid"].into_iter().filter_map(|key| text_at(tool?, &[key])) {
+                named.entry(name).or_insert(component);
             }
+            let rules = tool.into_iter().flat_map(|tool| items_at(tool, &["rules"]));
+            let rules: Vec<_> = rules.map(Rule::new).collect();
+            for (index, id) in rules.iter().enumerate().flat_map(|(i, r)| Some((i, r.id.as_ref()?)))
+            {
+                for within in [Some(component), None] {
+                    by_id.entry((within, id.clone())).or_insert((component, index));
+                }
+            }
+            components.push(rules);
         }
         let artifacts = items_at(node, &["artifacts"]).iter();
         let bases = node.get("originalUriBaseIds").and_then(Node::members).unwrap_or_default();
@@ -112,6 +129,7 @@ impl<'a> Run<'a> {
         let mut run = Self {
             tool: tool.unwrap_or_else(|| "an unnamed tool".into()),
             components,
+            named,
             by_id,
             artifacts: artifacts.map(|file| file.get("location").map(Location::new)).collect(),
             bases: bases.iter().map(|base| (&*base.key, Location::new(&base.node))).collect(),
@@ -126,29 +144,34 @@ impl<'a> Run<'a> {
     /// Takes in a level that an invocation set for a rule. Invocations may disagree, so only a
     /// higher one counts.
     fn raise(&mut self, setting: &Node) {
-        let named = text_at(setting, &["descriptor", "id"]).and_then(|id| self.by_id.get(id));
-        let extension = number_at::<u32>(setting, &["descriptor", "toolComponent", "index"]);
-        let indexed = number_at(setting, &["descriptor", "index"])
-            .map(|index| (extension.map_or(0, |index| index as usize + 1), index));
-        if let Some((component, index)) = named.copied().or(indexed)
-            && let Some(rule) =
-                self.components.get_mut(component).and_then(|all| all.get_mut(index))
-        {
-            let set = text_at(setting, &["configuration", "level"]).and_then(level);
+        let place = setting.get("descriptor").and_then(|rule| self.find(&Reference::of(rule)));
+        if let Some((component, index)) = place {
+            let rule = &mut self.components[component][index];
+            let set = text_at(setting, &["configuration", "level"]).map(level_or_high);
             rule.level = set.max(rule.level.or(Some(Severity::Medium)));
         }
     }
 
-    /// An index counts only if it agrees with the id, since merged reports have stale ones.
     pub(super) fn rule(&self, reference: &Reference) -> Option<&Rule> {
+        self.find(reference).map(|(component, index)| &self.components[component][index])
+    }
+
+    /// An index counts only if it agrees with the id, since merged reports have stale ones.
+    fn find(&self, reference: &Reference) -> Option<(usize, usize)> {
+        let component = match (reference.extension_index, &reference.extension_name) {
+            (Some(index), _) => Some(index as usize + 1),
+            (None, Some(name)) => self.named.get(&name[..]).copied(),
+            (None, None) => Some(0),
+        };
         let get = |(component, index): (usize, usize)| self.components.get(component)?.get(index);
-        let indexed = reference.component.zip(reference.index).and_then(get);
+        let indexed = component.zip(reference.index).filter(|&place| get(place).is_some());
         let Some(id) = &reference.id else { return indexed };
         // A result's id may be its rule's with one more part, as in `CA5350/md5`.
         [Some(&id[..]), id.rsplit_once('/').map(|(parent, _)| parent)].into_iter().find_map(|id| {
             let id = id?;
-            let agrees = indexed.filter(|rule| rule.id.as_deref() == Some(id));
-            agrees.or_else(|| get(*self.by_id.get(id)?))
+            let agrees = |place: &_| get(*place).is_some_and(|rule| rule.id.as_deref() == Some(id));
+            let within = |component| self.by_id.get(&(component, id.into())).copied();
+            indexed.filter(agrees).or_else(|| within(component)).or_else(|| within(None))
         })
     }
 
@@ -179,6 +202,10 @@ impl<'a> Run<'a> {
         };
         Some(percent_decode_str(path).decode_utf8_lossy().into_owned())
     }
+}
+
+fn level_or_high(word: &str) -> Severity {
+    level(&word.to_ascii_lowercase()).unwrap_or(Severity::High)
 }
 
 fn name(text: &str) -> Option<String> {
