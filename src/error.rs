@@ -200,10 +200,10 @@ impl From<assize_recovery::Error> for Error {
                     let message = format!("{refusal} (it is {status} at revision {revision})");
                     let hint = match (&refusal, status) {
                         (Refusal::Owned, _) => {
-                            Some("wait for it, or take over with `assize resume ID --force`")
+                            Some("wait for it, or take over with `assize resume --force`")
                         }
                         (Refusal::WrongStatus(_), Status::Sealed) => {
-                            Some("`assize run ID` gives its verdict")
+                            Some("there is nothing left to do; `assize status` shows its verdict")
                         }
                         (Refusal::NothingToResume, Status::Blocked) => {
                             Some("a review waits for `assize risk accept` or `deny`")

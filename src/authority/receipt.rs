@@ -30,6 +30,7 @@ pub struct Checked {
 /// A decision's entry in the journal.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
+#[schemars(rename = "LeaseReceipt")]
 pub struct Receipt {
     /// Its revision and its digest. An approval or a derived fact cites this.
     pub id: String,

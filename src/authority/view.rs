@@ -62,6 +62,7 @@ pub struct Pending {
     pub context: Option<Value>,
     /// When it was made.
     #[schemars(with = "String")]
+    #[serde(serialize_with = "crate::view::time_text")]
     pub at: Timestamp,
 }
 

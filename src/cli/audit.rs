@@ -69,7 +69,7 @@ pub(crate) enum KeyCommand {
 pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> {
     let mut verify = Verify::default();
     (verify.checkpoint, verify.public_keys) = (args.checkpoint, args.public_keys);
-    (verify.subject, verify.require) = (args.subject, args.require);
+    (verify.subject, verify.require) = (args.subject.clone(), args.require);
     let result = match args.what {
         Some(file) if is_file(&file) => verify.bundle(file).await?,
         id => {
@@ -77,7 +77,15 @@ pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> 
             shell.open_existing().await?.verify(verify).await?
         }
     };
-    shell.print(&result, u8::from(!result.valid), verification)
+    shell.print(&result, u8::from(!result.valid), |page, result| {
+        verification(page, result);
+        if let Some(folder) = args.subject.filter(|_| result.valid) {
+            page.line(format_args!(
+                "{} holds exactly the assessed files.",
+                Plain(folder.display())
+            ));
+        }
+    })
 }
 
 /// A word that could be an id is one, so that a file in a checkout cannot stand in for it.
@@ -103,7 +111,7 @@ pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> 
             return shell.print(&both, 0, |page, _| page.line(key.secret()));
         }
         KeyCommand::Generate { print: false } => shell.open().await?.generate_key().await?,
-        KeyCommand::Show => signing(shell.open().await?)?.public_key().await?,
+        KeyCommand::Show => signing(shell.open_to_read().await?)?.public_key().await?,
     };
     shell.print(&json!({"public_key": public}), 0, |page, _| page.line(public))
 }

@@ -30,7 +30,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         Command::Run { id, run, guard } => run::run(shell, &id, run, guard).await,
         Command::Resume(args) => run::resume(shell, args).await,
         Command::Cancel { id, reason, guard } => {
-            shell.summary(&shell.open().await?.cancel(&id, reason, guard.into()).await?)
+            shell.summary(&shell.open_existing().await?.cancel(&id, reason, guard.into()).await?)
         }
         Command::Attempt { server, command } => attempt::run(shell, server, command).await,
         Command::List(args) => read::list(shell, args).await,
@@ -38,7 +38,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         Command::Findings(args) => read::findings(shell, args).await,
         Command::Log { id, follow } => read::log(shell, &id, follow).await,
         Command::Diff { old, new } => {
-            shell.print(&shell.open().await?.diff(&old, &new).await?, 0, gate::diff)
+            shell.print(&shell.open_existing().await?.diff(&old, &new).await?, 0, gate::diff)
         }
         Command::Risk(command) => gate::risk(shell, command).await,
         Command::Init { path } => gate::init(shell, path),

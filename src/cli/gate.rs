@@ -97,7 +97,9 @@ pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode
         }
         RiskCommand::Deny(about) => (Decision::deny(&about.reason), about),
     };
-    shell.summary(&shell.open().await?.decide_risk(&id, &finding, decision, guard.into()).await?)
+    shell.summary(
+        &shell.open_existing().await?.decide_risk(&id, &finding, decision, guard.into()).await?,
+    )
 }
 
 pub(crate) fn init(shell: &Shell, folder: PathBuf) -> Result<ExitCode> {

@@ -172,7 +172,10 @@ pub(crate) async fn gateway(shell: &Shell, lease: &str, upstream: &[String]) -> 
 
 fn show(page: &mut Page, lease: &Lease) {
     let objective = Plain(lease.terms["mission"]["objective"].as_str().unwrap_or_default());
-    page.line(format_args!("{}: {objective}", lease.ended.map_or("active", |code| code.name())));
+    page.line(format_args!(
+        "{}: {objective}",
+        lease.ended.map_or("active", |code| code.name().rsplit('_').next().unwrap_or_default())
+    ));
     page.line(format_args!(
         "{DIM}lease {}, revision {}, {} spent{DIM:#}",
         lease.id, lease.revision, lease.spent
@@ -193,10 +196,10 @@ fn pending(page: &mut Page, all: &[Pending]) {
         let (context, why) =
             (context.clone().unwrap_or_default(), reason.as_deref().unwrap_or(receipt.code.name()));
         let asks = format!(
-            "{} asks for {} {} {context}: {why}",
-            receipt.agent, receipt.service, receipt.action
+            "{} {} {context}, by {}: {why}",
+            receipt.service, receipt.action, receipt.agent
         );
-        page.line(format_args!("{YELLOW}waits{YELLOW:#} {}", Plain(asks)));
+        page.line(format_args!("{YELLOW}needs approval:{YELLOW:#} {}", Plain(asks)));
         page.line(format_args!("  assize lease approve {} {}", receipt.lease, receipt.id));
     }
 }

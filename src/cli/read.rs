@@ -24,7 +24,7 @@ pub(crate) struct ListArgs {
     /// Only those of the commit whose id begins so
     #[arg(long, value_name = "ID")]
     commit: Option<String>,
-    /// Only those that are running, blocked, sealed or canceled
+    /// Only those that are created, running, blocked, sealed or canceled
     #[arg(long)]
     state: Option<Status>,
     /// Only those created on or after this date (UTC) or instant
@@ -57,7 +57,7 @@ pub(crate) struct FindingsArgs {
     /// Only those of this rule
     #[arg(long)]
     rule: Option<String>,
-    /// Only those of this policy or role
+    /// Only those of this policy, role or scanner
     #[arg(long, value_name = "ID")]
     policy: Option<String>,
     /// Only those whose rule, path or message holds this text
@@ -66,7 +66,7 @@ pub(crate) struct FindingsArgs {
 }
 
 pub(crate) async fn status(shell: &Shell, id: &str, at: Option<u64>) -> Result<ExitCode> {
-    let assize = shell.open().await?;
+    let assize = shell.open_existing().await?;
     let view = match at {
         Some(revision) => assize.status_at(id, revision).await?,
         None => assize.status(id).await?,
@@ -84,7 +84,7 @@ pub(crate) async fn list(shell: &Shell, args: ListArgs) -> Result<ExitCode> {
     (query.labels, query.commit, query.state) = (args.labels, args.commit, args.state);
     (query.since, query.until) = (args.since, args.until);
     (query.cursor, query.limit) = (args.cursor, args.limit);
-    shell.print(&shell.open().await?.list(query).await?, 0, |page, listing| {
+    shell.print(&shell.open_to_read().await?.list(query).await?, 0, |page, listing| {
         match listing.assessments[..] {
             [] if filtered => page.line("There are no such assessments."),
             [] => page.line("The store has no assessment yet. `assize assess PATH` makes one."),
@@ -98,7 +98,7 @@ pub(crate) async fn findings(shell: &Shell, args: FindingsArgs) -> Result<ExitCo
     struct Findings {
         findings: Vec<Finding>,
     }
-    let assize = shell.open().await?;
+    let assize = shell.open_existing().await?;
     let mut findings = match shell.output.json {
         true => assize.findings(&args.id).await?,
         false => assize.findings_with_source(&args.id).await?,
@@ -119,7 +119,7 @@ pub(crate) async fn log(shell: &Shell, id: &str, follow: bool) -> Result<ExitCod
     struct Log {
         entries: Vec<Entry>,
     }
-    let assize = shell.open().await?;
+    let assize = shell.open_existing().await?;
     let id = assize.status(id).await?.id;
     let (mut entries, mut after, mut ended) = (Vec::new(), 0, false);
     loop {

@@ -106,6 +106,9 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
         egress.lines().iter().for_each(|line| page.line(Plain(line)));
         page.line(format_args!("{DIM}--json lists the files{DIM:#}"));
     }
+    if preflight.checks.iter().any(|check| check.blocker.is_some()) {
+        return page.line(format_args!("\n{RED}A start on this host would be blocked.{RED:#}"));
+    }
     page.line(format_args!(
         "\nTo start exactly this, add {BOLD}--preflight {}{BOLD:#}",
         preflight.digest

@@ -86,18 +86,26 @@ pub(crate) struct ResumeArgs {
 
 pub(crate) async fn assess(shell: &Shell, start: StartArgs, run: RunArgs) -> Result<ExitCode> {
     let (assize, start) = open_for(shell, start).await?;
-    let (folder, keyed, began) = (start.path.clone(), start.key.is_some(), Timestamp::now());
+    let (folder, keyed_at) = (start.path.clone(), start.key.as_ref().map(|_| Timestamp::now()));
     let view = assize.assess(start, options(run)).await?;
-    if keyed && view.created_at.as_second() < began.as_second() {
-        output::hint("the key continued an earlier assessment, and the files were not read again");
-    }
+    hint_at_repeat(&view, keyed_at);
     gate::hint_at_unread_reports(&folder, &view);
     outcome(shell, &assize, view).await
 }
 
 pub(crate) async fn start(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
     let (assize, start) = open_for(shell, args).await?;
-    shell.summary(&assize.start_with(start, options(RunArgs::default())).await?)
+    let keyed_at = start.key.as_ref().map(|_| Timestamp::now());
+    let view = assize.start_with(start, options(RunArgs::default())).await?;
+    hint_at_repeat(&view, keyed_at);
+    shell.summary(&view)
+}
+
+/// `keyed_at` is when a request with a key was made.
+fn hint_at_repeat(view: &Assessment, keyed_at: Option<Timestamp>) {
+    if keyed_at.is_some_and(|asked| view.created_at.as_millisecond() < asked.as_millisecond()) {
+        output::hint("the key continued an earlier assessment, and the files were not read again");
+    }
 }
 
 pub(crate) async fn preflight(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
@@ -111,7 +119,7 @@ pub(crate) async fn run(
     args: RunArgs,
     guard: GuardArgs,
 ) -> Result<ExitCode> {
-    let assize = shell.open().await?;
+    let assize = shell.open_existing().await?;
     outcome(shell, &assize, assize.run(id, options(args), guard.into()).await?).await
 }
 
@@ -162,7 +170,7 @@ pub(crate) async fn resume(shell: &Shell, args: ResumeArgs) -> Result<ExitCode> 
     resume.add_tokens = args.add_tokens.unwrap_or(0);
     resume.timeouts = args.timeouts.into_iter().collect();
     let run = (!args.no_run).then(|| options(args.run));
-    let assize = shell.open().await?;
+    let assize = shell.open_existing().await?;
     let view = assize.resume(&args.id, resume, run, args.guard.into()).await?;
     if args.no_run { shell.summary(&view) } else { outcome(shell, &assize, view).await }
 }

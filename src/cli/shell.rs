@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use crate::{
     live::Live,
-    output::{Output, Page, Plain},
+    output::{self, Output, Page, Plain},
     render,
 };
 
@@ -65,11 +65,20 @@ impl Shell {
         Client::new(server, self.token.as_deref().ok_or_else(none)?)
     }
 
-    /// For a command that a mistyped path would otherwise let succeed, on a new and empty store.
+    /// For a command that has no use for a new store, as a mistyped path would give it.
     pub(crate) async fn open_existing(&self) -> Result<Assize> {
         let store = self.store()?;
         if !store.exists().await? {
             return Err(Error::new(ErrorCode::NotFound, format!("there is no store in {store}")));
+        }
+        self.open().await
+    }
+
+    /// For a command that works on an empty store, but is seldom the first to be given.
+    pub(crate) async fn open_to_read(&self) -> Result<Assize> {
+        let store = self.store()?;
+        if !store.exists().await? {
+            output::hint(format_args!("there was no store in {store}, so this is a new one"));
         }
         self.open().await
     }

@@ -11,6 +11,7 @@ use clap::Subcommand;
 use crate::{
     audit,
     output::{Page, Plain, YELLOW},
+    render::when,
     shell::{Shell, location},
 };
 
@@ -67,7 +68,9 @@ pub(crate) enum StoreCommand {
 
 pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode> {
     match command {
-        StoreCommand::Status => shell.print(&shell.open().await?.store_status().await?, 0, status),
+        StoreCommand::Status => {
+            shell.print(&shell.open_to_read().await?.store_status().await?, 0, status)
+        }
         StoreCommand::Migrate { dry_run } => {
             let plan = Assize::plan_migration(shell.store()?).await?;
             if !dry_run {
@@ -93,9 +96,10 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
                         "{YELLOW}The backup is of another store{YELLOW:#} than the one that it replaced."
                     ));
                 }
-                if let Some(kept) = &restored.kept {
-                    page.line(format_args!("The old database is in {}", Plain(kept.display())));
-                }
+                match &restored.kept {
+    Some(kept) => page.line(format_args!("The old database is in {}", Plain(kept.display()))),
+    None => page.line("A backup holds no signing key. To keep your signer, put its signing.key in the store's folder."),
+}
             })
         }
         StoreCommand::Copy { to } => {
@@ -148,7 +152,7 @@ fn status(page: &mut Page, status: &StoreStatus) {
     let rows = status.migrations.iter().map(|step| {
         let (versions, digest) = (format!("{} to {}", step.from, step.to), &step.digest);
         let backup = step.backup.clone().unwrap_or_default();
-        [versions, format!("{:.19}Z", step.applied_at), format!("{digest:.12}"), backup]
+        [versions, when(step.applied_at), format!("{digest:.12}"), backup]
     });
     page.titled_table(["MIGRATION", "APPLIED", "DIGEST", "BACKUP"], rows);
 }

@@ -61,7 +61,8 @@ impl Incoming {
         pairs.retain(|(_, value)| !value.is_empty());
         pairs.extend(self.named.iter().cloned());
         let all = serde_urlencoded::to_string(pairs).map_err(Error::invalid)?;
-        serde_urlencoded::from_str(&all).map_err(Error::invalid)
+        let pairs = serde_urlencoded::Deserializer::new(form_urlencoded::parse(all.as_bytes()));
+        serde_path_to_error::deserialize(pairs).map_err(Error::invalid)
     }
 
     /// The path, the headers and a JSON body, as one value.

@@ -23,7 +23,7 @@ pub struct FindingFilter {
     pub state: Option<FindingState>,
     /// The rule.
     pub rule: Option<String>,
-    /// The policy or role.
+    /// The policy, role or scanner.
     pub policy: Option<String>,
     /// A part of the rule, the path or the message.
     pub text: Option<String>,
@@ -37,7 +37,10 @@ impl FindingFilter {
             && finding.severity >= self.severity
             && self.state.is_none_or(|state| state == finding.state)
             && (self.rule.is_none() || self.rule == finding.rule)
-            && self.policy.as_ref().is_none_or(|policy| *policy == finding.policy)
+            && self
+                .policy
+                .as_ref()
+                .is_none_or(|id| *id == finding.policy || self.policy == finding.scanner)
             && self.text.as_ref().is_none_or(|part| texts.iter().any(|text| text.contains(part)))
     }
 }

@@ -30,6 +30,7 @@ pub struct Token {
     /// What it may do.
     pub permissions: Vec<Permission>,
     /// When it ends.
+    #[serde(serialize_with = "crate::view::time_text")]
     pub expires: Timestamp,
     /// Whether it was revoked.
     pub revoked: bool,

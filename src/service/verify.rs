@@ -106,7 +106,8 @@ impl Verify {
         let pinned = !self.public_keys.is_empty();
         for (file, signer) in [("bundle", bundle_signer), ("checkpoint", checkpoint_signer)] {
             if let Some(other) = signer.filter(|key| pinned && !self.public_keys.contains(key)) {
-                let why = format!("the {file} was signed by {other}, which is not a key given");
+                let why =
+                    format!("the {file} was signed by {other}, and not by a key that you gave");
                 audit.faults.push(Fault::of_store(why));
             }
         }

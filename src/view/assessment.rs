@@ -39,6 +39,7 @@ pub struct Assessment {
     pub labels: BTreeMap<String, String>,
     /// When it was created.
     #[schemars(with = "String")]
+    #[serde(serialize_with = "crate::view::time_text")]
     pub created_at: Timestamp,
     /// What is assessed.
     pub subject: Subject,
@@ -134,9 +135,11 @@ pub struct Attempt {
     pub usage: Option<Usage>,
     /// When it started.
     #[schemars(with = "String")]
+    #[serde(serialize_with = "crate::view::time_text")]
     pub started_at: Timestamp,
     /// When it ended.
     #[schemars(with = "Option<String>")]
+    #[serde(serialize_with = "crate::view::optional_time_text")]
     pub ended_at: Option<Timestamp>,
 }
 

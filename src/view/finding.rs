@@ -1,6 +1,6 @@
 //! Findings, joined with their text and their rule's advice.
 
-use assize_kernel::{self as kernel, GateAt, Manifest, Outcome, Time};
+use assize_kernel::{self as kernel, GateAt, Manifest, Outcome, Report, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -26,6 +26,8 @@ pub struct Finding {
     pub fingerprint: String,
     /// The policy or role that found it.
     pub policy: String,
+    /// For a finding in a scanner's report, the role that printed it, or else its file's name.
+    pub scanner: Option<String>,
     /// Its rule, or its contract. `None` if no single contract matches it.
     pub rule: Option<String>,
     /// `None` if no single contract matches it.
@@ -46,6 +48,7 @@ pub struct Finding {
     pub justification: Option<String>,
     /// When its exception or acceptance ends, or ended.
     #[schemars(with = "Option<String>")]
+    #[serde(serialize_with = "crate::view::optional_time_text")]
     pub expires: Option<Timestamp>,
     /// The first approval of a CRITICAL risk, while it waits for the second.
     pub approval: Option<Approval>,
@@ -74,6 +77,7 @@ pub struct Approval {
     pub by: String,
     /// When the acceptance would end.
     #[schemars(with = "String")]
+    #[serde(serialize_with = "crate::view::time_text")]
     pub expires: Timestamp,
     /// The compensating controls.
     pub controls: Vec<String>,
@@ -126,6 +130,12 @@ impl Finding {
             id: finding.id.to_string(),
             fingerprint: finding.candidate.fingerprint.to_string(),
             policy: builtin.map_or(&role.id, |builtin| &builtin.policy).clone(),
+            scanner: builtin.and_then(|builtin| builtin.report.as_ref()).map(
+                |report| match report {
+                    Report::FromRole(role) => role.clone(),
+                    Report::Given(row) | Report::InSubject(row) => shown_path(&row.path),
+                },
+            ),
             rule: finding.rule().map(String::from),
             severity: finding.severity(),
             weakness: match builtin {

@@ -37,6 +37,7 @@ pub struct Exception {
     pub approved_by: Option<String>,
     /// The first instant at which it no longer holds.
     #[schemars(with = "String")]
+    #[serde(serialize_with = "crate::view::time_text")]
     pub expires: Timestamp,
     /// Whether it had expired at the seal, or before the seal, has now.
     pub expired: bool,

@@ -20,6 +20,7 @@ pub struct Entry {
     pub actor: String,
     /// When.
     #[schemars(with = "String")]
+    #[serde(serialize_with = "crate::view::time_text")]
     pub at: Timestamp,
     /// Its digest, which covers every entry before it.
     pub digest: String,

@@ -33,6 +33,7 @@ pub struct Listed {
     pub verdict: Option<Verdict>,
     /// When it was created.
     #[schemars(with = "String")]
+    #[serde(serialize_with = "crate::view::time_text")]
     pub created_at: Timestamp,
     /// The name of its subject's folder.
     pub name: String,

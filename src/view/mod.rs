@@ -14,6 +14,7 @@ mod usage;
 mod words;
 
 use assize_kernel::{Time, path_bytes};
+use serde::Serializer;
 
 pub use assessment::{Assessment, Attempt, Role, Subject, Tally};
 pub use coverage::Coverage;
@@ -36,6 +37,21 @@ use crate::Timestamp;
 pub(crate) fn timestamp(time: Time) -> Timestamp {
     let nearest = if time.0 < 0 { Timestamp::MIN } else { Timestamp::MAX };
     Timestamp::from_millisecond(time.0).unwrap_or(nearest)
+}
+
+/// Always with three decimal places, so that times sort as text.
+pub(crate) fn time_text<S: Serializer>(at: &Timestamp, out: S) -> Result<S::Ok, S::Error> {
+    out.collect_str(&format_args!("{at:.3}"))
+}
+
+pub(crate) fn optional_time_text<S: Serializer>(
+    at: &Option<Timestamp>,
+    out: S,
+) -> Result<S::Ok, S::Error> {
+    match at {
+        Some(at) => time_text(at, out),
+        None => out.serialize_none(),
+    }
 }
 
 pub(crate) fn time(timestamp: Timestamp) -> Time {

@@ -18,6 +18,7 @@ pub struct Excerpt {
     /// The line, with `…` where a long one was cut. Control characters are not escaped.
     pub text: String,
     /// The bytes of `text` that the finding is about.
+    #[schemars(schema_with = "Range::<usize>::json_schema")]
     pub span: Range<usize>,
     /// In a page of findings, the lines just above it.
     pub before: Vec<String>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use assize_store::{Size, Store};
 use serde::Serialize;
 
-use crate::{Fault, PublicKey, Verdict};
+use crate::{Fault, PublicKey, Timestamp, Verdict};
 
 /// A store's schema, history and size.
 #[derive(Clone, Debug, Serialize)]
@@ -36,7 +36,8 @@ pub struct Migration {
     /// The version after it.
     pub to: u32,
     /// When.
-    pub applied_at: String,
+    #[serde(serialize_with = "crate::view::time_text")]
+    pub applied_at: Timestamp,
     /// Its backup's name in the `backups` folder. A new store needed none.
     pub backup: Option<String>,
     /// The digest of its row, which covers every row before it.
@@ -49,7 +50,7 @@ impl StoreStatus {
         let migrations = schema.history.iter().map(|row| Migration {
             from: row.version - 1,
             to: row.version,
-            applied_at: row.applied_at.clone(),
+            applied_at: row.applied_at.parse().unwrap_or_default(),
             backup: row.backup.clone(),
             digest: row.digest.clone(),
         });

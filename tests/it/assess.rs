@@ -188,7 +188,9 @@ fn a_refusal_names_its_cause_and_creates_nothing() {
         }
     };
     refuse_all();
+    refused(&sandbox, "status latest", "NOT_FOUND", "there is no store");
     assert!(!sandbox.path("store").exists() && !sandbox.path("repo/assize.db").exists());
+    sandbox.ok(&["list"]);
     refused(&sandbox, "status latest", "NOT_FOUND", "latest");
     refuse_all();
     assert_eq!(sandbox.ok(&["verify"])["entries"], 0);

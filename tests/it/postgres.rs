@@ -43,6 +43,7 @@ fn failure(scene: &Scene, url: &str, line: &str) -> String {
 fn a_url_that_is_wrong_or_unreachable_is_explained_without_its_password() {
     let (scene, silent) = (Scene::new(&[]), TcpListener::bind("127.0.0.1:0").unwrap());
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    scene.ok(&["list", "--store", "folder"]);
     let url = |rest: &str| format!("postgres://me:CANARY@{rest}");
     for (url, line, expected) in [
         (url(&format!("{closed}/db")), "list", "cannot connect to postgres://127.0.0.1"),

@@ -71,6 +71,24 @@ fn a_finding_is_the_same_from_any_origin_folder_and_encoding() {
 }
 
 #[test]
+fn a_baseline_of_one_report_does_not_excuse_its_like_in_another() {
+    let sandbox = sandbox();
+    sandbox.write("a.sarif", sarif("old"));
+    sandbox.write("b.sarif", sarif("old"));
+    let (first, _) = assess(&sandbox, 1, "--report sarif=a.sarif");
+    let both = "--report sarif=a.sarif --report sarif=b.sarif --baseline";
+    let (second, findings) =
+        assess(&sandbox, 1, &format!("{both} {}", first["id"].as_str().unwrap()));
+    assert_eq!(findings.iter().filter(|finding| finding["blocking"] == true).count(), 1);
+    let new = sandbox.ok(&["findings", "latest", "--policy", "b.sarif"])["findings"].take();
+    assert_eq!(
+        (&new[0]["scanner"], &new[0]["blocking"], new.get(1)),
+        (&json!("b.sarif"), &json!(true), None)
+    );
+    assess(&sandbox, 0, &format!("{both} {}", second["id"].as_str().unwrap()));
+}
+
+#[test]
 fn a_given_report_wins_over_the_subjects_and_a_clean_one_claims_little() {
     let sandbox = sandbox();
     sandbox.write("repo/gitleaks-report.json", leak("src/a.js"));
