@@ -63,7 +63,10 @@ pub(crate) enum TokenCommand {
 }
 
 pub(crate) async fn repo(shell: &Shell, command: RepoCommand) -> Result<ExitCode> {
-    let assize = shell.open().await?;
+    let assize = match command {
+        RepoCommand::Add { .. } => shell.open().await?,
+        _ => shell.open_to_read().await?,
+    };
     let changed = match command {
         RepoCommand::Add { name, path, config, key } => {
             assize.add_repository(&name, path, config, key.key.as_deref()).await?
@@ -90,7 +93,10 @@ fn repositories(page: &mut Page, all: &[Repository]) {
 }
 
 pub(crate) async fn token(shell: &Shell, command: TokenCommand) -> Result<ExitCode> {
-    let assize = shell.open().await?;
+    let assize = match command {
+        TokenCommand::Create { .. } => shell.open().await?,
+        _ => shell.open_to_read().await?,
+    };
     match command {
         TokenCommand::Create { name, allow, expires } => {
             shell.print(&assize.create_token(&name, allow, expires).await?, 0, |page, made| {

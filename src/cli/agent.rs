@@ -81,7 +81,10 @@ pub(crate) enum Outcome {
 }
 
 pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode> {
-    let assize = shell.open().await?;
+    let assize = match command {
+        AgentCommand::Register { .. } => shell.open().await?,
+        _ => shell.open_to_read().await?,
+    };
     let one = |agent: Agent| {
         shell.print(&agent, 0, |page, agent| table(page, std::slice::from_ref(agent)))
     };

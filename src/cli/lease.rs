@@ -106,20 +106,20 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
             let mut derive = Derive::default();
             (derive.fact_id, derive.kind, derive.receipt) = (fact, kind, receipt);
             (derive.from, derive.selector, derive.value) = (from, selector, value);
-            shell.open().await?.derive(&id, derive, key.key.as_deref()).await?
+            shell.open_to_read().await?.derive(&id, derive, key.key.as_deref()).await?
         }
         LeaseCommand::Approve { id, receipt, expires, key } => {
-            shell.open().await?.approve(&id, &receipt, expires, key.key.as_deref()).await?
+            shell.open_to_read().await?.approve(&id, &receipt, expires, key.key.as_deref()).await?
         }
         LeaseCommand::Complete { id, key } => {
-            shell.open().await?.complete_lease(&id, key.key.as_deref()).await?
+            shell.open_to_read().await?.complete_lease(&id, key.key.as_deref()).await?
         }
         LeaseCommand::Revoke { id, key } => {
-            shell.open().await?.revoke_lease(&id, key.key.as_deref()).await?
+            shell.open_to_read().await?.revoke_lease(&id, key.key.as_deref()).await?
         }
-        LeaseCommand::Show { id } => shell.open().await?.lease(&id).await?,
+        LeaseCommand::Show { id } => shell.open_to_read().await?.lease(&id).await?,
         LeaseCommand::Pending => {
-            let all = shell.open().await?.pending_approvals().await?;
+            let all = shell.open_to_read().await?.pending_approvals().await?;
             return shell.print(&json!({"pending": all}), 0, |page, _| match all.is_empty() {
                 true => page.line("No request waits for approval."),
                 false => pending(page, &all),

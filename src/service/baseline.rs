@@ -11,7 +11,7 @@ use assize_kernel::{self as kernel, Frame, Idempotency, Manifest, Plan};
 use assize_recovery::{self as recovery, Bundle};
 
 use super::resolve;
-use crate::{Assize, Error, ErrorCode, Preflight, Result, Run, Start, Status};
+use crate::{Assize, Error, ErrorCode, Result, Run, Start, Status};
 
 /// Where known findings come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -105,19 +105,15 @@ impl Assize {
     /// time that this takes comes off `run`'s deadline.
     pub(super) async fn assess_base(
         &self,
-        mut start: Start,
+        start: Start,
         idempotency: Option<Idempotency>,
         run: &mut Run,
     ) -> Result<Start> {
         let (began, asked) = (Instant::now(), start.clone());
         let commit = self.blocking(move |this| asked.base_commit(this.folder())).await?;
         if start.expected.digest.is_some() || start.expected.preflight.is_some() {
-            // Drift is refused before the base's hours are spent. A preflight knew no baseline,
-            // so from here on only the files are held to it.
-            let Preflight { digest, subject, .. } = self.preflight(start.clone()).await?;
-            start.expected.check_preflight(&digest)?;
-            (start.expected.preflight, start.expected.digest) =
-                (None, Some(subject.digest.to_string()));
+            // Drift is refused before the base's hours are spent, and again after.
+            start.expected.check_preflight(&self.preflight(start.clone()).await?.digest)?;
         }
         // Only what is named here is shared: a report about the head would excuse itself.
         let base = Start {
@@ -148,6 +144,11 @@ impl Assize {
             let hint = format!("resume it and give `--baseline {id}`, or start again");
             return Err(Error::new(ErrorCode::Conflict, why).with_hint(hint));
         }
-        Ok(Start { base: commit, baseline: Some(Baseline::Assessment(view.id)), ..start })
+        Ok(Start {
+            base: commit,
+            baseline: Some(Baseline::Assessment(view.id)),
+            follows_base: true,
+            ..start
+        })
     }
 }

@@ -25,7 +25,7 @@ impl Assize {
                 Worker::Command { argv, .. } => Executable::find(argv.first()?).err(),
                 _ => None,
             };
-            Ok(Preflight::new(&plan, preflight_digest(&plan)?, egress, blocker))
+            Ok(Preflight::new(&plan, preflight_digest(&plan, &start)?, egress, blocker))
         })
         .await
     }
@@ -46,7 +46,7 @@ impl Assize {
         }
         let (plan, blobs, _) = self.plan(start, &BlobSink::new(self))?;
         if start.expected.preflight.is_some() {
-            start.expected.check_preflight(&preflight_digest(&plan)?.to_string())?;
+            start.expected.check_preflight(&preflight_digest(&plan, start)?.to_string())?;
         }
         Ok(Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) })
     }
@@ -122,7 +122,11 @@ impl Assize {
 
 /// Covers the files and all that would be done with them. Labels decide nothing, and a
 /// preflight keeps fewer files than a start.
-fn preflight_digest(plan: &Plan) -> Result<Digest> {
+fn preflight_digest(plan: &Plan, start: &Start) -> Result<Digest> {
     let subject = Subject { kept: Digest::default(), ..plan.subject.clone() };
-    digest_of(&("preflight", Plan { subject, labels: Default::default(), ..plan.clone() }))
+    let mut plan = Plan { subject, labels: Default::default(), ..plan.clone() };
+    // A preflight does not assess the base, so it knows only that its findings will count.
+    let of_base = start.follows_base || start.baseline == Some(Baseline::Base);
+    plan.gate.baseline.take_if(|_| of_base);
+    digest_of(&("preflight", of_base, plan))
 }

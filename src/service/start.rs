@@ -61,6 +61,8 @@ pub struct Start {
     pub key: Option<String>,
     /// It assesses a change's base, which may lack the folder or a target.
     pub(super) is_base: bool,
+    /// Its `baseline` is the assessment that was just made of its base.
+    pub(super) follows_base: bool,
     /// The name of a registered repository, shown in place of its folder's.
     pub(super) name: Option<String>,
     /// What a remote caller asked for, which a key then remembers in place of all this.

@@ -73,6 +73,7 @@ fn a_preflight_holds_with_a_baseline_of_the_base() {
     let digest = sandbox.ok(&words(&format!("preflight {options}")))["digest"].take();
     let line = format!("assess {options} --preflight {}", digest.as_str().unwrap());
     sandbox.ok(&words(&line));
+    refused(&sandbox, &line.replace(" --baseline base", ""), "CONFLICT", "expected the preflight");
     sandbox.write("repo/new", "");
     refused(&sandbox, &line, "CONFLICT", "expected the preflight");
     assert_eq!(listed(&sandbox, "").as_array().unwrap().len(), 2);

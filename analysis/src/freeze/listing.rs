@@ -30,6 +30,7 @@ pub(super) struct Index {
     /// With the commit id, for a submodule.
     tracked: BTreeMap<Vec<u8>, Option<String>>,
     ignored: HashSet<Vec<u8>>,
+    is_work_tree: bool,
 }
 
 impl Index {
@@ -39,7 +40,7 @@ impl Index {
         scope: &Scope,
     ) -> Result<Option<Self>, FreezeError> {
         let prefix = &*repository.prefix;
-        let mut index = Self::default();
+        let mut index = Self { is_work_tree: true, ..Self::default() };
         repository.records(&["ls-files", "-z", "-t", "--stage"], |record| {
             let ([tag, mode, id, _], path) = split_record(record)
                 .ok_or_else(|| repository.error("the index's listing is cut short"))?;
@@ -74,7 +75,8 @@ impl Index {
         if let Some(Some(commit)) = self.tracked.get(path) {
             return Some(commit.clone());
         }
-        (!self.tracks_inside(path) && is_repository(folder)).then(String::new)
+        // No commit can hold a `.git`, but an unpacked archive can, to hide what is beside it.
+        (self.is_work_tree && !self.tracks_inside(path) && is_repository(folder)).then(String::new)
     }
 }
 

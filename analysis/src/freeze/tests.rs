@@ -85,9 +85,9 @@ fn a_plain_folder_hides_only_the_store() {
     folder.write(".gitignore", "*");
     fs::hard_link(folder.at("store/db"), folder.at("alias")).unwrap();
     let _socket = std::os::unix::net::UnixListener::bind(folder.at("socket")).unwrap();
-    assert_eq!(folder.paths(""), ".gitignore a.c a/b nested socket stores");
+    assert_eq!(folder.paths(""), ".gitignore a.c a/b nested/x socket stores");
     let kind = |path| folder.freeze("").manifest.get(path).unwrap().kind;
-    assert_eq!(["nested", "socket"].map(kind), [FileKind::Submodule, FileKind::Special]);
+    assert_eq!(["nested/x", "socket"].map(kind), [FileKind::File, FileKind::Special]);
     let tree = folder.open("").unwrap();
     assert_eq!(["a", "a/b", "a.", "store"].map(|t| tree.contains(t)), [true, true, false, false]);
 }
@@ -117,7 +117,9 @@ fn no_file_is_passed_over_in_silence() {
     folder.git("update-index --skip-worktree b/y");
     folder.write("c/.git", "");
     folder.write("c/seen", "");
-    assert_eq!(folder.paths(""), "a/x b/y c/seen");
+    folder.git("init nested");
+    folder.write("nested/x", "");
+    assert_eq!(folder.paths(""), "a/x b/y c/seen nested");
     folder.git("sparse-checkout set a");
     assert!(folder.refusal("").contains("b/y, which is not checked out"));
     assert_eq!(folder.paths("a"), "x");

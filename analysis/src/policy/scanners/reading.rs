@@ -78,15 +78,14 @@ impl<'a> Reading<'a> {
                 .cmp(&(there, b.line, &b.rule, a.severity, &b.message))
         });
 
+        // Ordinals count within a report, so its position keeps it from sharing another's.
+        let later = (position as u64).to_be_bytes();
         let mut report = Report::new(policy);
         let finding = |(place, entry): (Option<Place>, Entry)| {
             let key = place.as_ref().map_or("", Place::key);
             let span = self.text.raw_span(&(entry.at..entry.at));
-            // With no file of the subject to tell by, another report's like entry is another finding.
-            let apart = position > 0 && self.manifest.get(key).is_none();
-            let position = (position as u64).to_be_bytes();
             let identity: &[&[u8]] =
-                if apart { &[&entry.identity.0, &position] } else { &[&entry.identity.0] };
+                if position > 0 { &[&entry.identity.0, &later] } else { &[&entry.identity.0] };
             Finding {
                 fingerprint: report.fingerprint(&entry.rule, key, identity),
                 rule: entry.rule,

@@ -43,7 +43,7 @@ fn leaks(files: &[&str]) -> Value {
 /// The results come before the rules, as in several scanners' reports.
 fn sarif(results: &[Value]) -> Value {
     let rules = json!([
-        {"id": "scored", "properties": {"security-severity": "9.1"}},
+        {"id": "scored", "guid": "0-1", "properties": {"security-severity": "9.1"}},
         {"id": "quiet", "defaultConfiguration": {"level": "note"}},
         {"id": "B105", "name": "hardcoded_password_string"},
     ]);
@@ -158,6 +158,7 @@ fn sarif_results() {
         (json!({"ruleId": "scored/part"}), "scored/part CRITICAL"),
         (json!({"ruleId": "scored", "ruleIndex": 1}), "scored CRITICAL"),
         (json!({"ruleIndex": 1}), "quiet LOW"),
+        (json!({"rule": {"guid": "0-1"}}), "scored CRITICAL"),
         (json!({"ruleIndex": 1.0}), "quiet LOW"),
         (json!({"ruleIndex": -1}), "unnamed MEDIUM"),
         (json!({"ruleId": "quiet", "level": "error"}), "quiet HIGH"),
@@ -195,9 +196,16 @@ fn sarif_runs() {
     let (mut raised, setting) =
         (rated("note"), json!({"descriptor": {"id": "r"}, "configuration": {"level": "error"}}));
     raised["invocations"] = json!([{"ruleConfigurationOverrides": [setting]}]);
-    let mut crashed = invoked(json!({"toolExecutionNotifications": [{"descriptor": {"id": "n"}}]}));
-    let kinds = json!([{"id": "n", "defaultConfiguration": {"level": "error"}}]);
-    crashed[0]["tool"] = json!({"driver": {"notifications": kinds}});
+    let crashed = |kind: Value| {
+        let error = json!({"level": "error"});
+        let mut runs = invoked(json!({
+            "toolExecutionNotifications": [{"descriptor": kind}],
+            "notificationConfigurationOverrides": [{"descriptor": {"id": "raised"}, "configuration": error}],
+        }));
+        runs[0]["tool"] =
+            json!({"driver": {"notifications": [{"id": "n", "defaultConfiguration": error}]}});
+        runs
+    };
     for (runs, expected) in [
         (json!([]), "gap"),
         (json!([{"results": []}, {"results": null}]), "gap"),
@@ -208,7 +216,12 @@ fn sarif_runs() {
         (invoked(json!({"exitSignalName": "SIGKILL"})), "gap"),
         (json!([raised]), "r HIGH"),
         (invoked(json!("done")), "gap"),
-        (crashed, "gap"),
+        (crashed(json!({"id": "n"})), "gap"),
+        (crashed(json!({"index": 0})), "gap"),
+        (crashed(json!({"id": "raised"})), "gap"),
+        (crashed(json!({"id": "other"})), ""),
+        (invoked(json!({"toolExecutionNotifications": [{"level": "fatal"}]})), "gap"),
+        (json!([{"results": [{"ruleId": "r"}], "invocations": raised["invocations"]}]), "r HIGH"),
         (invoked(json!({"toolExecutionNotifications": [{"level": "error"}]})), "gap"),
     ] {
         assert_eq!(outcome(SARIF, json!({"version": "2.1.0", "runs": runs})), expected, "{runs}");
@@ -230,8 +243,8 @@ fn a_sarif_fingerprint_follows_the_code_and_not_its_place() {
         advisory("see https://a.invalid/CVE-1-1"),
         advisory("see https://a.invalid/CVE-1-2")
     );
-    let leak = |code| fingerprints(SARIF, sarif(&[result("memory-leak", "", json!({}), 1, code)]));
-    assert_ne!(leak("malloc(a)"), leak("malloc(b)"));
+    assert_ne!(advisory("http://a.invalid/1065/"), advisory("http://a.invalid/1523/"));
+    assert_eq!(advisory("https://a.invalid/1/a.js#L1"), advisory("https://a.invalid/2/a.js#L9"));
 }
 
 #[test]

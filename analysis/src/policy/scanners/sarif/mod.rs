@@ -9,7 +9,7 @@ use assize_kernel::{ReportKind, Severity, counted};
 
 use self::{result::Failure, run::Run};
 use super::{
-    Format, at, items_at, mistaken,
+    Format, at, items_at, mistaken, number_at,
     reading::{Reading, one_line, severity},
     text_at, without_report,
 };
@@ -125,8 +125,10 @@ fn check_run(reading: &mut Reading, run: &Node) {
     }
     let errors = errors_by_default(run);
     let is_error = |(notice, level): &(&Node, Option<&str>)| match level {
-        Some(level) => level.eq_ignore_ascii_case("error"),
-        None => text_at(notice, &["descriptor", "id"]).is_some_and(|id| errors.contains(id)),
+        Some(level) => is_grave(level),
+        None => {
+            notice.get("descriptor").into_iter().flat_map(names).any(|name| errors.contains(&name))
+        }
     };
     for invocation in items_at(run, &["invocations"]) {
         let outcome = at(invocation, &["executionSuccessful"]);
@@ -142,14 +144,31 @@ fn check_run(reading: &mut Reading, run: &Node) {
     }
 }
 
-/// The ids of the notifications that are errors unless they say otherwise.
-fn errors_by_default(run: &Node) -> HashSet<&str> {
+/// An unknown level may be worse than an error.
+fn is_grave(level: &str) -> bool {
+    !["warning", "note", "none"].iter().any(|mild| level.eq_ignore_ascii_case(mild))
+}
+
+/// Each way in which a node names a kind of notification.
+fn names(node: &Node) -> impl Iterator<Item = String> {
+    let texts =
+        ["id", "guid"].into_iter().filter_map(|key| text_at(node, &[key]).map(String::from));
+    texts.chain(number_at::<u32>(node, &["index"]).map(|index| format!("#{index}")))
+}
+
+/// The names of the notifications that are errors unless they say otherwise.
+fn errors_by_default(run: &Node) -> HashSet<String> {
+    let grave = |node, key| text_at(node, &[key, "level"]).is_some_and(is_grave);
     let tools =
         at(run, &["tool", "driver"]).into_iter().chain(items_at(run, &["tool", "extensions"]));
-    (tools.flat_map(|tool| items_at(tool, &["notifications"])))
-        .filter(|kind| text_at(kind, &["defaultConfiguration", "level"]) == Some("error"))
-        .filter_map(|kind| text_at(kind, &["id"]))
-        .collect()
+    let declared = (tools.flat_map(|tool| items_at(tool, &["notifications"]).iter().enumerate()))
+        .filter(|(_, kind)| grave(kind, "defaultConfiguration"))
+        .flat_map(|(index, kind)| names(kind).chain([format!("#{index}")]));
+    let raised = (items_at(run, &["invocations"]).iter())
+        .flat_map(|invocation| items_at(invocation, &["notificationConfigurationOverrides"]))
+        .filter(|setting| grave(setting, "configuration"))
+        .flat_map(|setting| setting.get("descriptor").into_iter().flat_map(names));
+    declared.chain(raised).collect()
 }
 
 /// An invocation's notifications, each with its own level.

@@ -116,12 +116,20 @@ fn lasting(message: &str) -> String {
     };
     let is_id =
         |word: &str| word.as_bytes().windows(2).any(|w| w[0].is_ascii_uppercase() && w[1] == b'-');
-    let words = message.split_whitespace().filter_map(|word| match is_absolute(word) {
-        // A link may be all that names an advisory.
-        true if word.contains("https://") => word.rsplit('/').find(|part| is_id(part)),
-        true => None,
-        false => Some(word),
-    });
-    let lasts = |is_id: bool| move |letter: &char| is_id || !letter.is_ascii_digit();
-    words.flat_map(|word| word.chars().filter(lasts(is_id(word)))).collect()
+    let lasting = |word: &str| -> String {
+        if word.contains("http://") || word.contains("https://") {
+            // A link's last part may be all that names an advisory.
+            let path = word.split(['?', '#']).next().unwrap_or_default();
+            path.rsplit('/')
+                .find(|part| part.contains(char::is_alphanumeric))
+                .unwrap_or_default()
+                .into()
+        } else if is_absolute(word) {
+            String::new()
+        } else {
+            let is_id = is_id(word);
+            word.chars().filter(|letter| is_id || !letter.is_ascii_digit()).collect()
+        }
+    };
+    message.split_whitespace().map(lasting).collect()
 }

@@ -18,7 +18,7 @@ use crate::{
 
 /// Words in the id, name or tags of a rule whose messages may repeat a secret.
 const SECRET_WORDS: &str = "secret password passwd credential token apikey \
-    -key _key jwt hardcoded hard-coded leaks leaked cwe-259 cwe-321 cwe-798";
+    -key _key jwt hardcoded hard-coded leak cwe-259 cwe-321 cwe-798";
 /// Bases that a URI may be relative to, one upon another.
 const BASES: usize = 8;
 
@@ -28,14 +28,16 @@ pub(super) struct Run<'a> {
     components: Vec<Vec<Rule>>,
     /// Each component's index, by its name and by its GUID.
     named: HashMap<&'a str, usize>,
-    /// The first rule with each id: in one component, and under `None` in any.
+    /// The first rule with each id or GUID: in one component, and under `None` in any.
     by_id: HashMap<(Option<usize>, String), (usize, usize)>,
     artifacts: Vec<Option<Location>>,
     bases: HashMap<&'a str, Location>,
 }
 
+#[derive(Default)]
 pub(super) struct Rule {
     pub(super) id: Option<String>,
+    guid: Option<String>,
     pub(super) score: Option<Severity>,
     pub(super) level: Option<Severity>,
     pub(super) description: Option<String>,
@@ -46,6 +48,7 @@ pub(super) struct Rule {
 #[derive(Default)]
 pub(super) struct Reference {
     pub(super) id: Option<String>,
+    guid: Option<String>,
     index: Option<usize>,
     /// Of the driver, unless it has one of these.
     extension_index: Option<u32>,
@@ -74,6 +77,7 @@ impl Reference {
         let extension = |key| text_at(node, &["toolComponent", key]).filter(|t| t.len() <= LONGEST);
         Self {
             id: text_at(node, &["id"]).and_then(name),
+            guid: text_at(node, &["guid"]).and_then(name),
             index: number_at(node, &["index"]),
             extension_index: number_at(node, &["toolComponent", "index"]),
             extension_name: extension("guid").or(extension("name")).map(String::from),
@@ -95,6 +99,7 @@ impl Rule {
         let description = |key| text_at(node, &[key, "text"]);
         Self {
             id: id.and_then(name),
+            guid: text_at(node, &["guid"]).and_then(name),
             score: score(node),
             level: text_at(node, &["defaultConfiguration", "level"]).map(level_or_high),
             description: description("shortDescription").or(title).map(message),
@@ -115,10 +120,10 @@ impl<'a> Run<'a> {
             }
             let rules = tool.into_iter().flat_map(|tool| items_at(tool, &["rules"]));
             let rules: Vec<_> = rules.map(Rule::new).collect();
-            for (index, id) in rules.iter().enumerate().flat_map(|(i, r)| Some((i, r.id.as_ref()?)))
-            {
-                for within in [Some(component), None] {
-                    by_id.entry((within, id.clone())).or_insert((component, index));
+            for (index, rule) in rules.iter().enumerate() {
+                for id in rule.id.iter().chain(&rule.guid) {
+                    by_id.entry((Some(component), id.clone())).or_insert((component, index));
+                    by_id.entry((None, id.clone())).or_insert((component, index));
                 }
             }
             components.push(rules);
@@ -144,12 +149,22 @@ impl<'a> Run<'a> {
     /// Takes in a level that an invocation set for a rule. Invocations may disagree, so only a
     /// higher one counts.
     fn raise(&mut self, setting: &Node) {
-        let place = setting.get("descriptor").and_then(|rule| self.find(&Reference::of(rule)));
-        if let Some((component, index)) = place {
+        let named = setting.get("descriptor").map(Reference::of).unwrap_or_default();
+        if let Some((component, index)) =
+            self.find(&named).or_else(|| Some(self.declare(named.id?)))
+        {
             let rule = &mut self.components[component][index];
             let set = text_at(setting, &["configuration", "level"]).map(level_or_high);
             rule.level = set.max(rule.level.or(Some(Severity::Medium)));
         }
+    }
+
+    /// Adds a rule that only a setting names.
+    fn declare(&mut self, id: String) -> (usize, usize) {
+        let place = (0, self.components[0].len());
+        self.by_id.insert((None, id.clone()), place);
+        self.components[0].push(Rule { id: Some(id), ..Rule::default() });
+        place
     }
 
     pub(super) fn rule(&self, reference: &Reference) -> Option<&Rule> {
@@ -165,6 +180,8 @@ impl<'a> Run<'a> {
         };
         let get = |(component, index): (usize, usize)| self.components.get(component)?.get(index);
         let indexed = component.zip(reference.index).filter(|&place| get(place).is_some());
+        let guid = reference.guid.clone().and_then(|guid| self.by_id.get(&(None, guid)).copied());
+        let indexed = guid.or(indexed);
         let Some(id) = &reference.id else { return indexed };
         // A result's id may be its rule's with one more part, as in `CA5350/md5`.
         [Some(&id[..]), id.rsplit_once('/').map(|(parent, _)| parent)].into_iter().find_map(|id| {
