@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::{
-    assess::{CLEAN, SCRIPT, UNPINNED, WORKFLOW, column, with_workflow, words},
+    assess::{CLEAN, SCRIPT, UNPINNED, WORKFLOW, column, git, with_workflow, words},
     support::Sandbox,
 };
 
@@ -50,7 +50,9 @@ fn what_was_not_looked_for_is_not_fixed() {
     }
     sandbox.write("repo/a/package.json", "{");
     assert_eq!(since(&sandbox, &old, "assess repo"), unchecked);
-    sandbox.write("repo/a/.git/HEAD", "");
+    sandbox.write("repo/a/package.json", SCRIPT);
+    git(&sandbox, "init");
+    git(&sandbox, "init a");
     assert_eq!(since(&sandbox, &old, "assess repo"), unchecked);
     fs::remove_dir_all(sandbox.path("repo/a")).unwrap();
     assert_eq!(since(&sandbox, &old, "assess repo"), json!([[], ["install-script"], [], []]));
