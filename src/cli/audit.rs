@@ -7,8 +7,8 @@ use std::{
 };
 
 use assize::{
-    Assize, Error, ErrorCode, Export, Fault, Format, PublicKey, Result, Verdict, Verification,
-    Verify,
+    Assize, Error, ErrorCode, Export, Fault, Format, PublicKey, Result, SigningKey, Verdict,
+    Verification, Verify,
 };
 use assize_kernel::counted;
 use clap::{Args, Subcommand};
@@ -20,6 +20,32 @@ use crate::{
     shell::Shell,
 };
 
+const PUBLIC_KEY_VARIABLE: &str = "ASSIZE_PUBLIC_KEY";
+
+#[derive(Args)]
+pub(crate) struct PublicKeyArgs {
+    /// Trust this signer and no other; may be repeated [default: the keys in ASSIZE_PUBLIC_KEY]
+    #[arg(long = "public-key", value_name = "KEY")]
+    public_keys: Vec<PublicKey>,
+}
+
+impl PublicKeyArgs {
+    /// The keys of the flags, or else those of the variable, which has commas between them.
+    pub(crate) fn keys(self) -> Result<Vec<PublicKey>> {
+        if !self.public_keys.is_empty() {
+            return Ok(self.public_keys);
+        }
+        let text = std::env::var_os(PUBLIC_KEY_VARIABLE).unwrap_or_default();
+        let text = text.to_string_lossy();
+        let wrong = |why| {
+            let why = format!("{PUBLIC_KEY_VARIABLE} is no list of keys: {why}");
+            Error::new(ErrorCode::InvalidRequest, why).with_hint("`assize key show` prints one")
+        };
+        let words = text.split(',').filter(|word| !word.trim().is_empty());
+        words.map(|word| word.parse().map_err(wrong)).collect()
+    }
+}
+
 #[derive(Args)]
 pub(crate) struct VerifyArgs {
     /// One assessment, or a bundle [default: the whole store]
@@ -28,13 +54,12 @@ pub(crate) struct VerifyArgs {
     /// Prove that the journal still extends this checkpoint
     #[arg(long, value_name = "FILE")]
     checkpoint: Option<PathBuf>,
-    /// Accept no other signer of the bundle or checkpoint; may be repeated
-    #[arg(long = "public-key", value_name = "KEY")]
-    public_keys: Vec<PublicKey>,
+    #[command(flatten)]
+    signers: PublicKeyArgs,
     /// Check that this folder holds exactly the files that were assessed
     #[arg(long, value_name = "PATH")]
     subject: Option<PathBuf>,
-    /// Check that this is the verdict, such as SATISFIED
+    /// Check that this is the verdict, such as SATISFIED. A bundle then needs a trusted signer
     #[arg(long, value_name = "VERDICT")]
     require: Option<Verdict>,
 }
@@ -68,11 +93,24 @@ pub(crate) enum KeyCommand {
 
 pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> {
     let mut verify = Verify::default();
-    (verify.checkpoint, verify.public_keys) = (args.checkpoint, args.public_keys);
-    (verify.subject, verify.require) = (args.subject.clone(), args.require);
+    verify.checkpoint = args.checkpoint;
+    verify.subject = args.subject.clone();
+    verify.require = args.require;
     let result = match args.what {
-        Some(file) if is_file(&file) => verify.bundle(file).await?,
+        Some(file) if is_file(&file) => {
+            verify.public_keys = args.signers.keys()?;
+            if verify.require.is_some() && verify.public_keys.is_empty() {
+                verify.public_keys.extend(given_signing_key()?.map(|key| key.public()));
+            }
+            verify.store = shell.store().ok();
+            verify.bundle(file).await?
+        }
         id => {
+            // With nothing signed to check, a flag is a mistake and the variable is not.
+            verify.public_keys = match verify.checkpoint {
+                Some(_) => args.signers.keys()?,
+                None => args.signers.public_keys,
+            };
             verify.id = id.map(|id| id.to_string_lossy().into());
             shell.open_existing().await?.verify(verify).await?
         }
@@ -137,13 +175,20 @@ pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> 
 
 /// Takes the key from the environment, if one is there.
 pub(crate) fn signing(assize: Assize) -> Result<Assize> {
-    let Some(text) = std::env::var_os(assize::SIGNING_KEY_VARIABLE) else { return Ok(assize) };
+    Ok(match given_signing_key()? {
+        Some(key) => assize.with_signing_key(key),
+        None => assize,
+    })
+}
+
+fn given_signing_key() -> Result<Option<SigningKey>> {
+    let Some(text) = std::env::var_os(assize::SIGNING_KEY_VARIABLE) else { return Ok(None) };
     let wrong = |why| {
         let why = format!("{} is no key: {why}", assize::SIGNING_KEY_VARIABLE);
         Error::new(ErrorCode::InvalidRequest, why)
             .with_hint("`assize key generate --print` makes one")
     };
-    Ok(assize.with_signing_key(text.to_string_lossy().parse().map_err(wrong)?))
+    text.to_string_lossy().parse().map(Some).map_err(wrong)
 }
 
 pub(crate) fn faults(page: &mut Page, faults: &[Fault]) {
@@ -166,7 +211,17 @@ fn verification(page: &mut Page, result: &Verification) {
     faults(page, &result.faults);
     if !result.valid {
         let faults = counted(result.faults.len(), "fault");
-        return page.line(format_args!("{RED}NOT VALID{RED:#}: {faults}"));
+        page.line(format_args!("{RED}NOT VALID{RED:#}: {faults}"));
+        let names_signer = |fault: &Fault| {
+            result.signer.is_some_and(|key| fault.message.contains(&key.to_string()))
+        };
+        if result.faults.iter().any(names_signer) {
+            page.line(format_args!(
+                "To trust a signer, get its key from its owner, and give it with --public-key or \
+                 in {PUBLIC_KEY_VARIABLE}."
+            ));
+        }
+        return;
     }
     let scope = result.id.clone().unwrap_or_else(|| counted(result.streams, "stream"));
     let entries = counted(result.entries, "entry");

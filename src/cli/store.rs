@@ -2,9 +2,7 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use assize::{
-    Assize, MigrationPlan, Pruned, PublicKey, Result, StoreStatus, Timestamp, Verify, parse,
-};
+use assize::{Assize, MigrationPlan, Pruned, Result, StoreStatus, Timestamp, Verify, parse};
 use assize_kernel::counted;
 use clap::Subcommand;
 
@@ -45,9 +43,8 @@ pub(crate) enum StoreCommand {
     Import {
         /// A file that `export --format bundle` wrote
         bundle: PathBuf,
-        /// Refuse any other signer; may be repeated
-        #[arg(long = "public-key", value_name = "KEY")]
-        public_keys: Vec<PublicKey>,
+        #[command(flatten)]
+        public_keys: audit::PublicKeyArgs,
     },
     /// Make the tables for listing and finding again from the journal
     Rebuild,
@@ -121,8 +118,9 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
         }
         StoreCommand::Import { bundle, public_keys } => {
             let mut verify = Verify::default();
-            verify.public_keys = public_keys;
-            shell.print(&shell.open().await?.import(bundle, verify).await?, 0, |page, imported| {
+            verify.public_keys = public_keys.keys()?;
+            let assize = audit::signing(shell.open().await?)?;
+            shell.print(&assize.import(bundle, verify).await?, 0, |page, imported| {
                 let done = if imported.added { "Imported" } else { "The store already has" };
                 page.line(format_args!("{done} assessment {}.", imported.id));
                 audit::signer(page, imported.signer, imported.signer_checked);

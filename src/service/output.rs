@@ -14,6 +14,8 @@ use crate::{Assize, Error, Result};
 
 /// The names that the store keeps for itself in its folder.
 const RESERVED: [&str; 5] = [DATABASE, "signing.key", "locks", "work", "restoring"];
+/// How a temporary file's name begins. Freezing knows the store's by it.
+pub(super) const TEMPORARY: &str = ".assize-";
 
 impl Assize {
     pub(crate) fn write_file<T>(
@@ -67,7 +69,7 @@ impl Assize {
             return Err(Error::invalid(format!("{} is not a regular file", path.display())));
         }
         let mut builder = Builder::new();
-        builder.prefix(".assize-").permissions(Permissions::from_mode(0o666));
+        builder.prefix(TEMPORARY).permissions(Permissions::from_mode(0o666));
         Ok((builder.tempfile_in(target.parent().unwrap_or(&target)).map_err(failed)?, target))
     }
 }

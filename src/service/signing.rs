@@ -3,14 +3,14 @@
 use std::{
     fs,
     io::{ErrorKind, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
 use assize_recovery as recovery;
 use assize_store::migrations::sync_folder;
-use tempfile::NamedTempFile;
 
+use super::output::TEMPORARY;
 use crate::{Assize, Checkpoint, Error, ErrorCode, Permission, PublicKey, Result, SigningKey};
 
 /// Beside the database, so that no backup holds it.
@@ -59,6 +59,14 @@ impl Assize {
         .await
     }
 
+    /// The public half of the key that it would sign with, if that exists. It blocks.
+    pub(crate) fn own_public_key(&self) -> Result<Option<PublicKey>> {
+        match &self.key {
+            Some(given) => Ok(Some(given.public())),
+            None => stored_public_key(self.folder()),
+        }
+    }
+
     pub(crate) fn signing_key(&self) -> Result<SigningKey> {
         if let Some(given) = &self.key {
             return Ok(SigningKey::clone(given));
@@ -69,16 +77,14 @@ impl Assize {
         {
             return Ok(new);
         }
-        let bytes = fs::read(&path).map_err(|cause| Error::file("read", &path, cause))?;
-        let key = encoding_rs::UTF_8.decode(&bytes).0.parse();
-        key.map_err(|why| Error::invalid(format!("{} is no key: {why}", path.display())))
+        read_key(&path)
     }
 
     /// `None` if there is one already. The file appears whole or not at all.
     fn make_key(&self) -> Result<Option<SigningKey>> {
         let (key, path) = (new_signing_key()?, self.folder().join(KEY_FILE));
         let write = || {
-            let mut file = NamedTempFile::new_in(self.folder())?;
+            let mut file = tempfile::Builder::new().prefix(TEMPORARY).tempfile_in(self.folder())?;
             writeln!(file, "{}", key.secret())?;
             file.as_file().sync_all()?;
             file.persist_noclobber(&path).map_err(|failure| failure.error)
@@ -89,4 +95,19 @@ impl Assize {
             Err(cause) => Err(Error::file("write", &path, cause)),
         }
     }
+}
+
+/// The public half of the key in a store's folder, if one was ever made there.
+pub(super) fn stored_public_key(folder: &Path) -> Result<Option<PublicKey>> {
+    let path = folder.join(KEY_FILE);
+    if !path.exists() {
+        return Ok(None);
+    }
+    Ok(Some(read_key(&path)?.public()))
+}
+
+fn read_key(path: &Path) -> Result<SigningKey> {
+    let bytes = fs::read(path).map_err(|cause| Error::file("read", path, cause))?;
+    let key = encoding_rs::UTF_8.decode(&bytes).0.parse();
+    key.map_err(|why| Error::invalid(format!("{} is no key: {why}", path.display())))
 }

@@ -95,12 +95,13 @@ impl Assize {
         .await
     }
 
-    /// Adds a bundle's assessment to the store, if the bundle passes `verify`.
+    /// Adds a bundle's assessment to the store, if the bundle passes `verify`. Its signer must be
+    /// one of the keys given there, or with none, this store's own.
     pub async fn import(&self, bundle: impl Into<PathBuf>, verify: Verify) -> Result<Imported> {
         self.require(Permission::Admin)?;
         let path = bundle.into();
         self.blocking(move |this| {
-            let (bundle, result) = verify.read_bundle(&path)?;
+            let (bundle, result) = this.read_trusted_bundle(verify, &path)?;
             if let Some(fault) = result.faults.first() {
                 let why = format!("{} does not verify: {}", path.display(), fault.message);
                 return Err(Error::invalid(why));

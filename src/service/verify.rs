@@ -2,15 +2,16 @@
 
 use std::{
     collections::BTreeSet,
+    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
 use assize_analysis::{Keep, Source, Tree};
-use assize_kernel::{Manifest, counted};
+use assize_kernel::{Manifest, counted, path_text};
 use assize_recovery::{self as recovery, Assessment, Audit, Bundle, Checkpoint, Fault};
 
-use super::{blocking, resolve};
-use crate::{Assize, Error, PublicKey, Result, Verdict, Verification, view::shown_path};
+use super::{blocking, resolve, signing::stored_public_key};
+use crate::{Assize, Error, Location, PublicKey, Result, Verdict, Verification, view::shown_path};
 
 /// The differing files that a fault names.
 const FILES_NAMED: usize = 5;
@@ -23,12 +24,34 @@ pub struct Verify {
     pub id: Option<String>,
     /// A checkpoint that the journal must still extend.
     pub checkpoint: Option<PathBuf>,
-    /// The keys that may have signed the bundle and the checkpoint. If empty, any key.
+    /// The keys that may have signed the bundle and the checkpoint. If empty, an import or a
+    /// required verdict accepts only the store's own key, and all else accepts any.
     pub public_keys: Vec<PublicKey>,
     /// A folder that must hold exactly the files that were assessed.
     pub subject: Option<PathBuf>,
     /// The verdict that replay must give.
     pub require: Option<Verdict>,
+    /// For [`bundle`](Self::bundle), the caller's store: its key is trusted, and its files are no
+    /// part of `subject`. It need not exist, and is not created.
+    pub store: Option<Location>,
+}
+
+/// Whose signature a bundle needs.
+#[derive(Clone, Copy, PartialEq)]
+enum Signer {
+    /// Anyone's, unless keys were given.
+    Any,
+    /// That of a key that was given. Anyone can sign a journal of their own making, so a bundle
+    /// that decides anything needs this.
+    Trusted,
+}
+
+/// The files that were assessed, and what may lie among them without being one.
+struct Assessed<'a> {
+    manifest: &'a Manifest,
+    /// The store's folder.
+    store: &'a Path,
+    bundle: Option<&'a Path>,
 }
 
 impl Assize {
@@ -61,30 +84,60 @@ impl Assize {
         let wanted = subject.filter(|_| verify.subject.is_some() && audit.faults.is_empty());
         let manifest = wanted.map(|digest| store.read(|reader| reader.manifest(&digest)));
         let manifest = manifest.transpose()?;
-        let tree = manifest.as_ref().map(|manifest| (manifest, self.folder()));
-        verify.conclude(audit, assessment.as_ref(), None, checkpoint.as_ref(), tree)
+        let store = self.folder();
+        let files = manifest.as_ref().map(|manifest| Assessed { manifest, store, bundle: None });
+        verify.conclude(audit, assessment.as_ref(), None, checkpoint.as_ref(), files)
+    }
+
+    /// Verifies a bundle, which a key of `verify` must have signed, or with none, this store's own.
+    pub(super) fn read_trusted_bundle(
+        &self,
+        mut verify: Verify,
+        path: &Path,
+    ) -> Result<(Bundle, Verification)> {
+        if verify.public_keys.is_empty() {
+            verify.public_keys.extend(self.own_public_key()?);
+        }
+        verify.store = Some(self.folder().into());
+        verify.read_bundle(path, Signer::Trusted)
     }
 }
 
 impl Verify {
-    /// Checks a bundle's signature and recomputes its verdict. It needs no store.
-    pub async fn bundle(self, path: impl Into<PathBuf>) -> Result<Verification> {
+    /// Checks a bundle's signature and recomputes its verdict. It needs no store. To meet
+    /// `require`, the signer must be one of `public_keys`, or with none, the key of `store`.
+    pub async fn bundle(mut self, path: impl Into<PathBuf>) -> Result<Verification> {
         let path = path.into();
-        blocking(move || self.read_bundle(&path).map(|(_, result)| result)).await
+        blocking(move || {
+            let signer = if self.require.is_some() { Signer::Trusted } else { Signer::Any };
+            if signer == Signer::Trusted
+                && self.public_keys.is_empty()
+                && let Some(store) = &self.store
+            {
+                self.public_keys.extend(key_of(store)?);
+            }
+            self.read_bundle(&path, signer).map(|(_, result)| result)
+        })
+        .await
     }
 
-    pub(super) fn read_bundle(&self, path: &Path) -> Result<(Bundle, Verification)> {
+    fn read_bundle(&self, path: &Path, needed: Signer) -> Result<(Bundle, Verification)> {
         let id = Bundle::id(path)?;
         if self.id.as_ref().is_some_and(|wanted| !id.starts_with(wanted)) {
             return Err(Error::invalid(format!("{} holds assessment {id}", path.display())));
         }
         let checkpoint = self.read_checkpoint(Some(&id))?;
         let mut bundle = Bundle::read(path, checkpoint.as_ref())?;
-        let audit = std::mem::take(&mut bundle.audit);
-        // A bundle that was saved inside the tree is no part of it.
-        let tree = bundle.manifest.as_deref().map(|manifest| (manifest, path));
+        let mut audit = std::mem::take(&mut bundle.audit);
+        if needed == Signer::Trusted && self.public_keys.is_empty() {
+            audit.faults.push(untrusted("bundle", bundle.signer));
+        }
+        // Nothing lies under a file, so the bundle's path stands for no store at all.
+        let store = self.store.as_ref().map_or(path, Location::folder);
+        let manifest = bundle.manifest.as_deref();
+        let files = manifest.map(|manifest| Assessed { manifest, store, bundle: Some(path) });
         let (assessment, signer) = (Some(&bundle.assessment), Some(bundle.signer));
-        let result = self.conclude(audit, assessment, signer, checkpoint.as_ref(), tree)?;
+        let result = self.conclude(audit, assessment, signer, checkpoint.as_ref(), files)?;
         Ok((bundle, result))
     }
 
@@ -92,23 +145,20 @@ impl Verify {
         Ok(self.checkpoint.as_ref().map(|path| Checkpoint::read(path, only)).transpose()?)
     }
 
-    /// Holds a replay to what the caller asked for. `tree` is the manifest, and a path that
-    /// is left out of the folder that is compared with it.
+    /// Holds a replay to what the caller asked for.
     fn conclude(
         &self,
         mut audit: Audit,
         assessment: Option<&Assessment>,
         bundle_signer: Option<PublicKey>,
         checkpoint: Option<&Checkpoint>,
-        tree: Option<(&Manifest, &Path)>,
+        files: Option<Assessed>,
     ) -> Result<Verification> {
         let checkpoint_signer = checkpoint.map(|checkpoint| checkpoint.signer);
         let pinned = !self.public_keys.is_empty();
         for (file, signer) in [("bundle", bundle_signer), ("checkpoint", checkpoint_signer)] {
             if let Some(other) = signer.filter(|key| pinned && !self.public_keys.contains(key)) {
-                let why =
-                    format!("the {file} was signed by {other}, and not by a key that you gave");
-                audit.faults.push(Fault::of_store(why));
+                audit.faults.push(untrusted(file, other));
             }
         }
 
@@ -120,8 +170,8 @@ impl Verify {
             let why = format!("{wanted} is required, and the verdict is {found}");
             audit.faults.push(Fault::of_store(why));
         }
-        if sound && let Some((folder, (manifest, left_out))) = self.subject.as_ref().zip(tree) {
-            audit.faults.extend(difference(folder, manifest, left_out)?.map(Fault::of_store));
+        if sound && let Some((folder, files)) = self.subject.as_ref().zip(files) {
+            audit.faults.extend(difference(folder, &files)?.map(Fault::of_store));
         }
 
         // An earlier head of an assessment says nothing of what came after it.
@@ -139,13 +189,40 @@ impl Verify {
     }
 }
 
+fn untrusted(file: &str, signer: PublicKey) -> Fault {
+    Fault::of_store(format!("the {file} was signed by {signer}, which is not a trusted public key"))
+}
+
+/// A store's own key, with nothing created or migrated. Only PostgreSQL knows its store's id.
+fn key_of(store: &Location) -> Result<Option<PublicKey>> {
+    let store = store.checked()?;
+    match store.postgres {
+        Some(_) => stored_public_key(&store.folder.join(store.peek()?.store_id())),
+        None => stored_public_key(&store.folder),
+    }
+}
+
+/// The name that a manifest of `folder` has for `file`, if that lies inside.
+fn name_within(folder: &Path, file: &Path) -> Option<String> {
+    let file = file.canonicalize().ok()?;
+    let inner = file.strip_prefix(folder.canonicalize().ok()?).ok()?;
+    Some(path_text(inner.as_os_str().as_bytes()))
+}
+
 /// How the files in `folder` differ from those that were assessed, if they do.
-fn difference(folder: &Path, assessed: &Manifest, left_out: &Path) -> Result<Option<String>> {
-    let tree = Tree::open(folder, &Source::Workspace, left_out)?;
+fn difference(folder: &Path, files: &Assessed) -> Result<Option<String>> {
+    let tree = Tree::open(folder, &Source::Workspace, files.store)?;
     let found = tree.freeze(&|_| Keep::No, &|_, _| Ok(()), &|_| ())?.manifest;
+    let assessed = files.manifest;
     let rows = found.rows().iter().chain(assessed.rows());
     let differing = rows.map(|row| &row.path).filter(|path| found.get(path) != assessed.get(path));
-    let differing: BTreeSet<_> = differing.collect();
+    let mut differing: BTreeSet<_> = differing.collect();
+    // A bundle that was saved inside the tree is no part of it, unless it replaced a part.
+    if let Some(bundle) = files.bundle.and_then(|file| name_within(folder, file))
+        && assessed.get(&bundle).is_none()
+    {
+        differing.remove(&bundle);
+    }
     let named: Vec<_> = differing.iter().take(FILES_NAMED).map(|path| shown_path(path)).collect();
     Ok((!named.is_empty()).then(|| {
         let (folder, files) = (folder.display(), counted(differing.len(), "file"));

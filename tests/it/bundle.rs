@@ -2,7 +2,7 @@
 
 use std::{fs, os::unix::fs::PermissionsExt};
 
-use assize::SigningKey;
+use assize::{SigningKey, Verdict, Verify};
 use assize_kernel::Frame;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
@@ -85,6 +85,50 @@ fn the_signer_the_verdict_and_the_tree_can_be_required() {
 }
 
 #[test]
+fn a_required_verdict_and_an_import_need_a_trusted_signer() {
+    const REQUIRE: &[&str] = &["verify", "bundle", "--require", "FAILED"];
+    const IMPORT: &[&str] = &["store", "import", "bundle"];
+    let (scene, _) = failed();
+    scene.ok(EXPORT);
+    assert_eq!(scene.ok(REQUIRE)["signer_checked"], true);
+    assert_eq!(scene.ok(IMPORT)["signer_checked"], true);
+
+    let key = scene.ok(&["key", "show"])["public_key"].as_str().unwrap().to_owned();
+    let other = SigningKey::from_bytes(&[7; 32]).public().to_string();
+    let secret = fs::read_to_string(scene.store().folder().join("signing.key")).unwrap();
+    let auditor = auditor(&scene);
+    let exit = |args, name, value: &str| {
+        auditor.command(args).env(name, value).output().unwrap().status.code().unwrap()
+    };
+    assert!(fault(&auditor, &REQUIRE[1..]).contains("not a trusted public key"));
+    let both = format!("{other}, {key}");
+    for (keys, code) in [("", 1), (&other, 1), ("ed25519:1", 2), (&key, 0), (&both, 0)] {
+        assert_eq!(exit(REQUIRE, "ASSIZE_PUBLIC_KEY", keys), code, "{keys}");
+    }
+    let flagged = [REQUIRE, &["--public-key", &other]].concat();
+    assert_eq!(exit(&flagged, "ASSIZE_PUBLIC_KEY", &key), 1);
+    assert_eq!(exit(REQUIRE, "ASSIZE_SIGNING_KEY", &secret), 0);
+    assert!(!auditor.path("store").exists() && !auditor.path("home").exists());
+
+    assert_eq!(auditor.refusal(IMPORT, ""), "INVALID_REQUEST");
+    assert_eq!(exit(IMPORT, "ASSIZE_PUBLIC_KEY", &both), 0);
+    assert_eq!(exit(IMPORT, "ASSIZE_SIGNING_KEY", &secret), 0);
+    assert_eq!(exit(&["verify"], "ASSIZE_PUBLIC_KEY", &other), 0);
+    assert!(!auditor.store().folder().join("signing.key").exists());
+}
+
+#[tokio::test]
+async fn the_library_meets_no_requirement_without_a_key() {
+    let mut verify = Verify::default();
+    verify.require = Some(Verdict::Failed);
+    let bundle = crate::support::project("tests/fixtures/files/v1/bundle");
+    let unchecked = verify.clone().bundle(&bundle).await.unwrap();
+    assert_eq!((unchecked.valid, unchecked.verdict), (false, None));
+    verify.public_keys.extend(unchecked.signer);
+    assert!(verify.bundle(&bundle).await.unwrap().valid);
+}
+
+#[test]
 fn a_good_signature_does_not_save_a_bad_journal() {
     let (scene, _) = failed();
     scene.ok(&[EXPORT, &["--with-text"]].concat());
@@ -105,7 +149,8 @@ fn a_good_signature_does_not_save_a_bad_journal() {
         scene.write("forged", sign_again(&forged));
         let message = fault(&scene, &["forged"]);
         assert!(message.contains(why), "{why}: {message}");
-        let import = ["store", "import", "forged", "--store", "other"];
+        let forger = SigningKey::from_bytes(&[7; 32]).public().to_string();
+        let import = ["store", "import", "forged", "--store", "other", "--public-key", &forger];
         assert_eq!(scene.refusal(&import, ""), "INVALID_REQUEST");
     }
     assert_eq!(scene.ok(&["store", "status", "--store", "other"])["entries"], 0);
@@ -119,8 +164,12 @@ fn an_import_is_whole_applies_once_and_verifies() {
     let own = auditor.ok(&["key", "show"])["public_key"].take();
     let pinned = ["store", "import", "bundle", "--public-key", own.as_str().unwrap()];
     assert_eq!(auditor.refusal(&pinned, ""), "INVALID_REQUEST");
-    assert_eq!(auditor.ok(&pinned[..3])["added"], true);
-    assert_eq!(auditor.ok(&pinned[..3])["added"], false);
+    assert_eq!(auditor.refusal(&pinned[..3], ""), "INVALID_REQUEST");
+    assert_eq!(auditor.ok(&["store", "status"])["entries"], 0);
+    let signer = scene.ok(&["key", "show"])["public_key"].take();
+    let trusted = ["store", "import", "bundle", "--public-key", signer.as_str().unwrap()];
+    assert_eq!(auditor.ok(&trusted)["added"], true);
+    assert_eq!(auditor.ok(&trusted)["added"], false);
 
     assert_eq!(auditor.ok(&["log", &id]), scene.ok(&["log", &id]));
     assert_eq!(auditor.ok(&["findings", &id])["findings"][0]["blocking"], true);
