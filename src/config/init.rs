@@ -6,24 +6,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use assize_analysis::{POLICIES, Source, Tree, View};
-use assize_kernel::Digest;
-use globset::GlobSet;
+use assize_analysis::POLICIES;
 
 use crate::{Config, Error, ErrorCode, Location, Result};
 
 const TEMPLATE: &str = include_str!("init.toml");
 
 impl Config {
-    /// Writes a commented `assize.toml` into `folder`, which lists the policies that apply there,
-    /// and gives its path. It never overwrites. `store` is only left out of the subject.
-    pub fn init(folder: impl AsRef<Path>, store: impl Into<Location>) -> Result<PathBuf> {
-        let survey =
-            Tree::open(folder.as_ref(), &Source::Workspace, store.into().folder())?.survey()?;
-        let (exclude, read) = (GlobSet::empty(), |digest: &Digest| survey.read(digest));
-        let view =
-            View { manifest: &survey.manifest, targets: &[], exclude: &exclude, read: &read };
-        let text = TEMPLATE.replace("policies = []\n", &policies(&view));
+    /// Writes a commented `assize.toml` into `folder`, and gives its path. It never overwrites.
+    /// The file sets nothing, so every policy that applies runs. The store is not used.
+    pub fn init(folder: impl AsRef<Path>, _store: impl Into<Location>) -> Result<PathBuf> {
+        let lines = POLICIES.iter().map(|it| format!("#   {}: {}.\n", it.id, it.summary));
+        let text = TEMPLATE.replace("#   POLICIES\n", &lines.collect::<String>());
 
         let path = folder.as_ref().join("assize.toml");
         match File::create_new(&path).and_then(|mut file| file.write_all(text.as_bytes())) {
@@ -34,16 +28,4 @@ impl Config {
             Err(cause) => Err(Error::file("write", &path, cause)),
         }
     }
-}
-
-/// Every policy, commented out unless it applies.
-fn policies(view: &View) -> String {
-    let mark = |on| if on { "" } else { "# " };
-    let entries = POLICIES.iter().map(|policy| {
-        let on = policy.applies(view).is_ok();
-        format!("  # {}.\n  {}\"{}\",\n", policy.summary, mark(on), policy.id)
-    });
-    // An empty list would turn off the policies that come to apply later.
-    let outer = mark(POLICIES.iter().any(|policy| policy.applies(view).is_ok()));
-    format!("{outer}policies = [\n{}{outer}]\n", entries.collect::<String>())
 }

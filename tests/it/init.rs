@@ -11,13 +11,15 @@ use crate::{
 const ASSESS: &str = "assess repo --config repo/assize.toml";
 
 #[test]
-fn it_lists_the_policies_that_apply_and_never_overwrites() {
+fn a_policy_that_comes_to_apply_runs_and_it_never_overwrites() {
     let sandbox = with_workflow(CLEAN);
     assert_eq!(sandbox.ok(&words("init repo"))["path"], "repo/assize.toml");
     assert!(!sandbox.path("store").exists());
     let text = sandbox.read("repo/assize.toml");
     assert!(assize::catalog().policies.iter().all(|policy| text.contains(policy.id)), "{text}");
     assert_eq!(column(&sandbox.ok(&words(ASSESS))["coverage"], "obligation"), json!([ACTIONS]));
+    sandbox.write("repo/package.json", SCRIPT);
+    sandbox.exits(1, &words(ASSESS));
 
     sandbox.write("repo/assize.toml", "# mine");
     refused(&sandbox, "init repo", "CONFLICT", "exists");
