@@ -4,7 +4,7 @@ use std::{process::Stdio, sync::Arc, time::Duration};
 
 use assize_kernel::{
     Cause, Command, Digest, FileRow, Frame, Refusal,
-    model::{CallOutcome, Check, Grant, Material, Proposal, Screened, Terms},
+    model::{CallOutcome, Check, Grant, Invocation, Material, Proposal, Screened, Terms},
 };
 use assize_recovery::{self as recovery, Request, fence_digest};
 use reqwest::RequestBuilder;
@@ -16,6 +16,7 @@ use tokio::{
 use super::{
     briefing::Briefing,
     provider::{self, Answer, Prompt},
+    tokens,
 };
 use crate::{
     Error,
@@ -73,9 +74,11 @@ pub(super) async fn call(
         let capability = reserve(local, briefing, &prompt, &proposal, &rows).await?;
         let Answer { invocation, text, retry } = capability.spend(briefing).await;
         let outcome = invocation.outcome;
+        let whole = check_whole(&prompt, &invocation);
         let settled =
             local.execute(local.assize.request(Command::Settle { fence, invocation })).await;
         let state = &settled.map_err(Error::from)?.assessment.state;
+        whole?;
         if state.calls_of(local.id).last().is_some_and(|(_, call)| call.counts()) {
             return Ok((text, proposal.grant.digest()));
         }
@@ -91,6 +94,21 @@ pub(super) async fn call(
             _ => return Err(Failure::new(Cause::Provider, briefing.clean(&text))),
         }
     }
+}
+
+/// Fails if the provider counted too few tokens to have read the whole prompt. Its count includes
+/// those that it had cached. A count of none is no usage at all, which the kernel does not accept.
+fn check_whole(prompt: &Prompt, invocation: &Invocation) -> Result<(), Failure> {
+    let counted = invocation.usage.map_or(0, |usage| usage.input as usize);
+    let fewest = tokens::fewest(&prompt.system) + tokens::fewest(&prompt.message);
+    if counted == 0 || counted >= fewest {
+        return Ok(());
+    }
+    let why = format!(
+        "the provider cut the prompt: it counted {counted} tokens of at least {fewest}; raise the \
+         model's context size and resume, or lower `max_input_bytes` and assess again"
+    );
+    Err(Failure::new(Cause::Provider, why))
 }
 
 /// Has the kernel review the material and reserve its tokens, on disk.

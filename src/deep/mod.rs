@@ -9,6 +9,7 @@ mod repair;
 mod reply;
 pub(crate) mod roles;
 mod source;
+mod tokens;
 
 pub(crate) use attempt::work;
 pub(crate) use plan::{Settings, Survey};
