@@ -43,6 +43,7 @@ mod review;
 mod rules_page;
 mod serve;
 mod serve_limits;
+mod shared_folder;
 mod signed_files;
 mod tampering;
 mod tokens;

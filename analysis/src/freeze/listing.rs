@@ -83,8 +83,8 @@ impl Index {
 /// Refuses a tracked file that the walk would pass over, though nobody removed it.
 fn check_is_seen(scope: &Scope, path: &[u8], sparse: bool) -> Result<(), FreezeError> {
     let file = || scope.root.join(as_path(path));
-    let cause = if scope.is_in_store(path) {
-        "lies in the store's folder; use a store outside the subject"
+    let cause = if scope.is_store_path(path) {
+        "has the name of one of the store's own files; use a store outside the subject"
     } else if sparse && file().symlink_metadata().is_err() {
         "is not checked out, as in a sparse checkout; assess a commit, or a folder that is whole"
     } else {
@@ -116,19 +116,24 @@ pub(super) fn walk(scope: &Scope, index: &Index) -> Result<Vec<Entry>, FreezeErr
         for child in fs::read_dir(&folder).map_err(unreadable)? {
             let child = child.map_err(unreadable)?;
             let name = child.file_name();
-            let mut path = [&prefix, name.as_bytes()].concat();
-            if name == ".git" || scope.is_in_store(&path) || index.hides(&path) {
+            let path = [&prefix, name.as_bytes()].concat();
+            if name == ".git" || index.hides(&path) {
                 continue;
             }
             let mut submodule = None;
             if child.file_type().map_err(unreadable)?.is_dir() {
-                submodule = index.submodule(&path, &child.path());
-                if submodule.is_none() {
-                    path.push(b'/');
-                    folders.push(path);
+                let inner = [&path[..], b"/"].concat();
+                if scope.is_store_path(&inner) {
                     continue;
                 }
-            } else if scope.is_store_file(&child.metadata().map_err(unreadable)?) {
+                submodule = index.submodule(&path, &child.path());
+                if submodule.is_none() {
+                    folders.push(inner);
+                    continue;
+                }
+            } else if scope.is_store_path(&path)
+                || scope.is_store_file(&child.metadata().map_err(unreadable)?)
+            {
                 continue;
             }
             if entries.len() == limits::FILES {

@@ -5,6 +5,7 @@ mod git;
 mod listing;
 mod read;
 mod scope;
+mod store_files;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -101,7 +102,8 @@ enum Listed {
 }
 
 impl Tree {
-    /// Lists `path`. Nothing on disk under `store`, which need not exist yet, is listed or opened.
+    /// Lists `path`. The own files of the store in the folder `store`, which need not exist yet,
+    /// are not listed, and its database is never opened.
     pub fn open(path: &Path, source: &Source, store: &Path) -> Result<Self, FreezeError> {
         let scope = Scope::new(path, store)?;
         Ok(Self(match source {

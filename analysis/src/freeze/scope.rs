@@ -3,22 +3,19 @@
 use std::{
     fs,
     io::{self, ErrorKind},
-    os::unix::{ffi::OsStrExt, fs::MetadataExt},
+    os::unix::ffi::OsStrExt,
     path::{self, Component, Path, PathBuf},
 };
 
-use assize_kernel::is_within;
-
-use super::FreezeError;
+use super::{FreezeError, store_files::StoreFiles};
 
 #[derive(Debug)]
 pub(super) struct Scope {
     /// The subject's folder, with no symlink in its path.
     pub(super) root: PathBuf,
-    /// The store's folder relative to the root, if it lies inside.
+    /// The store's folder relative to the root, with a last `/`, if it lies inside.
     inner_store: Option<Vec<u8>>,
-    /// The device and inode of each file of the store.
-    store_files: Vec<(u64, u64)>,
+    store_files: StoreFiles,
 }
 
 impl Scope {
@@ -40,21 +37,20 @@ impl Scope {
                 store.display(),
             )));
         }
-        let inner_store = store.strip_prefix(&root).ok().map(|p| p.as_os_str().as_bytes().into());
-        let store_files = (fs::read_dir(&store).into_iter().flatten())
-            .filter_map(|entry| fs::metadata(entry.ok()?.path()).ok())
-            .map(|file| (file.dev(), file.ino()))
-            .collect();
-        Ok(Self { root, inner_store, store_files })
+        let inner = store.strip_prefix(&root).ok();
+        let inner_store = inner.map(|folder| [folder.as_os_str().as_bytes(), b"/"].concat());
+        Ok(Self { root, inner_store, store_files: StoreFiles::new(&store) })
     }
 
-    pub(super) fn is_in_store(&self, path: &[u8]) -> bool {
-        self.inner_store.as_ref().is_some_and(|store| is_within(path, store))
+    /// Whether the store made this. A folder's path ends with `/`.
+    pub(super) fn is_store_path(&self, path: &[u8]) -> bool {
+        let inner = self.inner_store.as_deref().and_then(|store| path.strip_prefix(store));
+        inner.is_some_and(|path| self.store_files.has_path(path))
     }
 
     /// Closing a file of the store, under any name, would drop this process's SQLite locks.
     pub(super) fn is_store_file(&self, file: &fs::Metadata) -> bool {
-        self.store_files.contains(&(file.dev(), file.ino()))
+        self.store_files.has_inode(file)
     }
 }
 

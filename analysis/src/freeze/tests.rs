@@ -81,15 +81,49 @@ fn digest(tree: Tree, keep: Keep) -> Result<Frozen, FreezeError> {
 
 #[test]
 fn a_plain_folder_hides_only_the_store() {
-    let folder = Folder::with("a/b a.c store/db stores nested/.git/HEAD nested/x");
+    let folder = Folder::with("a/b a.c store/assize.db stores nested/.git/HEAD nested/x");
     folder.write(".gitignore", "*");
-    fs::hard_link(folder.at("store/db"), folder.at("alias")).unwrap();
+    fs::hard_link(folder.at("store/assize.db"), folder.at("alias")).unwrap();
     let _socket = std::os::unix::net::UnixListener::bind(folder.at("socket")).unwrap();
     assert_eq!(folder.paths(""), ".gitignore a.c a/b nested/x socket stores");
     let kind = |path| folder.freeze("").manifest.get(path).unwrap().kind;
     assert_eq!(["nested/x", "socket"].map(kind), [FileKind::File, FileKind::Special]);
     let tree = folder.open("").unwrap();
     assert_eq!(["a", "a/b", "a.", "store"].map(|t| tree.contains(t)), [true, true, false, false]);
+}
+
+#[test]
+fn a_store_hides_only_its_own_files_in_a_shared_folder() {
+    let own = "assize.db assize.db-wal assize.db-shm .assize-a1B2c3 .assize-a1B2c3-journal \
+        locks/store.lock locks/migration.lock locks/ID.2.lock work/ID/a1/package.json \
+        backups/partial backups/schema-2-0123456789abcdef.db backups/replaced-17/assize.db \
+        restoring/partial restoring/assize.db restoring/locks/store.lock \
+        STORE/signing.key STORE/work/ID/a1/x";
+    let users = ".assize-a1B2c4/x .assize-settings STORE/x assize.db.js backups/replaced-17/x \
+        backups/run.sh backups/schema-old.db locks/yarn.lock package.json restoring/x \
+        work/app/package.json work/x";
+    let in_store = |paths: &str| {
+        let paths = paths.replace("ID", "01a2b18d-1b80-7639-90f7-07190751371a");
+        let paths = paths.replace("STORE", &"5f".repeat(16));
+        let mut paths: Vec<_> = paths.split(' ').map(|path| format!("store/{path}")).collect();
+        paths.sort();
+        paths.join(" ")
+    };
+    for folder in [Folder::with(&in_store(users)), Folder::committed(&in_store(users))] {
+        in_store(own).split(' ').for_each(|path| folder.write(path, ""));
+        folder.write("store/signing.key", "a".repeat(64) + "\n");
+        assert_eq!(folder.paths(""), in_store(users));
+        assert!(!folder.freeze("").dirty);
+        folder.write("store/signing.key", "another program's key");
+        assert!(folder.paths("").contains("store/signing.key"));
+    }
+}
+
+#[test]
+fn a_database_behind_a_link_is_left_out_with_its_log() {
+    let folder = Folder::with("data/real data/real-wal data/real-shm data/x store/y");
+    symlink("../data/real", folder.at("store/assize.db")).unwrap();
+    assert_eq!(folder.paths(""), "data/x store/y");
 }
 
 #[test]
@@ -110,9 +144,11 @@ fn ignore_rules_hide_only_untracked_files() {
 
 #[test]
 fn no_file_is_passed_over_in_silence() {
-    let folder = Folder::committed("a/x b/y store/z");
-    assert_eq!(folder.paths("@HEAD"), "a/x b/y store/z");
-    assert!(folder.refusal("").contains("store/z, which lies in the store's folder"));
+    let folder = Folder::committed("a/x b/y store/assize.db");
+    assert_eq!(folder.paths("@HEAD"), "a/x b/y store/assize.db");
+    assert!(
+        folder.refusal("").contains("store/assize.db, which has the name of one of the store's")
+    );
     folder.git("rm -r store");
     folder.git("update-index --skip-worktree b/y");
     folder.write("c/.git", "");
