@@ -41,6 +41,7 @@ pub mod parse;
 mod plain;
 mod planning;
 mod prose;
+mod redact;
 mod remote;
 mod runner;
 mod schema;

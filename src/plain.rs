@@ -1,6 +1,8 @@
 //! Text from a repository or a worker, made harmless to show.
 
-use std::{fmt, path::Path};
+use std::fmt;
+
+pub(crate) use crate::redact::without_paths;
 
 /// Shows a value on one line, with every character spelt out that could move the cursor, start
 /// an escape sequence or reorder text.
@@ -29,23 +31,4 @@ impl<T: fmt::Display> fmt::Display for Plain<T> {
         }
         f.pad(&shown)
     }
-}
-
-/// Cuts each absolute path down to its last part.
-pub(crate) fn without_paths(text: &str) -> String {
-    let shorten = |word: &str| {
-        let path = Path::new(word);
-        // What follows `https:`, and not `file:`.
-        let is_address = word.starts_with("//") && !word.starts_with("///");
-        match path
-            .file_name()
-            .filter(|_| path.is_absolute() && !is_address && path.iter().count() > 2)
-        {
-            Some(name) => format!("…/{}", name.display()),
-            None => word.into(),
-        }
-    };
-    text.split_inclusive(|letter: char| letter.is_whitespace() || "`'\"([<,:=".contains(letter))
-        .map(shorten)
-        .collect()
 }

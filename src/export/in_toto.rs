@@ -10,8 +10,12 @@ use crate::{Assize, Result, view};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
-pub(super) fn envelope(assize: &Assize, sealed: &Assessment) -> Result<String> {
-    let (status, subject) = (assize.view(&sealed.id)?, &sealed.state.plan.subject);
+pub(super) fn envelope(
+    assize: &Assize,
+    sealed: &Assessment,
+    status: &view::Assessment,
+) -> Result<String> {
+    let subject = &sealed.state.plan.subject;
     let manifest = assize.store().read(|reader| reader.blob(&subject.digest))?;
     let coverage = status.coverage.iter();
     let coverage = coverage.map(|one| json!({"obligation": one.obligation, "status": one.status}));

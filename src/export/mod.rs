@@ -8,12 +8,14 @@ mod sarif;
 
 use std::{cmp::Reverse, io::Write, path::PathBuf};
 
-use assize_kernel::named;
+use assize_kernel::{Plan, Worker, named};
 use assize_recovery as recovery;
 use assize_store::Reader;
 
 use crate::{
-    Assessment, Assize, Error, ErrorCode, Finding, FindingState, Permission, Result, view,
+    Assessment, Assize, Error, ErrorCode, Finding, FindingState, Permission, Result,
+    redact::{Redact, Redactor},
+    view,
 };
 
 named! {
@@ -69,10 +71,23 @@ impl Assize {
         &self,
         id: &str,
         export: Export,
+        out: W,
+    ) -> Result<W> {
+        self.export_redacted(id, export, None, out).await
+    }
+
+    /// With a redactor, it is the export for a caller without `disclose`.
+    pub(crate) async fn export_redacted<W: Write + Send + 'static>(
+        &self,
+        id: &str,
+        export: Export,
+        redactor: Option<Redactor>,
         mut out: W,
     ) -> Result<W> {
-        self.with_id(id, move |this, id| this.write_export(&id, export, &mut out).map(|()| out))
-            .await
+        self.with_id(id, move |this, id| {
+            this.write_export(&id, export, redactor.as_ref(), &mut out).map(|()| out)
+        })
+        .await
     }
 
     /// Like [`export`](Self::export), to a file that appears whole or not at all.
@@ -84,12 +99,18 @@ impl Assize {
     ) -> Result<()> {
         let path = path.into();
         self.with_id(id, move |this, id| {
-            this.write_file(&path, |out| this.write_export(&id, export, out))
+            this.write_file(&path, |out| this.write_export(&id, export, None, out))
         })
         .await
     }
 
-    fn write_export(&self, id: &str, export: Export, out: &mut dyn Write) -> Result<()> {
+    fn write_export(
+        &self,
+        id: &str,
+        export: Export,
+        redactor: Option<&Redactor>,
+        out: &mut dyn Write,
+    ) -> Result<()> {
         if export.with_text && export.format != Format::Bundle {
             return Err(Error::invalid("only a bundle can be given the workers' text"));
         }
@@ -98,22 +119,37 @@ impl Assize {
             self.require(Permission::Disclose)?;
         }
         let sealed = self.verified(id)?;
+        let status = || {
+            let mut status = self.view(id)?;
+            if let Some(redactor) = redactor {
+                status.redact(redactor);
+            }
+            Ok::<_, Error>(status)
+        };
         let report = |write: fn(&Assessment, &[Finding]) -> String| {
             let read = |reader: &Reader| view::findings(reader, &sealed, recovery::now());
             let mut findings = self.store().read(read)?;
             findings.retain(|finding| finding.state != FindingState::Rejected);
             findings.sort_by_key(|f| (!f.blocking, f.waiver.is_some(), Reverse(f.severity)));
-            Ok::<_, Error>(write(&self.view(id)?, &findings))
+            if let Some(redactor) = redactor {
+                findings.redact(redactor);
+            }
+            Ok::<_, Error>(write(&status()?, &findings))
         };
         let text = match export.format {
             Format::Sarif => report(sarif::document)?,
             Format::Markdown => report(markdown::document)?,
             Format::Html => report(html::document)?,
             Format::Bundle => {
+                if redactor.is_some_and(|redactor| names_host_path(&sealed.state.plan, redactor)) {
+                    let why = "this bundle's plan holds paths of the host, so it needs the \
+                               permission `disclose`";
+                    return Err(Error::new(ErrorCode::Unauthorized, why));
+                }
                 let (store, key) = (self.store(), self.signing_key()?);
                 return Ok(recovery::write_bundle(store, &sealed, export.with_text, &key, out)?);
             }
-            Format::InToto => in_toto::envelope(self, &sealed)?,
+            Format::InToto => in_toto::envelope(self, &sealed, &status()?)?,
             Format::Cer => cer::document(self, &sealed)?,
         };
         Ok(out.write_all(text.as_bytes()).map_err(recovery::Error::Output)?)
@@ -136,4 +172,14 @@ impl Assize {
         self.store().write(|writer| writer.confirm()).wait()?;
         Ok(assessment)
     }
+}
+
+/// A bundle's journal is hashed, so nothing can be cut out of it.
+fn names_host_path(plan: &Plan, redactor: &Redactor) -> bool {
+    let commands = plan.roles.iter().flat_map(|role| match &role.worker {
+        Worker::Command { argv, .. } => &argv[..],
+        _ => &[],
+    });
+    let scanner = plan.deep.iter().flat_map(|deep| &deep.scanner);
+    commands.chain(scanner).chain(plan.labels.values()).any(|word| redactor.cut(word) != *word)
 }

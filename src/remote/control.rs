@@ -9,7 +9,6 @@ use super::{Caller, Operation};
 use crate::{
     Assessment, Baseline, Decision, Error, ErrorCode, Guard, Permission, Preflight, Profile,
     Result, Resume, Start, Status, parse,
-    plain::without_paths,
     service::{REPOSITORY_LABEL, digest_of},
 };
 
@@ -81,12 +80,12 @@ impl Operation for StartAssessment {
         let mut asked = Start::default();
         (asked.key, asked.request) = (self.idempotency_key.clone(), Some(digest_of(&self)?));
         if let Some(id) = caller.assize.started(&asked).await? {
-            return Ok(caller.handed(caller.assize.status(&id).await?));
+            return caller.handed(caller.assize.status(&id).await?).await;
         }
         caller.host.check_queue()?;
         let mut start = self.resolved(caller).await?;
         start.request = asked.request;
-        Ok(caller.handed(caller.host.heavy(caller.assize.start(start)).await?))
+        caller.handed(caller.host.heavy(caller.assize.start(start)).await?).await
     }
 }
 
@@ -100,11 +99,7 @@ impl Operation for RunPreflight {
 
     async fn run(self, caller: &Caller) -> Result<Preflight> {
         let start = self.0.resolved(caller).await?;
-        let mut preflight = caller.host.heavy(caller.assize.preflight(start)).await?;
-        for check in preflight.checks.iter_mut().filter(|_| !caller.discloses) {
-            check.blocker = check.blocker.as_deref().map(without_paths);
-        }
-        Ok(preflight)
+        caller.redacted(caller.host.heavy(caller.assize.preflight(start)).await?).await
     }
 }
 
@@ -149,7 +144,7 @@ impl Operation for ResumeAssessment {
         }
         let resume = Resume { force, skip, timeouts, add_tokens, reason };
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
-        Ok(caller.handed(caller.assize.resume(&self.id, resume, None, guard).await?))
+        caller.handed(caller.assize.resume(&self.id, resume, None, guard).await?).await
     }
 }
 
@@ -182,7 +177,7 @@ impl Operation for CancelAssessment {
             if view.state == Status::Canceled
                 || tokio::time::timeout_at(until, follower.grown()).await.is_err()
             {
-                return Ok(caller.shown(view));
+                return caller.redacted(view).await;
             }
         }
     }
@@ -230,14 +225,15 @@ impl Operation for DecideRisk {
             (Choice::Accept, None) => return Err(Error::invalid("an acceptance needs an expiry")),
         };
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
-        Ok(caller.shown(caller.assize.decide_risk(&self.id, &self.finding, decision, guard).await?))
+        let view = caller.assize.decide_risk(&self.id, &self.finding, decision, guard).await?;
+        caller.redacted(view).await
     }
 }
 
 impl Caller {
     /// Leaves the work to the host.
-    fn handed(&self, view: Assessment) -> Assessment {
+    async fn handed(&self, view: Assessment) -> Result<Assessment> {
         self.host.hand(&view.id);
-        self.shown(view)
+        self.redacted(view).await
     }
 }

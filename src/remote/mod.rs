@@ -14,8 +14,8 @@ use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Assessment, Assize, Error, ErrorCode, Export, Finding, Format, Permission, Result,
-    plain::without_paths,
+    Assize, Error, ErrorCode, Export, Permission, Result,
+    redact::{Redact, Redactor},
 };
 
 /// A request. Its doc comments are what OpenAPI and MCP say of it.
@@ -41,56 +41,45 @@ impl Caller {
 
     pub(crate) async fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
         self.assize.require(O::NEEDS)?;
-        operation.run(self).await.map_err(|error| self.explain(error))
+        match operation.run(self).await {
+            Ok(output) => Ok(output),
+            Err(error) => Err(self.explain(error).await),
+        }
+    }
+
+    /// A view as this caller may see it.
+    pub(crate) async fn redacted<T: Redact>(&self, mut view: T) -> Result<T> {
+        if let Some(redactor) = self.redactor().await? {
+            view.redact(&redactor);
+        }
+        Ok(view)
+    }
+
+    /// `None` for a caller who is shown everything.
+    async fn redactor(&self) -> Result<Option<Redactor>> {
+        if self.discloses {
+            return Ok(None);
+        }
+        self.assize.redactor().await.map(Some)
     }
 
     /// An error as this caller may see it. The log has the whole of one that is the host's fault.
-    pub(crate) fn explain(&self, error: Error) -> Error {
+    pub(crate) async fn explain(&self, error: Error) -> Error {
         use ErrorCode::{CorruptStore, Internal, OutcomeUnknown, UnsupportedSchema};
         if matches!(error.code(), CorruptStore | Internal | OutcomeUnknown | UnsupportedSchema) {
             tracing::error!(error = %crate::Plain(&error), "a request failed");
         }
-        if self.discloses { error } else { error.reworded(without_paths) }
-    }
-
-    fn shown(&self, mut view: Assessment) -> Assessment {
-        if !self.discloses {
-            let reasons = view.attempts.iter_mut().flat_map(|attempt| &mut attempt.reason);
-            let gaps =
-                view.coverage.iter_mut().flat_map(|c| c.gaps.iter_mut().chain(&mut c.reason));
-            for text in reasons.chain(gaps).chain(&mut view.blockers) {
-                // What follows these words may quote the output, and so the source.
-                let end = text
-                    .find(crate::worker::MALFORMED)
-                    .map(|at| at + crate::worker::MALFORMED.len());
-                *text = without_paths(&assize_analysis::secrets::redact(
-                    &text[..end.unwrap_or(text.len())],
-                ));
-            }
+        if self.discloses {
+            return error;
         }
-        view
+        // The error may be that the store cannot be read.
+        let redactor = self.assize.redactor().await.unwrap_or_default();
+        error.reworded(|text| redactor.cut(text))
     }
 
-    async fn hide_folders(&self, findings: &mut [Finding]) -> Result<()> {
-        if !self.discloses && !findings.is_empty() {
-            let hide = self.assize.folder_hider().await?;
-            for finding in findings {
-                (finding.message, finding.path) =
-                    (hide(&finding.message), finding.path.as_deref().map(&hide));
-            }
-        }
-        Ok(())
-    }
-
-    /// What is signed or hashed is given as it is.
     pub(crate) async fn export(&self, id: &str, export: Export) -> Result<Vec<u8>> {
-        let bytes = self.host.heavy(self.assize.export(id, export, Vec::new())).await?;
-        if self.discloses
-            || !matches!(export.format, Format::Sarif | Format::Markdown | Format::Html)
-        {
-            return Ok(bytes);
-        }
-        Ok(self.assize.folder_hider().await?(&String::from_utf8_lossy(&bytes)).into())
+        let redactor = self.redactor().await?;
+        self.host.heavy(self.assize.export_redacted(id, export, redactor, Vec::new())).await
     }
 }
 
@@ -105,21 +94,4 @@ fn limit(asked: Option<usize>, usual: usize) -> Result<usize> {
 fn cursor(given: Option<&str>) -> Result<usize> {
     let unknown = |_| Error::invalid("this cursor is not one that a page gave");
     given.map_or(Ok(0), str::parse).map_err(unknown)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_absolute_paths_are_cut() {
-        let text =
-            "`/srv/a/scan.sh` failed (/srv/b.toml, line 2): src/a/b.js, /login, https://x/y/z";
-        let cut = "`…/scan.sh` failed (…/b.toml, line 2): src/a/b.js, /login, https://x/y/z";
-        assert_eq!(without_paths(text), cut);
-        assert_eq!(
-            without_paths("file:///srv/a.js [/srv/b] in:/srv/c"),
-            "file:…/a.js […/b] in:…/c"
-        );
-    }
 }

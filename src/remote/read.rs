@@ -7,6 +7,7 @@ use super::{Caller, Operation, cursor, limit};
 use crate::{
     Assessment, Catalog, Diff, Entry, Error, FindingFilter, FindingState, Listing, Permission,
     Query, Result, Severity, Status, Verification, Verify, parse,
+    redact::{Redact, Redactor},
     service::{FindingPage, REPOSITORY_LABEL},
 };
 
@@ -100,7 +101,7 @@ impl Operation for ListAssessments {
             cursor: self.cursor,
             limit: Some(limit(self.limit, 50)?),
         };
-        caller.assize.list(query).await
+        caller.redacted(caller.assize.list(query).await?).await
     }
 }
 
@@ -119,10 +120,11 @@ impl Operation for GetAssessment {
     type Output = Assessment;
 
     async fn run(self, caller: &Caller) -> Result<Assessment> {
-        Ok(caller.shown(match self.at {
+        let view = match self.at {
             Some(revision) => caller.assize.status_at(&self.id, revision).await?,
             None => caller.assize.status(&self.id).await?,
-        }))
+        };
+        caller.redacted(view).await
     }
 }
 
@@ -158,9 +160,34 @@ impl Operation for ListFindings {
         let blocking = self.blocking.unwrap_or_default();
         let filter = FindingFilter { blocking, severity, state, rule, policy, text };
         let page = (cursor(self.cursor.as_deref())?, limit(self.limit, 50)?);
-        let mut page = caller.assize.finding_page(&self.id, filter, page, caller.discloses).await?;
-        caller.hide_folders(&mut page.findings).await?;
-        Ok(page)
+        if filter.text.is_some() && !caller.discloses {
+            return search_redacted(caller, &self.id, filter, page).await;
+        }
+        let page = caller.assize.finding_page(&self.id, filter, page, caller.discloses).await?;
+        caller.redacted(page).await
+    }
+}
+
+/// Searches only the text that the caller is shown, or searches could spell out the rest.
+async fn search_redacted(
+    caller: &Caller,
+    id: &str,
+    filter: FindingFilter,
+    (skip, limit): (usize, usize),
+) -> Result<FindingPage> {
+    let wider = FindingFilter { text: None, ..filter.clone() };
+    let all = caller.assize.finding_page(id, wider, (0, usize::MAX), false).await?;
+    let FindingPage { mut findings, revision, .. } = caller.redacted(all).await?;
+    findings.retain(|finding| filter.matches(finding));
+    let total = findings.len();
+    let end = skip.saturating_add(limit);
+    let findings = findings.into_iter().take(end).skip(skip).collect();
+    Ok(FindingPage { findings, total, revision, cursor: (end < total).then(|| end.to_string()) })
+}
+
+impl Redact for FindingPage {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.findings.redact(redactor);
     }
 }
 
@@ -194,7 +221,7 @@ impl Operation for ListEntries {
         entries.truncate(limit);
         let last = entries.last().map(|last| last.revision);
         let cursor = last.filter(|&at| at < assessment.head.revision).map(|at| at.to_string());
-        Ok(Entries { entries, cursor })
+        Ok(Entries { entries: caller.redacted(entries).await?, cursor })
     }
 }
 
@@ -212,7 +239,7 @@ impl Operation for VerifyAssessment {
 
     async fn run(self, caller: &Caller) -> Result<Verification> {
         let verify = Verify { id: Some(self.id), ..Verify::default() };
-        caller.host.heavy(caller.assize.verify(verify)).await
+        caller.redacted(caller.host.heavy(caller.assize.verify(verify)).await?).await
     }
 }
 
@@ -231,11 +258,7 @@ impl Operation for Compare {
     type Output = Diff;
 
     async fn run(self, caller: &Caller) -> Result<Diff> {
-        let mut diff = caller.host.heavy(caller.assize.diff(&self.old, &self.id)).await?;
-        for findings in [&mut diff.new, &mut diff.unchanged, &mut diff.fixed, &mut diff.unchecked] {
-            caller.hide_folders(findings).await?;
-        }
-        Ok(diff)
+        caller.redacted(caller.host.heavy(caller.assize.diff(&self.old, &self.id)).await?).await
     }
 }
 

@@ -50,7 +50,7 @@ pub(super) async fn follow(caller: Caller, incoming: Incoming) -> Result<Respons
             if caller.assize.recheck().await.is_err() {
                 return Ok(None);
             }
-            for entry in caller.assize.log(&id, after).await? {
+            for entry in caller.redacted(caller.assize.log(&id, after).await?).await? {
                 (after, ended) = (entry.revision, entry.is_last());
                 let data = serde_json::to_string(&entry).map_err(Error::internal)?;
                 text += &format!("id: {after}\ndata: {data}\n\n");

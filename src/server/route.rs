@@ -83,7 +83,7 @@ impl Route {
         };
         let stranger = |error: Error| match error.code() {
             ErrorCode::Unauthorized => refuse(StatusCode::UNAUTHORIZED, error, None),
-            code => refuse(status(code), error.reworded(crate::plain::without_paths), None),
+            code => refuse(status(code), error.reworded(crate::redact::without_paths), None),
         };
         let (needs, answer) = match &self.handler {
             Handler::Open(answer) => {
@@ -99,9 +99,10 @@ impl Route {
             caller.assize.require(needs)?;
             answer(caller.clone(), incoming(head)?).await
         };
-        let failed =
-            |error: Error| refuse(status(error.code()), caller.explain(error), Some(&caller));
-        answered.await.unwrap_or_else(failed)
+        match answered.await {
+            Ok(response) => response,
+            Err(error) => refuse(status(error.code()), caller.explain(error).await, Some(&caller)),
+        }
     }
 
     async fn named(&self, head: &mut axum::http::request::Parts) -> Result<Vec<(String, String)>> {

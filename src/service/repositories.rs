@@ -83,19 +83,12 @@ impl Assize {
         self.each(Repository::new).await
     }
 
-    /// Takes the folders of the store, the repositories and their configurations out of text that
-    /// a scanner may have written.
-    pub(crate) async fn folder_hider(&self) -> Result<impl Fn(&str) -> String + use<>> {
+    /// A redactor that knows the folders of the store, the repositories and their configurations.
+    pub(crate) async fn redactor(&self) -> Result<crate::redact::Redactor> {
         let registered = self.repositories().await?.into_iter();
         let folders = registered
             .flat_map(|it| [Some(it.path), it.config.and_then(|file| Some(file.parent()?.into()))]);
-        let folders =
-            folders.flatten().chain([self.folder().into()]).filter(|path| path.iter().count() > 2);
-        let mut folders: Vec<_> = folders.map(|path| path.to_string_lossy().into_owned()).collect();
-        folders.sort_by_key(|folder| std::cmp::Reverse(folder.len()));
-        Ok(move |text: &str| {
-            folders.iter().fold(text.to_owned(), |text, folder| text.replace(folder, "…"))
-        })
+        Ok(crate::redact::Redactor::new(folders.flatten().chain([self.folder().into()])))
     }
 
     /// A start of a registered repository, under its configuration as that now stands.

@@ -36,6 +36,7 @@ mod postgres;
 mod promises;
 mod prune;
 mod race;
+mod redaction;
 mod remote_workers;
 mod reports;
 mod resume;

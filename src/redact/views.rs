@@ -1,0 +1,80 @@
+//! The text in each view that a worker, a scanner or an operator wrote.
+
+use assize_analysis::secrets;
+
+use super::{Redact, Redactor};
+use crate::{
+    Assessment, Diff, Entry, Finding, Listing, Preflight, Verification, worker::MALFORMED,
+};
+
+impl Redact for Assessment {
+    fn redact(&mut self, redactor: &Redactor) {
+        let reasons = self.attempts.iter_mut().flat_map(|attempt| &mut attempt.reason);
+        let coverage = self.coverage.iter_mut().flat_map(|coverage| {
+            coverage.gaps.iter_mut().chain(&mut coverage.notes).chain(&mut coverage.reason)
+        });
+        for text in reasons.chain(coverage).chain(&mut self.blockers) {
+            // What follows these words may quote the output, and so the source.
+            if let Some(at) = text.find(MALFORMED) {
+                text.truncate(at + MALFORMED.len());
+            }
+            *text = redactor.cut(&secrets::redact(text));
+        }
+        self.labels.redact(redactor);
+        self.not_applicable.redact(redactor);
+        for exception in &mut self.gate.exceptions {
+            exception.path.redact(redactor);
+            exception.reason.redact(redactor);
+        }
+    }
+}
+
+impl Redact for Finding {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.message.redact(redactor);
+        self.justification.redact(redactor);
+        self.rule.redact(redactor);
+        // A scanner may name a file outside the subject.
+        if let Some(path) = &mut self.path
+            && matches!(path.as_bytes(), [b'/', ..] | [b'.', b'.', b'/', ..] | [_, b':', b'/', ..])
+        {
+            *path = format!("…/{}", path.rsplit('/').next().unwrap_or_default());
+        }
+    }
+}
+
+impl Redact for Diff {
+    fn redact(&mut self, redactor: &Redactor) {
+        for findings in [&mut self.new, &mut self.unchanged, &mut self.fixed, &mut self.unchecked] {
+            findings.redact(redactor);
+        }
+    }
+}
+
+impl Redact for Entry {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.summary.redact(redactor);
+    }
+}
+
+impl Redact for Listing {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.assessments.iter_mut().for_each(|listed| listed.labels.redact(redactor));
+    }
+}
+
+impl Redact for Preflight {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.not_applicable.redact(redactor);
+        for check in &mut self.checks {
+            check.gap.redact(redactor);
+            check.blocker.redact(redactor);
+        }
+    }
+}
+
+impl Redact for Verification {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.faults.iter_mut().for_each(|fault| fault.message.redact(redactor));
+    }
+}
