@@ -6,10 +6,26 @@ mod views;
 
 pub(crate) use paths::{Redactor, without_paths};
 
-/// A view that may hold text about the host.
+/// What an operation answers with. A new kind of answer does not compile until it says which of
+/// its text to redact, or is declared [`verbatim`].
 pub(crate) trait Redact {
+    /// Whether there is nothing to redact, so that no redactor need be made.
+    const VERBATIM: bool = false;
+
     fn redact(&mut self, redactor: &Redactor);
 }
+
+/// Declares answers that are given as they are.
+macro_rules! verbatim {
+    ($($answer:ty),+) => {$(
+        impl $crate::redact::Redact for $answer {
+            const VERBATIM: bool = true;
+
+            fn redact(&mut self, _: &$crate::redact::Redactor) {}
+        }
+    )+};
+}
+pub(crate) use verbatim;
 
 impl Redact for String {
     fn redact(&mut self, redactor: &Redactor) {

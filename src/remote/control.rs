@@ -80,12 +80,12 @@ impl Operation for StartAssessment {
         let mut asked = Start::default();
         (asked.key, asked.request) = (self.idempotency_key.clone(), Some(digest_of(&self)?));
         if let Some(id) = caller.assize.started(&asked).await? {
-            return caller.handed(caller.assize.status(&id).await?).await;
+            return Ok(caller.handed(caller.assize.status(&id).await?));
         }
         caller.host.check_queue()?;
         let mut start = self.resolved(caller).await?;
         start.request = asked.request;
-        caller.handed(caller.host.heavy(caller.assize.start(start)).await?).await
+        Ok(caller.handed(caller.host.heavy(caller.assize.start(start)).await?))
     }
 }
 
@@ -99,7 +99,7 @@ impl Operation for RunPreflight {
 
     async fn run(self, caller: &Caller) -> Result<Preflight> {
         let start = self.0.resolved(caller).await?;
-        caller.redacted(caller.host.heavy(caller.assize.preflight(start)).await?).await
+        caller.host.heavy(caller.assize.preflight(start)).await
     }
 }
 
@@ -144,7 +144,7 @@ impl Operation for ResumeAssessment {
         }
         let resume = Resume { force, skip, timeouts, add_tokens, reason };
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
-        caller.handed(caller.assize.resume(&self.id, resume, None, guard).await?).await
+        Ok(caller.handed(caller.assize.resume(&self.id, resume, None, guard).await?))
     }
 }
 
@@ -177,7 +177,7 @@ impl Operation for CancelAssessment {
             if view.state == Status::Canceled
                 || tokio::time::timeout_at(until, follower.grown()).await.is_err()
             {
-                return caller.redacted(view).await;
+                return Ok(view);
             }
         }
     }
@@ -225,15 +225,14 @@ impl Operation for DecideRisk {
             (Choice::Accept, None) => return Err(Error::invalid("an acceptance needs an expiry")),
         };
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
-        let view = caller.assize.decide_risk(&self.id, &self.finding, decision, guard).await?;
-        caller.redacted(view).await
+        caller.assize.decide_risk(&self.id, &self.finding, decision, guard).await
     }
 }
 
 impl Caller {
     /// Leaves the work to the host.
-    async fn handed(&self, view: Assessment) -> Result<Assessment> {
+    fn handed(&self, view: Assessment) -> Assessment {
         self.host.hand(&view.id);
-        self.redacted(view).await
+        view
     }
 }

@@ -10,6 +10,9 @@ use crate::{
     authority::{Checked, Derive, Executed, Lease, Pending, Request},
 };
 
+// A path in a lease is the agent's own resource, and must match exactly.
+crate::redact::verbatim!(Lease, Checked, Executed, Approvals);
+
 /// Creates a task lease.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct CreateLease {

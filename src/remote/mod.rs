@@ -21,8 +21,9 @@ use crate::{
 /// A request. Its doc comments are what OpenAPI and MCP say of it.
 pub(crate) trait Operation: DeserializeOwned + JsonSchema + Send + 'static {
     const NEEDS: Permission;
-    type Output: Serialize + JsonSchema + Send;
+    type Output: Serialize + JsonSchema + Redact + Send;
 
+    /// Only [`Caller::answer`] calls it, since what it gives is not yet redacted.
     fn run(self, caller: &Caller) -> impl Future<Output = Result<Self::Output>> + Send;
 }
 
@@ -41,15 +42,22 @@ impl Caller {
 
     pub(crate) async fn call<O: Operation>(&self, operation: O) -> Result<O::Output> {
         self.assize.require(O::NEEDS)?;
-        match operation.run(self).await {
+        match self.answer(operation).await {
             Ok(output) => Ok(output),
             Err(error) => Err(self.explain(error).await),
         }
     }
 
+    /// For a route, which checks the permission and explains an error by itself.
+    pub(crate) async fn answer<O: Operation>(&self, operation: O) -> Result<O::Output> {
+        self.redacted(operation.run(self).await?).await
+    }
+
     /// A view as this caller may see it.
     pub(crate) async fn redacted<T: Redact>(&self, mut view: T) -> Result<T> {
-        if let Some(redactor) = self.redactor().await? {
+        if !T::VERBATIM
+            && let Some(redactor) = self.redactor().await?
+        {
             view.redact(&redactor);
         }
         Ok(view)

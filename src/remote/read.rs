@@ -7,9 +7,12 @@ use super::{Caller, Operation, cursor, limit};
 use crate::{
     Assessment, Catalog, Diff, Entry, Error, FindingFilter, FindingState, Listing, Permission,
     Query, Result, Severity, Status, Verification, Verify, parse,
-    redact::{Redact, Redactor},
+    redact::{Redact, Redactor, verbatim},
     service::{FindingPage, REPOSITORY_LABEL},
 };
+
+// An export was redacted before it was rendered.
+verbatim!(Repositories, Catalog, Exported);
 
 /// Lists the repositories that may be assessed.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -101,7 +104,7 @@ impl Operation for ListAssessments {
             cursor: self.cursor,
             limit: Some(limit(self.limit, 50)?),
         };
-        caller.redacted(caller.assize.list(query).await?).await
+        caller.assize.list(query).await
     }
 }
 
@@ -120,11 +123,10 @@ impl Operation for GetAssessment {
     type Output = Assessment;
 
     async fn run(self, caller: &Caller) -> Result<Assessment> {
-        let view = match self.at {
-            Some(revision) => caller.assize.status_at(&self.id, revision).await?,
-            None => caller.assize.status(&self.id).await?,
-        };
-        caller.redacted(view).await
+        match self.at {
+            Some(revision) => caller.assize.status_at(&self.id, revision).await,
+            None => caller.assize.status(&self.id).await,
+        }
     }
 }
 
@@ -163,8 +165,7 @@ impl Operation for ListFindings {
         if filter.text.is_some() && !caller.discloses {
             return search_redacted(caller, &self.id, filter, page).await;
         }
-        let page = caller.assize.finding_page(&self.id, filter, page, caller.discloses).await?;
-        caller.redacted(page).await
+        caller.assize.finding_page(&self.id, filter, page, caller.discloses).await
     }
 }
 
@@ -210,6 +211,12 @@ pub(crate) struct Entries {
     pub(crate) cursor: Option<String>,
 }
 
+impl Redact for Entries {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.entries.redact(redactor);
+    }
+}
+
 impl Operation for ListEntries {
     const NEEDS: Permission = Permission::Read;
     type Output = Entries;
@@ -221,7 +228,7 @@ impl Operation for ListEntries {
         entries.truncate(limit);
         let last = entries.last().map(|last| last.revision);
         let cursor = last.filter(|&at| at < assessment.head.revision).map(|at| at.to_string());
-        Ok(Entries { entries: caller.redacted(entries).await?, cursor })
+        Ok(Entries { entries, cursor })
     }
 }
 
@@ -239,7 +246,7 @@ impl Operation for VerifyAssessment {
 
     async fn run(self, caller: &Caller) -> Result<Verification> {
         let verify = Verify { id: Some(self.id), ..Verify::default() };
-        caller.redacted(caller.host.heavy(caller.assize.verify(verify)).await?).await
+        caller.host.heavy(caller.assize.verify(verify)).await
     }
 }
 
@@ -258,7 +265,7 @@ impl Operation for Compare {
     type Output = Diff;
 
     async fn run(self, caller: &Caller) -> Result<Diff> {
-        caller.redacted(caller.host.heavy(caller.assize.diff(&self.old, &self.id)).await?).await
+        caller.host.heavy(caller.assize.diff(&self.old, &self.id)).await
     }
 }
 

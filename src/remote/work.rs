@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 use super::{Caller, Operation};
 use crate::{Claim, Guard, Permission, Receipt, Result, worker::Task};
 
+// A worker may read the source, and needs its own records back unchanged.
+crate::redact::verbatim!(Ready, Task, Receipt);
+
 const MOST_READY: usize = 100;
 
 /// Lists the oldest assessments in which an outside role can be claimed.

@@ -90,7 +90,7 @@ pub(super) fn operation<O: Operation>(
     let (posted, doc) = (method == Method::POST, Doc::new::<O>().answers::<O::Output>());
     let answer = move |caller: Caller, mut incoming: Incoming| async move {
         let operation: O = if posted { incoming.json().await? } else { incoming.parameters()? };
-        Ok(wrap(&operation.run(&caller).await?))
+        Ok(wrap(&caller.answer(operation).await?))
     };
     Route::new(method, path, O::NEEDS, answer).documented(if posted { doc.in_json() } else { doc })
 }

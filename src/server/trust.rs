@@ -17,6 +17,8 @@ use crate::{
     remote::{Caller, Operation},
 };
 
+crate::redact::verbatim!(Admitted, Decided, Forecast, Trust, Scored, TrustHealth);
+
 pub(super) fn routes() -> [Route; 6] {
     [
         route::<Admit>(Method::POST, "/api/v1/trust/admit"),
