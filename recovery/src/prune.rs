@@ -182,10 +182,20 @@ fn old_backups(store: &Store, before: Time) -> (Vec<String>, Vec<String>) {
     for file in files {
         let name = file.file_name().to_string_lossy().into_owned();
         let is_old = file.metadata().and_then(|m| m.modified()).is_ok_and(|at| at < before);
-        let goes = is_old && name.starts_with("schema-") && name.ends_with(".db");
+        let goes = is_old && is_migration_backup(&name);
         if goes { old.push(name) } else { left.push(name) }
     }
     old.sort();
     left.sort();
     (old, left)
+}
+
+/// `schema-VERSION-DIGEST.db`. The folder may hold the user's own backups too.
+fn is_migration_backup(name: &str) -> bool {
+    let middle = name.strip_prefix("schema-").and_then(|rest| rest.strip_suffix(".db"));
+    middle.and_then(|middle| middle.split_once('-')).is_some_and(|(version, digest)| {
+        version.parse::<u32>().is_ok()
+            && digest.len() == 16
+            && digest.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
 }

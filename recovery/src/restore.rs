@@ -47,7 +47,7 @@ pub fn restore(
         Err(TryLockError::WouldBlock) => return Err(assize_store::Error::InUse.into()),
         Err(TryLockError::Error(error)) => Err(error).at(folder)?,
     }
-    let staging = folder.join("restoring");
+    let staging = folder.join(".assize-restoring");
     let _ = fs::remove_dir_all(&staging);
     let result = stage_and_swap(folder, &staging, backup, actor, progress);
     let _ = fs::remove_dir_all(&staging);

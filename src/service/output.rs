@@ -13,7 +13,7 @@ use tempfile::{Builder, NamedTempFile};
 use crate::{Assize, Error, Result};
 
 /// The names that the store keeps for itself in its folder.
-const RESERVED: [&str; 5] = [DATABASE, "signing.key", "locks", "work", "restoring"];
+const RESERVED: [&str; 5] = [DATABASE, "signing.key", "locks", "work", ".assize-restoring"];
 /// How a temporary file's name begins. Freezing knows the store's by it.
 pub(super) const TEMPORARY: &str = ".assize-";
 

@@ -103,7 +103,9 @@ fn a_bad_backup_is_refused_and_the_store_stays() {
     }
     assert_eq!(scene.refusal(&["store", "restore", "store/assize.db"], ""), "INVALID_REQUEST");
     assert!(bytes(&scene, "store/assize.db") == live);
-    assert!(!scene.path("store/backups").exists() && !scene.path("store/restoring").exists());
+    assert!(
+        !scene.path("store/backups").exists() && !scene.path("store/.assize-restoring").exists()
+    );
 }
 
 #[test]

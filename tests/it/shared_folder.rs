@@ -20,11 +20,12 @@ fn the_files_beside_a_store_are_assessed() {
 #[test]
 fn nothing_that_a_store_makes_is_part_of_the_subject() {
     let mut scene = Scene::new(&[outside("a", "lease = '1h'")]);
-    let users = ["tools/work/x", "tools/backups/x", "tools/locks/x.lock"];
+    let users =
+        ["tools/work/x", "tools/backups/schema-old.db", "tools/locks/x.lock", "tools/restoring/x"];
     users.iter().for_each(|path| scene.write(&format!("subject/{path}"), "mine"));
     let start = words("start subject --config assize.toml");
     let subject = scene.ok(&start)["subject"].take();
-    assert_eq!(subject["files"], 4);
+    assert_eq!(subject["files"], 5);
 
     // An old store is migrated, with backups, and then replaced.
     scene.1 = "subject/tools".into();
@@ -44,7 +45,7 @@ fn nothing_that_a_store_makes_is_part_of_the_subject() {
     fs::rename(scene.path("subject/tools/bundle"), scene.path("bundle")).unwrap();
     scene.ok(&words("verify latest --subject subject"));
     scene.ok(&words("store prune --before 2999-01-01"));
-    assert_eq!(users.map(|path| scene.read(&format!("subject/{path}"))), ["mine"; 3]);
+    assert_eq!(users.map(|path| scene.read(&format!("subject/{path}"))), ["mine"; 4]);
 
     scene.write("subject/tools/work/added", "");
     scene.exits(1, &words("verify latest --subject subject"));

@@ -60,8 +60,8 @@ fn is_own(parts: &[&str]) -> bool {
             folder.strip_prefix("replaced-").is_some_and(is_number) && is_database(name, DATABASE)
         }
         // A restore builds a whole store there.
-        ["restoring", name] if is_database(name, "partial") => true,
-        ["restoring", ref inner @ ..] => is_own(inner),
+        [".assize-restoring", name] if is_database(name, "partial") => true,
+        [".assize-restoring", ref inner @ ..] => is_own(inner),
         // On PostgreSQL, a host has a folder for each store.
         [store, ref inner @ ..] => is_hex(store, 32) && is_own(inner),
         [] => false,

@@ -97,7 +97,7 @@ fn a_store_hides_only_its_own_files_in_a_shared_folder() {
     let own = "assize.db assize.db-wal assize.db-shm .assize-a1B2c3 .assize-a1B2c3-journal \
         locks/store.lock locks/migration.lock locks/ID.2.lock work/ID/a1/package.json \
         backups/partial backups/schema-2-0123456789abcdef.db backups/replaced-17/assize.db \
-        restoring/partial restoring/assize.db restoring/locks/store.lock \
+        .assize-restoring/partial .assize-restoring/assize.db .assize-restoring/locks/store.lock \
         STORE/signing.key STORE/work/ID/a1/x";
     let users = ".assize-a1B2c4/x .assize-settings STORE/x assize.db.js backups/replaced-17/x \
         backups/run.sh backups/schema-old.db locks/yarn.lock package.json restoring/x \
