@@ -63,6 +63,10 @@ fn the_json_of_commands() {
     let scene = Scene::new(&[outside("agent", "")]);
     scene.write("bad/package.json", r#"{"scripts": {"install": "./get.sh"}}"#);
     let (lease, mut text) = (crate::leases::create(&scene, &crate::leases::terms()), String::new());
+    // Both stores sign with one key, so that each trusts the other's bundle.
+    scene.ok(&words("key generate"));
+    let key = std::fs::read(scene.store().folder().join("signing.key")).unwrap();
+    scene.write("other/signing.key", key);
     let request = crate::leases::request("github issue.create", json!({})).to_string();
     for (line, input) in [
         ("status none", ""),
@@ -135,9 +139,11 @@ fn the_files_of_the_first_release_still_verify() {
     for name in ["bundle", "checkpoint", "cer.json"] {
         scene.write(name, std::fs::read(project("tests/fixtures/files/v1").join(name)).unwrap());
     }
-    let anchored = |line| scene.ok(&words(line))["anchored"] == true;
-    assert!(anchored("verify bundle --checkpoint checkpoint --require FAILED"));
-    let id = scene.ok(&words("--store new store import bundle"))["id"].take();
+    let anchored = |line: &str| scene.ok(&words(line))["anchored"] == true;
+    let signer =
+        "--public-key ed25519:b13887cec9f870dee4c6629723ca9f71765c9ab1b1307692442394ec1f5c71eb";
+    assert!(anchored(&format!("verify bundle --checkpoint checkpoint --require FAILED {signer}")));
+    let id = scene.ok(&words(&format!("--store new store import bundle {signer}")))["id"].take();
     reset(&scene, &std::fs::read(project("tests/fixtures/stores/v3/assize.db")).unwrap());
     assert!(anchored("verify --checkpoint checkpoint"));
     scene.ok(&words("cert verify cer.json"));
