@@ -188,6 +188,8 @@ impl From<assize_recovery::Error> for Error {
             NotFound(_) => Self::new(ErrorCode::NotFound, error),
             UnknownFence => Self::new(ErrorCode::StaleFence, error),
             KeyReused => Self::new(ErrorCode::IdempotencyConflict, error),
+            StartKeyReused(_) => Self::new(ErrorCode::IdempotencyConflict, error)
+                .with_hint("resume that assessment by its id, or start another with a new key"),
             BadFile(..) => Self::invalid(error),
             OtherFile(..) => Self::invalid(error).with_hint(
                 "`verify` takes a bundle, `verify --checkpoint` a checkpoint, and `cert verify` a certificate",

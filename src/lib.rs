@@ -35,6 +35,7 @@ mod export;
 mod http;
 mod mcp;
 mod notice;
+mod outlines;
 mod page;
 #[doc(hidden)]
 pub mod parse;

@@ -2,7 +2,7 @@
 
 use assize_analysis::{Keep, POLICIES, Policy, View};
 use assize_kernel::{
-    Builtin, Contract, Digest, Mode, Obligation, Plan, Report, ReportKind, Role, Worker, limits,
+    Builtin, Contract, Digest, Manifest, Obligation, Plan, Report, ReportKind, Role, Worker, limits,
 };
 use globset::{GlobSet, GlobSetBuilder};
 
@@ -13,17 +13,22 @@ pub(crate) const POLICY_WEAKNESS: &str = "policy-violation";
 /// What a built-in validator proves.
 pub(crate) const DERIVED_AGAIN: &str = "derived-again";
 
-/// A report that was given, or that a role will print.
+/// A report that was given, that a role will print, or that the subject holds.
 pub(crate) struct Supplied {
     pub(crate) kind: ReportKind,
     /// The error is the gap that stands in its place.
     pub(crate) report: Result<Report, String>,
+    pub(crate) is_own: bool,
 }
 
 impl Supplied {
     /// The blob that holds it, if it is frozen already.
     pub(crate) fn blob(&self) -> Option<Digest> {
-        if let Ok(Report::Given(row)) = &self.report { Some(row.digest) } else { None }
+        if let Ok(Report::Given(row) | Report::Own(row)) = &self.report {
+            Some(row.digest)
+        } else {
+            None
+        }
     }
 }
 
@@ -49,21 +54,25 @@ impl Selection {
 
     /// Whether a policy may read the file at `path`.
     pub(crate) fn keep(&self, path: &str) -> Keep {
-        let limit =
-            |policy: &&Policy| policy.format().map_or(limits::POLICY_INPUT, |_| limits::REPORT);
-        let limits = self.policies.iter().filter(|policy| policy.reads(path)).map(limit);
-        limits.max().map_or(Keep::No, Keep::IfWithin)
+        let is_read = self.policies.iter().any(|policy| policy.reads(path));
+        if is_read { Keep::IfWithin(limits::POLICY_INPUT) } else { Keep::No }
     }
 
-    /// Adds each policy to the plan: as work, as a gap, or as left out.
-    pub(crate) fn plan(&self, plan: &mut Plan, view: &View, supplied: &[Supplied]) {
+    /// Adds each policy to the plan: as work, as a gap, or as left out. In change mode, `changed`
+    /// has the files that the change touched.
+    pub(crate) fn plan(
+        &self,
+        plan: &mut Plan,
+        view: &View,
+        reports: &[Supplied],
+        changed: Option<&Manifest>,
+    ) {
         for policy in POLICIES {
             let kind = policy.format().map(|format| format.kind);
-            let reports = supplied.iter().filter(|supplied| Some(supplied.kind) == kind);
-            let reports: Vec<_> = reports.map(|supplied| supplied.report.clone()).collect();
+            let reports: Vec<_> = reports.iter().filter(|it| Some(it.kind) == kind).collect();
             // A report that nothing read would pass for a clean one, so no selection leaves it out.
             if !reports.is_empty() {
-                add_readers(plan, policy, reports);
+                self.add_readers(plan, policy, &reports, changed);
             } else if self.policies.iter().any(|selected| selected.id == policy.id) {
                 self.add_policy(plan, view, policy);
             } else if !self.policies.is_empty() && policy.applies(view).is_ok() {
@@ -81,42 +90,62 @@ impl Selection {
             Err(why) if !self.asked || policy.format().is_some() => Some(why),
             _ => None,
         };
-        match (why_not, policy.format().and_then(|format| format.in_subject(view))) {
-            (None, Some(Ok(row))) if plan.subject.mode == Mode::Change => {
-                let why = "the change could have written it; give a report of your own";
-                add_readers(plan, policy, vec![Err(format!("{}: {why}", row.path))]);
-            }
-            (None, Some(row)) => {
-                add_readers(plan, policy, vec![row.cloned().map(Report::InSubject)])
-            }
-            (None, None) => {
+        match why_not {
+            None => {
                 let roles = add_roles(plan, policy, policy.id, None).into();
-                plan.obligations.push(Obligation { id: policy.id.into(), roles, gap: None });
+                plan.obligations.push(Obligation::new(policy.id, roles));
             }
-            (gap @ Some(_), _) if self.asked => {
-                plan.obligations.push(Obligation { id: policy.id.into(), roles: vec![], gap });
+            gap @ Some(_) if self.asked => {
+                plan.obligations.push(Obligation { gap, ..Obligation::new(policy.id, vec![]) });
             }
-            (Some(reason), _) => _ = plan.left_out.insert(policy.id.into(), reason),
+            Some(reason) => _ = plan.left_out.insert(policy.id.into(), reason),
         }
     }
-}
 
-/// Adds a policy's obligation, with a reader and a validator for each of its reports.
-fn add_readers(plan: &mut Plan, policy: &Policy, reports: Vec<Result<Report, String>>) {
-    let (mut roles, mut gaps) = (Vec::new(), Vec::new());
-    for (index, report) in reports.into_iter().enumerate() {
-        let id = match &report {
-            Ok(Report::FromRole(role)) => format!("{}@{role}", policy.id),
-            _ if index > 0 => format!("{}:{}", policy.id, index + 1),
-            _ => policy.id.into(),
-        };
-        match report {
-            Ok(report) => roles.extend(add_roles(plan, policy, &id, Some(report))),
-            Err(gap) => gaps.push(gap),
+    /// Adds a policy's obligation, with a reader and a validator for each of its reports.
+    fn add_readers(
+        &self,
+        plan: &mut Plan,
+        policy: &Policy,
+        reports: &[&Supplied],
+        changed: Option<&Manifest>,
+    ) {
+        let only_own = reports.iter().all(|report| report.is_own);
+        let (mut roles, mut gaps) = (Vec::new(), Vec::new());
+        for (index, supplied) in reports.iter().enumerate() {
+            let report = match &supplied.report {
+                Ok(report) => report,
+                Err(gap) => {
+                    gaps.push(gap.clone());
+                    continue;
+                }
+            };
+            if let (Report::Own(row), Some(changed)) = (report, changed) {
+                if changed.get(&row.path).is_some() && only_own {
+                    gaps.push(format!(
+                        "{}: the change wrote it; give a report of your own",
+                        row.path
+                    ));
+                } else if self.asked && only_own {
+                    gaps.push(format!(
+                        "{}: it is older than the change; give a new report",
+                        row.path
+                    ));
+                }
+            }
+            let id = match report {
+                Report::FromRole(role) => format!("{}@{role}", policy.id),
+                _ if index > 0 => format!("{}:{}", policy.id, index + 1),
+                _ => policy.id.into(),
+            };
+            roles.extend(add_roles(plan, policy, &id, Some(report.clone())));
         }
+        plan.obligations.push(Obligation {
+            gap: (!gaps.is_empty()).then(|| gaps.join("; ")),
+            unasked: only_own && !self.asked,
+            ..Obligation::new(policy.id, roles)
+        });
     }
-    let gap = (!gaps.is_empty()).then(|| gaps.join("; "));
-    plan.obligations.push(Obligation { id: policy.id.into(), roles, gap });
 }
 
 /// Adds a finder, its validator and the contract between them, and gives the two roles' ids.
@@ -150,31 +179,4 @@ pub(crate) fn glob_set(patterns: &[String]) -> Result<GlobSet> {
         set.add(assize_kernel::glob(pattern).map_err(Error::invalid)?);
     }
     set.build().map_err(Error::invalid)
-}
-
-#[cfg(test)]
-mod tests {
-    use assize_kernel::{FileKind, FileRow, Manifest};
-
-    use super::*;
-
-    #[test]
-    fn in_change_mode_the_subjects_report_alone_is_a_gap() {
-        let path = "npm-audit.json".into();
-        let row = FileRow { path, kind: FileKind::File, size: 1, digest: Digest::default() };
-        let (manifest, exclude) = (&Manifest::new(vec![row.clone()]), &GlobSet::empty());
-        let view = View { manifest, targets: &[], exclude, read: &|_| Ok(vec![]) };
-        let given = [Supplied { kind: ReportKind::NpmAudit, report: Ok(Report::Given(row)) }];
-        for (mode, supplied, expected) in [
-            (Mode::Commit, &[][..], (2, false)),
-            (Mode::Change, &[], (0, true)),
-            (Mode::Change, &given, (2, false)),
-        ] {
-            let mut plan = Plan::default();
-            plan.subject.mode = mode;
-            Selection::new(None).unwrap().plan(&mut plan, &view, supplied);
-            let [owed] = &plan.obligations[..] else { unreachable!("{plan:?}") };
-            assert_eq!((owed.roles.len(), owed.gap.is_some()), expected);
-        }
-    }
 }

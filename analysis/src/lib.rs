@@ -1,13 +1,19 @@
-//! Freezing a subject, and the built-in policies that read it.
+//! Freezing a subject, the built-in policies that read it, and matching their findings.
 
 mod freeze;
+mod identity;
 mod policy;
 pub mod secrets;
 mod syntax;
 
-pub use freeze::{FreezeError, Frozen, Keep, Source, Survey, Tree, branch, unpack};
-pub use policy::{Examination, Finding, Format, POLICIES, Policy, Rule, View, policy};
-
+pub use freeze::{
+    FreezeError, Frozen, Keep, Source, Survey, Tree, branch, files_at_top, prefix, unpack,
+};
+pub use identity::{Gone, Matching, Outline, Outlines, Side, match_findings};
+pub use policy::{
+    Examination, Finding, Format, POLICIES, Policy, Rule, Surroundings, View, policy,
+    speaks_of_secrets,
+};
 pub use syntax::{
     excerpt::{Excerpt, SourceText},
     json,

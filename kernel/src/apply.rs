@@ -79,6 +79,7 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
         Change::OutcomesDerived { role, outcomes } => {
             update(state, role, |progress| progress.outcomes = Some(outcomes.clone()));
         }
+        Change::Compared(comparison) => state.comparison = Some(comparison.clone()),
         Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, .. } => {
             state.added_tokens = state.added_tokens.saturating_add(*added_tokens);
             let dealt_with = |role: usize| {

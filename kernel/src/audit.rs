@@ -77,6 +77,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
                 &context,
             );
         }
+        Change::Compared(comparison) => Command::Compare(comparison),
         Change::CancelRequested { reason } => Command::RequestCancel { reason },
         Change::Canceled {} => Command::Revoke,
         Change::RiskApproved { finding, decision } | Change::RiskDecided { finding, decision } => {

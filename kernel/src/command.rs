@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    AttemptId, CandidateId, Cause, Change, Contribution, Digest, FileRow, Plan, Refusal,
-    RiskDecision, Time,
+    AttemptId, CandidateId, Cause, Change, Comparison, Contribution, Digest, FileRow, Plan,
+    Refusal, RiskDecision, Time,
     model::{Invocation, Proposal},
 };
 
@@ -46,6 +46,8 @@ pub enum Command {
     },
     /// Takes the next pure step, if there is one.
     Advance,
+    /// Records which findings the baseline had already.
+    Compare(Arc<Comparison>),
     /// Records interruptions and expiries, and nothing else.
     Reconcile,
     Resume(Resume),
@@ -86,6 +88,8 @@ pub struct Context {
     /// The caller's generation, if it is a runner.
     pub runner: Option<u32>,
     pub owner_alive: bool,
+    /// The assessment of the change's base, which is its baseline, has not ended.
+    pub awaits_base: bool,
     /// The latest sign of life of each running outside attempt that gave one.
     pub heartbeats: BTreeMap<AttemptId, Time>,
     /// The manifest's rows for the paths that a contribution or a grant cites, in the order of their text.

@@ -21,6 +21,9 @@ pub struct Contribution {
     /// The numbers of the calls that its attempt made to a model.
     #[serde(default, skip_serializing_if = "is_default")]
     pub calls: Vec<usize>,
+    /// The names of the tools that wrote the report which it read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tools: Vec<String>,
 }
 
 impl Contribution {
@@ -32,6 +35,7 @@ impl Contribution {
             challenges: vec![],
             report: None,
             calls: vec![],
+            tools: vec![],
         }
     }
 }
@@ -63,6 +67,29 @@ pub struct Candidate {
     pub line: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub stated: Option<Stated>,
+    /// `None` under the first rules, where the fingerprint is all that is known.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub identity: Option<Identity>,
+}
+
+/// What a finding is, apart from where it is. It holds no digest of a secret.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Identity {
+    /// Of what is wrong, such as an action's name or the text of the flagged line.
+    pub what: Digest,
+    /// Of each write scope or advisory that it has. With a further one, it is a new finding.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub parts: Vec<Digest>,
+    /// How many lines, from its first, must stay as they are. 0 if it is about no line's text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lines: u32,
+    /// Those lines hold a secret, so `what` says nothing of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secret: bool,
+    /// The tool that found it, as an index into its contribution's `tools`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tool: usize,
 }
 
 /// A span of bytes in a frozen file.
@@ -85,6 +112,9 @@ pub struct Stated {
     /// The file to show, which for a report's entry is not the anchor's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub path: Option<String>,
+    /// Nothing shows that the scanner meant this file, so no exception's path covers it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guessed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -5,8 +5,8 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AttemptId, CandidateId, Contribution, Digest, FileRow, Outcome, Plan, Rejection, Seal, Time,
-    is_default,
+    AttemptId, CandidateId, Comparison, Contribution, Digest, FileRow, Outcome, Plan, Rejection,
+    Seal, Time, is_default,
     model::{Check, Invocation, Proposal},
 };
 
@@ -121,6 +121,7 @@ pub enum Change {
         role: String,
         outcomes: Arc<[Outcome]>,
     },
+    Compared(Arc<Comparison>),
     Resumed {
         reopened: Vec<String>,
         skipped: Vec<String>,
@@ -166,6 +167,7 @@ impl Change {
             Self::AttemptFailed { .. } => "attempt_failed",
             Self::ContractsResolved { .. } => "contracts_resolved",
             Self::OutcomesDerived { .. } => "outcomes_derived",
+            Self::Compared(_) => "compared",
             Self::Resumed { .. } => "resumed",
             Self::CancelRequested { .. } => "cancel_requested",
             Self::StopAcknowledged { .. } => "stop_acknowledged",

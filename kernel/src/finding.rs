@@ -1,6 +1,6 @@
 //! A candidate together with all that has been decided about it.
 
-use crate::{Candidate, CandidateId, Contract, Outcome, RiskDecision, Severity, State};
+use crate::{Candidate, CandidateId, Contract, Known, Outcome, RiskDecision, Severity, State};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Finding<'a> {
@@ -11,6 +11,8 @@ pub struct Finding<'a> {
     pub contract: Option<&'a Contract>,
     pub outcome: Option<&'a Outcome>,
     pub decision: Option<&'a RiskDecision>,
+    /// What it takes over from the baseline, if that had it.
+    pub known: Option<&'a Known>,
 }
 
 named! {
@@ -46,6 +48,11 @@ impl<'a> Finding<'a> {
         }
     }
 
+    /// Whether its path is a guess at the file that a scanner meant.
+    pub fn is_guessed(&self) -> bool {
+        self.candidate.stated.as_ref().is_some_and(|stated| stated.guessed)
+    }
+
     pub fn state(&self) -> FindingState {
         match self.outcome {
             None => FindingState::Pending,
@@ -78,6 +85,7 @@ impl State {
             contract,
             outcome,
             decision: self.decisions.get(&id),
+            known: self.comparison.as_ref().and_then(|comparison| comparison.known.get(&id)),
         })
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
 
-use crate::{Digest, Finding, Severity, Time, is_default};
+use crate::{Digest, Finding, Rules, Severity, State, Time, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -43,7 +43,18 @@ pub struct Exception {
 pub struct Baseline {
     /// The assessment whose validated findings these are.
     pub assessment: String,
+    /// Under the first rules, the fingerprints that it lets through.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub findings: BTreeMap<Digest, Severity>,
+    /// If it came in a bundle, the digest of the blob that holds an extract of that bundle.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bundle: Option<Digest>,
+}
+
+impl Baseline {
+    pub fn new(assessment: String) -> Self {
+        Self { assessment, findings: BTreeMap::new(), bundle: None }
+    }
 }
 
 named! {
@@ -73,42 +84,62 @@ impl Gate {
         let mut patterns = self.exceptions.iter().filter_map(|exception| exception.path.as_ref());
         patterns.try_for_each(|pattern| glob(pattern).map(drop))
     }
+}
 
+impl State {
     /// Compiles the globs once, for any number of findings.
-    pub fn at(&self, now: Time) -> GateAt<'_> {
+    pub(crate) fn gate_at(&self, now: Time) -> GateAt<'_> {
+        let gate = &self.plan.gate;
         let compile = |e: &Exception| Some(glob(e.path.as_ref()?).ok()?.compile_matcher());
-        GateAt { gate: self, now, globs: self.exceptions.iter().map(compile).collect() }
+        GateAt {
+            gate,
+            rules: self.plan.rules,
+            undecided: self.lacks_comparison(),
+            now,
+            globs: gate.exceptions.iter().map(compile).collect(),
+        }
     }
 }
 
 /// A gate, with expiries judged at one instant.
 pub struct GateAt<'a> {
     gate: &'a Gate,
+    rules: Rules,
+    /// Any finding may yet turn out to be in the baseline.
+    undecided: bool,
     now: Time,
     globs: Vec<Option<GlobMatcher>>,
 }
 
 impl<'a> GateAt<'a> {
-    /// The exceptions that match `finding`, expired ones too, with their indexes.
+    /// The exceptions that name `finding`, expired ones too, with their indexes.
     pub fn exceptions(&self, finding: &Finding) -> impl Iterator<Item = (usize, &'a Exception)> {
         self.gate.exceptions.iter().enumerate().filter(move |&(index, exception)| {
-            let at_path = |path| self.globs[index].as_ref().is_some_and(|g| g.is_match(path));
-            exception.rule.as_deref().is_none_or(|rule| Some(rule) == finding.rule())
-                && exception.fingerprint.is_none_or(|known| known == finding.candidate.fingerprint)
-                && (exception.path.is_none() || finding.path().is_some_and(at_path))
+            let inherited = finding.known.is_some_and(|known| known.exceptions.contains(&index));
+            // A guessed path may keep a finding blocking, and never lets one through.
+            let is_doubtful =
+                exception.path.is_some() && finding.is_guessed() && self.now < exception.expires;
+            (inherited || self.names(index, finding)) && !is_doubtful
         })
+    }
+
+    /// Whether the exception at `index` matches a finding, which may be another assessment's.
+    pub fn names(&self, index: usize, finding: &Finding) -> bool {
+        let exception = &self.gate.exceptions[index];
+        let at_path = |path| self.globs[index].as_ref().is_some_and(|glob| glob.is_match(path));
+        exception.rule.as_deref().is_none_or(|rule| Some(rule) == finding.rule())
+            && exception.fingerprint.is_none_or(|known| known == finding.candidate.fingerprint)
+            && (exception.path.is_none() || finding.path().is_some_and(at_path))
     }
 
     pub fn waiver(&self, finding: &Finding) -> Option<Waiver> {
         let severity = finding.severity().filter(|_| finding.is_validated())?;
-        let baseline = self.gate.baseline.as_ref();
-        let known = baseline.and_then(|old| old.findings.get(&finding.candidate.fingerprint));
         let accepted = finding.decision.and_then(|decision| decision.accepted.as_ref());
         if finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory) {
             Some(Waiver::Advisory)
         } else if self.gate.fail_on.is_some_and(|threshold| severity < threshold) {
             Some(Waiver::BelowThreshold)
-        } else if known.is_some_and(|&before| severity <= before) {
+        } else if self.baseline_covers(finding, severity) {
             Some(Waiver::Baseline)
         } else if self.exceptions(finding).any(|(_, exception)| self.now < exception.expires) {
             Some(Waiver::Exception)
@@ -119,7 +150,23 @@ impl<'a> GateAt<'a> {
         }
     }
 
+    fn baseline_covers(&self, finding: &Finding, severity: Severity) -> bool {
+        if self.rules == Rules::FIRST {
+            let listed = |old: &Baseline| old.findings.get(&finding.candidate.fingerprint).copied();
+            return self.gate.baseline.as_ref().and_then(listed).is_some_and(|was| severity <= was);
+        }
+        let Some(known) = finding.known else { return false };
+        // Someone set a date by which it had to be gone, and a baseline must not put that off.
+        let exception_ends = self.exceptions(finding).map(|(_, exception)| exception.expires).max();
+        known.until.into_iter().chain(exception_ends).all(|end| self.now < end)
+    }
+
+    /// Whether it is validated, and the comparison with the baseline will say if it blocks.
+    pub fn awaits_comparison(&self, finding: &Finding) -> bool {
+        self.undecided && finding.is_validated() && self.waiver(finding).is_none()
+    }
+
     pub fn blocks(&self, finding: &Finding) -> bool {
-        finding.is_validated() && self.waiver(finding).is_none()
+        !self.undecided && finding.is_validated() && self.waiver(finding).is_none()
     }
 }

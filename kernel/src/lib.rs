@@ -10,6 +10,7 @@ mod admission;
 mod apply;
 mod audit;
 mod command;
+mod comparison;
 mod contribution;
 mod decide;
 mod digest;
@@ -33,8 +34,9 @@ pub use admission::Rejection;
 pub use apply::apply;
 pub use audit::audit;
 pub use command::{Command, Context, Decision, Resume};
+pub use comparison::{Comparison, Known};
 pub use contribution::{
-    Anchor, Candidate, Contribution, Disposition, Proof, ProofResult, Purpose, Stated,
+    Anchor, Candidate, Contribution, Disposition, Identity, Proof, ProofResult, Purpose, Stated,
 };
 pub use decide::{decide, lapsed};
 pub use digest::{Digest, Frame, NotADigest};
@@ -55,7 +57,7 @@ pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State, Status};
 pub use text::{counted, is_name};
 pub use validation::{Missing, Outcome};
-pub use verdict::{CoverageStatus, Seal, Verdict};
+pub use verdict::{CoverageStatus, Rules, Seal, Verdict};
 
 /// Payloads leave out what has its default, so that a new optional field changes no old entry.
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

@@ -57,6 +57,13 @@ impl Manifest {
         self.0.get(index).filter(|row| row.path == path)
     }
 
+    /// Whether a file lies somewhere under `folder`.
+    pub fn has_folder(&self, folder: &str) -> bool {
+        let start = [&path_bytes(folder), &b"/"[..]].concat();
+        let index = self.0.partition_point(|row| *path_bytes(&row.path) < *start);
+        self.0.get(index).is_some_and(|row| path_bytes(&row.path).starts_with(&start))
+    }
+
     /// The stored form: `KIND SIZE DIGEST PATH` and a NUL for each row.
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();

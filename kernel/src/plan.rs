@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, FileRow, Gate, Severity, Time, is_default, is_within,
+    Digest, FileRow, Gate, Rules, Severity, Time, is_default, is_within,
     model::{Deep, Destination, Independence, Model, Slice},
 };
 
@@ -14,7 +14,13 @@ use crate::{
 pub struct Plan {
     /// The version of Assize that made the plan.
     pub made_by: String,
+    /// The version of the rules by which its verdict follows from its events.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rules: Rules,
     pub subject: Subject,
+    /// It assesses the base of a change, as that change's baseline.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_base: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
     /// The paths that policies see. Empty: all of them.
@@ -39,6 +45,13 @@ pub struct Plan {
 impl Plan {
     pub fn role_index(&self, id: &str) -> Option<usize> {
         self.roles.iter().position(|role| role.id == id)
+    }
+
+    /// The baseline of a change, if that is an assessment of the same store. One that the change's
+    /// own start created may still be running.
+    pub fn base_assessment(&self) -> Option<&str> {
+        let baseline = self.gate.baseline.as_ref().filter(|baseline| baseline.bundle.is_none())?;
+        self.subject.base.as_ref().map(|_| &*baseline.assessment)
     }
 
     /// Whether a file is among the targets, or there are none.
@@ -74,6 +87,16 @@ pub struct Subject {
     pub dirty: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub base: Option<Base>,
+    /// The digest of its folder's path, by which later assessments of that folder find it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub folder: Option<Digest>,
+    /// The way to it from the root of its git repository: empty, or ending in `/`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub prefix: String,
+    /// The digest of a manifest of outlines: the digests of the lines of each file that a report
+    /// names, where the file's bytes are not stored.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outlines: Option<Digest>,
 }
 
 named! {
@@ -110,6 +133,16 @@ pub struct Obligation {
     /// Why it was a gap from the start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gap: Option<String>,
+    /// It reads only reports that the subject itself holds, and nobody asked for it. It can stop a
+    /// pass, but is no check that could earn one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unasked: bool,
+}
+
+impl Obligation {
+    pub fn new(id: impl Into<String>, roles: Vec<String>) -> Self {
+        Self { id: id.into(), roles, gap: None, unasked: false }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -201,8 +234,21 @@ pub struct Builtin {
 #[serde(rename_all = "snake_case")]
 pub enum Report {
     Given(FileRow),
+    /// From the subject's file at this path. The size and the digest are of the stored copy.
+    Own(FileRow),
+    /// Under the first rules, a file of the subject that was stored as it was.
     InSubject(FileRow),
     FromRole(String),
+}
+
+impl Report {
+    /// The subject's folder that it is about: empty, or ending in `/`.
+    pub fn folder(&self) -> &str {
+        match self {
+            Self::Own(row) => row.path.trim_end_matches(|letter| letter != '/'),
+            _ => "",
+        }
+    }
 }
 
 named! {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{Plan, Report, Role, Worker};
+use crate::{Plan, Report, Role, Rules, Worker};
 
 /// What is wrong with a plan, and in which role or contract.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -15,10 +15,15 @@ pub enum PlanError {
     Obligation(String, String),
     #[error("an exception's path is no valid glob: {0}")]
     Glob(String),
+    #[error("its verdict rules, version {0}, are from a newer Assize")]
+    Rules(u32),
 }
 
 impl Plan {
     pub fn check(&self) -> Result<(), PlanError> {
+        if !(Rules::FIRST..=Rules::CURRENT).contains(&self.rules) {
+            return Err(PlanError::Rules(self.rules.0));
+        }
         let mut roles = BTreeSet::new();
         if let Some(twice) = self.roles.iter().find(|role| !roles.insert(&role.id)) {
             return Err(PlanError::Role(twice.id.clone(), "is defined twice".into()));

@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    Acceptance, AttemptId, CandidateId, Cause, Contribution, Digest, FileRow, Outcome, Plan,
-    Report, RiskDecision, Role, Seal, Time,
+    Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Digest, FileRow, Outcome,
+    Plan, Report, RiskDecision, Role, Seal, Time,
     model::{Call, Check},
 };
 
@@ -29,6 +29,7 @@ pub struct State {
     pub halted_by: BTreeSet<usize>,
     pub cancel_requested: bool,
     pub canceled: bool,
+    pub comparison: Option<Arc<Comparison>>,
     pub review_open: bool,
     /// Acceptances of CRITICAL risks that needed, or still need, a second approver.
     pub approvals: BTreeMap<CandidateId, Acceptance>,
@@ -230,7 +231,7 @@ impl State {
     /// The frozen report that a built-in role reads, once there is one.
     pub fn report_for<'a>(&'a self, role: &'a Role) -> Option<&'a FileRow> {
         match role.builtin()?.report.as_ref()? {
-            Report::Given(row) | Report::InSubject(row) => Some(row),
+            Report::Given(row) | Report::Own(row) | Report::InSubject(row) => Some(row),
             Report::FromRole(id) => self.progress_of(id)?.contribution.as_ref()?.report.as_ref(),
         }
     }

@@ -7,8 +7,23 @@ use crate::{
     State, Time,
 };
 
-/// The version of the rules in [`seal`]. A change to them is a new version beside this one.
-const RULES: u32 = 1;
+/// The version of the rules by which a verdict follows from events. A plan keeps its own for good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Rules(pub u32);
+
+impl Rules {
+    /// A baseline is a list of fingerprints in the plan, and outweighs an expired exception.
+    pub const FIRST: Self = Self(1);
+    /// A baseline's findings are matched in a [`Comparison`](crate::Comparison).
+    pub const CURRENT: Self = Self(2);
+}
+
+/// A plan that names no rules has the first.
+impl Default for Rules {
+    fn default() -> Self {
+        Self::FIRST
+    }
+}
 
 named! {
     /// The result of a sealed assessment.
@@ -55,14 +70,22 @@ pub struct Seal {
 impl State {
     /// The gate as the seal saw it, or else as it stands `now`.
     pub fn gate(&self, now: Time) -> GateAt<'_> {
-        self.plan.gate.at(self.seal.as_ref().map_or(now, |seal| seal.judged_at))
+        self.gate_at(self.seal.as_ref().map_or(now, |seal| seal.judged_at))
     }
+
+    /// Why an obligation is a gap, whatever its roles do.
+    pub fn gaps_of<'a>(&'a self, obligation: &'a Obligation) -> impl Iterator<Item = &'a String> {
+        let compared = self.comparison.as_ref().and_then(|it| it.gaps.get(&obligation.id));
+        obligation.gap.iter().chain(compared)
+    }
+
     pub fn coverage(&self, obligation: &Obligation) -> CoverageStatus {
         let roles = || obligation.roles.iter().map(|id| self.progress_of(id));
         let disposition = |role: &Progress| role.contribution.as_ref().map(|c| c.disposition);
         let is_gap =
             |role: &Progress| role.skipped || disposition(role) == Some(Disposition::Partial);
-        if obligation.gap.is_some() || roles().any(|role| role.is_none_or(is_gap)) {
+        if self.gaps_of(obligation).next().is_some() || roles().any(|role| role.is_none_or(is_gap))
+        {
             CoverageStatus::Gap
         } else if roles().flatten().all(Progress::is_settled) {
             CoverageStatus::Complete
@@ -74,7 +97,7 @@ impl State {
 
 /// The digests here are framed field by field, so that they never depend on a serialiser.
 pub(crate) fn seal(state: &State, context: &Context) -> Seal {
-    let mut certain = !state.plan.obligations.is_empty();
+    let mut certain = state.plan.obligations.iter().any(|obligation| !obligation.unasked);
     let mut coverage = Frame::new("assize.coverage.v1");
     for obligation in &state.plan.obligations {
         let status = state.coverage(obligation);
@@ -82,7 +105,7 @@ pub(crate) fn seal(state: &State, context: &Context) -> Seal {
         coverage.field(&obligation.id).field(status.name());
     }
 
-    let gate = state.plan.gate.at(context.now);
+    let gate = state.gate_at(context.now);
     let mut failed = false;
     let mut findings = Frame::new("assize.findings.v1");
     for finding in state.findings() {
@@ -112,7 +135,7 @@ pub(crate) fn seal(state: &State, context: &Context) -> Seal {
             (false, false) => Verdict::Indeterminate,
             (false, true) => Verdict::Satisfied,
         },
-        rules: RULES,
+        rules: state.plan.rules.0,
         judged_at: context.now,
         subject: state.plan.subject.digest,
         plan: context.origin,

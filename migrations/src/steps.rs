@@ -18,7 +18,8 @@ macro_rules! steps {
 }
 
 /// Each version has the same tables and columns on both engines, so that a store can move.
-const STEPS: &[(&str, &str, &str)] = steps!["V1__journal", "V2__workers", "V3__open_work"];
+const STEPS: &[(&str, &str, &str)] =
+    steps!["V1__journal", "V2__workers", "V3__open_work", "V4__comparisons"];
 
 /// The schema version that this build writes.
 pub const VERSION: u32 = STEPS.len() as u32;

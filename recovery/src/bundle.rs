@@ -113,6 +113,8 @@ pub struct Bundle {
     pub audit: Audit,
     /// The files of its subject.
     pub manifest: Option<Arc<Manifest>>,
+    /// The payloads of all entries but its records.
+    pub(crate) changes: Vec<u8>,
 }
 
 impl Bundle {
@@ -167,6 +169,7 @@ impl Bundle {
         }
         let (mut replay, mut evidence, mut faults) = (Replay::new(&id), Bundled::default(), vec![]);
         let (signed, mut found) = (checkpoint.and_then(|signed| signed.head_of(&id)), None);
+        let mut changes = Vec::new();
         while let Some(line) = file.next()? {
             match line {
                 Line::Manifest(text) => {
@@ -189,6 +192,9 @@ impl Bundle {
                             NewEntry { kind: &kind, key, payload: &payload, body: body.as_deref() };
                         writer.append(&id, previous, &entry)?;
                     }
+                    if kind != "recorded" {
+                        changes.extend(payload.as_bytes());
+                    }
                     let entry = Entry { head, kind, key, payload: payload.into(), body };
                     let fault = replay.step(&entry, &evidence).err();
                     faults.extend(fault.map(|why| Fault::at(&id, previous.revision + 1, why)));
@@ -207,7 +213,7 @@ impl Bundle {
         }
         let audit = Audit { streams: 1, entries: assessment.head.revision, faults };
         let manifest = evidence.0.remove(&assessment.state.plan.subject.digest);
-        Ok(Self { signer: file.signer, assessment, audit, manifest })
+        Ok(Self { signer: file.signer, assessment, audit, manifest, changes })
     }
 }
 

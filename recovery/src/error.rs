@@ -17,6 +17,8 @@ pub enum Error {
     NotFound(String),
     #[error("this idempotency key was already used for a different request")]
     KeyReused,
+    #[error("this idempotency key started assessment {0}, for other files, reports or options")]
+    StartKeyReused(String),
     #[error("{}", Refusal::StaleFence)]
     UnknownFence,
     /// A bundle, checkpoint or backup.

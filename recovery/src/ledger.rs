@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use assize_kernel::{Context, Digest, Idempotency, Refusal};
+use assize_kernel::{Context, Digest, Refusal};
 use assize_store::{Location, Reader, Scope, Store, Writer, migrations::Progress};
 
 use crate::{Assessment, Error, Receipt, Request, Session, cache::Cache, session};
@@ -74,11 +74,6 @@ impl Ledger {
         self.store.read(|reader| self.cache.fenced(reader, fence))
     }
 
-    /// The assessment that an earlier start with this key and request created.
-    pub fn started_with(&self, idempotency: Option<Idempotency>) -> Result<Option<String>, Error> {
-        self.store.read(|reader| session::started_with(reader, idempotency))
-    }
-
     /// The latest state, with the time and who is alive. It writes nothing.
     pub fn observe(&self, id: &str) -> Result<(Arc<Assessment>, Context), Error> {
         let mut dead = 0;
@@ -90,10 +85,10 @@ impl Ledger {
                     && state.generation != dead
                     && reader.is_owned(id, state.generation)?;
                 let heartbeats = session::heartbeats(reader, &assessment)?;
-                Ok::<_, Error>((
-                    assessment,
-                    Context { now, owner_alive, heartbeats, ..Context::default() },
-                ))
+                let awaits_base = session::awaits_base(reader, state)?;
+                let context =
+                    Context { now, owner_alive, awaits_base, heartbeats, ..Context::default() };
+                Ok::<_, Error>((assessment, context))
             })?;
             // An owner may have finished and left after the snapshot, so look once more.
             let state = &assessment.state;

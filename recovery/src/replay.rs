@@ -114,7 +114,14 @@ fn check_plan(plan: &Plan, evidence: &dyn Evidence) -> Result<(), String> {
             {
                 return Err("a report that it found in the subject is not in the manifest".into());
             }
-            Report::Given(row) | Report::InSubject(row) => evidence.report(row)?,
+            Report::Own(row)
+                if evidence.manifest(&plan.subject.digest)?.get(&row.path).is_none() =>
+            {
+                return Err("a report that it found in the subject is not in the manifest".into());
+            }
+            Report::Given(row) | Report::Own(row) | Report::InSubject(row) => {
+                evidence.report(row)?
+            }
             Report::FromRole(_) => {}
         }
     }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use assize_kernel::{
     AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency,
-    Refusal, Time, Worker, decide,
+    Refusal, State, Status, Time, Worker, decide,
 };
 use assize_store::{Entry, Reader, Writer};
 use serde::de::IgnoredAny;
@@ -92,6 +92,21 @@ impl<'a> Session<'a> {
             return self.repeat(self.load(&earlier)?, 1);
         }
         self.decide(Arc::new(Assessment::new(id)), request)
+    }
+
+    /// Like [`start`](Self::start), and creates the assessment `base` first. A repeat creates neither.
+    pub fn start_after(
+        &self,
+        base: &str,
+        first: Request,
+        id: &str,
+        request: Request,
+    ) -> Result<Receipt, Error> {
+        request.idempotency.iter().for_each(|it| self.writer.reserve(&it.key));
+        if started_with(self.writer, request.idempotency)?.is_none() {
+            self.start(base, first)?;
+        }
+        self.start(id, request)
     }
 
     /// Gives a worker's command to the assessment in which its fence started an attempt.
@@ -204,6 +219,8 @@ impl<'a> Session<'a> {
             expected_revision: request.expected_revision,
             runner: request.runner,
             owner_alive: owner_matters && self.writer.is_owned(id, state.generation)?,
+            awaits_base: matches!(request.command, Command::Resume(_))
+                && awaits_base(self.writer, state)?,
             heartbeats: heartbeats(self.writer, assessment)?,
             files: request.files.clone(),
             records: records.into_iter().collect(),
@@ -255,6 +272,14 @@ impl<'a> Session<'a> {
     }
 }
 
+/// Whether an open assessment is of a change, and that of its base has not ended.
+pub(crate) fn awaits_base(reader: &Reader, state: &State) -> Result<bool, Error> {
+    let waits = state.lacks_comparison() && !state.is_final();
+    let Some(base) = state.plan.base_assessment().filter(|_| waits) else { return Ok(false) };
+    let has_ended = |status| matches!(status, Status::Sealed | Status::Canceled);
+    Ok(reader.summary(base)?.is_some_and(|base| !has_ended(base.status)))
+}
+
 /// The last signs of life of an assessment's outside workers.
 pub(crate) fn heartbeats(
     reader: &Reader,
@@ -267,15 +292,17 @@ pub(crate) fn heartbeats(
 }
 
 /// The assessment that an earlier start with this key and request created.
-pub(crate) fn started_with(
+fn started_with(
     reader: &Reader,
     idempotency: Option<Idempotency>,
 ) -> Result<Option<String>, Error> {
     let Some(idempotency) = idempotency else { return Ok(None) };
     let Some(id) = reader.started_with(&idempotency.key)? else { return Ok(None) };
     let first = reader.entry(&id, 1)?.ok_or_else(|| Error::NotFound(id.clone()))?;
-    same_request(&id, &first, idempotency)?;
-    Ok(Some(id))
+    match same_request(&id, &first, idempotency) {
+        Err(Error::KeyReused) => Err(Error::StartKeyReused(id)),
+        same => same.map(|()| Some(id)),
+    }
 }
 
 pub(crate) fn same_request(id: &str, first: &Entry, again: Idempotency) -> Result<(), Error> {

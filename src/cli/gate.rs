@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::{
     args::GuardArgs,
+    audit::PublicKeyArgs,
     output::{self, BOLD, DIM, GREEN, Page, Plain, RED, YELLOW},
     render::when,
     shell::{Shell, quoted},
@@ -38,8 +39,10 @@ pub(crate) struct GateArgs {
     #[arg(long, value_name = "DIGEST")]
     preflight: Option<String>,
     /// Let through what a sealed assessment, a bundle or the base commit already has
-    #[arg(long, value_name = "ID|BUNDLE_FILE|base")]
+    #[arg(long, value_name = "ID|latest|BUNDLE_FILE|base")]
     baseline: Option<Baseline>,
+    #[command(flatten)]
+    signers: PublicKeyArgs,
     /// Wait for a person to accept or deny each blocking finding
     #[arg(long)]
     review: bool,
@@ -49,7 +52,10 @@ pub(crate) struct GateArgs {
 }
 
 impl GateArgs {
-    pub(crate) fn add_to(self, start: &mut Start) {
+    pub(crate) fn add_to(self, start: &mut Start) -> Result<()> {
+        if let Some(Baseline::Bundle(_)) = self.baseline {
+            start.public_keys = self.signers.keys()?;
+        }
         start.commit = self.head.or(start.commit.take());
         (start.base, start.baseline, start.review) = (self.base, self.baseline, self.review);
         start.expected.branch = self.expect_branch;
@@ -57,6 +63,7 @@ impl GateArgs {
         start.expected.digest = self.expect_digest;
         start.expected.preflight = self.preflight;
         start.profile = self.profile;
+        Ok(())
     }
 }
 

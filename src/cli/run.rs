@@ -2,11 +2,14 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Duration};
 
-use assize::{Assessment, Assize, Config, Result, Resume, Run, Start, Timestamp, Verdict, parse};
+use assize::{
+    Assessment, Assize, Baseline, Config, Result, Resume, Run, Start, Timestamp, Verdict, parse,
+};
 use clap::Args;
 
 use crate::{
     args::GuardArgs,
+    audit::signing,
     gate, output,
     process::{own_program, told_to_stop},
     render,
@@ -104,7 +107,7 @@ pub(crate) async fn start(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
 /// `keyed_at` is when a request with a key was made.
 fn hint_at_repeat(view: &Assessment, keyed_at: Option<Timestamp>) {
     if keyed_at.is_some_and(|asked| view.created_at.as_millisecond() < asked.as_millisecond()) {
-        output::hint("the key continued an earlier assessment, and the files were not read again");
+        output::hint("the key continued an earlier assessment of the same files");
     }
 }
 
@@ -139,7 +142,7 @@ async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
     start.targets = args.targets;
     start.commit = args.commit;
     start.reports = args.reports;
-    args.gate.add_to(&mut start);
+    args.gate.add_to(&mut start)?;
     start.labels = args.labels.into_iter().collect();
     start.key = args.key;
     // A mistake should not leave a new store behind.
@@ -147,7 +150,10 @@ async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
     if !store.exists().await? {
         start.check(store).await?;
     }
-    Ok((shell.open().await?, start))
+    let assize = shell.open().await?;
+    // The key that signs here is trusted for a baseline too.
+    let has_bundle = matches!(start.baseline, Some(Baseline::Bundle(_)));
+    Ok((if has_bundle { signing(assize)? } else { assize }, start))
 }
 
 async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<ExitCode> {

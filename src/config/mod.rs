@@ -35,7 +35,7 @@ pub struct Config {
     pub(crate) roles: Vec<Role>,
     pub(crate) contracts: Vec<Contract>,
     pub(crate) deep: crate::deep::Settings,
-    /// Of its text and its folder, for idempotency keys.
+    /// Of its text and its missions, for idempotency keys.
     pub(crate) digest: Digest,
 }
 
@@ -64,7 +64,7 @@ impl Config {
             .map(|days| (days, assize_recovery::now().plus(u64::from(days) * DAY_MS)));
         let plain =
             |list: &[Spanned<String>]| list.iter().map(|item| item.get_ref().clone()).collect();
-        let config = Self {
+        let mut config = Self {
             policies: file.policies.as_deref().map(plain),
             exclude: plain(&file.exclude),
             fail_on: file.fail_on.as_ref().map(|word| source.word(word)).transpose()?,
@@ -84,11 +84,14 @@ impl Config {
                 .map(|c| contract(&source, c.get_ref()))
                 .collect::<Result<_>>()?,
             deep: deep::settings(&source, &file.provider, &file.deep, &folder)?,
-            digest: Frame::new("assize.config.v1")
-                .field(text)
-                .field(folder.as_os_str().as_encoded_bytes())
-                .finish(),
+            digest: Digest::default(),
         };
+        let mut frame = Frame::new("assize.config.v2");
+        frame.field(text);
+        for mission in config.roles.iter().flat_map(|role| &role.mission) {
+            frame.field(mission);
+        }
+        config.digest = frame.finish();
         config.check(&source, &file)?;
         Ok(config)
     }
@@ -123,11 +126,7 @@ impl Config {
 
     /// Adds all but the policies.
     pub(crate) fn add_to(&self, plan: &mut Plan) {
-        let owed = |role: &Role| Obligation {
-            id: role.id.clone(),
-            roles: vec![role.id.clone()],
-            gap: None,
-        };
+        let owed = |role: &Role| Obligation::new(&role.id, vec![role.id.clone()]);
         plan.obligations.extend(self.roles.iter().map(owed));
         plan.roles.extend(self.roles.iter().cloned());
         plan.contracts.extend(self.contracts.iter().cloned());

@@ -149,7 +149,7 @@ impl Settings {
                 .filter(|role| role.answers_to(definition.id))
                 .map(|role| role.id.clone());
             let gap = survey.gap().filter(|_| definition.duty == Duty::Discover);
-            let owed = Obligation { id: definition.id.into(), roles: own.collect(), gap };
+            let owed = Obligation { gap, ..Obligation::new(definition.id, own.collect()) };
             plan.obligations.extend((owed.gap.is_some() || !owed.roles.is_empty()).then_some(owed));
         }
         let min_lineages = self.lineages(&destinations)?;

@@ -23,8 +23,9 @@ pub(super) fn document(view: &Assessment, findings: &[Finding]) -> String {
         coverage.gaps.iter().map(|gap| format!("{}: {gap}", coverage.obligation)).map(notify)
     });
     let notifications: Vec<_> = notifications.collect();
-    let complete =
-        notifications.is_empty() && view.tally.unresolved == 0 && !view.coverage.is_empty();
+    let complete = notifications.is_empty()
+        && view.tally.unresolved == 0
+        && view.coverage.iter().any(|check| check.counts);
 
     let run = json!({
         "tool": {"driver": {

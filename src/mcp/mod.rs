@@ -46,7 +46,7 @@ static TOOLS: LazyLock<[Entry; 8]> = LazyLock::new(|| {
     [
         entry::<ListRepositories>("security_repositories", &[]),
         entry::<GetCatalog>("security_catalog", &[]),
-        entry::<StartAssessment>("security_assessment_start", &[KEY]),
+        entry::<StartForAgent>("security_assessment_start", &[KEY]),
         entry::<GetAssessment>("security_assessment_status", &[]),
         entry::<ListFindings>("security_assessment_findings", &[]),
         entry::<ResumeAssessment>("security_assessment_resume", &[KEY, REVISION]),

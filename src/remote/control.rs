@@ -1,8 +1,8 @@
 //! Requests that start, resume, cancel and decide. None waits for work to be done.
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{borrow::Cow, collections::BTreeMap, path::Path, time::Duration};
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Serialize};
 
 use super::{Caller, Operation};
@@ -32,7 +32,8 @@ pub(crate) struct StartAssessment {
     /// The files or folders that policies see, relative to the repository. If empty, all.
     #[serde(default)]
     pub(crate) targets: Vec<String>,
-    /// The id of a sealed assessment, whose findings do not block.
+    /// A sealed assessment of the same repository, or `latest`, whose findings do not block.
+    /// It needs the permission `risk` too.
     pub(crate) baseline: Option<String>,
     /// Wait for a person to accept or deny each blocking finding.
     #[serde(default)]
@@ -50,7 +51,11 @@ pub(crate) struct StartAssessment {
 }
 
 impl StartAssessment {
-    async fn resolved(self, caller: &Caller) -> Result<Start> {
+    /// A repeat is answered even if the repository has been disabled since.
+    async fn resolved(self, caller: &Caller, is_repeat: bool) -> Result<Start> {
+        if self.baseline.is_some() {
+            caller.assize.require(Permission::Risk)?;
+        }
         if self.targets.iter().any(|target| Path::new(target).is_absolute()) {
             return Err(Error::invalid("a target is relative to the repository"));
         }
@@ -59,8 +64,10 @@ impl StartAssessment {
                 "the label `{REPOSITORY_LABEL}` is set by the server"
             )));
         }
-        let mut start =
-            caller.assize.blocking(move |assize| assize.registered(&self.repository)).await?;
+        let mut start = caller
+            .assize
+            .blocking(move |assize| assize.registered(&self.repository, is_repeat))
+            .await?;
         (start.commit, start.base, start.review) = (self.commit, self.base, self.review);
         (start.policies, start.key) = (self.policies, self.idempotency_key);
         start.targets = self.targets.into_iter().map(Into::into).collect();
@@ -76,16 +83,44 @@ impl Operation for StartAssessment {
     type Output = Assessment;
 
     async fn run(self, caller: &Caller) -> Result<Assessment> {
-        // A repeat gets its first answer, whatever has become of the repository or the queue.
-        let mut asked = Start::default();
-        (asked.key, asked.request) = (self.idempotency_key.clone(), Some(digest_of(&self)?));
-        if let Some(id) = caller.assize.started(&asked).await? {
-            return Ok(caller.handed(caller.assize.status(&id).await?));
+        let (request, key) = (digest_of(&self)?, self.idempotency_key.clone());
+        let is_repeat = caller.assize.blocking(move |it| it.has_started(key.as_deref())).await?;
+        if !is_repeat {
+            caller.host.check_queue()?;
         }
-        caller.host.check_queue()?;
-        let mut start = self.resolved(caller).await?;
-        start.request = asked.request;
+        let mut start = self.resolved(caller, is_repeat).await?;
+        start.request = Some(request);
         Ok(caller.handed(caller.host.heavy(caller.assize.start(start)).await?))
+    }
+}
+
+/// A start with no baseline, since that lets findings through, which is a person's decision.
+#[derive(Deserialize)]
+pub(crate) struct StartForAgent(StartAssessment);
+
+impl JsonSchema for StartForAgent {
+    fn schema_name() -> Cow<'static, str> {
+        StartAssessment::schema_name()
+    }
+
+    fn json_schema(generator: &mut SchemaGenerator) -> Schema {
+        let mut schema = StartAssessment::json_schema(generator);
+        if let Some(members) = schema.get_mut("properties").and_then(|it| it.as_object_mut()) {
+            members.remove("baseline");
+        }
+        schema
+    }
+}
+
+impl Operation for StartForAgent {
+    const NEEDS: Permission = Permission::Start;
+    type Output = Assessment;
+
+    async fn run(self, caller: &Caller) -> Result<Assessment> {
+        if self.0.baseline.is_some() {
+            return Err(Error::invalid("a baseline is a risk decision, so no tool takes one"));
+        }
+        self.0.run(caller).await
     }
 }
 
@@ -98,7 +133,7 @@ impl Operation for RunPreflight {
     type Output = Preflight;
 
     async fn run(self, caller: &Caller) -> Result<Preflight> {
-        let start = self.0.resolved(caller).await?;
+        let start = self.0.resolved(caller, false).await?;
         caller.host.heavy(caller.assize.preflight(start)).await
     }
 }

@@ -169,11 +169,18 @@ impl Keeper {
             return;
         }
         let (has_room, auto_resume) = (self.room() > 0, self.host.0.hosting.auto_resume);
+        let base = state.plan.base_assessment().filter(|_| context.awaits_base);
+        if let Some(base) = base.filter(|base| !self.tended.contains_key(*base)) {
+            self.host.hand(base);
+        }
         let Some(tended) = self.tended.get_mut(&id) else { return };
         let young =
             (state.created_at..state.created_at.plus(FIRST_REFUSAL_MS)).contains(&context.now);
         let left_to_starter = !tended.own && young && has_local_work(state);
-        let live = context.owner_alive || state.running().next().is_some() || left_to_starter;
+        let live = context.awaits_base
+            || context.owner_alive
+            || state.running().next().is_some()
+            || left_to_starter;
         tended.due = Instant::now() + if live { WATCHFUL } else { IDLE };
         match chore(state, context, auto_resume) {
             _ if tended.busy => {}
@@ -205,9 +212,12 @@ fn chore(state: &State, context: &Context, auto_resume: bool) -> Option<Chore> {
     let unresumed = |wanted| state.unresumed().any(|attempt| attempt.cause == Some(wanted));
     if state.cancel_requested {
         Some(Chore::FinishCancel)
-    } else if context.owner_alive {
+    } else if context.owner_alive || context.awaits_base {
         None
-    } else if lapsed(state, context).next().is_some() || state.can_advance(context.now) {
+    } else if lapsed(state, context).next().is_some()
+        || state.can_advance(context.now)
+        || state.is_comparison_due()
+    {
         Some(Chore::Reconcile)
     } else if unresumed(Cause::Restored) {
         // A restore is an operator's act, so what it ended waits for the operator.

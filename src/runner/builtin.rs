@@ -2,15 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use assize_analysis::{Examination, View};
+use assize_analysis::{Examination, Surroundings, View};
 use assize_kernel::{
-    Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Plan,
-    Progress, Proof, ProofResult, Purpose, Report, Role, Stated, Worker, limits,
+    Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Progress,
+    Proof, ProofResult, Purpose, Report, Role, Stated, limits,
 };
 use assize_recovery::Assessment;
 
 use crate::{
     Assize, Error, Result,
+    outlines::Outlines,
     planning::{DERIVED_AGAIN, POLICY_WEAKNESS, glob_set},
     prose::{self, Prose, Submission},
 };
@@ -57,42 +58,32 @@ fn examine(
     let view = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
     let examination = match (&builtin.report, policy.format(), assessment.state.report_for(role)) {
         (None, ..) => policy.examine(&view),
-        (Some(report), Some(format), Some(row)) => format.examine(
-            &view,
-            row,
-            &origin(report),
-            position(plan, builtin.validates.as_ref().unwrap_or(&role.id), id),
-        ),
+        (Some(report), Some(format), Some(row)) => assize.store().read(|reader| {
+            let stored = Outlines::new(reader, &plan.subject)?;
+            let around = Surroundings {
+                manifest,
+                outlines: &|file| stored.get(file),
+                folder: report.folder(),
+                prefix: &plan.subject.prefix,
+            };
+            Ok::<_, Error>(format.examine(row, reader.blob(&row.digest)?, &origin(report), &around))
+        })?,
         _ => return Err(Error::internal("the role has no report to read")),
     };
     examination.map_err(|cause| Error::file("read", assize.folder(), cause))
 }
 
-/// How many reports of a policy come before the one that `finder` reads. Those of roles come
-/// first, since a base's assessment has only them.
-fn position(plan: &Plan, finder: &str, policy: &str) -> usize {
-    let readers = plan.roles.iter().filter_map(|role| match &role.worker {
-        Worker::Builtin(builtin) if builtin.policy == policy && builtin.validates.is_none() => {
-            Some((!matches!(builtin.report, Some(Report::FromRole(_))), &role.id))
-        }
-        _ => None,
-    });
-    let mut readers: Vec<_> = readers.collect();
-    readers.sort_by_key(|(given, _)| *given);
-    readers.iter().take_while(|(_, id)| *id != finder).count()
-}
-
 fn origin(report: &Report) -> String {
     match report {
         Report::Given(row) => format!("the given report {}", row.path),
-        Report::InSubject(row) => format!("the subject's own {}", row.path),
+        Report::Own(row) | Report::InSubject(row) => format!("the subject's own {}", row.path),
         Report::FromRole(role) => format!("the output of role `{role}`"),
     }
 }
 
 /// An examination as a contribution of at most `room` candidates.
 fn propose(finder: &str, examination: Examination, room: usize, manifest: &Manifest) -> Submission {
-    let Examination { mut findings, mut gaps, notes } = examination;
+    let Examination { mut findings, mut gaps, notes, tools } = examination;
     if findings.len() > room {
         // What blocks is kept before what does not.
         findings.sort_by_key(|finding| (finding.advisory, std::cmp::Reverse(finding.severity)));
@@ -103,7 +94,7 @@ fn propose(finder: &str, examination: Examination, room: usize, manifest: &Manif
     let paths: BTreeSet<_> = findings.iter().map(|finding| &finding.anchor.0).collect();
     let files = paths.into_iter().filter_map(|path| manifest.get(path).cloned()).collect();
     let candidate = |(number, finding): (usize, assize_analysis::Finding)| {
-        let assize_analysis::Finding { rule, severity, advisory, path, .. } = finding;
+        let assize_analysis::Finding { rule, severity, advisory, path, guessed, .. } = finding;
         let (file, span) = finding.anchor;
         let candidate = Candidate {
             id: number.to_string(),
@@ -114,13 +105,14 @@ fn propose(finder: &str, examination: Examination, room: usize, manifest: &Manif
             evidence: vec![],
             fingerprint: finding.fingerprint,
             line: finding.line,
-            stated: Some(Stated { rule, severity, advisory, path }),
+            stated: Some(Stated { rule, severity, advisory, path, guessed }),
+            identity: Some(finding.identity),
         };
         (candidate, finding.message)
     };
     let (candidates, claims) = (1..).zip(findings).map(candidate).unzip();
     let disposition = if gaps.is_empty() { Disposition::Complete } else { Disposition::Partial };
-    let contribution = Contribution { candidates, ..Contribution::empty(disposition) };
+    let contribution = Contribution { candidates, tools, ..Contribution::empty(disposition) };
     Submission { contribution, prose: Prose { gaps, notes, claims, ..Prose::default() }, files }
 }
 
@@ -160,13 +152,15 @@ mod tests {
             advisory: false,
             message: format!("finding {n}"),
             path: Some("a".into()),
+            guessed: false,
             line: Some(n.into()),
             anchor: ("a".into(), 0..1),
             fingerprint: Digest::of(&[n]),
+            identity: Default::default(),
         };
         let findings = vec![finding(1), finding(2)];
         let examination =
-            Examination { findings, gaps: vec!["b: unreadable".into()], notes: vec![] };
+            Examination { findings, gaps: vec!["b: unreadable".into()], ..Examination::default() };
         propose("finder", examination, 10, &Manifest::default())
     }
 

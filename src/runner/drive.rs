@@ -10,7 +10,7 @@ use std::{
 };
 
 use assize_kernel::{
-    AttemptId, Cause, Command, Context, Stage, State, Status, Time, Worker, lapsed,
+    AttemptId, Cause, Command, Context, Refusal, Stage, State, Status, Time, Worker, lapsed,
 };
 use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
@@ -136,6 +136,8 @@ impl Driver<'_> {
             } else if news && state.can_advance(context.now) {
                 while self.execute(Command::Advance).await?.is_some_and(|receipt| receipt.changed) {
                 }
+            } else if let Some(comparison) = self.assize.comparison(&assessment).await? {
+                self.compare(comparison).await?;
             } else if let Some(role) = self.next_role(state, context.now) {
                 match self.start(state, role).await {
                     Err(error) if error.code() == ErrorCode::Unauthorized => {
@@ -210,6 +212,15 @@ impl Driver<'_> {
             self.tasks.spawn(local.run(found.map(|found| found.path), stopped));
         }
         Ok(())
+    }
+
+    /// Nobody else can make a comparison invalid, so a refusal of one would only be repeated.
+    async fn compare(&mut self, comparison: Command) -> Result<()> {
+        let request = Request { runner: Some(self.generation), ..self.assize.request(comparison) };
+        match self.assize.ledger.execute(self.id, request).await {
+            Err(error) if error.is_busy() || error.refusal() == Some(&Refusal::Deposed) => Ok(()),
+            result => Ok(result.map(drop)?),
+        }
     }
 
     /// `None` if another process changed the assessment first, or holds the store.

@@ -245,13 +245,17 @@ impl Assize {
         Ok(Scope::Stream(id, requests.filter_map(|it| Some(it.idempotency?.key)).collect()))
     }
 
-    /// Takes the pure steps that are due, each in a transaction of its own.
+    /// Takes the steps that are due and need no worker, each in a transaction of its own.
     pub(crate) async fn advance(&self, mut assessment: Arc<Assessment>) -> Result<Arc<Assessment>> {
         // The store's clock may not agree with this host's that a step is due.
         let mut changed = true;
-        while changed && assessment.state.can_advance(recovery::now()) {
-            let receipt =
-                self.ledger.execute(&assessment.id, self.request(Command::Advance)).await?;
+        while changed {
+            let command = match self.comparison(&assessment).await? {
+                Some(comparison) => comparison,
+                None if assessment.state.can_advance(recovery::now()) => Command::Advance,
+                None => break,
+            };
+            let receipt = self.ledger.execute(&assessment.id, self.request(command)).await?;
             (assessment, changed) = (receipt.assessment, receipt.changed);
         }
         Ok(assessment)

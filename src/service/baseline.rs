@@ -1,25 +1,28 @@
 //! Baselines: the findings that were known before, and so do not block.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
 };
 
-use assize_kernel::{self as kernel, Frame, Idempotency, Manifest, Plan};
+use assize_kernel::{Change, Manifest, Plan, State, Verdict};
 use assize_recovery::{self as recovery, Bundle};
+use assize_store::{Filter, Reader};
 
-use super::resolve;
-use crate::{Assize, Error, ErrorCode, Result, Run, Start, Status};
+use super::{REPOSITORY_LABEL, resolve};
+use crate::{Assize, Error, ErrorCode, PublicKey, Result, Start, Status};
+
+/// The assessments that are listed at a time, in the search for `latest`.
+const PAGE: usize = 64;
 
 /// Where known findings come from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Baseline {
-    /// A sealed assessment of this store.
+    /// A sealed assessment of this store. `latest` is the newest one of the same repository, less
+    /// any base, and any change or run with a baseline that did not pass.
     Assessment(String),
-    /// A bundle's file, which is verified first.
+    /// A bundle's file, which is verified first. It needs a signer in [`Start::public_keys`], or this store's.
     Bundle(PathBuf),
     /// The base commit, which is assessed first with the same policies and configuration.
     Base,
@@ -38,47 +41,46 @@ impl From<&str> for Baseline {
     }
 }
 
-/// What a baseline's assessment checked and found.
-pub(super) struct Known {
-    pub(super) plan: Arc<Plan>,
+/// A baseline's assessment.
+pub(super) struct Earlier {
+    pub(super) id: String,
+    pub(super) state: State,
     pub(super) manifest: Arc<Manifest>,
-    pub(super) findings: kernel::Baseline,
 }
 
-impl Known {
-    fn new(assessment: &recovery::Assessment, manifest: Arc<Manifest>) -> Result<Self> {
-        let (id, state) = (&assessment.id, &assessment.state);
-        if state.seal.is_none() {
-            let (status, revision) = (state.status(), state.revision);
-            let why = format!("a baseline must be sealed; {id} is {status} at revision {revision}");
-            return Err(Error::new(ErrorCode::Conflict, why));
-        }
-        let mut findings = BTreeMap::new();
-        for finding in state.findings().filter(kernel::Finding::is_validated) {
-            if let Some(severity) = finding.severity() {
-                let known = findings.entry(finding.candidate.fingerprint).or_insert(severity);
-                *known = severity.max(*known);
-            }
-        }
-        let findings = kernel::Baseline { assessment: id.clone(), findings };
-        Ok(Self { plan: state.plan.clone(), manifest, findings })
-    }
+/// A baseline from a file that has verified, whoever signed it.
+pub(super) struct Bundled {
+    pub(super) earlier: Earlier,
+    signer: PublicKey,
+    pub(super) extract: Vec<u8>,
+}
 
-    pub(super) fn from_bundle(file: &Path) -> Result<Self> {
-        let Bundle { assessment, audit, manifest, .. } = Bundle::read(file, None)?;
+impl Bundled {
+    pub(super) fn read(file: &Path) -> Result<Self> {
+        let bundle = Bundle::read(file, None)?;
         let refuse = |why: &str| {
             Error::invalid(format!("the baseline {} does not verify: {why}", file.display()))
         };
-        match (audit.faults.first(), manifest) {
-            (Some(fault), _) => Err(refuse(&fault.message)),
-            (None, None) => Err(refuse("it has no manifest")),
-            (None, Some(manifest)) => Self::new(&assessment, manifest),
+        if let Some(fault) = bundle.audit.faults.first() {
+            return Err(refuse(&fault.message));
         }
+        let extract = bundle.extract();
+        let manifest = bundle.manifest.ok_or_else(|| refuse("it has no manifest"))?;
+        let recovery::Assessment { id, state, .. } = bundle.assessment;
+        Ok(Self { earlier: Earlier { id, state, manifest }, signer: bundle.signer, extract })
     }
 }
 
 impl Start {
-    /// Refuses a bundle that is among the changed files, since anyone can sign one.
+    /// Whether a plan is of the same repository: by its registered name, or else by its folder.
+    fn has_repository_of(&self, plan: &Plan) -> bool {
+        match (self.labels.get(REPOSITORY_LABEL), plan.labels.get(REPOSITORY_LABEL)) {
+            (Some(own), Some(other)) => own == other,
+            _ => plan.subject.folder == Some(self.folder_digest()),
+        }
+    }
+
+    /// Refuses a bundle that is among the changed files. It could be that of the change's own run.
     pub(super) fn check_bundle_is_untouched(&self, diff: &Manifest) -> Result<()> {
         let Some(Baseline::Bundle(file)) = &self.baseline else { return Ok(()) };
         // A changed link on the way to it is as good as a changed file.
@@ -94,61 +96,75 @@ impl Start {
 }
 
 impl Assize {
-    pub(super) fn known(&self, id: &str) -> Result<Known> {
+    /// The baseline, if it is an assessment of this store.
+    pub(super) fn stored_baseline(&self, start: &Start) -> Result<Option<Earlier>> {
+        let Some(Baseline::Assessment(named)) = &start.baseline else { return Ok(None) };
         self.store().read(|reader| {
-            let assessment = self.ledger.load(reader, &resolve(reader, id)?)?;
-            Known::new(&assessment, reader.manifest(&assessment.state.plan.subject.digest)?.into())
+            let id = match &**named {
+                "latest" => latest(reader, start)?,
+                id => resolve(reader, id)?,
+            };
+            let state = self.ledger.load(reader, &id)?.state.clone();
+            // On this host the operator may choose any, as for a fork or a folder that has moved.
+            if let Some(name) =
+                start.name.as_ref().filter(|_| !start.has_repository_of(&state.plan))
+            {
+                return Err(Error::invalid(format!(
+                    "{id} is no assessment of repository `{name}`"
+                )));
+            }
+            if state.seal.is_none() {
+                let (status, revision) = (state.status(), state.revision);
+                let why =
+                    format!("a baseline must be sealed; {id} is {status} at revision {revision}");
+                return Err(Error::new(ErrorCode::Conflict, why));
+            }
+            let manifest = reader.manifest(&state.plan.subject.digest)?.into();
+            Ok(Some(Earlier { id, state, manifest }))
         })
     }
 
-    /// Assesses the base commit, and gives `start` with that assessment as its baseline. The
-    /// time that this takes comes off `run`'s deadline.
-    pub(super) async fn assess_base(
-        &self,
-        start: Start,
-        idempotency: Option<Idempotency>,
-        run: &mut Run,
-    ) -> Result<Start> {
-        let (began, asked) = (Instant::now(), start.clone());
-        let commit = self.blocking(move |this| asked.base_commit(this.folder())).await?;
-        if start.expected.digest.is_some() || start.expected.preflight.is_some() {
-            // Drift is refused before the base's hours are spent, and again after.
-            start.expected.check_preflight(&self.preflight(start.clone()).await?.digest)?;
-        }
-        // Only what is named here is shared: a report about the head would excuse itself.
-        let base = Start {
-            config: start.config.clone(),
-            policies: start.policies.clone(),
-            targets: start.targets.clone(),
-            commit: commit.clone(),
-            profile: start.profile,
-            labels: [("purpose".into(), "baseline".into())].into(),
-            is_base: true,
-            ..Start::new(&start.path)
+    /// Anyone can sign a bundle, and so could excuse anything with one.
+    pub(super) fn check_signer(&self, start: &Start, bundle: &Bundled) -> Result<()> {
+        let signer = bundle.signer;
+        let is_trusted = match &start.public_keys[..] {
+            [] => self.own_public_key()? == Some(signer),
+            given => given.contains(&signer),
         };
-        // A repeat continues this assessment, unless the base has moved or the request is another.
-        let idempotency = idempotency.map(|Idempotency { key, request }| {
-            let mut frame = Frame::new("assize.base.v1");
-            frame.field(key.0).field(request.0).field(commit.as_deref().unwrap_or_default());
-            Idempotency { key: frame.finish(), request }
-        });
-        let receipt = self.create(base, idempotency).await?;
-        let view = self.run_started(receipt, run.share()).await?;
-        run.deadline = run.deadline.map(|deadline| deadline.saturating_sub(began.elapsed()));
-
-        // The base's verdict must never stand in for that of the change, so this is an error.
-        if view.state != Status::Sealed {
-            let (id, state) = (&view.id, view.state);
-            let cause = view.blockers.first().map(|why| format!(": {why}")).unwrap_or_default();
-            let why = format!("the change was not assessed, as its base's {id} is {state}{cause}");
-            let hint = format!("resume it and give `--baseline {id}`, or start again");
-            return Err(Error::new(ErrorCode::Conflict, why).with_hint(hint));
+        if is_trusted {
+            return Ok(());
         }
-        Ok(Start {
-            base: commit,
-            baseline: Some(Baseline::Assessment(view.id)),
-            follows_base: true,
-            ..start
-        })
+        let why = format!("the baseline's bundle was signed by {signer}, which is not trusted");
+        Err(Error::new(ErrorCode::Unauthorized, why).with_hint(
+            "give the key that you expect with --public-key or ASSIZE_PUBLIC_KEY; \
+             `assize key show` prints it where the bundle is made",
+        ))
+    }
+}
+
+/// A run that was judged against earlier work and did not pass is left out. Otherwise its retry
+/// would be excused by the very findings, or the very missing scanner, that stopped it.
+fn latest(reader: &Reader, start: &Start) -> Result<String> {
+    let mut filter = Filter { status: Some(Status::Sealed), ..Filter::default() };
+    loop {
+        let page = reader.list(&filter, PAGE)?;
+        for row in &page {
+            let Some(first) = reader.entry(&row.stream, 1)? else { continue };
+            let Change::Created { plan } = recovery::decode(&row.stream, &first)?.change else {
+                continue;
+            };
+            let was_gated = plan.gate.baseline.is_some() || plan.subject.base.is_some();
+            let is_fit = !plan.is_base && (!was_gated || row.verdict == Some(Verdict::Satisfied));
+            if is_fit && start.has_repository_of(&plan) {
+                return Ok(row.stream.clone());
+            }
+        }
+        let Some(last) = page.last() else {
+            let why = "this repository has no earlier assessment that can be a baseline";
+            return Err(Error::new(ErrorCode::NotFound, why).with_hint(
+                "assess it once with no baseline and no base, or name a baseline by its id",
+            ));
+        };
+        filter.before = Some(last.stream.clone());
     }
 }

@@ -1,10 +1,22 @@
-//! The steps of a start: the base's assessment if one is needed, then the first commit.
+//! The first commit of an assessment, and the key that makes a start safe to repeat.
 
-use assize_kernel::Idempotency;
-use assize_recovery::Receipt;
+use assize_kernel::{Command, Digest, Frame, Idempotency};
+use assize_recovery::{Receipt, Request};
 use assize_store::Scope;
 
-use crate::{Assessment, Assize, Baseline, Permission, Result, Run, Start};
+use super::base::BaseRun;
+use crate::{Assessment, Assize, Permission, Result, Run, Start};
+
+/// What a start writes.
+pub(super) struct Creation {
+    pub(super) request: Request,
+    /// The id and the start of the base's assessment, for [`Baseline::Base`](crate::Baseline::Base).
+    pub(super) base: Option<(String, Request)>,
+}
+
+pub(super) fn new_id() -> String {
+    uuid::Uuid::now_v7().to_string()
+}
 
 impl Assize {
     /// Freezes the subject and the plan, and begins the assessment. It runs none of its roles.
@@ -12,51 +24,52 @@ impl Assize {
         self.start_with(start, Run::default()).await
     }
 
-    /// Like [`start`](Self::start). `run` is for the assessment that [`Baseline::Base`] needs.
+    /// Like [`start`](Self::start). `run` is for the assessment that
+    /// [`Baseline::Base`](crate::Baseline::Base) needs.
     pub async fn start_with(&self, start: Start, mut run: Run) -> Result<Assessment> {
-        let receipt = self.begin(start, &mut run).await?;
-        self.blocking(move |this| this.view(&receipt.assessment.id)).await
-    }
-
-    /// The assessment that this start's key has created already. Its first entry is then on disk.
-    pub(crate) async fn started(&self, start: &Start) -> Result<Option<String>> {
-        let Some(idempotency) = self.start_key(start)? else { return Ok(None) };
-        let found =
-            self.blocking(move |this| Ok(this.ledger.started_with(Some(idempotency))?)).await?;
-        if found.is_some() {
-            self.store().write(|writer| writer.confirm()).await?;
+        let receipt = self.begin(start).await?;
+        let id = receipt.assessment.id.clone();
+        if let Some(base) = self.open_base(&id).await? {
+            self.reopen_if_repeated(&receipt, &base).await?;
+            self.run_base(&base, &mut run, BaseRun::Own).await?;
         }
-        Ok(found)
-    }
-
-    fn start_key(&self, start: &Start) -> Result<Option<Idempotency>> {
-        self.idempotency(
-            b"start",
-            start.key.as_deref(),
-            start.request.unwrap_or_else(|| start.digest()),
-        )
+        self.blocking(move |this| this.view(&id)).await
     }
 
     /// Gives the new assessment, or the one that the key had started.
-    pub(super) async fn begin(&self, mut start: Start, run: &mut Run) -> Result<Receipt> {
+    pub(super) async fn begin(&self, start: Start) -> Result<Receipt> {
         self.require(Permission::Start)?;
-        let idempotency = self.start_key(&start)?;
-        if start.baseline == Some(Baseline::Base) && self.started(&start).await?.is_none() {
-            start = self.assess_base(start, idempotency, run).await?;
-        }
-        self.create(start, idempotency).await
+        let Creation { request, base } = self.blocking(move |this| this.creation(&start)).await?;
+        let id = new_id();
+        let written = self.ledger.write(Scope::of(&id, None), move |session| match base {
+            Some((base, first)) => session.start_after(&base, first, &id, request),
+            None => session.start(&id, request),
+        });
+        Ok(written.await?)
     }
 
-    pub(super) async fn create(
-        &self,
-        start: Start,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Receipt> {
-        let request = self.blocking(move |this| this.prepare(&start, idempotency)).await?;
-        let id = uuid::Uuid::now_v7().to_string();
-        Ok(self
-            .ledger
-            .write(Scope::of(&id, None), move |session| session.start(&id, request))
-            .await?)
+    fn creation(&self, start: &Start) -> Result<Creation> {
+        if !self.has_started(start.key.as_deref())? {
+            return self.prepare(start);
+        }
+        // The session answers a repeat by its key alone, so nothing is stored for it.
+        let idempotency = self.start_key(start, self.content_of(start)?)?;
+        let request = Request { idempotency, ..self.request(Command::Reconcile) };
+        Ok(Creation { request, base: None })
+    }
+
+    /// Whether this caller has started an assessment with the key.
+    pub(crate) fn has_started(&self, key: Option<&str>) -> Result<bool> {
+        let Some(scoped) = self.idempotency(b"start", key, Digest::default())? else {
+            return Ok(false);
+        };
+        Ok(self.store().read(|reader| reader.started_with(&scoped.key))?.is_some())
+    }
+
+    /// A key remembers what was asked, and the `content` that it was asked about.
+    pub(super) fn start_key(&self, start: &Start, content: Digest) -> Result<Option<Idempotency>> {
+        let asked = start.request.unwrap_or_else(|| start.digest());
+        let request = Frame::new("assize.start.v2").field(asked.0).field(content.0).finish();
+        self.idempotency(b"start", start.key.as_deref(), request)
     }
 }

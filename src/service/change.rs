@@ -3,11 +3,11 @@
 use std::{cell::Cell, path::Path};
 
 use assize_analysis::{POLICIES, Policy, Survey, View};
-use assize_kernel::{Digest, Obligation, Plan};
+use assize_kernel::{Digest, Obligation, Plan, Report};
 
-use super::baseline::Known;
+use super::baseline::Earlier;
 use crate::{
-    Assize, Error, ErrorCode, Result,
+    Assize, Error, ErrorCode, Result, Start,
     planning::{Selection, glob_set},
 };
 
@@ -59,6 +59,25 @@ fn drift(what: &str, expected: &str, found: Option<&str>) -> Error {
     Error::new(ErrorCode::Conflict, format!("expected the {what} `{expected}`, but {found}"))
 }
 
+impl Start {
+    /// A policy that was named would pass a subfolder whose real inputs lie above it.
+    pub(super) fn check_folder(&self, plan: &mut Plan, selection: &Selection) -> Result<()> {
+        if !selection.asked || plan.subject.prefix.is_empty() {
+            return Ok(());
+        }
+        for policy in &selection.policies {
+            let Some(folder) = policy.folder_at_top() else { continue };
+            let commit = plan.subject.commit.as_deref();
+            let above = assize_analysis::files_at_top(&self.path, commit, folder)?;
+            if above.iter().any(|path| policy.reads(path)) {
+                let gap = format!("{folder} is at the repository's root, outside this folder");
+                add_gap(plan, policy.id, gap);
+            }
+        }
+        Ok(())
+    }
+}
+
 impl Assize {
     /// Makes a gap of each selected policy that applied at the base or in the baseline, and does
     /// not apply to `head`. That holds even for one that was asked for, and so still runs.
@@ -68,34 +87,26 @@ impl Assize {
         selection: &Selection,
         head: &View,
         base: Option<&Survey>,
-        baseline: Option<&Known>,
+        baseline: Option<&Earlier>,
     ) -> Result<()> {
         for policy in &selection.policies {
-            let lacking = policy.applies(head).err().filter(|_| reports(plan, policy) == 0);
+            let lacking = policy.applies(head).err().filter(|_| reports(plan, policy).is_empty());
             let Some(why) = lacking else { continue };
             let place = match (base, baseline) {
                 (Some(base), _) if applied_at(base, policy, head) => "at the base",
-                (_, Some(known)) if self.applied_in(known, policy, head)? => "in the baseline",
+                (_, Some(earlier)) if self.applied_in(earlier, policy, head)? => "in the baseline",
                 _ => continue,
             };
-            add_gap(plan, policy, format!("it applied {place}, and no longer does: {why}"));
+            add_gap(plan, policy.id, format!("it applied {place}, and no longer does: {why}"));
         }
-        for policy in POLICIES {
-            let (now, then) =
-                (reports(plan, policy), baseline.map_or(0, |known| reports(&known.plan, policy)));
-            if (1..then).contains(&now) {
-                add_gap(
-                    plan,
-                    policy,
-                    format!("it read {then} reports in the baseline, and now reads {now}"),
-                );
-            }
+        if let Some(earlier) = baseline {
+            keep_scanners_on(plan, &earlier.state.plan);
         }
         Ok(())
     }
 
-    fn applied_in(&self, known: &Known, policy: &Policy, head: &View) -> Result<bool> {
-        let (plan, manifest) = (&known.plan, &known.manifest);
+    fn applied_in(&self, earlier: &Earlier, policy: &Policy, head: &View) -> Result<bool> {
+        let (plan, manifest) = (&earlier.state.plan, &earlier.manifest);
         let ran =
             plan.roles.iter().any(|role| role.builtin().is_some_and(|b| b.policy == policy.id));
         // Its input may only lie outside today's targets, which are the operator's choice.
@@ -107,7 +118,7 @@ impl Assize {
         let read = |digest: &Digest| self.blob(digest).inspect_err(|_| unread.set(true));
         let exclude = glob_set(&plan.exclude)?;
         let then = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
-        Ok(reports(plan, policy) > 0 || policy.applies(&then).is_ok() || unread.get())
+        Ok(!reports(plan, policy).is_empty() || policy.applies(&then).is_ok() || unread.get())
     }
 }
 
@@ -117,21 +128,36 @@ fn applied_at(base: &Survey, policy: &Policy, head: &View) -> bool {
         && policy.applies(&View { manifest: &base.manifest, read: &read, ..*head }).is_ok()
 }
 
-fn add_gap(plan: &mut Plan, policy: &Policy, gap: String) {
-    plan.left_out.remove(policy.id);
-    match plan.obligations.iter_mut().find(|owed| owed.id == policy.id) {
-        Some(owed) => _ = owed.gap.get_or_insert(gap),
-        None => plan.obligations.push(Obligation {
-            id: policy.id.into(),
-            roles: vec![],
-            gap: Some(gap),
-        }),
+/// Makes a gap of each role of the baseline that the plan lacks, and of each kind of report that is
+/// not supplied any more. Which of several reports is missing shows only once they are read.
+fn keep_scanners_on(plan: &mut Plan, baseline: &Plan) {
+    for policy in POLICIES {
+        let is_supplied =
+            |report: &&Report| matches!(report, Report::Given(_) | Report::FromRole(_));
+        if reports(baseline, policy).iter().any(is_supplied) && reports(plan, policy).is_empty() {
+            add_gap(plan, policy.id, "the baseline had a report for it, and this has none".into());
+        }
+    }
+    // A role that prints a report is known by its tool too, so it may have been renamed.
+    let configured = baseline.roles.iter().filter(|role| role.builtin().is_none());
+    for role in configured.filter(|role| role.model().is_none() && role.prints.is_none()) {
+        if plan.role_index(&role.id).is_none() {
+            add_gap(plan, &role.id, "this role ran in the baseline, and is not configured".into());
+        }
     }
 }
 
-/// How many reports a policy reads. One makes it apply, whatever the subject holds.
-fn reports(plan: &Plan, policy: &Policy) -> usize {
-    let finders =
-        plan.roles.iter().filter_map(|role| role.builtin()).filter(|b| b.validates.is_none());
-    finders.filter(|builtin| builtin.policy == policy.id && builtin.report.is_some()).count()
+fn add_gap(plan: &mut Plan, id: &str, gap: String) {
+    plan.left_out.remove(id);
+    match plan.obligations.iter_mut().find(|owed| owed.id == id) {
+        Some(owed) => _ = owed.gap.get_or_insert(gap),
+        None => plan.obligations.push(Obligation { gap: Some(gap), ..Obligation::new(id, vec![]) }),
+    }
+}
+
+/// The reports that a policy reads. One makes it apply, whatever the subject holds.
+fn reports<'a>(plan: &'a Plan, policy: &Policy) -> Vec<&'a Report> {
+    let builtins = plan.roles.iter().filter_map(|role| role.builtin());
+    let finders = builtins.filter(|it| it.policy == policy.id && it.validates.is_none());
+    finders.filter_map(|finder| finder.report.as_ref()).collect()
 }

@@ -6,6 +6,7 @@ use assize_kernel::{self as kernel, Cause, Command, Digest, Frame, Refusal, Stag
 use assize_recovery::{self as recovery, Ownership};
 use tokio::time::sleep;
 
+use super::base::BaseRun;
 use crate::{
     Assessment, Assize, Error, Guard, Permission, Result, Run, Start, parse,
     runner::{self, POLL, Stop},
@@ -30,22 +31,24 @@ pub struct Resume {
 impl Assize {
     /// Starts an assessment and runs it. Repeated with its key, it continues the same
     /// assessment, and reopens the roles that were interrupted.
-    pub async fn assess(&self, start: Start, mut run: Run) -> Result<Assessment> {
-        let receipt = self.begin(start, &mut run).await?;
-        self.run_started(receipt, run).await
+    pub async fn assess(&self, start: Start, run: Run) -> Result<Assessment> {
+        let receipt = self.begin(start).await?;
+        let id = &receipt.assessment.id;
+        let base = self.open_base(id).await?;
+        self.reopen_if_repeated(&receipt, base.as_ref().unwrap_or(id)).await?;
+        self.run(id, run, Guard::default()).await
     }
 
-    /// Runs what a start has just created, or has found again by its key.
-    pub(super) async fn run_started(
+    /// If a start was found again by its key, reopens what was interrupted in assessment `id`.
+    pub(super) async fn reopen_if_repeated(
         &self,
-        receipt: recovery::Receipt,
-        run: Run,
-    ) -> Result<Assessment> {
-        let id = &receipt.assessment.id;
-        if !receipt.changed && self.was_interrupted(id).await? {
+        start: &recovery::Receipt,
+        id: &str,
+    ) -> Result<()> {
+        if !start.changed && self.was_interrupted(id).await? {
             self.resume_interrupted(id).await?;
         }
-        self.run(id, run, Guard::default()).await
+        Ok(())
     }
 
     pub(crate) async fn resume_interrupted(&self, id: &str) -> Result<()> {
@@ -72,19 +75,38 @@ impl Assize {
 
     /// Runs the local roles and waits for the outside ones. It returns once the assessment is
     /// sealed, canceled, taken over or blocked, or once `run` says to stop.
-    pub async fn run(&self, id: &str, run: Run, guard: Guard) -> Result<Assessment> {
+    /// A change whose baseline is its base runs that first.
+    pub async fn run(&self, id: &str, mut run: Run, guard: Guard) -> Result<Assessment> {
         self.require(Permission::Start)?;
         let id = self.resolve(id).await?;
-        let (assessment, context) = self.observe(&id).await?;
+        let Some(base) = self.open_base(&id).await? else {
+            return self.run_alone(&id, run, guard).await;
+        };
+        if guard.expect_revision.is_some() {
+            self.ledger.execute(&id, self.run_request(&id, Command::Reconcile, guard)?).await?;
+        }
+        self.run_base(&base, &mut run, BaseRun::Own).await?;
+        self.run_after_base(&id, None, run).await
+    }
+
+    pub(super) async fn run_alone(&self, id: &str, run: Run, guard: Guard) -> Result<Assessment> {
+        let (assessment, context) = self.observe(id).await?;
         let mut ownership = None;
         let has_work = runner::has_work(&assessment.state, &context);
         if has_work || guard.expect_revision.is_some() {
-            let request = self.request(if has_work { Command::Own } else { Command::Reconcile });
-            let request =
-                self.guarded(request, id.as_bytes(), guard, Frame::new("assize.run.v1").finish())?;
-            ownership = self.own(&id, request).await?;
+            let command = if has_work { Command::Own } else { Command::Reconcile };
+            ownership = self.own(id, self.run_request(id, command, guard)?).await?;
         }
-        self.carry_on(&id, ownership, run, false).await
+        self.carry_on(id, ownership, run, false).await
+    }
+
+    fn run_request(&self, id: &str, command: Command, guard: Guard) -> Result<recovery::Request> {
+        self.guarded(
+            self.request(command),
+            id.as_bytes(),
+            guard,
+            Frame::new("assize.run.v1").finish(),
+        )
     }
 
     /// Reopens the roles that failed, were interrupted or expired, and keeps all finished work.
@@ -112,13 +134,23 @@ impl Assize {
         };
         let request =
             self.guarded(self.request(Command::Resume(resume)), id.as_bytes(), guard, digest)?;
-        let receipt = self.ledger.execute(&id, request).await?;
-        match run {
-            Some(run) => self.carry_on(&id, receipt.ownership, run, true).await,
-            None => {
-                drop(receipt.ownership);
-                self.advance(receipt.assessment).await?;
-                self.sweep(&id).await?;
+        let base = self.open_base(&id).await?;
+        let (receipt, base_ownership) = match &base {
+            Some(base) => self.resume_with_base(&id, base, request).await?,
+            None => (self.ledger.execute(&id, request).await?, None),
+        };
+        match (run, base) {
+            (Some(run), None) => self.carry_on(&id, receipt.ownership, run, true).await,
+            (Some(mut run), Some(base)) => {
+                self.run_base(&base, &mut run, BaseRun::Resumed(base_ownership)).await?;
+                self.run_after_base(&id, receipt.ownership, run).await
+            }
+            (None, base) => {
+                drop((receipt.ownership, base_ownership));
+                for id in base.iter().chain([&id]) {
+                    self.advance(self.load(id).await?).await?;
+                    self.sweep(id).await?;
+                }
                 self.status(&id).await
             }
         }
@@ -151,7 +183,24 @@ impl Assize {
         Ok(id)
     }
 
+    /// The second half. A base that the assessment waits for is canceled with it.
     pub(crate) async fn finish_cancel(&self, id: &str) -> Result<()> {
+        if let Some(base) = self.open_base(id).await? {
+            let reason = Some(format!("its change, {id}, was canceled"));
+            match self.ledger.execute(&base, self.request(Command::RequestCancel { reason })).await
+            {
+                Err(error) if matches!(error.refusal(), Some(Refusal::WrongStatus(_))) => {}
+                requested => {
+                    requested?;
+                    self.await_quiet(&base).await?;
+                }
+            }
+        }
+        self.await_quiet(id).await
+    }
+
+    /// Commits CANCELED once all work has stopped.
+    async fn await_quiet(&self, id: &str) -> Result<()> {
         // No process can be recorded after the request, so one sweep finds them all.
         self.sweep(id).await?;
         loop {
@@ -168,7 +217,7 @@ impl Assize {
     }
 
     /// The later phase of a run or a resume. With `follow`, a live owner is waited for.
-    async fn carry_on(
+    pub(super) async fn carry_on(
         &self,
         id: &str,
         mut ownership: Option<Ownership>,

@@ -70,7 +70,7 @@ impl<'a> BlobSink<'a> {
 
     pub(crate) fn freeze(
         &self,
-        tree: Tree,
+        tree: &Tree,
         keep: &(dyn Fn(&str) -> Keep + Sync),
     ) -> Result<Frozen> {
         let (total, progress) = (tree.file_count() as u64, self.assize.progress());

@@ -1,9 +1,11 @@
 //! The facade, and the only place where the kernel, the store and the policies meet.
 
 mod attempt;
+mod base;
 mod baseline;
 mod begin;
 mod change;
+mod comparison;
 mod control;
 mod findings;
 mod freeze;
@@ -37,6 +39,7 @@ pub(crate) use findings::FindingPage;
 pub(crate) use freeze::BlobSink;
 pub use location::Location;
 pub use read::Query;
+pub(crate) use reports::{names_of, store_report};
 pub(crate) use repositories::REPOSITORY_LABEL;
 pub use repositories::Repository;
 pub use risk::{Decision, Expiry};

@@ -1,25 +1,43 @@
 //! Freezing a subject and making its plan, for a start or for a preflight.
 
-use assize_analysis::{Keep, Tree, View};
-use assize_kernel::{Base, Command, Digest, Idempotency, Mode, Plan, Role, Subject, Worker};
+use assize_analysis::{Frozen, Keep, Tree, View};
+use assize_kernel::{
+    self as kernel, Base, Command, Digest, Frame, Manifest, Mode, Plan, Role, Rules, Subject,
+    Worker,
+};
 use assize_recovery::Request;
 
 use super::{
     BlobSink,
+    baseline::Earlier,
+    begin::{Creation, new_id},
     control::digest_of,
+    reports,
     start::{Checked, resolved},
 };
 use crate::{
-    Assize, Baseline, Egress, Error, Permission, Preflight, Profile, Result, Start, deep::Settings,
-    planning::glob_set, runner::child::Executable,
+    Assize, Baseline, Egress, Error, Permission, Preflight, Profile, Result, Start,
+    deep::Settings,
+    planning::{Supplied, glob_set},
+    runner::child::Executable,
 };
+
+struct Planned {
+    plan: Plan,
+    /// The blobs that the plan cites.
+    blobs: Vec<Digest>,
+    /// What it would send to models.
+    egress: Option<Egress>,
+    /// Of all the content that it was asked about.
+    content: Digest,
+}
 
 impl Assize {
     /// Says what a start would run, or why it cannot. It stores nothing.
     pub async fn preflight(&self, start: Start) -> Result<Preflight> {
         self.require(Permission::Start)?;
         self.blocking(move |this| {
-            let (plan, _, egress) = this.plan(&start, &BlobSink::dry(this))?;
+            let Planned { plan, egress, .. } = this.plan(&start, &BlobSink::dry(this))?;
             plan.check().map_err(Error::invalid)?;
             let blocker = |role: &Role| match &role.worker {
                 Worker::Command { argv, .. } => Executable::find(argv.first()?).err(),
@@ -30,36 +48,41 @@ impl Assize {
         .await
     }
 
-    pub(super) fn is_repeat(&self, idempotency: Option<Idempotency>) -> Result<bool> {
-        Ok(idempotency.is_some() && self.ledger.started_with(idempotency)?.is_some())
-    }
-
-    /// Freezes the subject, and gives the request that creates its assessment.
-    pub(super) fn prepare(
-        &self,
-        start: &Start,
-        idempotency: Option<Idempotency>,
-    ) -> Result<Request> {
-        if self.is_repeat(idempotency)? {
-            // The session answers a repeat by its key alone, so nothing is frozen for it.
-            return Ok(Request { idempotency, ..self.request(Command::Reconcile) });
-        }
-        let (plan, blobs, _) = self.plan(start, &BlobSink::new(self))?;
+    /// Freezes the subject, and its base if that is the baseline.
+    pub(super) fn prepare(&self, start: &Start) -> Result<Creation> {
+        let Planned { mut plan, blobs, content, .. } = self.plan(start, &BlobSink::new(self))?;
         if start.expected.preflight.is_some() {
             start.expected.check_preflight(&preflight_digest(&plan, start)?.to_string())?;
         }
-        Ok(Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) })
+        let mut base = None;
+        if start.baseline == Some(Baseline::Base) {
+            let commit = plan.subject.base.as_ref().map(|base| base.commit.clone());
+            let (id, request) = (new_id(), self.prepare(&start.of_base(commit))?.request);
+            plan.gate.baseline = Some(kernel::Baseline::new(id.clone()));
+            base = Some((id, request));
+        }
+        let idempotency = self.start_key(start, content)?;
+        let request = Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) };
+        Ok(Creation { request, base })
     }
 
-    /// The plan, the blobs that it cites, and what it would send to models.
-    fn plan(&self, start: &Start, sink: &BlobSink) -> Result<(Plan, Vec<Digest>, Option<Egress>)> {
-        let Checked { tree, base, bundle, targets, selection } = start.checked(self.folder())?;
-        let known = match &start.baseline {
-            Some(Baseline::Assessment(id)) => Some(self.known(id)?),
-            _ => bundle,
-        };
-        let base_commit = base.as_ref().and_then(Tree::commit).map(String::from);
-        let base = base.map(Tree::survey).transpose()?;
+    /// What [`prepare`](Self::prepare) would give a key to remember. It stores nothing.
+    pub(super) fn content_of(&self, start: &Start) -> Result<Digest> {
+        let (checked, sink) = (start.checked(self.folder())?, BlobSink::dry(self));
+        let supplied = reports::freeze_supplied(start, &sink)?;
+        let manifest = sink.freeze(&checked.tree, &|_| Keep::No)?.manifest;
+        Ok(content(&checked, Digest::of(&manifest.encode()), &supplied))
+    }
+
+    fn plan(&self, start: &Start, sink: &BlobSink) -> Result<Planned> {
+        let checked = start.checked(self.folder())?;
+        let Checked { tree, base, bundle, targets, selection } = &checked;
+        let stored = self.stored_baseline(start)?;
+        if let Some(bundle) = bundle {
+            self.check_signer(start, bundle)?;
+        }
+        let earlier = stored.as_ref().or(bundle.as_ref().map(|bundle| &bundle.earlier));
+        let base_survey = base.as_ref().map(Tree::survey).transpose()?;
 
         let deep = start.profile == Profile::Deep;
         let keep = |path: &str| match selection.keep(path) {
@@ -68,65 +91,103 @@ impl Assize {
             Keep::No if deep => Settings::keep(path),
             wanted => wanted,
         };
-        let reports = super::reports::freeze(start, sink)?;
+        let mut reports = reports::freeze_supplied(start, sink)?;
         let frozen = sink.freeze(tree, &keep)?;
-        let folder =
-            || resolved(&start.path).file_name().unwrap_or_default().to_string_lossy().into();
-        let mut subject = Subject {
-            name: start.name.clone().unwrap_or_else(folder),
-            mode: if start.commit.is_some() { Mode::Commit } else { Mode::Workspace },
-            digest: sink.add(frozen.manifest.encode())?,
-            files: frozen.manifest.rows().len() as u64,
-            kept: sink.add(frozen.kept.encode())?,
-            commit: frozen.commit,
-            dirty: frozen.dirty,
-            base: None,
-        };
+        let mut subject = subject(start, &frozen, sink)?;
         start.expected.check_digest(subject.digest)?;
-        if let Some((commit, base)) = base_commit.zip(base.as_ref()) {
-            let diff = base.diff(&frozen.manifest);
-            start.check_bundle_is_untouched(&diff)?;
+        let content = content(&checked, subject.digest, &reports);
+        let diff = base_survey.as_ref().map(|base| base.diff(&frozen.manifest));
+        if let Some((commit, diff)) = base.as_ref().and_then(Tree::commit).zip(diff.as_ref()) {
+            start.check_bundle_is_untouched(diff)?;
             subject.mode = Mode::Change;
-            subject.base = Some(Base { commit, diff: sink.add(diff.encode())? });
+            subject.base = Some(Base { commit: commit.into(), diff: sink.add(diff.encode())? });
         }
+
+        let exclude = glob_set(&start.config.exclude)?;
+        let read = |digest: &Digest| sink.read(digest);
+        let view = View { manifest: &frozen.manifest, targets, exclude: &exclude, read: &read };
+        reports::freeze_own(start, tree, selection, &view, sink, &mut reports)?;
+        let mut outlines = Manifest::default();
+        if !sink.is_dry() {
+            outlines =
+                reports::freeze_outlines(tree, &frozen, &subject.prefix, &reports, earlier, sink)?;
+        }
+        if !outlines.rows().is_empty() {
+            subject.outlines = Some(sink.add(outlines.encode())?);
+        }
+        let extract = bundle.as_ref().map(|bundle| sink.add(bundle.extract.clone())).transpose()?;
         sink.finish()?;
 
         let mut blobs = vec![subject.digest, subject.kept];
-        blobs.extend(subject.base.iter().map(|base| base.diff));
-        blobs.extend(frozen.kept.rows().iter().map(|row| row.digest));
-        blobs.extend(reports.iter().filter_map(|report| report.blob()));
+        blobs.extend(
+            subject.base.iter().map(|base| base.diff).chain(subject.outlines).chain(extract),
+        );
+        blobs.extend(frozen.kept.rows().iter().chain(outlines.rows()).map(|row| row.digest));
+        blobs.extend(reports.iter().filter_map(Supplied::blob));
 
         let mut plan = Plan {
             made_by: env!("CARGO_PKG_VERSION").into(),
+            rules: Rules::CURRENT,
             subject,
+            is_base: start.is_base,
             labels: start.labels.clone(),
             targets: targets.clone(),
             ..Plan::default()
         };
-        let exclude = glob_set(&start.config.exclude)?;
-        let read = |digest: &Digest| sink.read(digest);
-        let view =
-            View { manifest: &frozen.manifest, targets: &targets, exclude: &exclude, read: &read };
-        selection.plan(&mut plan, &view, &reports);
+        selection.plan(&mut plan, &view, &reports, diff.as_ref());
         start.config.add_to(&mut plan);
         for id in plan.roles.iter().flat_map(|role| &role.agent) {
             self.stored_agent(id)?;
         }
         let survey = deep.then(|| start.config.deep.plan(&mut plan, &view)).transpose()?;
         let egress = survey.and_then(|survey| Egress::new(&plan, survey));
-        self.keep_checks_on(&mut plan, &selection, &view, base.as_ref(), known.as_ref())?;
-        (plan.gate.baseline, plan.gate.review) = (known.map(|known| known.findings), start.review);
-        Ok((plan, blobs, egress))
+        start.check_folder(&mut plan, selection)?;
+        self.keep_checks_on(&mut plan, selection, &view, base_survey.as_ref(), earlier)?;
+        let baseline = |earlier: &Earlier| kernel::Baseline::new(earlier.id.clone());
+        plan.gate.baseline = earlier.map(|it| kernel::Baseline { bundle: extract, ..baseline(it) });
+        plan.gate.review = start.review;
+        Ok(Planned { plan, blobs, egress, content })
     }
+}
+
+fn subject(start: &Start, frozen: &Frozen, sink: &BlobSink) -> Result<Subject> {
+    let folder = || resolved(&start.path).file_name().unwrap_or_default().to_string_lossy().into();
+    Ok(Subject {
+        name: start.name.clone().unwrap_or_else(folder),
+        mode: if start.commit.is_some() { Mode::Commit } else { Mode::Workspace },
+        digest: sink.add(frozen.manifest.encode())?,
+        files: frozen.manifest.rows().len() as u64,
+        kept: sink.add(frozen.kept.encode())?,
+        commit: frozen.commit.clone(),
+        dirty: frozen.dirty,
+        base: None,
+        folder: Some(start.folder_digest()),
+        prefix: assize_analysis::prefix(&start.path)?,
+        outlines: None,
+    })
+}
+
+/// Covers the subject, the base, the given reports and a baseline's bundle, wherever they lie.
+fn content(checked: &Checked, subject: Digest, reports: &[Supplied]) -> Digest {
+    let mut frame = Frame::new("assize.content.v1");
+    frame.field(subject.0);
+    frame.field(checked.base.as_ref().and_then(Tree::commit).unwrap_or_default());
+    frame.field(
+        checked.bundle.as_ref().map_or_else(Digest::default, |it| Digest::of(&it.extract)).0,
+    );
+    let mut reports: Vec<_> = reports.iter().map(|it| (it.kind, it.blob())).collect();
+    reports.sort_unstable();
+    for (kind, digest) in reports.into_iter().filter_map(|(kind, blob)| Some((kind, blob?))) {
+        frame.field(kind.name()).field(digest.0);
+    }
+    frame.finish()
 }
 
 /// Covers the files and all that would be done with them. Labels decide nothing, and a
 /// preflight keeps fewer files than a start.
 fn preflight_digest(plan: &Plan, start: &Start) -> Result<Digest> {
-    let subject = Subject { kept: Digest::default(), ..plan.subject.clone() };
-    let mut plan = Plan { subject, labels: Default::default(), ..plan.clone() };
-    // A preflight does not assess the base, so it knows only that its findings will count.
-    let of_base = start.follows_base || start.baseline == Some(Baseline::Base);
-    plan.gate.baseline.take_if(|_| of_base);
-    digest_of(&("preflight", of_base, plan))
+    let subject =
+        Subject { kept: Digest::default(), outlines: None, folder: None, ..plan.subject.clone() };
+    let plan = Plan { subject, labels: Default::default(), ..plan.clone() };
+    digest_of(&("preflight", start.baseline == Some(Baseline::Base), plan))
 }

@@ -91,7 +91,13 @@ impl Assize {
 
     pub(crate) fn view(&self, id: &str) -> Result<Assessment> {
         let (assessment, context) = self.ledger.observe(id)?;
-        self.store().read(|reader| Assessment::new(reader, &assessment, &context))
+        let mut view =
+            self.store().read(|reader| Assessment::new(reader, &assessment, &context))?;
+        if let Some(base) = assessment.state.plan.base_assessment().filter(|_| context.awaits_base)
+        {
+            self.add_base(&mut view, base)?;
+        }
+        Ok(view)
     }
 
     /// The next entries of an assessment's journal after a revision. Empty at its end.

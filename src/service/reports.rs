@@ -1,25 +1,62 @@
-//! Freezing the reports that come with a request.
+//! Freezing reports: those that come with a request, and the subject's own.
 
 use std::{
+    cell::RefCell,
+    collections::{BTreeMap, HashMap},
     fs::File,
     io::{self, Read},
-    path::Path,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
 };
 
-use assize_kernel::{FileKind, FileRow, Report, limits, path_text};
+use assize_analysis::{Format, Frozen, Outline, Surroundings, Tree, View};
+use assize_kernel::{Digest, FileKind, FileRow, Manifest, Report, ReportKind, limits, path_text};
 
-use super::BlobSink;
-use crate::{Error, ErrorCode, Result, Start, planning::Supplied};
+use super::{BlobSink, baseline::Earlier};
+use crate::{
+    Error, ErrorCode, Result, Start,
+    outlines::can_outline,
+    planning::{Selection, Supplied},
+};
+
+/// Each has two roles, and so two attempts, of its own.
+const MOST_OWN_REPORTS: usize = 100;
+
+/// The paths under which a scanner may have seen a folder.
+pub(crate) fn names_of(folder: &Path) -> Vec<PathBuf> {
+    let absolute = std::path::absolute(folder).map(|path| path.components().collect());
+    folder.canonicalize().into_iter().chain(absolute).collect()
+}
+
+/// Stores a report without its secrets. `folders` are where the subject was when it was scanned.
+pub(crate) fn store_report(
+    sink: &BlobSink,
+    kind: ReportKind,
+    name: String,
+    raw: Vec<u8>,
+    folders: &[PathBuf],
+) -> Result<FileRow> {
+    let bytes = format(kind)?.scrubbed(raw, folders);
+    Ok(FileRow {
+        path: name,
+        kind: FileKind::File,
+        size: bytes.len() as u64,
+        digest: sink.add(bytes)?,
+    })
+}
+
+fn format(kind: ReportKind) -> Result<&'static Format> {
+    Format::of(kind).ok_or_else(|| Error::internal(format!("nothing reads {kind}")))
+}
 
 /// Freezes the given reports, and lists them with those that roles will print.
-pub(super) fn freeze(start: &Start, sink: &BlobSink) -> Result<Vec<Supplied>> {
+pub(super) fn freeze_supplied(start: &Start, sink: &BlobSink) -> Result<Vec<Supplied>> {
     let mut supplied = Vec::new();
     for (kind, path) in &start.reports {
         let report = match read(path) {
             Ok(Some(bytes)) => {
                 let name = path_text(path.file_name().unwrap_or_default().as_encoded_bytes());
-                let (size, digest) = (bytes.len() as u64, sink.add(bytes)?);
-                Ok(Report::Given(FileRow { path: name, kind: FileKind::File, size, digest }))
+                Ok(Report::Given(store_report(sink, *kind, name, bytes, &names_of(&start.path))?))
             }
             Ok(None) => {
                 let (path, limit) = (path.display(), limits::REPORT >> 20);
@@ -29,11 +66,14 @@ pub(super) fn freeze(start: &Start, sink: &BlobSink) -> Result<Vec<Supplied>> {
             // A scanner that crashed leaves no file. The other checks are still worth having.
             Err(cause) => Err(format!("{}: the report cannot be read: {cause}", path.display())),
         };
-        supplied.push(Supplied { kind: *kind, report });
+        supplied.push(Supplied { kind: *kind, report, is_own: false });
     }
-    supplied.extend(start.config.roles.iter().filter_map(|role| {
-        Some(Supplied { kind: role.prints?, report: Ok(Report::FromRole(role.id.clone())) })
-    }));
+    for role in &start.config.roles {
+        if let Some(kind) = role.prints {
+            let report = Ok(Report::FromRole(role.id.clone()));
+            supplied.push(Supplied { kind, report, is_own: false });
+        }
+    }
     Ok(supplied)
 }
 
@@ -47,4 +87,114 @@ fn read(path: &Path) -> io::Result<Option<Vec<u8>>> {
     let mut bytes = Vec::with_capacity(size as usize);
     file.take(most + 1).read_to_end(&mut bytes)?;
     Ok((bytes.len() <= limits::REPORT).then_some(bytes))
+}
+
+/// Freezes the subject's own reports for the selected policies, and adds them to `reports`.
+pub(super) fn freeze_own(
+    start: &Start,
+    tree: &Tree,
+    selection: &Selection,
+    view: &View,
+    sink: &BlobSink,
+    reports: &mut Vec<Supplied>,
+) -> Result<()> {
+    // No report can be limited to a target.
+    if !view.targets.is_empty() {
+        return Ok(());
+    }
+    for format in selection.policies.iter().filter_map(|policy| policy.format()) {
+        let kind = format.kind;
+        let is_supplied = reports.iter().any(|report| report.kind == kind);
+        let given: Vec<_> = reports.iter().filter_map(Supplied::blob).collect();
+        let mut add = |report| reports.push(Supplied { kind, report, is_own: true });
+        for (index, found) in format.in_subject(view).enumerate() {
+            let row = match found {
+                _ if index == MOST_OWN_REPORTS => {
+                    let most = MOST_OWN_REPORTS;
+                    add(Err(format!("the subject is past the limit of {most} {kind} reports")));
+                    break;
+                }
+                // A supplied report is about the root, and is the newer one.
+                Ok(row) if is_supplied && !row.path.contains('/') => continue,
+                Ok(row) => row,
+                Err(gap) => {
+                    add(Err(gap));
+                    continue;
+                }
+            };
+            let bytes = read_again(tree, row)?;
+            let stored = store_report(sink, kind, row.path.clone(), bytes, &names_of(&start.path))?;
+            if !given.contains(&stored.digest) {
+                add(Ok(Report::Own(stored)));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn read_again(tree: &Tree, row: &FileRow) -> Result<Vec<u8>> {
+    let held = Mutex::new(Vec::new());
+    tree.reread(&Manifest::new(vec![row.clone()]), &|_, bytes| {
+        *held.lock().unwrap_or_else(PoisonError::into_inner) = bytes;
+        Ok(())
+    })?;
+    Ok(held.into_inner().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// Stores an outline of each file that a report names, now or in the baseline, and whose bytes are
+/// not kept. It gives their manifest.
+pub(super) fn freeze_outlines(
+    tree: &Tree,
+    frozen: &Frozen,
+    prefix: &str,
+    reports: &[Supplied],
+    baseline: Option<&Earlier>,
+    sink: &BlobSink,
+) -> Result<Manifest> {
+    if reports.is_empty() || frozen.kept.rows().len() == frozen.manifest.rows().len() {
+        return Ok(Manifest::default());
+    }
+    let wanted = RefCell::new(BTreeMap::new());
+    let want = |row: &FileRow| {
+        if can_outline(row) && frozen.kept.get(&row.path).is_none() {
+            wanted.borrow_mut().insert(row.path.clone(), row.clone());
+        }
+    };
+    let note = |row: &FileRow| {
+        want(row);
+        Ok(None)
+    };
+    for supplied in reports {
+        let Ok(report @ (Report::Given(row) | Report::Own(row))) = &supplied.report else {
+            continue;
+        };
+        let around = Surroundings {
+            manifest: &frozen.manifest,
+            outlines: &note,
+            folder: report.folder(),
+            prefix,
+        };
+        let read = sink.read(&row.digest);
+        let format = format(supplied.kind)?;
+        read.and_then(|bytes| format.examine(row, bytes, "", &around))
+            .map_err(|cause| Error::file("read", row.path.as_ref(), cause))?;
+    }
+    // Only its lines can show that a finding has moved out of a file.
+    let flagged_before = baseline.iter().flat_map(|earlier| earlier.state.findings());
+    flagged_before.filter_map(|finding| frozen.manifest.get(finding.path()?)).for_each(want);
+
+    let files = Manifest::new(wanted.into_inner().into_values().collect());
+    let stored = Mutex::new(HashMap::<Digest, (u64, Digest)>::new());
+    tree.reread(&files, &|digest, bytes| {
+        let outline = Outline::new(&bytes).encode();
+        let outline = (outline.len() as u64, sink.add(outline)?);
+        stored.lock().unwrap_or_else(PoisonError::into_inner).insert(digest, outline);
+        Ok(())
+    })?;
+    let stored = stored.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let outline_of = |file: &FileRow| {
+        let &(size, digest) = stored.get(&file.digest)?;
+        Some(FileRow { path: file.path.clone(), kind: FileKind::File, size, digest })
+    };
+    Ok(Manifest::new(files.rows().iter().filter_map(outline_of).collect()))
 }

@@ -92,11 +92,11 @@ impl Assize {
     }
 
     /// A start of a registered repository, under its configuration as that now stands.
-    pub(crate) fn registered(&self, name: &str) -> Result<Start> {
+    pub(crate) fn registered(&self, name: &str, even_if_disabled: bool) -> Result<Start> {
         check_name(name)?;
         let stored = self.store().read(|reader| self.ledger.folded(reader, name))?;
         let found = Repository::new(name.into(), &stored.state).ok_or_else(|| unknown(name))?;
-        if !found.enabled {
+        if !found.enabled && !even_if_disabled {
             return Err(Error::new(
                 ErrorCode::Conflict,
                 format!("repository `{name}` is disabled"),

@@ -9,9 +9,10 @@ use std::{
 use assize_analysis::{Source, Tree};
 use assize_kernel::{Digest, Frame, limits, path_text};
 
-use super::{baseline::Known, blocking};
+use super::{baseline::Bundled, blocking};
 use crate::{
-    Baseline, Config, Error, ErrorCode, Expected, Location, ReportKind, Result, planning::Selection,
+    Baseline, Config, Error, ErrorCode, Expected, Location, PublicKey, ReportKind, Result,
+    planning::Selection,
 };
 
 const MOST_LABELS: usize = 64;
@@ -51,18 +52,18 @@ pub struct Start {
     pub expected: Expected,
     /// Findings that it has do not block, unless their severity rose.
     pub baseline: Option<Baseline>,
+    /// The keys that may have signed a baseline's bundle. If empty, only the store's own.
+    pub public_keys: Vec<PublicKey>,
     /// Blocking findings wait for [`Assize::decide_risk`](crate::Assize::decide_risk).
     pub review: bool,
     /// Whether models review the source too.
     pub profile: Profile,
     /// Names and values by which the assessment can be found.
     pub labels: BTreeMap<String, String>,
-    /// With the same key and request, a repeat gives the same assessment.
+    /// With the same key, options, files and reports, a repeat gives the same assessment.
     pub key: Option<String>,
     /// It assesses a change's base, which may lack the folder or a target.
     pub(super) is_base: bool,
-    /// Its `baseline` is the assessment that was just made of its base.
-    pub(super) follows_base: bool,
     /// The name of a registered repository, shown in place of its folder's.
     pub(super) name: Option<String>,
     /// What a remote caller asked for, which a key then remembers in place of all this.
@@ -73,7 +74,7 @@ pub struct Start {
 pub(super) struct Checked {
     pub(super) tree: Tree,
     pub(super) base: Option<Tree>,
-    pub(super) bundle: Option<Known>,
+    pub(super) bundle: Option<Bundled>,
     pub(super) targets: Vec<String>,
     pub(super) selection: Selection,
 }
@@ -121,7 +122,7 @@ impl Start {
         let base = self.base.clone().map(Source::Base).map(open).transpose()?;
         self.expected.check_refs(&self.path, base.as_ref().and_then(Tree::commit))?;
         let bundle = match &self.baseline {
-            Some(Baseline::Bundle(file)) => Some(Known::from_bundle(file)?),
+            Some(Baseline::Bundle(file)) => Some(Bundled::read(file)?),
             _ => None,
         };
         let exists = |path: &String| path.is_empty() || self.is_base || tree.contains(path);
@@ -143,11 +144,6 @@ impl Start {
         Ok(Checked { tree, base, bundle, targets, selection })
     }
 
-    /// Checks the request, and gives the id of its base.
-    pub(super) fn base_commit(&self, store: &Path) -> Result<Option<String>> {
-        Ok(self.checked(store)?.base.as_ref().and_then(Tree::commit).map(String::from))
-    }
-
     /// A target as the manifest would name it. Empty for the subject itself.
     pub(super) fn relative(&self, target: &Path) -> Option<String> {
         let roots = [resolved(&self.path), std::path::absolute(&self.path).ok()?];
@@ -160,20 +156,23 @@ impl Start {
         Some(parts.collect::<Option<Vec<_>>>()?.join("/"))
     }
 
-    /// The request, as an idempotency key remembers it. The tree's bytes are not part of it.
+    /// Of the subject's real path. A plan holds this, and not the path.
+    pub(super) fn folder_digest(&self) -> Digest {
+        Frame::new("assize.folder.v1").field(resolved(&self.path).as_os_str().as_bytes()).finish()
+    }
+
+    /// The options, as an idempotency key remembers them. No path of this host is among them.
     pub(super) fn digest(&self) -> Digest {
         let mut frame = Frame::new("assize.start.v1");
         let mut option = |name: &str, value: &[u8]| _ = frame.field(name).field(value);
-        option("path", resolved(&self.path).as_os_str().as_bytes());
         if self.config.digest != Digest::default() {
             option("config", &self.config.digest.0);
         }
         self.policies.iter().for_each(|id| option("policy", id.as_bytes()));
-        self.targets.iter().for_each(|path| option("target", path.as_os_str().as_bytes()));
-
-        for (kind, path) in &self.reports {
-            option(&format!("report {kind}"), path.as_os_str().as_bytes());
+        for target in self.targets.iter().filter_map(|path| self.relative(path)) {
+            option("target", target.as_bytes());
         }
+        option("reports", &self.reports.len().to_be_bytes());
         let Expected { branch, base, digest, preflight } = &self.expected;
         let texts = [
             ("commit", &self.commit),
@@ -188,7 +187,7 @@ impl Start {
         }
         match &self.baseline {
             Some(Baseline::Assessment(id)) => option("baseline", id.as_bytes()),
-            Some(Baseline::Bundle(file)) => option("bundle", resolved(file).as_os_str().as_bytes()),
+            Some(Baseline::Bundle(_)) => option("bundle", &[]),
             Some(Baseline::Base) => option("baseline of the base", &[]),
             None => {}
         }
@@ -205,14 +204,7 @@ impl Start {
     }
 }
 
-/// A repeated start must find its assessment even if the folder has since been removed.
+/// The path with its links followed.
 pub(super) fn resolved(path: &Path) -> PathBuf {
-    let path = std::path::absolute(path).unwrap_or_else(|_| path.into());
-    let resolve = |ancestor: &Path| {
-        let mut real = ancestor.canonicalize().ok()?;
-        real.extend(path.strip_prefix(ancestor).ok()?);
-        Some(real)
-    };
-    let real = path.ancestors().find_map(resolve);
-    real.unwrap_or(path)
+    path.canonicalize().unwrap_or_else(|_| path.into())
 }

@@ -97,7 +97,7 @@ pub struct Tally {
     pub unresolved: usize,
     /// Disproved.
     pub rejected: usize,
-    /// Not yet judged.
+    /// Not yet judged, or not yet compared with the baseline.
     pub pending: usize,
 }
 
@@ -235,7 +235,7 @@ impl Tally {
         for finding in state.findings() {
             *match finding.state() {
                 FindingState::Validated if gate.blocks(&finding) => &mut tally.blocking,
-                FindingState::Validated => &mut tally.waived,
+                FindingState::Validated if !gate.awaits_comparison(&finding) => &mut tally.waived,
                 FindingState::Rejected => &mut tally.rejected,
                 FindingState::Unresolved => &mut tally.unresolved,
                 _ => &mut tally.pending,

@@ -22,6 +22,9 @@ pub struct Coverage {
     pub obligation: String,
     /// Whether all of it was checked.
     pub status: CoverageStatus,
+    /// Whether it is a check that can earn a pass. The subject's own reports are none, unless their
+    /// policy was named.
+    pub counts: bool,
     /// For a gap, its causes in one line.
     pub reason: Option<String>,
     /// Each thing that was not checked.
@@ -33,7 +36,8 @@ pub struct Coverage {
 impl Coverage {
     pub(super) fn new(reader: &Reader, loaded: &Assessment, owed: &Obligation) -> Result<Self> {
         let state = &loaded.state;
-        let (mut gaps, mut notes): (Vec<_>, Vec<_>) = (owed.gap.iter().cloned().collect(), vec![]);
+        let (mut gaps, mut notes): (Vec<_>, Vec<_>) =
+            (state.gaps_of(owed).cloned().collect(), vec![]);
         for role in owed.roles.iter().filter_map(|id| state.plan.role_index(id)) {
             let (id, progress) = (&state.plan.roles[role].id, &state.progress[role]);
             let text: CoverageText = prose::read(reader, loaded, role)?;
@@ -55,12 +59,17 @@ impl Coverage {
             notes.push(format!("excluded {}", state.plan.exclude.join(", ")));
         }
 
+        if owed.unasked {
+            notes.push("the subject's own report is no check, unless its policy is named".into());
+        }
+
         let reason = (!gaps.is_empty()).then(|| match gaps.split_at_checked(IN_REASON) {
             Some((first, [_, ..])) => {
                 format!("{}; and {} more", first.join("; "), gaps.len() - IN_REASON)
             }
             _ => gaps.join("; "),
         });
-        Ok(Self { obligation: owed.id.clone(), status: state.coverage(owed), reason, gaps, notes })
+        let (obligation, status) = (owed.id.clone(), state.coverage(owed));
+        Ok(Self { obligation, status, counts: !owed.unasked, reason, gaps, notes })
     }
 }

@@ -1,16 +1,16 @@
-//! The findings of two assessments, compared by fingerprint.
+//! The findings of two assessments, compared.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
-use assize_analysis::View;
-use assize_kernel::{self as kernel, Digest, Plan, State, Time};
+use assize_analysis::{Gone, Side, View, match_findings};
+use assize_kernel::{Digest, FileRow, Manifest, Plan, State, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Finding, findings};
-use crate::{CoverageStatus, FindingState, Result, planning::glob_set};
+use crate::{CoverageStatus, Error, FindingState, Result, outlines::Outlines, planning::glob_set};
 
 /// What became of the findings between two assessments. Disproved ones count as absent.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -20,7 +20,7 @@ pub struct Diff {
     pub old_id: String,
     /// The newer assessment.
     pub new_id: String,
-    /// Only in the newer one, or more severe there.
+    /// Only in the newer one, or worse there.
     pub new: Vec<Finding>,
     /// In both, as the newer one has them.
     pub unchanged: Vec<Finding>,
@@ -37,70 +37,75 @@ impl Diff {
         new: &Assessment,
         now: Time,
     ) -> Result<Self> {
+        let (plan, earlier_plan) = (&new.state.plan, &old.state.plan);
+        let (manifest, outlines) =
+            (reader.manifest(&plan.subject.digest)?, Outlines::new(reader, &plan.subject)?);
+        let earlier_manifest = reader.manifest(&earlier_plan.subject.digest)?;
+        let earlier_outlines = Outlines::new(reader, &earlier_plan.subject)?;
+        let before = Side {
+            state: &old.state,
+            manifest: &earlier_manifest,
+            outlines: &|it| earlier_outlines.get(it),
+        };
+        let after =
+            Side { state: &new.state, manifest: &manifest, outlines: &|it| outlines.get(it) };
+        let matching = match_findings(&before, &after)
+            .map_err(|cause| Error::file("read", "the frozen files".as_ref(), cause))?;
+
         let mut diff = Self { old_id: old.id.clone(), new_id: new.id.clone(), ..Self::default() };
-        let mut before = HashMap::new();
-        for finding in old.state.findings().filter(stands) {
-            let known = before.entry(finding.candidate.fingerprint).or_default();
-            *known = finding.severity().max(*known);
-        }
-        let mut remaining = HashSet::new();
-        for (finding, shown) in standing(reader, new, now)? {
-            let fingerprint = finding.candidate.fingerprint;
-            let known = before.get(&fingerprint).is_some_and(|&was| finding.severity() <= was);
-            if known { &mut diff.unchanged } else { &mut diff.new }.push(shown);
-            remaining.insert(fingerprint);
+        let known: BTreeSet<_> = matching.known.iter().map(|(_, finding)| finding.id).collect();
+        for (finding, shown) in new.state.findings().zip(findings(reader, new, now)?) {
+            if known.contains(&finding.id) {
+                diff.unchanged.push(shown);
+            } else if finding.state() != FindingState::Rejected {
+                diff.new.push(shown);
+            }
         }
 
-        let plan = &new.state.plan;
-        let manifest = reader.manifest(&plan.subject.digest)?;
         let exclude = glob_set(&plan.exclude)?;
         let read = |_: &Digest| Err(std::io::ErrorKind::Unsupported.into());
         let view =
             View { manifest: &manifest, targets: &plan.targets, exclude: &exclude, read: &read };
-        let complete: Vec<_> = (old
-            .state
-            .plan
+        let out_of_sight = moved_out_of_sight(&earlier_manifest, &view);
+        let complete: Vec<_> = earlier_plan
             .roles
             .iter()
-            .map(|role| repeated(&old.state.plan, &role.id, &new.state)))
-        .collect();
-        let as_wide = is_as_wide(plan, &old.state.plan);
-        for (finding, shown) in standing(reader, old, now)? {
-            if !remaining.contains(&finding.candidate.fingerprint) {
-                let seen = finding.path().map_or(as_wide, |path| view.would_see(path));
-                let fixed = seen && complete[finding.id.role];
-                if fixed { &mut diff.fixed } else { &mut diff.unchecked }.push(shown);
+            .map(|role| is_complete(earlier_plan, &role.id, &new.state))
+            .collect();
+        let as_wide = is_as_wide(plan, earlier_plan);
+        let is_fixed = |Gone { finding, may_remain }: &Gone| {
+            let is_seen = |path| {
+                let is_hidden = |row: &FileRow| out_of_sight.contains(&row.digest);
+                view.would_see(path) && !earlier_manifest.get(path).is_some_and(is_hidden)
+            };
+            !may_remain && complete[finding.id.role] && finding.path().map_or(as_wide, is_seen)
+        };
+        let gone: BTreeMap<_, _> =
+            matching.gone.iter().map(|it| (it.finding.id, is_fixed(it))).collect();
+        for (finding, shown) in old.state.findings().zip(findings(reader, old, now)?) {
+            match gone.get(&finding.id) {
+                Some(true) => diff.fixed.push(shown),
+                Some(false) => diff.unchecked.push(shown),
+                None => {}
             }
         }
         Ok(diff)
     }
 }
 
-fn stands(finding: &kernel::Finding) -> bool {
-    finding.state() != FindingState::Rejected
+/// The digests of the new files that no check saw. A finding in such a file has only moved.
+fn moved_out_of_sight(earlier: &Manifest, view: &View) -> HashSet<Digest> {
+    let appeared = view.manifest.rows().iter().filter(|row| earlier.get(&row.path).is_none());
+    appeared.filter(|row| !view.would_see(&row.path)).map(|row| row.digest).collect()
 }
 
-/// The findings that were not disproved, each with its view.
-fn standing<'a>(
-    reader: &Reader,
-    loaded: &'a Assessment,
-    now: Time,
-) -> Result<Vec<(kernel::Finding<'a>, Finding)>> {
-    let both = loaded.state.findings().zip(findings(reader, loaded, now)?);
-    Ok(both.filter(|(finding, _)| stands(finding)).collect())
-}
-
-/// Whether the obligation that `role` had in `old` is complete in `new`, with no role missing.
-/// Reports are numbered by their order, so with one fewer, any of them may be the missing one.
-fn repeated(old: &Plan, role: &String, new: &State) -> bool {
+/// Whether the obligation that `role` had in `old` is complete in `new`.
+fn is_complete(old: &Plan, role: &String, new: &State) -> bool {
     let Some(before) = old.obligations.iter().find(|owed| owed.roles.contains(role)) else {
         return false;
     };
-    new.plan.obligations.iter().any(|owed| {
-        owed.id == before.id
-            && before.roles.iter().all(|role| owed.roles.contains(role))
-            && new.coverage(owed) == CoverageStatus::Complete
-    })
+    let mut owed = new.plan.obligations.iter();
+    owed.any(|owed| owed.id == before.id && new.coverage(owed) == CoverageStatus::Complete)
 }
 
 /// Whether `new` hides nothing that `old` saw, for a finding that names no file.

@@ -1,6 +1,6 @@
 //! Findings, joined with their text and their rule's advice.
 
-use assize_kernel::{self as kernel, GateAt, Manifest, Outcome, Report, Time};
+use assize_kernel::{self as kernel, GateAt, Known, Manifest, Outcome, Report, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -54,6 +54,8 @@ pub struct Finding {
     pub approval: Option<Approval>,
     /// The file, if it has one.
     pub path: Option<String>,
+    /// Whether that is only a guess at the file which a scanner meant. No exception's `path` covers it.
+    pub path_guessed: bool,
     /// The line, from 1.
     pub line: Option<u32>,
     /// In change mode, whether the change touched its file.
@@ -119,12 +121,14 @@ impl Finding {
             builtin.and_then(|b| assize_analysis::policy(&b.policy)).map_or(&[][..], |p| p.rules);
         let rule = rules.iter().find(|rule| Some(rule.id) == finding.rule());
         let exception = gate.exceptions(finding).map(|(_, e)| e).max_by_key(|e| e.expires);
-        let (justification, expires) = match (finding.decision, exception) {
-            (Some(decision), _) => {
-                (Some(&decision.reason), decision.accepted.as_ref().map(|t| t.expires))
+        let inherited = finding.known.and_then(|known| known.until);
+        let (justification, expires) = match (finding.decision, exception, inherited) {
+            (Some(decision), ..) => {
+                (Some(&*decision.reason), decision.accepted.as_ref().map(|t| t.expires))
             }
-            (None, Some(exception)) => (Some(&exception.reason), Some(exception.expires)),
-            (None, None) => (None, None),
+            (None, Some(exception), _) => (Some(&*exception.reason), Some(exception.expires)),
+            (None, None, Some(Known::DENIED)) => (Some("in the baseline's risk review"), None),
+            (None, None, until) => (None, until),
         };
         Self {
             id: finding.id.to_string(),
@@ -133,7 +137,9 @@ impl Finding {
             scanner: builtin.and_then(|builtin| builtin.report.as_ref()).map(
                 |report| match report {
                     Report::FromRole(role) => role.clone(),
-                    Report::Given(row) | Report::InSubject(row) => shown_path(&row.path),
+                    Report::Given(row) | Report::Own(row) | Report::InSubject(row) => {
+                        shown_path(&row.path)
+                    }
                 },
             ),
             rule: finding.rule().map(String::from),
@@ -150,9 +156,10 @@ impl Finding {
             models_only: role.model().is_some(),
             blocking: gate.blocks(finding),
             waiver: gate.waiver(finding),
-            justification: justification.cloned(),
+            justification: justification.map(String::from),
             expires: expires.map(timestamp),
             path: finding.path().map(shown_path),
+            path_guessed: finding.is_guessed(),
             line: finding.candidate.line,
             approval: None,
             changed: None,

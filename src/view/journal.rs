@@ -88,6 +88,9 @@ fn summary(change: &Change) -> String {
         Change::ContractsResolved { role, .. } | Change::OutcomesDerived { role, .. } => {
             role.clone()
         }
+        Change::Compared(comparison) => {
+            format!("the baseline has {}", counted(comparison.known.len(), "finding"))
+        }
         Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, reason } => {
             let reopened = reopened.iter().map(|role| format!("reopened {role}"));
             let skipped = skipped.iter().map(|role| format!("skipped {role}"));

@@ -27,7 +27,10 @@ impl Assessment {
                 "cancellation requested".into(),
             ),
             (self.interrupted, "interrupted".into()),
-            (self.coverage.is_empty(), "no policy or role applies, so nothing was checked".into()),
+            (
+                !self.coverage.iter().any(|check| check.counts),
+                "no policy or role applies, so nothing was checked".into(),
+            ),
             (self.verdict == Some(Verdict::Satisfied), "nothing blocks".into()),
             (pending > 0, format!("{} unfinished", counted(pending, "check"))),
             (!self.under_review.is_empty(), "under review".into()),
@@ -67,6 +70,9 @@ impl Finding {
         let reason = self.justification.as_deref().unwrap_or_default();
         let until = self.expires.map(|at| at.strftime("%F %R UTC").to_string()).unwrap_or_default();
         let standing = match (self.state, self.waiver) {
+            (FindingState::Validated, None) if !self.blocking => {
+                "not yet compared with the baseline".into()
+            }
             (FindingState::Validated, None) if let Some(first) = &self.approval => {
                 let (by, expires, controls) =
                     (&first.by, first.expires, first.controls.join("`, `"));
@@ -94,6 +100,7 @@ impl Finding {
         };
         standing
             + if self.models_only { ", by models alone" } else { "" }
+            + if self.path_guessed { ", at a guessed path" } else { "" }
             + if self.changed == Some(true) { ", in a changed file" } else { "" }
     }
 }

@@ -4,23 +4,21 @@ use std::collections::{BTreeMap, HashMap};
 
 use assize_analysis::SourceText;
 use assize_kernel::{
-    self as kernel, Anchor, CandidateId, Contribution, Digest, Disposition, FileKind, FileRow,
-    Frame, ProofResult, Purpose, ReportKind, Role, limits,
+    self as kernel, Anchor, CandidateId, Contribution, Digest, Disposition, FileRow, Frame,
+    ProofResult, Purpose, ReportKind, Role, limits,
 };
 use assize_recovery::Assessment;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::place::Place;
 use crate::{
     Assize, Error, ErrorCode, Result,
     prose::{Prose, Submission},
-    service::BlobSink,
+    service::{BlobSink, names_of, store_report},
 };
 
 pub(crate) const MALFORMED: &str = "the output is no contribution";
-
-/// Bytes at the start of an anchor that go into a fingerprint.
-const FINGERPRINTED: usize = 4096;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -75,7 +73,7 @@ pub(crate) fn output_limit(report: Option<ReportKind>) -> usize {
     if report.is_some() { limits::REPORT } else { limits::CONTRIBUTION }
 }
 
-/// A role's output, made ready for the kernel. A report is frozen as it is, to be read later.
+/// A role's output, made ready for the kernel. A report is stored without its secrets, to be read later.
 pub(crate) fn submission(
     assize: &Assize,
     assessment: &Assessment,
@@ -87,14 +85,12 @@ pub(crate) fn submission(
         let why = format!("the output is past the limit of {} MiB", limit >> 20);
         return Err(Error::new(ErrorCode::LimitExceeded, why));
     }
-    if role.prints.is_some() {
-        let (sink, size) = (BlobSink::new(assize), output.len() as u64);
-        let report = FileRow {
-            path: role.id.clone(),
-            kind: FileKind::File,
-            size,
-            digest: sink.add(output)?,
-        };
+    if let Some(kind) = role.prints {
+        let (state, sink) = (&assessment.state, BlobSink::new(assize));
+        let attempt = state.progress_of(&role.id).and_then(|progress| progress.latest);
+        let copy = attempt.map(|attempt| assize.ledger.copy_folder(&assessment.id, attempt));
+        let folders = copy.as_deref().map(names_of).unwrap_or_default();
+        let report = store_report(&sink, kind, role.id.clone(), output, &folders)?;
         sink.finish()?;
         let contribution =
             Contribution { report: Some(report), ..Contribution::empty(Disposition::Complete) };
@@ -117,30 +113,25 @@ pub(crate) fn submission(
 
     let (files, places) = locate(assize, assessment, &written.candidates)?;
     let mut copies = HashMap::<Digest, u64>::new();
-    let candidates =
-        written.candidates.into_iter().zip(places).map(|(candidate, (line, source))| {
-            let Candidate { id, weakness, control, ecosystem, claim, anchors, evidence } =
-                candidate;
-            let mut frame = Frame::new("assize.fingerprint.v1");
-            frame.field(&role.id).field(&weakness).field(&control).field(source.0);
-            let earlier = copies.entry(frame.finish()).and_modify(|count| *count += 1).or_default();
-            let fingerprint = frame.number(*earlier).finish();
-            let stated = None;
-            (
-                kernel::Candidate {
-                    id,
-                    weakness,
-                    control,
-                    ecosystem,
-                    anchors,
-                    evidence,
-                    fingerprint,
-                    line,
-                    stated,
-                },
-                claim,
-            )
-        });
+    let candidates = written.candidates.into_iter().zip(places).map(|(candidate, place)| {
+        let Candidate { id, weakness, control, ecosystem, claim, anchors, evidence } = candidate;
+        let mut frame = Frame::new("assize.fingerprint.v1");
+        frame.field(&role.id).field(&weakness).field(&control).field(place.source.0);
+        let earlier = copies.entry(frame.finish()).and_modify(|count| *count += 1).or_default();
+        let candidate = kernel::Candidate {
+            id,
+            weakness,
+            control,
+            ecosystem,
+            anchors,
+            evidence,
+            fingerprint: frame.number(*earlier).finish(),
+            line: place.line,
+            stated: None,
+            identity: Some(place.identity),
+        };
+        (candidate, claim)
+    });
     let (candidates, claims) = candidates.unzip();
     let (proofs, evidence): (_, Vec<_>) = (written.proofs.into_iter())
         .map(|Proof { candidate, purpose, condition, result, evidence }| {
@@ -175,9 +166,6 @@ pub(crate) fn submission(
     })
 }
 
-/// The line of a candidate's first anchor, and a digest of its path and its source there.
-type Place = (Option<u32>, Digest);
-
 /// The rows that the anchors name, and each candidate's place. The kernel refuses bad anchors.
 fn locate(
     assize: &Assize,
@@ -209,15 +197,11 @@ fn locate(
         }
         let bytes = assize.store().read(|reader| reader.blob(&row.digest))?;
         let text = SourceText::new(&bytes);
-        for (index, &Anchor { start, end, .. }) in anchors {
-            let Some(span) = bytes.get(start as usize..end as usize) else { continue };
-            let excerpt = text.excerpt(start..end);
-            let mut source = Frame::new("assize.source.v1");
-            source
-                .field(&row.path)
-                .field(excerpt.as_ref().map_or("", |excerpt| excerpt.text.trim()));
-            source.field(&span[..span.len().min(FINGERPRINTED)]);
-            places[index] = (excerpt.map(|excerpt| excerpt.line), source.finish());
+        for (index, anchor) in anchors {
+            let Candidate { weakness, control, .. } = &candidates[index];
+            if let Some(place) = Place::new(row, &bytes, &text, anchor, [weakness, control]) {
+                places[index] = place;
+            }
         }
     }
     Ok((files, places))

@@ -2,6 +2,7 @@
 
 mod client;
 mod contribution;
+mod place;
 mod remote;
 mod task;
 pub(crate) mod transfer;

@@ -2,6 +2,7 @@
 
 use std::{ffi::OsString, io::Write, path::Path, pin::pin, time::Duration};
 
+use assize_analysis::Format;
 use assize_kernel::Cause;
 use futures_util::FutureExt;
 use reqwest::Method;
@@ -19,7 +20,7 @@ use crate::{
         Failure,
         child::{self, Executable},
     },
-    service::blocking,
+    service::{blocking, names_of},
 };
 
 const POLL: Duration = Duration::from_millis(500);
@@ -159,13 +160,19 @@ impl Client {
             fetched = self.fetch(&task, &copy) => fetched?,
             failure = &mut halt => return Err(failure),
         }
+        let folders = names_of(&copy);
         task.subject_dir = Some(copy);
 
         let mut command = child::command(program, work.command.get(1..).unwrap_or_default(), &task);
         command.envs(work.environment.iter().cloned());
         command.env(SERVER_VARIABLE, self.server.as_str()).env(TOKEN_VARIABLE, &self.token);
         let ran = child::run(command, &task, &work.ok_exit_codes, async |_| Ok(()), stderr, halt);
-        self.submit(&task.fence, ran.await?, Guard::default()).await?;
+        let mut output = ran.await?;
+        // Only this host knows where the scanner ran, and its secrets need not leave it.
+        if let Some(format) = task.report.and_then(Format::of) {
+            output = blocking(move || Ok(format.scrubbed(output, &folders))).await?;
+        }
+        self.submit(&task.fence, output, Guard::default()).await?;
         Ok(())
     }
 

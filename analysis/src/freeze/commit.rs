@@ -15,7 +15,7 @@ use super::{
     split_name,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Object {
     pub(super) kind: FileKind,
     pub(super) id: String,
@@ -59,7 +59,13 @@ impl Commit {
         Ok(self)
     }
 
-    pub(super) fn freeze(self, output: &Output) -> Result<Frozen, FreezeError> {
+    pub(super) fn only(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Self {
+        let wanted = self.objects.iter().filter(|(path, _)| is_wanted(path));
+        let objects = wanted.map(|(path, object)| (path.clone(), object.clone())).collect();
+        Self { repository: self.repository.clone(), id: self.id.clone(), objects }
+    }
+
+    pub(super) fn freeze(&self, output: &Output) -> Result<Frozen, FreezeError> {
         let blobs = self.objects.values().filter(|object| object.kind != FileKind::Submodule);
         let requests: String = blobs.flat_map(|object| [&object.id, "\n"]).collect();
         let rows =
@@ -75,7 +81,7 @@ impl Commit {
                 });
                 rows.collect()
             })?;
-        Ok(Frozen::new(rows, Some(self.id), false))
+        Ok(Frozen::new(rows, Some(self.id.clone()), false))
     }
 
     /// Reads one answer of `cat-file --batch`: `ID blob SIZE`, the bytes, and a line feed.

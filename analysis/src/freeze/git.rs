@@ -34,7 +34,7 @@ const ENVIRONMENT: [(&str, &str); 6] = [
 /// How much of git's complaint an error repeats.
 const COMPLAINT_BYTES: u64 = 2000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Repository {
     /// The top of the work tree, or the bare repository.
     pub(super) top: PathBuf,

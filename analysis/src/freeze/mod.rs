@@ -30,8 +30,38 @@ pub use unpack::unpack;
 
 /// The branch that is checked out around `path`, if there is one.
 pub fn branch(path: &Path) -> Result<Option<String>, FreezeError> {
+    repository_around(path)?.map_or(Ok(None), |repository| repository.branch())
+}
+
+/// The way to `path` from the top of its git repository: empty, or ending in `/`.
+pub fn prefix(path: &Path) -> Result<String, FreezeError> {
+    Ok(repository_around(path)?.map(|it| path_text(&it.prefix)).unwrap_or_default())
+}
+
+/// The files that the repository around `path` has in `folder`, which is counted from its top.
+/// Those on disk count, and those of `commit`.
+pub fn files_at_top(
+    path: &Path,
+    commit: Option<&str>,
+    folder: &str,
+) -> Result<Vec<String>, FreezeError> {
+    let Some(repository) = repository_around(path)? else { return Ok(vec![]) };
+    let on_disk = std::fs::read_dir(repository.top.join(folder)).into_iter().flatten().flatten();
+    let name = |file: std::fs::DirEntry| path_text(file.file_name().as_bytes());
+    let mut files: Vec<_> = on_disk.map(|file| format!("{folder}/{}", name(file))).collect();
+    if let Some(commit) = commit {
+        let args = ["ls-tree", "-z", "--name-only", commit, "--", &format!("{folder}/")];
+        repository.records(&args, |file| {
+            files.push(path_text(file));
+            Ok(())
+        })?;
+    }
+    Ok(files)
+}
+
+fn repository_around(path: &Path) -> Result<Option<git::Repository>, FreezeError> {
     let root = path.canonicalize().map_err(|cause| FreezeError::unreadable(path, cause))?;
-    git::Repository::around(&root)?.map_or(Ok(None), |repository| repository.branch())
+    git::Repository::around(&root)
 }
 
 /// Which state of a folder to freeze.
@@ -143,15 +173,39 @@ impl Tree {
     /// Digests every file. `sink` gets the bytes of each row that `keep` asks for, whatever its
     /// kind, and so may see one content twice. `progress` gets the number of files done.
     pub fn freeze(
-        self,
+        &self,
         keep: &(dyn Fn(&str) -> Keep + Sync),
         sink: &(dyn Fn(Digest, Vec<u8>) -> io::Result<()> + Sync),
         progress: &(dyn Fn(usize) + Sync),
     ) -> Result<Frozen, FreezeError> {
         let output = Output { keep, sink, progress, done: AtomicUsize::new(0) };
-        match self.0 {
+        match &self.0 {
             Listed::Workspace(workspace) => workspace.freeze(&output),
             Listed::Commit(commit) => commit.freeze(&output),
+        }
+    }
+
+    /// Reads some of the files that a freeze gave again, for a caller that keeps something other
+    /// than their bytes. `each` gets them with their digests.
+    pub fn reread(
+        &self,
+        rows: &Manifest,
+        each: &(dyn Fn(Digest, Vec<u8>) -> io::Result<()> + Sync),
+    ) -> Result<(), FreezeError> {
+        if rows.rows().is_empty() {
+            return Ok(());
+        }
+        let is_wanted = |path: &[u8]| rows.get(&path_text(path)).is_some();
+        let part = Self(match &self.0 {
+            Listed::Workspace(workspace) => Listed::Workspace(workspace.only(is_wanted)),
+            Listed::Commit(commit) => Listed::Commit(commit.only(is_wanted)),
+        });
+        let again = part.freeze(&|_| Keep::Always, each, &|_| ())?.manifest;
+        match rows.rows().iter().find(|row| again.get(&row.path) != Some(row)) {
+            Some(row) => {
+                Err(FreezeError::Changing(format!("{} changed while it was read", row.path)))
+            }
+            None => Ok(()),
         }
     }
 }

@@ -19,7 +19,7 @@ pub struct Survey {
 }
 
 impl Tree {
-    pub fn survey(self) -> Result<Survey, FreezeError> {
+    pub fn survey(&self) -> Result<Survey, FreezeError> {
         let keep = |path: &str| match POLICIES.iter().any(|policy| policy.reads(path)) {
             true => Keep::IfWithin(limits::POLICY_INPUT),
             false => Keep::No,

@@ -66,7 +66,13 @@ impl Workspace {
         Ok(Self { root: scope.root, entries, commit, head })
     }
 
-    pub(super) fn freeze(self, output: &Output) -> Result<Frozen, FreezeError> {
+    pub(super) fn only(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Self {
+        let wanted = self.entries.iter().filter(|entry| is_wanted(&entry.path));
+        let entries = wanted.map(|entry| Entry { path: entry.path.clone(), submodule: None });
+        Self { root: self.root.clone(), entries: entries.collect(), commit: None, head: None }
+    }
+
+    pub(super) fn freeze(&self, output: &Output) -> Result<Frozen, FreezeError> {
         let head = self.head.as_ref();
         let dirty = AtomicBool::new(head.is_some_and(|head| head.len() != self.entries.len()));
         let reader = || Reader { root: &self.root, output, folder: None };
@@ -89,7 +95,7 @@ impl Workspace {
             output.add(&entry.path, kind, content)
         });
         let rows = rows.collect::<Result<_, _>>()?;
-        Ok(Frozen::new(rows, self.commit, dirty.into_inner()))
+        Ok(Frozen::new(rows, self.commit.clone(), dirty.into_inner()))
     }
 }
 

@@ -12,10 +12,10 @@ mod tests;
 
 use std::{io, ops::Range};
 
-use assize_kernel::{Digest, FileRow, Manifest, Severity, is_within};
+use assize_kernel::{Digest, FileRow, Identity, Manifest, Severity, is_within};
 
 use self::report::Report;
-pub use self::scanners::Format;
+pub use self::scanners::{Format, Surroundings, sarif::speaks_of_secrets};
 
 pub static POLICIES: &[Policy] = &[
     actions::POLICY,
@@ -48,6 +48,11 @@ impl Policy {
     /// Whether the bytes of the file at `path` must be kept for this policy.
     pub fn reads(&self, path: &str) -> bool {
         (self.reads)(path)
+    }
+
+    /// The folder at the top of a repository in which its inputs lie, if they count only there.
+    pub fn folder_at_top(&self) -> Option<&'static str> {
+        (self.id == actions::POLICY.id).then_some(".github/workflows")
     }
 
     /// The error says why the policy does not apply.
@@ -131,6 +136,8 @@ pub struct Examination {
     pub gaps: Vec<String>,
     /// What was covered.
     pub notes: Vec<String>,
+    /// The tools that wrote its report, if that names any.
+    pub tools: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -141,14 +148,17 @@ pub struct Finding {
     /// One line of bounded length.
     pub message: String,
     pub path: Option<String>,
+    /// Whether that is only a guess at the file which a scanner meant.
+    pub guessed: bool,
     /// From 1.
     pub line: Option<u32>,
     /// A regular file of the manifest or a frozen report, and a non-empty span of its raw bytes.
     pub anchor: (String, Range<u64>),
     /// Survives moved lines and another checkout folder.
     pub fingerprint: Digest,
+    pub identity: Identity,
 }
 
-fn file_name(path: &str) -> &str {
+pub(crate) fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }

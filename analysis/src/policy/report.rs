@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, fmt::Display, io};
 
-use assize_kernel::{Digest, FileKind, FileRow, Frame, counted, limits, path_bytes};
+use assize_kernel::{Digest, FileKind, FileRow, Frame, Identity, counted, limits, path_bytes};
 
 use super::{Examination, Finding, Rule, View};
 use crate::syntax::{Malformed, Member, Node, Span, text::Text};
@@ -19,7 +19,7 @@ pub(super) struct Report {
     findings: Vec<Finding>,
     pub(super) gaps: Vec<String>,
     pub(super) notes: Vec<String>,
-    /// How many findings have had each identity.
+    /// How many findings have had each fingerprint, but for its last part.
     copies: HashMap<Digest, u64>,
     overflowed: bool,
 }
@@ -64,11 +64,11 @@ impl Report {
     }
 
     /// Each call counts as one more copy, so that no two findings share a fingerprint.
-    pub(super) fn fingerprint(&mut self, rule: &str, path: &str, identity: &[&[u8]]) -> Digest {
+    pub(super) fn fingerprint(&mut self, rule: &str, path: &str, marks: &[&[u8]]) -> Digest {
         let mut frame = Frame::new("assize.fingerprint.v1");
         frame.field(self.policy).field(rule).field(path);
-        for part in identity {
-            frame.field(part);
+        for mark in marks {
+            frame.field(mark);
         }
         let copies = self.copies.entry(frame.finish()).or_default();
         *copies += 1;
@@ -81,7 +81,7 @@ impl Report {
             self.gaps.push(format!("findings past the limit of {limit} are not listed"));
         }
         self.findings.sort_by(|a, b| (&a.path, a.anchor.1.start).cmp(&(&b.path, b.anchor.1.start)));
-        Examination { findings: self.findings, gaps: self.gaps, notes: self.notes }
+        Examination { findings: self.findings, gaps: self.gaps, notes: self.notes, tools: vec![] }
     }
 }
 
@@ -107,23 +107,38 @@ pub(super) struct Input<'a> {
 }
 
 impl Input<'_> {
-    /// `identity` tells this finding from the rule's others in the file, wherever it moves.
-    pub(super) fn finding(&mut self, rule: &Rule, at: &Span, identity: &[&[u8]], message: String) {
+    /// `marks` tell this finding from the rule's others in the file, wherever it moves. They make
+    /// both its fingerprint and its identity.
+    pub(super) fn finding(&mut self, rule: &Rule, at: &Span, marks: &[&[u8]], message: String) {
+        self.finding_as(identity(marks, []), rule, at, marks, message);
+    }
+
+    /// For a finding that stays the same through a change of some of its `marks`.
+    pub(super) fn finding_as(
+        &mut self,
+        identity: Identity,
+        rule: &Rule,
+        at: &Span,
+        marks: &[&[u8]],
+        message: String,
+    ) {
         let (report, path) = (&mut *self.report, &self.row.path);
         if report.findings.len() == limits::FINDINGS {
             report.overflowed = true;
             return;
         }
-        let fingerprint = report.fingerprint(rule.id, path, identity);
+        let fingerprint = report.fingerprint(rule.id, path, marks);
         report.findings.push(Finding {
             rule: rule.id.into(),
             severity: rule.severity,
             advisory: rule.advisory,
             message,
             path: Some(path.clone()),
+            guessed: false,
             line: Some(self.text.line(at.start).0),
             anchor: (path.clone(), self.text.raw_span(at)),
             fingerprint,
+            identity,
         });
     }
 
@@ -159,6 +174,23 @@ impl Input<'_> {
         }
         found
     }
+}
+
+/// The identity of a finding about `what`. It stays the same finding if it loses some `parts`.
+pub(super) fn identity<'a>(what: &[&[u8]], parts: impl IntoIterator<Item = &'a str>) -> Identity {
+    let mut frame = Frame::new("assize.identity.v1");
+    for mark in what {
+        frame.field(mark);
+    }
+    Identity { what: frame.finish(), parts: digests(parts), ..Identity::default() }
+}
+
+/// Digests of names such as advisories' ids, in order and each once.
+pub(super) fn digests<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Digest> {
+    let mut digests: Vec<_> = names.into_iter().map(|name| Digest::of(name.as_bytes())).collect();
+    digests.sort_unstable();
+    digests.dedup();
+    digests
 }
 
 /// A file's text for a message: in backticks, on one line, and of bounded length.

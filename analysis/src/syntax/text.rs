@@ -59,6 +59,10 @@ impl Text {
         &self.text
     }
 
+    pub(crate) fn into_string(self) -> String {
+        self.text
+    }
+
     pub(crate) fn malformed(&self, at: usize, cause: impl Into<String>) -> Malformed {
         Malformed { line: self.line(at).0, cause: cause.into() }
     }

@@ -18,7 +18,7 @@ pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
         let outcomes = validation::outcomes(state, role);
         return Some(Change::OutcomesDerived { role: name(role), outcomes });
     }
-    if !state.progress.iter().all(Progress::is_settled) {
+    if !state.progress.iter().all(Progress::is_settled) || state.lacks_comparison() {
         return None;
     }
     if state.under_review(context.now).next().is_some() {

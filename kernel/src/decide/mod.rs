@@ -13,7 +13,7 @@ pub(crate) use call::check_citations;
 pub use lapse::lapsed;
 pub(crate) use resume::can_reopen;
 
-use crate::{Change, Command, Context, Decision, Event, Refusal, State, apply, limits};
+use crate::{Change, Command, Context, Decision, Event, Refusal, State, apply, comparison, limits};
 
 /// Decides a command. Attempts that have lapsed are failed first, but that is recorded only
 /// together with a command that changes something, or whose purpose is to end attempts.
@@ -67,6 +67,7 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         Command::Call { fence, proposal } => call::propose(state, &fence, proposal, context),
         Command::Settle { fence, invocation } => call::settle(state, &fence, invocation),
         Command::Advance => Ok(next_step(state, context).into_iter().collect()),
+        Command::Compare(comparison) => comparison::record(state, comparison),
         Command::Reconcile => Ok(vec![]),
         Command::Resume(resume) => resume::resume(state, resume, context),
         Command::RequestCancel { reason } => cancel::request(state, reason),

@@ -60,7 +60,8 @@ pub(super) fn resume(
         && request.added_tokens == 0
         && !(request.force && context.owner_alive)
         && !(may_run && roles.any(|(role, progress)| role.is_local() && !progress.is_settled()))
-        && !(may_run && next_step(state, context).is_some());
+        && !(may_run && (next_step(state, context).is_some() || state.is_comparison_due()))
+        && !context.awaits_base;
     if idle {
         return Err(if context.owner_alive { Refusal::Owned } else { Refusal::NothingToResume });
     }

@@ -18,7 +18,7 @@ pub(super) fn decide(
 ) -> Result<Vec<Change>, Refusal> {
     open(state)?;
     let finding = state.finding(id).ok_or(Refusal::UnknownFinding(id))?;
-    let blocks = state.plan.gate.at(context.now).blocks(&finding);
+    let blocks = state.gate(context.now).blocks(&finding);
     if !state.review_open || !blocks || finding.decision.is_some() {
         return Err(Refusal::NotUnderReview(id));
     }
@@ -80,7 +80,7 @@ fn check_terms(terms: &Acceptance, severity: Severity, now: Time) -> Result<(), 
 impl State {
     /// The blocking findings that a review has yet to decide. None if no review was planned.
     pub fn under_review(&self, now: Time) -> impl Iterator<Item = Finding<'_>> {
-        let gate = self.plan.gate.review.then(|| self.plan.gate.at(now));
+        let gate = self.plan.gate.review.then(|| self.gate_at(now));
         gate.into_iter().flat_map(|gate| {
             self.findings()
                 .filter(move |finding| finding.decision.is_none() && gate.blocks(finding))

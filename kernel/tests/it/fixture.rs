@@ -52,7 +52,7 @@ pub(crate) fn builtin(report: Option<Report>) -> Worker {
 
 /// A plan in which each role is an obligation.
 pub(crate) fn plan(roles: Vec<Role>) -> Plan {
-    let owed = |role: &Role| Obligation { id: role.id.clone(), roles: names(&role.id), gap: None };
+    let owed = |role: &Role| Obligation::new(&role.id, names(&role.id));
     Plan { obligations: roles.iter().map(owed).collect(), roles, ..Plan::default() }
 }
 
@@ -89,11 +89,18 @@ pub(crate) fn candidate(id: &str) -> Candidate {
         fingerprint: digest(id),
         line: None,
         stated: None,
+        identity: None,
     }
 }
 
 pub(crate) fn stated(advisory: bool) -> Option<Stated> {
-    Some(Stated { rule: "stated".into(), severity: Severity::Low, advisory, path: None })
+    Some(Stated {
+        rule: "stated".into(),
+        severity: Severity::Low,
+        advisory,
+        path: None,
+        guessed: false,
+    })
 }
 
 pub(crate) fn exception(expires: Time) -> Exception {

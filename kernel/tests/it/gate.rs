@@ -6,7 +6,7 @@ use crate::fixture::*;
 
 fn baseline(gate: &mut Gate, id: &str, severity: Severity) {
     let findings = [(digest(id), severity)].into();
-    gate.baseline = Some(Baseline { assessment: "earlier".into(), findings });
+    gate.baseline = Some(Baseline { findings, ..Baseline::new("earlier".into()) });
 }
 
 fn except(gate: &mut Gate, rule: &str, path: &str, id: &str) {

@@ -6,6 +6,7 @@ mod admission;
 mod attempts;
 mod audit;
 mod cancel;
+mod comparison;
 mod fixture;
 mod gate;
 mod journal;

@@ -31,6 +31,7 @@ fn full_plan() -> Plan {
         commit: Some("c0".into()),
         dirty: true,
         base: Some(Base { commit: "b0".into(), diff: Digest([3; 32]) }),
+        ..Subject::default()
     };
     plan.labels.insert("team".into(), "web".into());
     plan.left_out.insert("npm".into(), "no lockfile".into());
@@ -54,7 +55,7 @@ fn full_plan() -> Plan {
             approved_by: Some("security".into()),
             ..exception(START)
         }],
-        baseline: Some(Baseline { assessment: "earlier".into(), findings }),
+        baseline: Some(Baseline { findings, ..Baseline::new("earlier".into()) }),
         review: true,
     };
     plan
@@ -132,12 +133,44 @@ fn other_events() -> Vec<Event> {
     changes.into_iter().map(|change| Event::new(START, "test", change)).chain([keyed]).collect()
 }
 
+fn events_of_the_second_rules() -> Vec<Event> {
+    let own = Report::Own(row("api/report", FileKind::File));
+    let mut plan = plan(vec![Role { worker: builtin(Some(own)), ..local("own", "") }]);
+    plan.rules = Rules(2);
+    plan.is_base = true;
+    plan.subject.folder = Some(Digest([1; 32]));
+    plan.subject.prefix = "app/".into();
+    plan.subject.outlines = Some(Digest([2; 32]));
+    plan.obligations[0].unasked = true;
+    let bundle = Some(Digest([3; 32]));
+    plan.gate.baseline = Some(Baseline { bundle, ..Baseline::new("earlier".into()) });
+
+    let parts = vec![Digest([5; 32])];
+    let found = Candidate {
+        stated: stated(false).map(|stated| Stated { guessed: true, ..stated }),
+        identity: Some(Identity { what: Digest([4; 32]), parts, lines: 2, secret: true, tool: 1 }),
+        ..candidate("x")
+    };
+    let contribution = Contribution { tools: names("one two"), ..proposing(vec![found]) }.into();
+    let known = Known { severity: Severity::High, until: Some(START), exceptions: vec![0] };
+    let comparison =
+        Comparison { known: [(FIRST, known)].into(), gaps: [("own".into(), "why".into())].into() };
+    let (attempt, submission) = (AttemptId(0), Digest([6; 32]));
+    let changes = [
+        Change::Created { plan: plan.into() },
+        Change::ContributionAdmitted { attempt, submission, contribution, files: vec![] },
+        Change::Compared(comparison.into()),
+    ];
+    changes.map(|change| Event::new(START, "test", change)).into()
+}
+
 #[test]
 fn every_kind_of_event_is_written_and_read_as_pinned() {
     let mut events: Vec<Event> =
         sealed().journal.entries.iter().map(|text| serde_json::from_str(text).unwrap()).collect();
     events.extend(other_events());
     events.extend(crate::models::events());
+    events.extend(events_of_the_second_rules());
     let pinned: Vec<_> = include_str!("pinned.jsonl").lines().collect();
     assert_eq!(events.len(), pinned.len());
     for (event, line) in events.iter().zip(pinned) {

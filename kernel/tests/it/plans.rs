@@ -16,7 +16,14 @@ fn a_faulty_plan_is_refused_with_its_fault() {
         (|p| p.obligations.truncate(1), "role `check` is in no obligation"),
         (|p| p.obligations[0].roles = names("find ghost"), "obligation `find` names the unknown"),
         (
-            |p| p.obligations.push(Obligation { id: "idle".into(), roles: vec![], gap: None }),
+            |p| {
+                p.obligations.push(Obligation {
+                    id: "idle".into(),
+                    roles: vec![],
+                    gap: None,
+                    unasked: false,
+                })
+            },
             "obligation `idle` has no role",
         ),
         (

@@ -8,6 +8,7 @@ const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V1__journal.sql", "04a56a439f2c08bb2848e159dba7ecd32f1a84bc1a021dc0fd8ee6884a3f1964"),
     ("V2__workers.sql", "e2543979f42d8543f6131f8c0bccd5f9a955f069aea5f7823ebb65474d6db76c"),
     ("V3__open_work.sql", "25c32a895b8fa49b5f6f4dd17f70a81a7975ab3be8a0bf1e86cdc96bbe6aeebc"),
+    ("V4__comparisons.sql", "ac87d746ffadd52f6363a84995c970eb8d8a0059ef62bbe27b356065aefc80fa"),
 ];
 
 /// The same versions, in `postgres`.
@@ -15,6 +16,7 @@ const ON_POSTGRES: [&str; LANDED.len()] = [
     "e0baa1d31c303c5d0f917017f6da4220b9606084efb9e278dd3fdb28d49f87ae",
     "87bbbc234b7d303addf46e6438b0d2ae2ca375831f7585f0cb317e3a5bcec36e",
     "28d7b7b78824af35013303f32204231acb7e710177d59240f00a3e7eeba39052",
+    "ac87d746ffadd52f6363a84995c970eb8d8a0059ef62bbe27b356065aefc80fa",
 ];
 
 #[test]

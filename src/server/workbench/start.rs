@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::layout::{self, once, see};
 use crate::{
-    Plain, Preflight, Profile, Result,
+    Permission, Plain, Preflight, Profile, Result,
     page::{self, badge},
     remote::{
         Caller,
@@ -96,7 +96,9 @@ async fn show(
                     }
                     (text("Commit", "commit", &options.commit, "The files on disk"))
                     (text("Base of the change", "base", &options.base, "None"))
-                    (text("Baseline assessment", "baseline", &options.baseline, "None"))
+                    @if caller.assize.may(Permission::Risk) {
+                        (text("Baseline assessment", "baseline", &options.baseline, "None"))
+                    }
                     label.check {
                         input type="checkbox" name="review" value="true" checked[options.review];
                         "Wait for a risk decision on each blocking finding"

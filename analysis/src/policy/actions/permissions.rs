@@ -6,7 +6,7 @@ use super::Job;
 use crate::{
     policy::{
         Rule,
-        report::{Input, quoted},
+        report::{Input, identity, quoted},
     },
     syntax::{Member, Span, Value},
 };
@@ -41,6 +41,10 @@ pub(super) const JOB_WRITE: Rule = Rule {
     fix: "Lower each scope that the job does not need to `read` or `none`.",
 };
 
+/// What `write-all` grants. Naming some of them in its place is no new finding.
+const SCOPES: &str = "actions attestations checks contents deployments discussions id-token issues \
+    packages pages pull-requests repository-projects security-events statuses";
+
 pub(super) fn missing(input: &mut Input, at: &Span) {
     input.finding(&MISSING, at, &[], "the workflow has no top-level `permissions`".into());
 }
@@ -55,9 +59,13 @@ pub(super) fn check(input: &mut Input, block: &Member, job: Option<&Job>) {
     let (rule, holder) =
         job.map_or((&WORKFLOW_WRITE, "the workflow"), |job| (&JOB_WRITE, &job.name));
     let message = format!("{holder} has write permissions: {}", quoted(&scopes.join(", ")));
-    let job = job.map(|job| &job.identity.0[..]);
-    let identity: Vec<_> = job.into_iter().chain(scopes.iter().map(|s| s.as_bytes())).collect();
-    input.finding(rule, &block.key_span, &identity, message);
+    let owner = Vec::from_iter(job.map(|job| &job.identity.0[..]));
+    let mut marks = owner.clone();
+    marks.extend(scopes.iter().map(|scope| scope.as_bytes()));
+    if scopes == ["write-all"] {
+        scopes.extend(SCOPES.split(' '));
+    }
+    input.finding_as(identity(&owner, scopes), rule, &block.key_span, &marks, message);
 }
 
 fn write_scopes<'a>(input: &mut Input, block: &'a Member) -> Vec<&'a str> {

@@ -6,7 +6,7 @@ use super::{Job, has_expression};
 use crate::{
     policy::{
         Rule,
-        report::{Input, quoted},
+        report::{Input, identity, quoted},
     },
     syntax::Node,
 };
@@ -68,7 +68,9 @@ pub(super) fn uses(input: &mut Input, node: &Node, job: Option<&Job>) {
     }
     let (rule, owner) = job.map_or((&LOCAL_ACTION, &[][..]), |job| (rule, &job.identity.0));
     let message = format!("{} is not pinned to {pin}", quoted(reference));
-    input.finding(rule, &node.span, &[owner, reference.as_bytes()], message);
+    // A step that moves to another job is the same finding.
+    let (reference, at) = (reference.as_bytes(), &node.span);
+    input.finding_as(identity(&[reference], []), rule, at, &[owner, reference], message);
 }
 
 /// Checks a `container` or a service. The rule is advisory, so other shapes are no gap.
@@ -79,7 +81,14 @@ pub(super) fn image(input: &mut Input, container: &Node, job: &Job) {
         && !has_digest(image)
     {
         let message = format!("the image {} is not pinned to a sha256 digest", quoted(image));
-        input.finding(&JOB_IMAGE, &node.span, &[&job.identity.0, image.as_bytes()], message);
+        let marks = [&job.identity.0, image.as_bytes()];
+        input.finding_as(
+            identity(&[image.as_bytes()], []),
+            &JOB_IMAGE,
+            &node.span,
+            &marks,
+            message,
+        );
     }
 }
 

@@ -1,32 +1,36 @@
-//! `security/secret-leak-audit`: a Gitleaks v8 report. Only rule, path and line are ever read.
+//! `security/secret-leak-audit`: a Gitleaks v8 report. Only a rule and its place are ever read.
 
-use assize_kernel::{Digest, ReportKind, Severity};
+use assize_kernel::{Frame, ReportKind, Severity};
 
 use super::{
-    Format, mistaken, number_at,
-    reading::{Entry, Reading},
+    Format,
+    entry::{About, Entry},
+    mistaken, number_at,
+    paths::Written,
+    reading::Reading,
+    scrub::{Scrub, each_string},
     text_at, without_report,
 };
 use crate::{
     policy::{Policy, Rule, report::quoted},
-    syntax::{Malformed, Node, json},
+    syntax::{Malformed, Node, json, text::Text},
 };
 
 const FILE: &str = "gitleaks-report.json";
 
 pub(in crate::policy) const POLICY: Policy = Policy {
     id: "security/secret-leak-audit",
-    version: 1,
+    version: 2,
     summary: "A Gitleaks report lists no secret",
     rules: &[SECRET_LEAK],
     honours_targets: false,
-    reads: |path| path == FILE,
+    reads: |_| false,
     applies: |view| FORMAT.applies(view),
     examine: without_report,
 };
 
 pub(super) const FORMAT: Format =
-    Format { kind: ReportKind::Gitleaks, policy: POLICY.id, file: Some(FILE), read };
+    Format { kind: ReportKind::Gitleaks, policy: POLICY.id, file: Some(FILE), read, scrub };
 
 const SECRET_LEAK: Rule = Rule {
     id: "secret-leak",
@@ -38,13 +42,26 @@ const SECRET_LEAK: Rule = Rule {
     fix: "Revoke the secret first, then remove it. Deleting it alone leaves it in the history.",
 };
 
-fn read(reading: &mut Reading) -> Result<(), Malformed> {
-    let text = reading.text;
+fn each_leak(text: &Text, each: &mut dyn FnMut(&Node)) -> Result<(), Malformed> {
     // Streaming would take away the keys by which another format is known.
     if !text.as_str().trim_start().starts_with('[') {
         return Err(mistaken(text, &json::read(text)?, "a Gitleaks v8 report"));
     }
-    json::stream(text, &[], &[], &mut |_, node| leak(reading, node))?;
+    json::stream(text, &[], &[], &mut |_, node| each(node)).map(drop)
+}
+
+fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
+    each_leak(scrub.text, &mut |leak| {
+        each_string(leak, &mut |keys, node| match keys {
+            ["File"] => scrub.place(node),
+            ["RuleID" | "Commit" | "StartLine" | "EndLine"] => {}
+            _ => scrub.set(node, ""),
+        });
+    })
+}
+
+fn read(reading: &mut Reading) -> Result<(), Malformed> {
+    each_leak(reading.text, &mut |node| leak(reading, node))?;
     reading.notes.push("Gitleaks v8".into());
     Ok(())
 }
@@ -53,16 +70,25 @@ fn leak(reading: &mut Reading, node: &Node) {
     let Some(rule) = text_at(node, &["RuleID"]) else {
         return reading.gap(node, "the entry has no `RuleID`, so Gitleaks v8 did not write it");
     };
-    if reading.admits() {
-        reading.entries.push(Entry {
-            at: node.span.start,
-            rule: SECRET_LEAK.id.into(),
-            severity: SECRET_LEAK.severity,
-            message: format!("Gitleaks rule {} matched a secret", quoted(rule)),
-            path: text_at(node, &["File"]).map(String::from),
-            line: number_at(node, &["StartLine"]),
-            // With the secret in it, a fingerprint would let anyone test a guess.
-            identity: Digest::of(rule.as_bytes()),
-        });
+    if !reading.admits() {
+        return;
     }
+    let line = number_at(node, &["StartLine"]);
+    let mut says = Frame::new("assize.gitleaks.v1");
+    says.field(rule);
+    let about =
+        About::secret(&mut says, text_at(node, &["Commit"]), line, number_at(node, &["EndLine"]));
+    reading.entries.push(Entry {
+        at: node.span.start,
+        rule: SECRET_LEAK.id.into(),
+        severity: SECRET_LEAK.severity,
+        message: format!("Gitleaks rule {} matched a secret", quoted(rule)),
+        file: text_at(node, &["File"]).map(|path| Written { path: path.into(), base: None }),
+        line,
+        tool: 0,
+        about,
+        says: says.finish(),
+        advisories: vec![],
+        print: says.finish(),
+    });
 }

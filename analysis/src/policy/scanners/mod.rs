@@ -3,24 +3,29 @@
 //! A report may hold secrets, so a reader copies only the fields that it names, and no gap
 //! quotes a value.
 
+mod entry;
 pub(super) mod gitleaks;
 pub(super) mod npm_audit;
 mod paths;
 mod reading;
 pub(super) mod sarif;
+mod scrub;
 #[cfg(test)]
 mod tests;
 
-use std::io;
+use std::{io, path::PathBuf};
 
-use assize_kernel::{FileRow, ReportKind, counted, limits};
+use assize_kernel::{FileRow, Manifest, ReportKind, counted, limits};
 
-use self::reading::Reading;
+use self::{reading::Reading, scrub::Scrub};
 use super::{
-    Examination, Policy, View,
+    Examination, Policy, View, file_name,
     report::{Report, unreadable},
 };
-use crate::syntax::{Malformed, Node, Value, text::Text};
+use crate::{
+    identity::Outlines,
+    syntax::{Malformed, Node, Value, text::Text},
+};
 
 static FORMATS: &[Format] = &[npm_audit::FORMAT, gitleaks::FORMAT, sarif::FORMAT];
 
@@ -29,9 +34,21 @@ static FORMATS: &[Format] = &[npm_audit::FORMAT, gitleaks::FORMAT, sarif::FORMAT
 pub struct Format {
     pub kind: ReportKind,
     policy: &'static str,
-    /// The name under which the subject's root may hold one.
+    /// The name under which the subject may hold one, in any folder.
     file: Option<&'static str>,
     read: fn(&mut Reading) -> Result<(), Malformed>,
+    /// It fails for a document that `read` would refuse.
+    scrub: fn(&mut Scrub) -> Result<(), Malformed>,
+}
+
+/// What a report's paths and lines are looked up in.
+pub struct Surroundings<'a> {
+    pub manifest: &'a Manifest,
+    pub outlines: Outlines<'a>,
+    /// For the subject's own report, its folder: empty, or ending in `/`.
+    pub folder: &'a str,
+    /// The way to the subject from the root of its repository: empty, or ending in `/`.
+    pub prefix: &'a str,
 }
 
 impl Policy {
@@ -42,37 +59,55 @@ impl Policy {
 }
 
 impl Format {
-    /// The subject's own report, or the gap that stands in its place.
-    pub fn in_subject<'a>(&self, view: &View<'a>) -> Option<Result<&'a FileRow, String>> {
-        let row = view.get(self.file?)?;
-        Some(
-            unreadable(row, limits::REPORT)
-                .map_or(Ok(row), |why| Err(format!("{}: {why}", row.path))),
-        )
+    pub fn of(kind: ReportKind) -> Option<&'static Self> {
+        FORMATS.iter().find(|format| format.kind == kind)
     }
 
-    /// Reads a frozen report, which coverage calls `origin` and which has `position` among those
-    /// of its kind, from 0. It fails only when `view.read` does.
+    /// Each of the subject's own reports, or the gap that stands in its place.
+    pub fn in_subject<'a>(
+        &self,
+        view: &View<'a>,
+    ) -> impl Iterator<Item = Result<&'a FileRow, String>> {
+        let rows = view.rows().filter(|row| Some(file_name(&row.path)) == self.file);
+        rows.map(|row| match unreadable(row, limits::REPORT) {
+            Some(why) => Err(format!("{}: {why}", row.path)),
+            None => Ok(row),
+        })
+    }
+
+    /// A report as it may be stored: without its secrets' values, and with its paths cut loose
+    /// from `folders`, which are where the subject was. Of an unreadable one, only the fault stays.
+    pub fn scrubbed(&self, raw: Vec<u8>, folders: &[PathBuf]) -> Vec<u8> {
+        let clean = opened(raw).and_then(|text| {
+            let mut scrub = Scrub::new(&text, folders);
+            (self.scrub)(&mut scrub)?;
+            Ok(scrub.finish().unwrap_or_else(|| text.into_string().into_bytes()))
+        });
+        clean.unwrap_or_else(|fault| scrub::stand_in(&fault))
+    }
+
+    /// Reads the `bytes` of a stored report, which coverage calls `origin`. It fails only when
+    /// `around.outlines` does.
     pub fn examine(
         &self,
-        view: &View,
         row: &FileRow,
+        bytes: Vec<u8>,
         origin: &str,
-        position: usize,
+        around: &Surroundings,
     ) -> io::Result<Examination> {
-        let read = Text::from_vec((view.read)(&row.digest)?).and_then(|text| {
-            if text.as_str().trim_start().is_empty() {
-                return Err(text.malformed(0, "the report is empty"));
-            }
-            let mut reading = Reading::new(&text, view.manifest);
+        let read = opened(bytes).and_then(|text| {
+            let mut reading = Reading::new(&text, around);
             (self.read)(&mut reading)?;
-            Ok(reading.finish(self.policy, &row.path, position))
+            Ok(reading.finish(self.policy, &row.path))
         });
-        let mut examination = read.unwrap_or_else(|Malformed { line, cause }| Examination {
-            gaps: vec![format!("{}:{line}: {cause}", row.path)],
-            notes: vec![format!("unreadable as {}", self.kind)],
-            ..Examination::default()
-        });
+        let mut examination = match read {
+            Ok(examination) => examination?,
+            Err(Malformed { line, cause }) => Examination {
+                gaps: vec![format!("{}:{line}: {cause}", row.path)],
+                notes: vec![format!("unreadable as {}", self.kind)],
+                ..Examination::default()
+            },
+        };
 
         let listed = match (examination.findings.len(), examination.gaps.is_empty()) {
             (0, true) => "it lists nothing, which does not prove that the scan was sound".into(),
@@ -85,12 +120,20 @@ impl Format {
 
     fn applies(&self, view: &View) -> Result<(), String> {
         let none = format!("no {} report was given", self.kind);
-        match (self.in_subject(view), self.file) {
+        match (self.in_subject(view).next(), self.file) {
             (Some(_), _) => Ok(()),
             (None, Some(file)) => Err(format!("{none}, and {}", view.lacks(file))),
             (None, None) => Err(none),
         }
     }
+}
+
+fn opened(bytes: Vec<u8>) -> Result<Text, Malformed> {
+    let text = Text::from_vec(bytes)?;
+    if text.as_str().trim_start().is_empty() {
+        return Err(text.malformed(0, "the report is empty"));
+    }
+    scrub::fault_in(text.as_str()).map_or(Ok(text), Err)
 }
 
 /// What such a policy makes of a subject alone.

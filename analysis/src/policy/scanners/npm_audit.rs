@@ -2,18 +2,25 @@
 
 use std::collections::BTreeSet;
 
-use assize_kernel::{Frame, ReportKind, Severity};
+use assize_kernel::{Digest, Frame, ReportKind, Severity};
 
 use super::{
-    Format, at, items_at, mistaken, number_at,
-    reading::{Entry, Reading, message, severity},
+    Format, at,
+    entry::{About, Entry},
+    items_at, mistaken, number_at,
+    reading::{Reading, message, severity},
+    scrub::{Scrub, each_string},
     text_at, without_report,
 };
 use crate::{
-    policy::{Policy, Rule, file_name, report::quoted},
+    policy::{
+        Policy, Rule, file_name,
+        report::{digests, quoted},
+    },
     syntax::{
         Malformed, Node,
         json::{self, Step},
+        text::Text,
     },
 };
 
@@ -24,17 +31,17 @@ const PLACES: [&str; 4] =
 
 pub(in crate::policy) const POLICY: Policy = Policy {
     id: "security/npm-dependency-audit",
-    version: 1,
+    version: 2,
     summary: "An npm or pnpm audit lists no vulnerable dependency",
     rules: &[VULNERABLE_DEPENDENCY],
     honours_targets: false,
-    reads: |path| path == FILE,
+    reads: |_| false,
     applies: |view| FORMAT.applies(view),
     examine: without_report,
 };
 
 pub(super) const FORMAT: Format =
-    Format { kind: ReportKind::NpmAudit, policy: POLICY.id, file: Some(FILE), read };
+    Format { kind: ReportKind::NpmAudit, policy: POLICY.id, file: Some(FILE), read, scrub };
 
 const VULNERABLE_DEPENDENCY: Rule = Rule {
     id: "vulnerable-dependency",
@@ -46,18 +53,18 @@ const VULNERABLE_DEPENDENCY: Rule = Rule {
     fix: "Update it, or the package that brings it in, to a version that the advisory calls fixed.",
 };
 
-fn read(reading: &mut Reading) -> Result<(), Malformed> {
-    let (text, path) = (reading.text, [Step::Keys(&["vulnerabilities", "advisories"])]);
-    let root = json::stream(text, &path, &["cvss", "findings", "resolves"], &mut |key, node| {
-        key.into_iter().for_each(|key| dependency(reading, key, node));
-    })?;
+const ENTRIES: &[Step] = &[Step::Keys(&["vulnerabilities", "advisories"])];
+/// The bulk of many reports, which decides nothing.
+const UNREAD: &[&str] = &["cvss", "findings", "resolves"];
 
+/// The key of the report's entries, and the tool that writes that form.
+fn form(text: &Text, root: &Node) -> Result<(&'static str, &'static str), Malformed> {
     let (key, tool) = match root.get("auditReportVersion") {
-        _ if at(&root, &["error"]).is_some() => {
-            return Err(mistaken(text, &root, "an npm audit report"));
+        _ if at(root, &["error"]).is_some() => {
+            return Err(mistaken(text, root, "an npm audit report"));
         }
         None if root.get("advisories").is_some() => ("advisories", "npm 6 or pnpm audit"),
-        None => return Err(mistaken(text, &root, "an npm audit report")),
+        None => return Err(mistaken(text, root, "an npm audit report")),
         Some(version) if number_at(version, &[]) == Some(2) => ("vulnerabilities", "npm audit v2"),
         Some(version) => {
             return Err(text.malformed(version.span.start, "`auditReportVersion` is not 2"));
@@ -66,6 +73,24 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
     if root.get(key).and_then(Node::members).is_none() {
         return Err(text.malformed(root.span.start, format!("the report has no `{key}` object")));
     }
+    Ok((key, tool))
+}
+
+/// An audit is about public advisories, but a link to a private registry may carry credentials.
+fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
+    let text = scrub.text;
+    let mut redact = |node: &Node| each_string(node, &mut |_, string| scrub.redact(string));
+    let root = json::stream(text, ENTRIES, UNREAD, &mut |_, entry| redact(entry))?;
+    redact(&root);
+    form(text, &root).map(drop)
+}
+
+fn read(reading: &mut Reading) -> Result<(), Malformed> {
+    let text = reading.text;
+    let root = json::stream(text, ENTRIES, UNREAD, &mut |key, node| {
+        key.into_iter().for_each(|key| dependency(reading, key, node));
+    })?;
+    let (key, tool) = form(text, &root)?;
     // Totals may count paths rather than entries, so only zero against not zero is compared.
     if let Some(totals) = at(&root, &["metadata", "vulnerabilities"])
         && reading.entries.is_empty()
@@ -87,7 +112,9 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
         reading.gap(&total.node, "the totals count a higher severity than any entry has");
     }
     reading.notes.push(tool.into());
-    reading.default_path = PLACES.into_iter().find(|path| reading.manifest.get(path).is_some());
+    let around = reading.around;
+    let mut places = PLACES.into_iter().map(|name| format!("{}{name}", around.folder));
+    reading.default_path = places.find(|path| around.manifest.get(path).is_some());
     Ok(())
 }
 
@@ -107,18 +134,15 @@ fn dependency(reading: &mut Reading, key: &str, node: &Node) {
     let ids: BTreeSet<_> = advisories.iter().map(|advisory| advisory_id(advisory, key)).collect();
     // A package that is named here has an entry of its own, so cycles need no following.
     let through: BTreeSet<_> = via.iter().filter_map(Node::text).collect();
-    let mut identity = Frame::new("assize.npm-audit.v1");
+    let mut print = Frame::new("assize.npm-audit.v1");
     let mut said = format!("{} is vulnerable", quoted(name));
-    identity.field(name);
+    print.field(name);
     for (index, id) in ids.iter().enumerate() {
-        identity.field(id);
+        print.field(id);
         said.extend([if index == 0 { " to " } else { ", " }, id]);
     }
-    // Another way to a known advisory is no new finding.
+    // npm varies these between runs. A new advisory behind one is a new finding of that package.
     for (index, package) in through.iter().enumerate() {
-        if ids.is_empty() {
-            identity.field(package);
-        }
         said.extend([if index == 0 { " through " } else { ", " }, &quoted(package)]);
     }
     if let [only] = advisories[..] {
@@ -134,9 +158,13 @@ fn dependency(reading: &mut Reading, key: &str, node: &Node) {
         rule: VULNERABLE_DEPENDENCY.id.into(),
         severity: severity.unwrap_or(VULNERABLE_DEPENDENCY.severity),
         message: message(&said),
-        path: None,
+        file: None,
         line: None,
-        identity: identity.finish(),
+        tool: 0,
+        about: About::Elsewhere,
+        says: Digest::of(name.as_bytes()),
+        advisories: digests(ids.iter().map(String::as_str)),
+        print: print.finish(),
     });
 }
 

@@ -5,67 +5,127 @@ use std::{
     collections::{HashMap, HashSet},
 };
 
-use assize_kernel::Manifest;
+use assize_kernel::{FileRow, Manifest};
+
+use super::Surroundings;
 
 /// Bytes of a path. An entry with a longer one is a finding without a file.
 pub(super) const LONGEST: usize = 1024;
+/// In a stored report, this stands for the folder in which the subject was scanned.
+pub(super) const SUBJECT: &str = "subject:/";
+
+/// A file as a report names it.
+pub(super) struct Written {
+    pub(super) path: String,
+    /// The absolute folder to which the report says that the path is relative.
+    pub(super) base: Option<String>,
+}
 
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Place {
-    /// Relative to the subject's root. The file need not exist any more.
-    Inside(String),
-    /// Under no folder that could be the subject's root.
-    Unmapped(String),
+pub(super) struct Place {
+    /// From the subject's root, unless it is under no folder that could be that root. The file
+    /// need not exist any more.
+    pub(super) path: String,
+    pub(super) guessed: bool,
 }
 
 impl Place {
-    /// The part that is the same in any checkout folder.
-    pub(super) fn key(&self) -> &str {
-        match self {
-            Self::Inside(path) => path,
-            Self::Unmapped(path) => crate::policy::file_name(path),
-        }
+    fn sure(path: String) -> Self {
+        Self { path, guessed: false }
     }
 
-    pub(super) fn into_path(self) -> String {
-        let (Self::Inside(path) | Self::Unmapped(path)) = self;
-        path
+    /// The part that is the same in any checkout folder.
+    pub(super) fn key(&self) -> &str {
+        if is_rooted(&self.path) { crate::policy::file_name(&self.path) } else { &self.path }
     }
 }
 
-/// The folders that may have held the subject, each with how many of a report's files it explains.
-pub(super) struct Roots<'a> {
-    manifest: &'a Manifest,
+/// The file at a path, or the archive that holds it: Gitleaks writes `a.zip!b`.
+pub(super) fn file_at<'a>(manifest: &'a Manifest, path: &str) -> Option<&'a FileRow> {
+    manifest.get(path).or_else(|| manifest.get(path.split_once('!')?.0))
+}
+
+pub(super) struct Placer<'a> {
+    around: &'a Surroundings<'a>,
+    /// The folders that may have held the subject, each with how many of the files it explains.
     votes: HashMap<String, usize>,
 }
 
-impl<'a> Roots<'a> {
-    pub(super) fn new<'p>(manifest: &'a Manifest, paths: impl Iterator<Item = &'p str>) -> Self {
+impl<'a> Placer<'a> {
+    pub(super) fn new<'p>(
+        around: &'a Surroundings<'a>,
+        files: impl Iterator<Item = &'p Written>,
+    ) -> Self {
         let mut votes = HashMap::new();
-        let paths: HashSet<_> = paths.filter_map(tidy).filter(|path| is_rooted(path)).collect();
+        let paths = files.filter_map(|file| tidy(&file.path));
+        let paths: HashSet<_> = paths.filter(|path| is_rooted(path)).collect();
         for (root, rest) in paths.iter().flat_map(|path| splits(path)) {
-            // Gitleaks writes `a.zip!b` for a file in an archive.
-            let archive = rest.split_once('!').map(|(archive, _)| archive);
-            if archive.into_iter().chain([rest]).any(|path| manifest.get(path).is_some()) {
+            if file_at(around.manifest, rest).is_some() {
                 *votes.entry(root.to_owned()).or_default() += 1;
             }
         }
-        Self { manifest, votes }
+        Self { around, votes }
     }
 
-    pub(super) fn place(&self, written: &str) -> Option<Place> {
-        if self.manifest.get(written).is_some() {
-            return Some(Place::Inside(written.into()));
-        }
-        let path = tidy(written)?;
-        if !is_rooted(&path) {
-            return Some(Place::Inside(path));
-        }
-        let known = splits(&path).filter_map(|(root, rest)| Some((self.votes.get(root)?, rest)));
-        Some(match known.min_by_key(|(votes, _)| Reverse(*votes)) {
-            Some((_, rest)) => Place::Inside(rest.into()),
-            None => Place::Unmapped(path),
+    pub(super) fn place(&self, written: &Written) -> Option<Place> {
+        let scanned_here = written.path.strip_prefix(SUBJECT);
+        let path = scanned_here.unwrap_or(&written.path);
+        let path = match self.around.manifest.get(path) {
+            Some(row) => row.path.clone(),
+            None => tidy(path)?,
+        };
+        Some(if is_rooted(&path) {
+            self.guess(path)
+        } else if scanned_here.is_some() {
+            Place::sure(path)
+        } else if let Some(base) = &written.base {
+            self.under_base(base, path)
+        } else {
+            self.relative(path)
         })
+    }
+
+    /// The scan began in the report's own folder, at the subject's root or at the repository's.
+    fn relative(&self, path: String) -> Place {
+        let Surroundings { folder, prefix, .. } = self.around;
+        if !folder.is_empty() {
+            let beside = format!("{folder}{path}");
+            let guessed = !self.exists(&beside);
+            return Place {
+                path: if guessed && self.exists(&path) { path } else { beside },
+                guessed,
+            };
+        }
+        match path.strip_prefix(prefix).filter(|inner| !prefix.is_empty() && self.exists(inner)) {
+            Some(inner) => Place { path: inner.into(), guessed: self.exists(&path) },
+            None => Place::sure(path),
+        }
+    }
+
+    /// A base is the subject's root, unless it ends in one of the subject's folders.
+    fn under_base(&self, base: &str, path: String) -> Place {
+        let base = tidy(base).unwrap_or_default();
+        let folders = splits(&base).map(|(_, folder)| folder);
+        let folders = folders.filter(|folder| self.around.manifest.has_folder(folder));
+        let mut choices: Vec<_> = folders.map(|folder| format!("{folder}/{path}")).collect();
+        if choices.is_empty() {
+            return Place::sure(path);
+        }
+        choices.push(path);
+        let existing: Vec<_> = (0..choices.len()).filter(|&at| self.exists(&choices[at])).collect();
+        let chosen = existing.first().copied().unwrap_or_default();
+        Place { path: choices.swap_remove(chosen), guessed: existing != [0] }
+    }
+
+    /// Takes for the root the folder under which most of the report's files exist.
+    fn guess(&self, path: String) -> Place {
+        let known = splits(&path).filter_map(|(root, rest)| Some((self.votes.get(root)?, rest)));
+        let best = known.min_by_key(|(votes, _)| Reverse(*votes)).map(|(_, rest)| rest.to_owned());
+        Place { path: best.unwrap_or(path), guessed: true }
+    }
+
+    fn exists(&self, path: &str) -> bool {
+        file_at(self.around.manifest, path).is_some()
     }
 }
 

@@ -1,8 +1,14 @@
 //! What a reader takes from a report, and how that becomes findings and gaps.
 
-use assize_kernel::{Digest, Manifest, Severity, counted, limits};
+use std::io;
 
-use super::paths::{Place, Roots};
+use assize_kernel::{Digest, Severity, counted, limits};
+
+use super::{
+    Surroundings,
+    entry::{About, Entry},
+    paths::{Place, Placer, file_at},
+};
 use crate::{
     policy::{
         Examination, Finding,
@@ -14,26 +20,14 @@ use crate::{
 /// Characters of a message.
 const MESSAGE: usize = 300;
 
-/// One entry of a report, without any of its text that may be secret.
-pub(super) struct Entry {
-    /// Where it begins in the report.
-    pub(super) at: usize,
-    pub(super) rule: String,
-    pub(super) severity: Severity,
-    pub(super) message: String,
-    /// Its file, as the scanner wrote it.
-    pub(super) path: Option<String>,
-    pub(super) line: Option<u32>,
-    /// Tells it from the rule's other entries for the file, wherever it moves.
-    pub(super) identity: Digest,
-}
-
 pub(super) struct Reading<'a> {
     pub(super) text: &'a Text,
-    pub(super) manifest: &'a Manifest,
+    pub(super) around: &'a Surroundings<'a>,
     pub(super) entries: Vec<Entry>,
     /// The file to show for entries that name none. It is no part of their fingerprints.
-    pub(super) default_path: Option<&'static str>,
+    pub(super) default_path: Option<String>,
+    /// The names of the tools that wrote it.
+    pub(super) tools: Vec<String>,
     /// The tool that wrote it, and what was set aside.
     pub(super) notes: Vec<String>,
     gaps: Vec<(u32, &'static str)>,
@@ -42,9 +36,9 @@ pub(super) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub(super) fn new(text: &'a Text, manifest: &'a Manifest) -> Self {
-        let (entries, default_path, notes, gaps, unlisted, admitted) = Default::default();
-        Self { text, manifest, entries, default_path, notes, gaps, unlisted, admitted }
+    pub(super) fn new(text: &'a Text, around: &'a Surroundings<'a>) -> Self {
+        let (entries, default_path, tools, notes, gaps, unlisted, admitted) = Default::default();
+        Self { text, around, entries, default_path, tools, notes, gaps, unlisted, admitted }
     }
 
     /// Counts one more entry, and says whether there is room for it.
@@ -63,42 +57,8 @@ impl<'a> Reading<'a> {
     }
 
     /// `name` is that of the frozen report, in which every finding is anchored.
-    pub(super) fn finish(
-        mut self,
-        policy: &'static str,
-        name: &str,
-        position: usize,
-    ) -> Examination {
-        let roots = Roots::new(self.manifest, self.entries.iter().flat_map(|e| e.path.as_deref()));
-        let place = |entry: &Entry| entry.path.as_deref().and_then(|path| roots.place(path));
-        let mut placed: Vec<_> = self.entries.into_iter().map(|e| (place(&e), e)).collect();
-        // Scanners list entries in the order in which their threads finish. Ordinals must not.
-        placed.sort_by(|(here, a), (there, b)| {
-            (here, a.line, &a.rule, b.severity, &a.message)
-                .cmp(&(there, b.line, &b.rule, a.severity, &b.message))
-        });
-
-        // Ordinals count within a report, so its position keeps it from sharing another's.
-        let later = (position as u64).to_be_bytes();
-        let mut report = Report::new(policy);
-        let finding = |(place, entry): (Option<Place>, Entry)| {
-            let key = place.as_ref().map_or("", Place::key);
-            let span = self.text.raw_span(&(entry.at..entry.at));
-            let identity: &[&[u8]] =
-                if position > 0 { &[&entry.identity.0, &later] } else { &[&entry.identity.0] };
-            Finding {
-                fingerprint: report.fingerprint(&entry.rule, key, identity),
-                rule: entry.rule,
-                severity: entry.severity,
-                advisory: false,
-                message: entry.message,
-                line: entry.line.filter(|&line| line > 0 && place.is_some()),
-                path: place.map(Place::into_path).or(self.default_path.map(String::from)),
-                anchor: (name.into(), span),
-            }
-        };
-        let findings = placed.into_iter().map(finding).collect();
-
+    pub(super) fn finish(mut self, policy: &'static str, name: &str) -> io::Result<Examination> {
+        let findings = self.findings(policy, name)?;
         self.gaps.sort_unstable();
         let mut gaps: Vec<_> =
             self.gaps.iter().map(|(line, cause)| format!("{name}:{line}: {cause}")).collect();
@@ -109,7 +69,78 @@ impl<'a> Reading<'a> {
             let (all, limit) = (self.admitted, limits::FINDINGS);
             gaps.push(format!("{name}: it has {all} findings, past the limit of {limit}"));
         }
-        Examination { findings, gaps, notes: self.notes }
+        Ok(Examination { findings, gaps, notes: self.notes, tools: self.tools })
+    }
+
+    fn findings(&mut self, policy: &'static str, name: &str) -> io::Result<Vec<Finding>> {
+        let around = self.around;
+        let placer = Placer::new(around, self.entries.iter().flat_map(|entry| &entry.file));
+        let place = |entry: Entry| (entry.file.as_ref().and_then(|file| placer.place(file)), entry);
+        let mut placed: Vec<_> = self.entries.drain(..).map(place).collect();
+        // Scanners list entries in the order in which their threads finish. Ordinals must not.
+        placed.sort_by(|(here, a), (there, b)| {
+            (here, a.line, &a.rule, b.severity, &a.message)
+                .cmp(&(there, b.line, &b.rule, a.severity, &b.message))
+        });
+
+        let (mut report, mut findings) = (Report::new(policy), Vec::with_capacity(placed.len()));
+        for entries in placed.chunk_by_mut(|(here, _), (there, _)| here == there) {
+            let place = entries[0].0.take();
+            let guessed = place.as_ref().is_some_and(|place| place.guessed);
+            let file = place.as_ref().and_then(|place| file_at(around.manifest, &place.path));
+            for (_, entry) in entries.iter_mut() {
+                entry.line = entry.line.filter(|&line| line > 0 && place.is_some());
+            }
+            let has_lines = |(_, entry): &(_, Entry)| {
+                entry.line.is_some() && !matches!(entry.about, About::Elsewhere)
+            };
+            let outline = match file.filter(|row| row.kind.is_regular()) {
+                Some(row) if entries.iter().any(has_lines) => (around.outlines)(row)?,
+                _ => None,
+            };
+            hide_secret_lines(entries);
+
+            for (_, entry) in entries {
+                let (identity, mut marks) = entry.identify(file, outline.as_ref());
+                if guessed {
+                    marks.push(Digest::of(b"guessed"));
+                }
+                let marks: Vec<_> = marks.iter().map(|mark| &mark.0[..]).collect();
+                let key = place.as_ref().map_or(around.folder, Place::key);
+                findings.push(Finding {
+                    fingerprint: report.fingerprint(&entry.rule, key, &marks),
+                    identity,
+                    rule: std::mem::take(&mut entry.rule),
+                    severity: entry.severity,
+                    advisory: false,
+                    message: std::mem::take(&mut entry.message),
+                    line: entry.line,
+                    path: place.as_ref().map(|it| it.path.clone()).or(self.default_path.clone()),
+                    guessed,
+                    anchor: (name.into(), self.text.raw_span(&(entry.at..entry.at))),
+                });
+            }
+        }
+        Ok(findings)
+    }
+}
+
+/// Another rule's finding on a secret's line must not hold a digest of that line either.
+/// The entries are of one file, in the order of their lines.
+fn hide_secret_lines(entries: &mut [(Option<Place>, Entry)]) {
+    let mut secret_until = 0;
+    for same_line in entries.chunk_by_mut(|(_, a), (_, b)| a.line == b.line) {
+        let Some(line) = same_line[0].1.line else { continue };
+        for (_, entry) in same_line.iter() {
+            if let About::Secret { last_line } = entry.about {
+                secret_until = secret_until.max(line).max(last_line.unwrap_or_default());
+            }
+        }
+        for (_, entry) in same_line {
+            if line <= secret_until && matches!(entry.about, About::Code { .. }) {
+                entry.about = About::Secret { last_line: None };
+            }
+        }
     }
 }
 

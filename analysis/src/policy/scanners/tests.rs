@@ -7,18 +7,25 @@ const NPM: &Format = &npm_audit::FORMAT;
 const LEAKS: &Format = &gitleaks::FORMAT;
 const SARIF: &Format = &sarif::FORMAT;
 
+/// Where the subject was scanned.
+const FOLDER: &str = "/work/my app";
+
+fn scrubbed(format: &Format, report: impl ToString) -> Vec<u8> {
+    format.scrubbed(report.to_string().into_bytes(), &[FOLDER.into()])
+}
+
 fn examine(format: &Format, report: impl ToString) -> Examination {
-    let bytes = report.to_string().into_bytes();
+    let bytes = scrubbed(format, report);
     let row = |path: &str| FileRow {
         path: path.into(),
         kind: FileKind::File,
-        size: bytes.len() as u64,
-        digest: Digest::of(&bytes),
+        size: 1,
+        digest: Digest::of(path.as_bytes()),
     };
     let files = ["a.js", "src/a.js", "src/b c.js", "x.zip", "package-lock.json"];
-    let (manifest, exclude) = (&Manifest::new(files.map(row).into()), &Default::default());
-    let view = View { manifest, targets: &[], exclude, read: &|_| Ok(bytes.clone()) };
-    format.examine(&view, &row("report"), "a report", 0).unwrap()
+    let manifest = &Manifest::new(files.map(row).into());
+    let around = Surroundings { manifest, outlines: &|_| Ok(None), folder: "", prefix: "app/" };
+    format.examine(&row("report"), bytes, "a report", &around).unwrap()
 }
 
 /// Each finding as `rule SEVERITY`, then `gap` for each gap.
@@ -82,6 +89,7 @@ fn what_is_no_report_is_a_gap_that_says_what_it_is() {
             let found = examine(format, report);
             assert!(found.findings.is_empty() && found.gaps[0].ends_with(cause), "{found:?}");
             assert!(!format!("{found:?}").contains("CANARY"));
+            assert!(!String::from_utf8(scrubbed(format, report)).unwrap().contains("CANARY"));
         }
     }
     assert!(examine(NPM, sarif(&[])).gaps[0].ends_with("found SARIF"));
@@ -147,6 +155,71 @@ fn paths_are_the_subjects_wherever_it_was_scanned() {
     ] {
         assert_eq!(paths(SARIF, sarif(&[result("r", "", file, 1, "")])), [expected]);
     }
+}
+
+#[test]
+fn a_place_is_a_guess_unless_something_shows_it() {
+    for (uri, base, path, guessed) in [
+        ("file:///work/my%20app/src/b%20c.js", "", "src/b c.js", false),
+        ("/work/my app/gone.js", "", "gone.js", false),
+        ("/work/my app2/a.js", "", "a.js", true),
+        ("file:///ci/deploy/src/a.js", "", "src/a.js", true),
+        ("file:///ci/deploy/src/a.js", "file:///ci/", "deploy/src/a.js", false),
+        ("a.js", "file:///work/my%20app/src/", "src/a.js", false),
+        ("a.js", "file:///work/my%20app", "a.js", false),
+        ("a.js", "file:///ci/repo/", "a.js", false),
+        ("b c.js", "file:///ci/repo/src/", "src/b c.js", false),
+        ("a.js", "file:///ci/repo/src/", "src/a.js", true),
+        ("app/src/a.js", "", "src/a.js", false),
+        ("/etc/key", "", "/etc/key", true),
+    ] {
+        let mut report = sarif(&[result("r", "", json!({"uri": uri, "uriBaseId": "B"}), 1, "")]);
+        report["runs"][0]["originalUriBaseIds"] = json!({"B": {"uri": base}});
+        let found = examine(SARIF, report).findings.remove(0);
+        assert_eq!(
+            (found.path.as_deref(), found.guessed),
+            (Some(path), guessed),
+            "{uri} in {base}"
+        );
+    }
+}
+
+#[test]
+fn a_stored_report_has_no_secret_and_keeps_its_lines() {
+    let file = || json!({"uri": "a.js"});
+    let mut secret = result("B105", "it is CANARY", file(), 2, "p = CANARY");
+    secret["partialFingerprints"] = json!({"hash": "CANARY"});
+    secret["fixes"] = json!([{"description": {"text": "drop CANARY"}}]);
+    let mut beside = result("r", "a call", file(), 1, "run(x)\np = CANARY");
+    beside["locations"][0]["physicalLocation"]["region"]["endLine"] = json!(2);
+    beside["locations"][0]["physicalLocation"]["contextRegion"] =
+        json!({"snippet": {"text": "CANARY"}});
+    let mut muted = secret.clone();
+    muted["suppressions"] = json!([{"kind": "inSource"}]);
+    let mut report =
+        sarif(&[secret, beside, muted, result("r", "a call", file(), 2, "p = CANARY")]);
+    report["runs"][0]["artifacts"][0]["contents"] = json!({"text": "CANARY"});
+    report["runs"][0]["invocations"] = json!([{"commandLine": "scan --token=CANARY"}]);
+    let leak = json!([{"RuleID": "k", "Secret": "CANARY", "Tags": ["CANARY"], "Fragment": {"Raw": "CANARY"}}]);
+
+    for (format, report) in [(SARIF, report), (LEAKS, leak)] {
+        let raw = format!("{report:#}");
+        let stored = String::from_utf8(scrubbed(format, &raw)).unwrap();
+        assert!(!stored.contains("CANARY"), "{stored}");
+        assert_eq!(stored.lines().count(), raw.lines().count());
+        assert_eq!(scrubbed(format, &stored), stored.as_bytes());
+    }
+}
+
+#[test]
+fn an_advisory_is_known_by_its_package_alone() {
+    let print = |text, line| {
+        let file = json!({"uri": "package-lock.json"});
+        fingerprints(SARIF, sarif(&[result("CVE-2022-1-jsonwebtoken", text, file, line, "")]))
+    };
+    let first = print("Package: a\nSeverity: HIGH\nFixed Version:", 3);
+    assert_eq!(first, print("Package: a\nSeverity: LOW\nFixed Version: 2.0-beta", 70));
+    assert_ne!(first, print("Package: b\nSeverity: HIGH\nFixed Version:", 3));
 }
 
 #[test]
@@ -235,7 +308,7 @@ fn a_sarif_fingerprint_follows_the_code_and_not_its_place() {
         let (text, uri) = (format!("at '{root}/a.js', line {line}"), format!("file://{root}/a.js"));
         fingerprints(SARIF, sarif(&[result("r", &text, json!({"uri": uri}), line, code)]))
     };
-    assert_eq!(print("/one", 1, "eval(x)"), print("/other/two", 90, "  eval(x)\r\n"));
+    assert_eq!(print("/one", 2, "eval(x)"), print("/other/two", 90, "  eval(x)\r\n"));
     assert_ne!(print("/one", 1, "eval(x)"), print("/one", 1, "eval(y)"));
     let advisory = |text| fingerprints(SARIF, sarif(&[result("r", text, json!({}), 1, "")]));
     assert_ne!(advisory("a has CVE-2021-1"), advisory("a has CVE-2021-2"));

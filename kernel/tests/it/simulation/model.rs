@@ -221,6 +221,7 @@ impl Model {
             Change::StopAcknowledged { attempt } => {
                 once(&mut self.tries[attempt.0].acknowledged, "an acknowledgement")?;
             }
+            Change::Compared(_) => return Err("these plans list their baselines".into()),
             Change::Canceled {} => {
                 let mut outside = self.tries.iter().filter(|a| a.running && a.lease.is_some());
                 let quiet = outside.all(|a| a.acknowledged || self.is_lost(a, context));

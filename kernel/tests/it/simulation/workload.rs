@@ -52,7 +52,7 @@ pub(super) fn plan(rng: &mut Rng) -> Plan {
     }
     if chance(rng, 20) {
         let findings = [(digest("1"), pick(rng, &SEVERITIES))].into();
-        plan.gate.baseline = Some(Baseline { assessment: "earlier".into(), findings });
+        plan.gate.baseline = Some(Baseline { findings, ..Baseline::new("earlier".into()) });
     }
     plan
 }

@@ -2,11 +2,14 @@
 
 mod result;
 mod run;
+mod scrub;
+mod wording;
 
 use std::collections::HashSet;
 
 use assize_kernel::{ReportKind, Severity, counted};
 
+pub use self::wording::speaks_of_secrets;
 use self::{result::Failure, run::Run};
 use super::{
     Format, at, items_at, mistaken, number_at,
@@ -18,12 +21,13 @@ use crate::{
     syntax::{
         Malformed, Node, Value,
         json::{self, Step},
+        text::Text,
     },
 };
 
 pub(in crate::policy) const POLICY: Policy = Policy {
     id: "security/sarif-report",
-    version: 1,
+    version: 2,
     summary: "A SARIF report has no failing result, by its scanner's own rules",
     rules: &[],
     honours_targets: false,
@@ -33,13 +37,15 @@ pub(in crate::policy) const POLICY: Policy = Policy {
 };
 
 pub(super) const FORMAT: Format =
-    Format { kind: ReportKind::Sarif, policy: POLICY.id, file: None, read };
+    Format { kind: ReportKind::Sarif, policy: POLICY.id, file: None, read, scrub: scrub::scrub };
 
 const RESULTS: &[Step] = &[Step::Keys(&["runs"]), Step::Items, Step::Keys(&["results"])];
 /// The bulk of many reports, which decides nothing.
 const UNREAD: &[&str] = &["codeFlows", "logicalLocations", "relatedLocations", "fixes", "stacks"];
 /// Tools that coverage names.
 const TOOLS: usize = 10;
+/// Tools that one report may have.
+const MOST_TOOLS: usize = 1000;
 
 fn read(reading: &mut Reading) -> Result<(), Malformed> {
     let text = reading.text;
@@ -52,22 +58,23 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
         Ok(true) if reading.admits() => failures.push(Failure::new(reading, result)),
         Ok(true) => {}
     })?;
-
-    let refuse = |cause| Err(text.malformed(root.span.start, cause));
-    let runs = items_at(&root, &["runs"]);
-    match (text_at(&root, &["version"]), root.get("runs")) {
-        (Some("2.1.0"), _) if runs.is_empty() => return refuse("the report has no `runs`"),
-        (Some("2.1.0"), _) => {}
-        (_, Some(_)) => return refuse("the SARIF `version` is not 2.1.0"),
-        (_, None) => return Err(mistaken(text, &root, "SARIF 2.1.0")),
-    }
+    check_root(text, &root)?;
 
     let mut failures = failures.into_iter().peekable();
-    for (index, node) in runs.iter().enumerate() {
+    for (node, end) in runs_with_ends(&root) {
         check_run(reading, node);
-        let (run, end) = (Run::new(node), runs.get(index + 1).map_or(usize::MAX, |n| n.span.start));
+        let run = Run::new(node);
+        let known = reading.tools.iter().position(|tool| *tool == run.tool);
+        let tool = known.unwrap_or(reading.tools.len());
+        if tool == MOST_TOOLS {
+            let cause = format!("the report is past the limit of {MOST_TOOLS} tools");
+            return Err(text.malformed(node.span.start, cause));
+        }
+        if known.is_none() {
+            reading.tools.push(run.tool.clone());
+        }
         while let Some(failure) = failures.next_if(|failure| failure.at < end) {
-            reading.entries.push(failure.into_entry(&run, reading.manifest));
+            reading.entries.push(failure.into_entry(&run, tool, reading.around.manifest));
         }
         let version = |key| text_at(node, &["tool", "driver", key]);
         let version = version("semanticVersion").or(version("version")).unwrap_or_default();
@@ -76,6 +83,7 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
             reading.notes.push(tool);
         }
     }
+    let runs = items_at(&root, &["runs"]);
     let warnings = runs.iter().flat_map(|run| items_at(run, &["invocations"])).flat_map(notices);
     let warnings =
         warnings.filter(|(_, level)| level.is_none_or(|level| level == "warning")).count();
@@ -87,6 +95,24 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
         reading.notes.extend((count > 0).then(|| counted(count, noun)));
     }
     Ok(())
+}
+
+fn check_root(text: &Text, root: &Node) -> Result<(), Malformed> {
+    let refuse = |cause| Err(text.malformed(root.span.start, cause));
+    match (text_at(root, &["version"]), root.get("runs")) {
+        (Some("2.1.0"), _) if items_at(root, &["runs"]).is_empty() => {
+            refuse("the report has no `runs`")
+        }
+        (Some("2.1.0"), _) => Ok(()),
+        (_, Some(_)) => refuse("the SARIF `version` is not 2.1.0"),
+        (_, None) => Err(mistaken(text, root, "SARIF 2.1.0")),
+    }
+}
+
+/// Each run, with the offset before which its results begin.
+fn runs_with_ends(root: &Node) -> impl Iterator<Item = (&Node, usize)> {
+    let runs = items_at(root, &["runs"]);
+    runs.iter().zip(runs.iter().skip(1).map(|next| next.span.start).chain([usize::MAX]))
 }
 
 /// Whether the result is a failure that the scan still found, or why that cannot be told.

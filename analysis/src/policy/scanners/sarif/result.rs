@@ -4,14 +4,21 @@ use assize_kernel::{Digest, Frame, Manifest, Severity};
 
 use super::{
     level,
-    run::{Location, Reference, Run, speaks_of_secrets},
+    run::{Location, Reference, Run},
     score,
+    wording::{advisories, lasting, package},
 };
 use crate::{
-    policy::scanners::{
-        at, items_at, number_at,
-        reading::{Entry, Reading, message},
-        text_at,
+    identity::outline::text_digest,
+    policy::{
+        report::digests,
+        scanners::{
+            at,
+            entry::{About, Entry},
+            items_at, number_at,
+            reading::{Reading, message},
+            text_at,
+        },
     },
     syntax::Node,
 };
@@ -29,8 +36,21 @@ pub(super) struct Failure {
     message: Option<String>,
     location: Option<Location>,
     line: Option<u32>,
-    /// Of its message and its code.
-    content: Digest,
+    last_line: Option<u32>,
+    /// Of the first line of its snippet.
+    quoted: Option<u128>,
+    /// For a finding in the history.
+    commit: Option<String>,
+    /// Of the words of its message that last.
+    wording: Digest,
+    /// Of the package that its message names.
+    package: Option<Digest>,
+    advisories: Vec<Digest>,
+}
+
+/// A result's first physical location.
+pub(super) fn primary(result: &Node) -> Option<&Node> {
+    items_at(result, &["locations"]).first()?.get("physicalLocation")
 }
 
 impl Failure {
@@ -41,21 +61,13 @@ impl Failure {
                 Severity::High
             })
         });
-        let place = items_at(result, &["locations"]).first();
-        let physical = place.and_then(|place| place.get("physicalLocation"));
+        let physical = primary(result);
+        let number = |key| physical.and_then(|place| number_at(place, &["region", key]));
         let snippet = physical.and_then(|place| text_at(place, &["region", "snippet", "text"]));
         let snippet = snippet.unwrap_or_default().trim();
         let text = text_at(result, &["message", "text"]);
-
-        let mut content = Frame::new("assize.sarif-content.v1");
-        content.field(lasting(text.unwrap_or_default()));
-        content.field(snippet.split_whitespace().collect::<String>());
-        // Its suffix counts identical lines, which is the ordinal's job.
-        let line_hash = text_at(result, &["partialFingerprints", "primaryLocationLineHash"]);
-        content.field(line_hash.and_then(|hash| hash.split(':').next()).unwrap_or_default());
-        for argument in items_at(result, &["message", "arguments"]).iter().filter_map(Node::text) {
-            content.field(lasting(argument));
-        }
+        let arguments = items_at(result, &["message", "arguments"]).iter().filter_map(Node::text);
+        let said = text.into_iter().chain(arguments).collect::<Vec<_>>().join(" ");
         Self {
             at: result.span.start,
             rule: Reference::new(result),
@@ -63,40 +75,68 @@ impl Failure {
             level,
             message: text.map(|text| message(&without(text, snippet))),
             location: physical.and_then(|place| place.get("artifactLocation")).map(Location::new),
-            line: physical.and_then(|place| number_at(place, &["region", "startLine"])),
-            content: content.finish(),
+            line: number("startLine"),
+            last_line: number("endLine"),
+            quoted: snippet.lines().next().map(text_digest),
+            commit: text_at(result, &["partialFingerprints", "commitSha"]).map(String::from),
+            wording: Digest::of(lasting(&said).as_bytes()),
+            package: package(&said).map(|name| Digest::of(name.as_bytes())),
+            advisories: digests(advisories(&said)),
         }
     }
 
-    pub(super) fn into_entry(self, run: &Run, manifest: &Manifest) -> Entry {
-        let rule = run.rule(&self.rule);
-        let id = self.rule.id.or_else(|| rule?.id.clone()).unwrap_or_else(|| "unnamed".into());
-        let secret = rule.is_some_and(|rule| rule.finds_secrets)
-            || speaks_of_secrets(&id)
-            || speaks_of_secrets(&run.tool);
-        let mut identity = Frame::new("assize.sarif.v1");
-        identity.field(&run.tool);
-        // With a secret in it, a fingerprint would let anyone test a guess.
-        if !secret {
-            identity.field(self.content.0);
+    /// `tool` is the index of the run's tool among the report's.
+    pub(super) fn into_entry(mut self, run: &Run, tool: usize, manifest: &Manifest) -> Entry {
+        let (rule, id) = (run.rule(&self.rule), run.rule_id(&self.rule).to_owned());
+        let mut says = Frame::new("assize.sarif.v2");
+        let about = if run.finds_secrets(&self.rule) {
+            // Its message may repeat the secret.
+            self.message = None;
+            self.advisories.clear();
+            About::secret(&mut says, self.commit.as_deref(), self.line, self.last_line)
+        } else if advisories(&id).next().is_some() {
+            // The rule is the advisory. Any others in the message are its aliases.
+            self.advisories.clear();
+            says.field(self.package.unwrap_or(self.wording).0);
+            About::Elsewhere
+        } else {
+            // A message may quote any line of a wide finding, so it counts only if the line says little.
+            if self.is_about_a_whole_file() {
+                says.field(self.wording.0);
+            }
+            About::Code { quoted: self.quoted }
+        };
+        let mut print = Frame::new("assize.sarif-print.v2");
+        print.field(&run.tool).field(says.finish().0);
+        for advisory in &self.advisories {
+            print.field(advisory.0);
         }
-        let said = self.message.as_ref().filter(|_| !secret);
-        let said = said.or_else(|| rule?.description.as_ref()).unwrap_or(&id);
+
+        let said = self.message.as_ref().or_else(|| rule?.description.as_ref()).unwrap_or(&id);
         let severity = self.score.or_else(|| rule?.score).or(self.level).or_else(|| rule?.level);
         Entry {
             at: self.at,
             severity: severity.unwrap_or(Severity::Medium),
             message: format!("{}: {said}", run.tool),
             rule: id,
-            path: self.location.and_then(|location| run.path(&location, manifest)),
+            file: self.location.and_then(|location| run.file(&location, manifest)),
             line: self.line,
-            identity: identity.finish(),
+            tool,
+            about,
+            says: says.finish(),
+            advisories: self.advisories,
+            print: print.finish(),
         }
+    }
+
+    /// Scanners give line 1 to what has no line, since GitHub demands one.
+    fn is_about_a_whole_file(&self) -> bool {
+        self.location.is_none() || (self.line <= Some(1) && self.last_line <= Some(1))
     }
 }
 
 /// A message without its snippet, or any part of it that could be a key.
-fn without(text: &str, snippet: &str) -> String {
+pub(super) fn without(text: &str, snippet: &str) -> String {
     let words =
         snippet.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-+/".contains(letter));
     let keys = words.filter(|word| word.len() >= SHORTEST_KEY && word.contains(char::is_numeric));
@@ -105,31 +145,4 @@ fn without(text: &str, snippet: &str) -> String {
         .into_iter()
         .chain(keys.take(MOST_KEYS))
         .fold(text.into(), |text, part| text.replace(part, "…"))
-}
-
-/// A message without what changes as code moves: absolute paths, and numbers other than those of
-/// ids such as `CVE-2021-23337`.
-fn lasting(message: &str) -> String {
-    let is_absolute = |word: &str| {
-        let word = word.trim_start_matches(['\'', '"', '`', '(', '[']);
-        word.starts_with('/') || word.contains(":/") || word.contains(":\\")
-    };
-    let is_id =
-        |word: &str| word.as_bytes().windows(2).any(|w| w[0].is_ascii_uppercase() && w[1] == b'-');
-    let lasting = |word: &str| -> String {
-        if word.contains("http://") || word.contains("https://") {
-            // A link's last part may be all that names an advisory.
-            let path = word.split(['?', '#']).next().unwrap_or_default();
-            path.rsplit('/')
-                .find(|part| part.contains(char::is_alphanumeric))
-                .unwrap_or_default()
-                .into()
-        } else if is_absolute(word) {
-            String::new()
-        } else {
-            let is_id = is_id(word);
-            word.chars().filter(|letter| is_id || !letter.is_ascii_digit()).collect()
-        }
-    };
-    message.split_whitespace().map(lasting).collect()
 }

@@ -5,20 +5,20 @@ use std::collections::HashMap;
 use assize_kernel::{Manifest, Severity, limits};
 use percent_encoding::percent_decode_str;
 
-use super::{level, score};
+use super::{
+    level, score,
+    wording::{advisories, speaks_of_secrets},
+};
 use crate::{
     policy::scanners::{
         at, items_at, number_at,
-        paths::LONGEST,
+        paths::{LONGEST, SUBJECT, Written},
         reading::{message, one_line},
         text_at,
     },
     syntax::Node,
 };
 
-/// Words in the id, name or tags of a rule whose messages may repeat a secret.
-const SECRET_WORDS: &str = "secret password passwd credential token apikey \
-    -key _key jwt hardcoded hard-coded leak cwe-259 cwe-321 cwe-798";
 /// Bases that a URI may be relative to, one upon another.
 const BASES: usize = 8;
 
@@ -32,6 +32,8 @@ pub(super) struct Run<'a> {
     by_id: HashMap<(Option<usize>, String), (usize, usize)>,
     artifacts: Vec<Option<Location>>,
     bases: HashMap<&'a str, Location>,
+    /// The absolute folders that it names as bases or as its working directory, the longest first.
+    folders: Vec<String>,
 }
 
 #[derive(Default)]
@@ -41,7 +43,7 @@ pub(super) struct Rule {
     pub(super) score: Option<Severity>,
     pub(super) level: Option<Severity>,
     pub(super) description: Option<String>,
-    pub(super) finds_secrets: bool,
+    finds_secrets: bool,
 }
 
 /// How a result names its rule.
@@ -131,7 +133,15 @@ impl<'a> Run<'a> {
         let artifacts = items_at(node, &["artifacts"]).iter();
         let bases = node.get("originalUriBaseIds").and_then(Node::members).unwrap_or_default();
         let tool = text_at(node, &["tool", "driver", "name"]).and_then(name);
+        let invocations = items_at(node, &["invocations"]);
+        let started_in = invocations.iter().filter_map(|one| one.get("workingDirectory"));
+        let folders = bases.iter().map(|base| &base.node).chain(started_in).take(BASES);
+        let folders = folders.filter_map(|folder| Some(path_in(text_at(folder, &["uri"])?)));
+        let mut folders: Vec<_> = folders.map(|it| it.trim_end_matches('/').to_owned()).collect();
+        folders.retain(|folder| folder.starts_with('/'));
+        folders.sort_by_key(|folder| std::cmp::Reverse(folder.len()));
         let mut run = Self {
+            folders,
             tool: tool.unwrap_or_else(|| "an unnamed tool".into()),
             components,
             named,
@@ -139,8 +149,8 @@ impl<'a> Run<'a> {
             artifacts: artifacts.map(|file| file.get("location").map(Location::new)).collect(),
             bases: bases.iter().map(|base| (&*base.key, Location::new(&base.node))).collect(),
         };
-        let invocations = items_at(node, &["invocations"]).iter();
         invocations
+            .iter()
             .flat_map(|one| items_at(one, &["ruleConfigurationOverrides"]))
             .for_each(|setting| run.raise(setting));
         run
@@ -171,6 +181,20 @@ impl<'a> Run<'a> {
         self.find(reference).map(|(component, index)| &self.components[component][index])
     }
 
+    pub(super) fn rule_id<'r>(&'r self, reference: &'r Reference) -> &'r str {
+        let declared = || self.rule(reference)?.id.as_deref();
+        reference.id.as_deref().or_else(declared).unwrap_or("unnamed")
+    }
+
+    pub(super) fn finds_secrets(&self, reference: &Reference) -> bool {
+        let id = self.rule_id(reference);
+        let sounds_so = self.rule(reference).is_some_and(|rule| rule.finds_secrets)
+            || speaks_of_secrets(id)
+            || speaks_of_secrets(&self.tool);
+        // An advisory's rule may be named after a package such as `jsonwebtoken`.
+        sounds_so && advisories(id).next().is_none()
+    }
+
     /// An index counts only if it agrees with the id, since merged reports have stale ones.
     fn find(&self, reference: &Reference) -> Option<(usize, usize)> {
         let component = match (reference.extension_index, &reference.extension_name) {
@@ -192,33 +216,48 @@ impl<'a> Run<'a> {
         })
     }
 
-    /// The path that a location stands for. An absolute base is the checkout, and is left off.
-    pub(super) fn path(&self, location: &Location, manifest: &Manifest) -> Option<String> {
+    /// The file that a location stands for.
+    pub(super) fn file(&self, location: &Location, manifest: &Manifest) -> Option<Written> {
         let location = match location.uri {
             Some(_) => location,
             None => self.artifacts.get(location.index?)?.as_ref()?,
         };
         let is_relative = |uri: &str| !uri.starts_with('/') && !uri.contains(":/");
-        let mut uri = location.uri.clone()?;
+        let (mut uri, mut base) = (location.uri.clone()?, None);
         let bases = std::iter::successors(Some(location), |of| self.bases.get(of.base.as_deref()?));
-        for base in bases.skip(1).take(BASES) {
-            match base.uri.as_deref().filter(|base| is_relative(base) && is_relative(&uri)) {
-                Some(base) => uri = format!("{base}/{uri}"),
-                None => break,
+        for above in bases.skip(1).take(BASES).map_while(|base| base.uri.as_deref()) {
+            if !is_relative(&uri) {
+                break;
+            } else if is_relative(above) || above.starts_with(SUBJECT) {
+                let slash = if above.ends_with('/') { "" } else { "/" };
+                uri = format!("{above}{slash}{uri}");
+            } else {
+                base = Some(path_in(above));
+                break;
             }
         }
         // Some scanners write a file's name as it is, with no escapes.
-        if manifest.get(&uri).is_some() {
-            return Some(uri);
+        let is_plain = manifest.get(uri.strip_prefix(SUBJECT).unwrap_or(&uri)).is_some();
+        let path = if is_plain { uri } else { path_in(&uri) };
+        for folder in &self.folders {
+            if let Some(rest) = path.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/')) {
+                return Some(Written { path: rest.into(), base: Some(folder.clone()) });
+            }
         }
-        let path = match (uri.strip_prefix("file:"), uri.split_once("://")) {
-            (Some(path), _) => path,
-            // A web address may carry credentials before its host, or in its query.
-            (None, Some((_, rest))) => rest.split(['?', '#']).next()?.rsplit('@').next()?,
-            (None, None) => &uri,
-        };
-        Some(percent_decode_str(path).decode_utf8_lossy().into_owned())
+        Some(Written { path, base })
     }
+}
+
+fn path_in(uri: &str) -> String {
+    let path = match (uri.strip_prefix("file:"), uri.split_once("://")) {
+        (Some(path), _) => path.strip_prefix("//").filter(|it| it.starts_with('/')).unwrap_or(path),
+        // A web address may carry credentials before its host, or in its query.
+        (None, Some((_, rest))) => {
+            rest.split(['?', '#']).next().and_then(|it| it.rsplit('@').next()).unwrap_or_default()
+        }
+        (None, None) => uri,
+    };
+    percent_decode_str(path).decode_utf8_lossy().into_owned()
 }
 
 fn level_or_high(word: &str) -> Severity {
@@ -227,9 +266,4 @@ fn level_or_high(word: &str) -> Severity {
 
 fn name(text: &str) -> Option<String> {
     Some(one_line(text, limits::NAME)).filter(|name| !name.is_empty())
-}
-
-pub(super) fn speaks_of_secrets(text: &str) -> bool {
-    let text = text.to_ascii_lowercase();
-    SECRET_WORDS.split(' ').any(|word| text.contains(word))
 }

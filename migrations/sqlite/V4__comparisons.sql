@@ -1,0 +1,2 @@
+-- No table changes. The version keeps out an older Assize, which could not read the entries for a
+-- comparison with a baseline, or for a mission.

@@ -1,0 +1,120 @@
+//! A change and its base are one job. Both are created in one transaction, the base first, so
+//! `latest` names the change. Whatever runs, resumes or cancels the change does so to its base too.
+
+use std::time::Instant;
+
+use assize_kernel::{self as kernel, Command, State};
+use assize_recovery::{self as recovery, Ownership, Receipt, Request};
+use assize_store::Scope;
+
+use crate::{Assessment, Assize, Guard, Result, Run, Start};
+
+impl Start {
+    /// The start that assesses this change's base. It gets no report, since one about the head
+    /// would excuse itself.
+    pub(super) fn of_base(&self, commit: Option<String>) -> Self {
+        Self {
+            config: self.config.clone(),
+            policies: self.policies.clone(),
+            targets: self.targets.clone(),
+            commit,
+            profile: self.profile,
+            labels: [("purpose".into(), "baseline".into())].into(),
+            is_base: true,
+            ..Self::new(&self.path)
+        }
+    }
+}
+
+impl Assize {
+    /// The id of the base's assessment, while a change waits for it.
+    pub(super) async fn open_base(&self, id: &str) -> Result<Option<String>> {
+        let (change, context) = self.observe(id).await?;
+        Ok(change.state.plan.base_assessment().filter(|_| context.awaits_base).map(String::from))
+    }
+
+    /// Runs a base as its owner, or if it was just resumed, follows a live one. The time that this
+    /// takes comes off `run`'s deadline.
+    pub(super) async fn run_base(&self, base: &str, run: &mut Run, how: BaseRun) -> Result<()> {
+        let began = Instant::now();
+        match how {
+            BaseRun::Own => self.run_alone(base, run.share(), Guard::default()).await?,
+            BaseRun::Resumed(ownership) => {
+                self.carry_on(base, ownership, run.share(), true).await?
+            }
+        };
+        run.deadline = run.deadline.map(|deadline| deadline.saturating_sub(began.elapsed()));
+        Ok(())
+    }
+
+    /// Runs a change whose base has just been run. A server may be quicker, and is then followed.
+    pub(super) async fn run_after_base(
+        &self,
+        id: &str,
+        ownership: Option<Ownership>,
+        run: Run,
+    ) -> Result<Assessment> {
+        if self.open_base(id).await?.is_some() {
+            drop(ownership);
+            return self.status(id).await;
+        }
+        self.carry_on(id, ownership, run, true).await
+    }
+
+    /// Resumes a change and its base in one transaction. Added tokens go to the base.
+    pub(super) async fn resume_with_base(
+        &self,
+        id: &str,
+        base: &str,
+        mut request: Request,
+    ) -> Result<(Receipt, Option<Ownership>)> {
+        let mut of_base = kernel::Resume::default();
+        if let Command::Resume(resume) = &mut request.command {
+            of_base = resume.clone();
+            resume.added_tokens = 0;
+        }
+        let (id, base, actor) = (id.to_owned(), base.to_owned(), self.actor.clone());
+        let written = self.ledger.write(Scope::of(&id, request.idempotency), move |session| {
+            let receipt = session.execute(&id, request)?;
+            if !receipt.changed {
+                return Ok((receipt, None));
+            }
+            let state = &session.load(&base)?.state;
+            of_base.skip.retain(|role| has_work_for(state, role));
+            of_base.timeouts_ms.retain(|role, _| has_work_for(state, role));
+            match session.execute(&base, Request::new(&actor, Command::Resume(of_base))) {
+                Ok(resumed) => Ok((receipt, resumed.ownership)),
+                Err(error) if needs_no_resume(&error) => Ok((receipt, None)),
+                Err(error) => Err(error),
+            }
+        });
+        Ok(written.await?)
+    }
+
+    /// Shows in a change's view what holds up its base.
+    pub(super) fn add_base(&self, view: &mut Assessment, base: &str) -> Result<()> {
+        let base = self.view(base)?;
+        view.owned |= base.owned;
+        view.interrupted |= base.interrupted;
+        let of_base = |why| format!("its base, {}, is not assessed yet: {why}", base.id);
+        view.blockers.extend(base.blockers.iter().map(of_base));
+        Ok(())
+    }
+}
+
+pub(super) enum BaseRun {
+    Own,
+    /// With the ownership that a forced resume took.
+    Resumed(Option<Ownership>),
+}
+
+fn has_work_for(state: &State, name: &str) -> bool {
+    let mut roles = state.plan.roles.iter().zip(&state.progress);
+    roles.any(|(role, done)| role.answers_to(name) && done.contribution.is_none() && !done.skipped)
+}
+
+/// Whether it is being run, waits only for outside workers, or is over.
+fn needs_no_resume(error: &recovery::Error) -> bool {
+    use kernel::Refusal::{Canceled, NothingToResume, Owned, WrongStatus};
+    matches!(error.refusal(), Some(Owned | NothingToResume | Canceled | WrongStatus(_)))
+}

@@ -1,0 +1,105 @@
+//! The step in which an assessment's findings are compared with its baseline's.
+
+use std::sync::Arc;
+
+use assize_analysis::{Side, match_findings};
+use assize_kernel::{Command, Comparison, Finding, GateAt, Known, State, Time};
+use assize_recovery::{Assessment, read_extract};
+use assize_store::Reader;
+
+use crate::{Assize, Error, Result, outlines::Outlines};
+
+impl Assize {
+    /// The command that records the comparison. `None` unless it is due, and the baseline has ended.
+    pub(crate) async fn comparison(&self, assessment: &Arc<Assessment>) -> Result<Option<Command>> {
+        if !assessment.state.is_comparison_due() {
+            return Ok(None);
+        }
+        let assessment = assessment.clone();
+        let compare =
+            move |this: &Self| this.store().read(|reader| this.compare(reader, &assessment.state));
+        Ok(self.blocking(compare).await?.map(|comparison| Command::Compare(comparison.into())))
+    }
+
+    fn compare(&self, reader: &Reader, state: &State) -> Result<Option<Comparison>> {
+        let Some(baseline) = &state.plan.gate.baseline else { return Ok(None) };
+        let (earlier, earlier_manifest, earlier_outlines) = match baseline.bundle {
+            // A bundle gives the same result in any store, whatever source that happens to hold.
+            Some(extract) => {
+                let (earlier, manifest) = read_extract(&reader.blob(&extract)?)?;
+                (earlier, manifest, None)
+            }
+            None => {
+                let earlier = self.ledger.load(reader, &baseline.assessment)?.state.clone();
+                let subject = &earlier.plan.subject;
+                let manifest = reader.manifest(&subject.digest)?;
+                let outlines = Outlines::new(reader, subject)?;
+                (earlier, manifest, Some(outlines))
+            }
+        };
+        if earlier.seal.is_none() {
+            // A base that was canceled excuses nothing.
+            return Ok(earlier.is_final().then(Comparison::default));
+        }
+
+        let manifest = reader.manifest(&state.plan.subject.digest)?;
+        let outlines = Outlines::new(reader, &state.plan.subject)?;
+        let old = Side {
+            state: &earlier,
+            manifest: &earlier_manifest,
+            outlines: &|file| earlier_outlines.as_ref().map_or(Ok(None), |stored| stored.get(file)),
+        };
+        let new = Side { state, manifest: &manifest, outlines: &|file| outlines.get(file) };
+        let matching = match_findings(&old, &new)
+            .map_err(|cause| Error::file("read", self.folder(), cause))?;
+
+        let (gate, mut comparison) = (state.gate(Time::default()), Comparison::default());
+        for (old, new) in matching.known.iter().filter(|(old, _)| old.is_validated()) {
+            let (Some(severity), Some(_)) = (old.severity(), new.severity()) else { continue };
+            let exceptions = inherited_exceptions(&earlier, old, state, &gate, new);
+            comparison.known.insert(new.id, Known { severity, until: deadline(old), exceptions });
+        }
+        for (policy, scanners) in matching.missing_scanners {
+            if state.plan.obligations.iter().any(|owed| owed.id == policy) {
+                let gap = format!("the baseline has, and this lacks: {}", scanners.join(", "));
+                comparison.gaps.insert(policy, gap);
+            }
+        }
+        Ok(Some(comparison))
+    }
+}
+
+/// A decision on a risk outlasts the assessment in which it was made.
+fn deadline(old: &Finding) -> Option<Time> {
+    match old.decision {
+        Some(decision) => {
+            Some(decision.accepted.as_ref().map_or(Known::DENIED, |terms| terms.expires))
+        }
+        None => old.known.and_then(|known| known.until),
+    }
+}
+
+/// The exceptions of `state` that do not match `new` as it is, but named it as it was.
+fn inherited_exceptions(
+    earlier: &State,
+    old: &Finding,
+    state: &State,
+    gate: &GateAt,
+    new: &Finding,
+) -> Vec<usize> {
+    let handed_down = old.known.map_or(&[][..], |known| &known.exceptions);
+    let has_moved = old.candidate.fingerprint != new.candidate.fingerprint;
+    if !has_moved && handed_down.is_empty() {
+        return vec![];
+    }
+    let exceptions = &state.plan.gate.exceptions;
+    let named_it = |&index: &usize| {
+        let now = &exceptions[index];
+        let mut before = handed_down.iter().filter_map(|&at| earlier.plan.gate.exceptions.get(at));
+        gate.names(index, old)
+            || before.any(|it| {
+                (&it.rule, &it.path, it.fingerprint) == (&now.rule, &now.path, now.fingerprint)
+            })
+    };
+    (0..exceptions.len()).filter(named_it).filter(|&index| !gate.names(index, new)).collect()
+}
