@@ -15,7 +15,8 @@ pub trait Fold: Clone + Default + Send + Sync + 'static {
     /// An enum, serialised under the name of its variant.
     type Change: Serialize + DeserializeOwned;
 
-    /// Whether the event may follow those before it. `body` is the text that it cites.
+    /// Whether the event may follow those before it. `body` is the text that it cites, unless
+    /// that was pruned.
     fn check(&self, event: &Event<Self::Change>, body: Option<&[u8]>) -> Result<(), Refusal>;
 
     fn apply(&mut self, revision: u64, event: Event<Self::Change>);

@@ -138,6 +138,12 @@ fn covers(capability: &str, action: &str, resource: &str) -> bool {
                 || (resource.strip_prefix(scope).is_some_and(under) && !climbs(resource))))
 }
 
+/// Whether a capability covers all that another does.
+fn includes(capability: &str, other: &str) -> bool {
+    let (action, scope) = other.split_once(':').unwrap_or((other, "*"));
+    covers(capability, action, scope)
+}
+
 pub fn check_id(id: &str) -> Result<(), Refusal> {
     let allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-:@".contains(letter);
     match id.starts_with(|it: char| it.is_ascii_alphanumeric())
@@ -215,7 +221,25 @@ fn check_texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<(), Re
 }
 
 impl Registration {
-    fn check(&self) -> Result<(), Refusal> {
+    /// With only what `asked` covers too. `None` if that takes nothing away.
+    pub fn narrowed(&self, asked: &[String]) -> Option<Self> {
+        let among = |all: &[String], one: &str| all.iter().any(|it| includes(it, one));
+        if self.capabilities.iter().all(|held| among(asked, held)) {
+            return None;
+        }
+        // Two capabilities share nothing unless one includes the other.
+        let kept = self.capabilities.iter().filter(|held| among(asked, held));
+        let narrower = asked.iter().filter(|wanted| among(&self.capabilities, wanted));
+        let mut capabilities = Vec::new();
+        for capability in narrower.chain(kept) {
+            if !among(&capabilities, capability) {
+                capabilities.push(capability.clone());
+            }
+        }
+        Some(Self { capabilities, ..self.clone() })
+    }
+
+    pub fn check(&self) -> Result<(), Refusal> {
         let is_sound = |capability: &&String| {
             let (action, scope) = capability.split_once(':').unwrap_or((capability, "*"));
             let plain = |part: &str| !part.is_empty() && !part.contains('*');

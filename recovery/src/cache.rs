@@ -8,10 +8,10 @@ use std::{
 
 use assize_governance::Fold;
 use assize_kernel::Digest;
-use assize_store::Reader;
+use assize_store::{Head, Reader};
 use hashlink::LruCache;
 
-use crate::{Assessment, Error, Folded};
+use crate::{Assessment, Error, Folded, stream_of};
 
 /// Bytes of payload. The state used last is kept, whatever its size.
 const BUDGET: usize = 8 << 20;
@@ -84,7 +84,27 @@ impl Cache {
         reader: &Reader,
         stream: &str,
     ) -> Result<Arc<Folded<F>>, Error> {
-        let Some(head) = reader.head(stream)? else { return Ok(Arc::default()) };
+        self.folded_at(reader, stream, reader.head(stream)?)
+    }
+
+    /// Like [`folded`](Self::folded), by the journal alone. In a write it takes no lock, so the
+    /// stream may move on before the commit.
+    pub(crate) fn peek<F: Fold>(
+        &self,
+        reader: &Reader,
+        name: &str,
+    ) -> Result<Arc<Folded<F>>, Error> {
+        let stream = stream_of::<F>(name);
+        self.folded_at(reader, &stream, reader.last(&stream)?)
+    }
+
+    fn folded_at<F: Fold>(
+        &self,
+        reader: &Reader,
+        stream: &str,
+        head: Option<Head>,
+    ) -> Result<Arc<Folded<F>>, Error> {
+        let Some(head) = head else { return Ok(Arc::default()) };
         let cached = self.lock().others.get(stream).cloned();
         let mut folded = match cached.and_then(|any| any.downcast::<Folded<F>>().ok()) {
             Some(cached) if cached.head == head => return Ok(cached),

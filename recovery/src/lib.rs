@@ -11,7 +11,7 @@ mod extract;
 mod fence;
 mod key;
 mod ledger;
-
+mod missions;
 pub mod process;
 mod prune;
 mod rebuild;
@@ -35,6 +35,7 @@ pub use extract::read_extract;
 pub use fence::{FENCE_VARIABLE, fence_digest};
 pub use key::{NotAKey, PublicKey, SigningKey};
 pub use ledger::Ledger;
+pub use missions::Chain;
 pub use prune::{Pruned, prune};
 pub use rebuild::rebuild;
 pub use restore::{Restored, restore};

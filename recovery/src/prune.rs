@@ -1,12 +1,13 @@
-//! Erasing the source, reports and text of old assessments. Their journals still verify.
+//! Erasing the source, reports and text of old assessments and leases. Their journals still verify.
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     fs,
     sync::Arc,
     time::{Duration, UNIX_EPOCH},
 };
 
+use assize_governance::lease::Lease;
 use assize_kernel::{Digest, Time};
 use assize_store::{
     Reader, Scope, Store,
@@ -15,17 +16,18 @@ use assize_store::{
 use serde::de::IgnoredAny;
 
 use crate::{
-    Assessment, Error, StoreChange, decode, evidence::manifests_of, is_assessment, upkeep::Upkeep,
-    verify::require_sound_record,
+    Assessment, Error, StoreChange, decode, evidence::manifests_of, is_assessment,
+    missions::each_lease, stream_of, upkeep::Upkeep, verify::require_sound_record,
 };
 
-/// Assessments or blobs in one transaction, so that other writers get their turn.
+/// Assessments, leases or blobs in one transaction, so that other writers get their turn.
 const BATCH: usize = 256;
 
 /// What a prune erased, or would erase.
 #[derive(Debug, Default)]
 pub struct Pruned {
     pub assessments: Vec<String>,
+    pub leases: Vec<String>,
     pub blobs: u64,
     pub bytes: u64,
     pub backups: Vec<String>,
@@ -75,8 +77,8 @@ fn load(reader: &Reader, stream: &str) -> Result<Option<Assessment>, Error> {
     Ok(head.map(|head| Assessment::at(reader, stream, head.revision)).transpose()?.flatten())
 }
 
-/// Erases what only assessments that ended before `before` cite, and older migration backups.
-/// Each step is journaled before anything goes, so a prune that is cut short can be repeated.
+/// Erases what only assessments and leases that ended before `before` cite, and older migration
+/// backups. Each step is journaled before anything goes, so a prune that is cut short can be repeated.
 pub fn prune(
     store: &Store,
     before: Time,
@@ -88,17 +90,18 @@ pub fn prune(
     require_sound_record(store, progress)?;
     let (assessments, needed) = survey(store, before, progress)?;
     let (backups, backups_left) = old_backups(store, before);
-    let mut pruned = Pruned { assessments, backups, backups_left, ..Pruned::default() };
+    let leases = old_leases(store, before)?;
+    let mut pruned = Pruned { assessments, leases, backups, backups_left, ..Pruned::default() };
     if !dry_run {
-        let texts = pruned.assessments.chunks(BATCH).map(|ids| (ids.to_vec(), vec![]));
-        let files = (!pruned.backups.is_empty()).then(|| (vec![], pruned.backups.clone()));
-        for (assessments, backups) in texts.chain(files) {
-            let actor = actor.clone();
-            let written = store.write_in(Scope::Store, move |writer| {
-                assessments.iter().try_for_each(|id| writer.erase_bodies(id))?;
-                StoreChange::Pruned { before, assessments, backups }.append(writer, &actor)
-            });
-            written.wait()?;
+        for ids in pruned.assessments.chunks(BATCH) {
+            Step { assessments: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
+        }
+        for ids in pruned.leases.chunks(BATCH) {
+            Step { leases: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
+        }
+        if !pruned.backups.is_empty() {
+            Step { backups: pruned.backups.clone(), ..Step::default() }
+                .take(store, before, actor)?;
         }
         for path in pruned.backups.iter().map(|name| store.folder().join(BACKUPS).join(name)) {
             fs::remove_file(&path).at(&path)?;
@@ -110,6 +113,54 @@ pub fn prune(
         store.scrub()?;
     }
     Ok(pruned)
+}
+
+/// What one entry of a prune names.
+#[derive(Default)]
+struct Step {
+    assessments: Vec<String>,
+    leases: Vec<String>,
+    backups: Vec<String>,
+}
+
+impl Step {
+    /// Journals it and erases its text, in one transaction.
+    fn take(self, store: &Store, before: Time, actor: &Arc<str>) -> Result<(), Error> {
+        let actor = actor.clone();
+        let written = store.write_in(Scope::Store, move |writer| {
+            let mut leases = BTreeMap::new();
+            for id in self.leases {
+                let stream = stream_of::<Lease>(&id);
+                leases.insert(id, writer.last(&stream)?.unwrap_or_default().revision);
+                writer.erase_bodies(&stream)?;
+            }
+            let Self { assessments, backups, .. } = self;
+            assessments.iter().try_for_each(|id| writer.erase_bodies(id))?;
+            StoreChange::Pruned { before, assessments, backups, leases }.append(writer, &actor)
+        });
+        Ok(written.wait()?)
+    }
+}
+
+/// The leases that ended before `before`, and still have text.
+fn old_leases(store: &Store, before: Time) -> Result<Vec<String>, Error> {
+    let mut old = Vec::new();
+    each_lease(store, |reader, id, chain, ends_at| {
+        // `before` may be in the future, and so may an expiry.
+        let has_ended = ends_at.is_some_and(|end| end < before && end <= reader.now());
+        if !has_ended || !reader.has_bodies(&stream_of::<Lease>(id))? {
+            return Ok(());
+        }
+        // A role's next attempt is answered with the responses that its earlier ones got.
+        if let Some(origin) = &chain.leases()[0].origin
+            && load(reader, &origin.assessment)?.is_some_and(|it| !it.state.is_final())
+        {
+            return Ok(());
+        }
+        old.push(id.to_owned());
+        Ok(())
+    })?;
+    Ok(old)
 }
 
 /// The assessments to prune, and the blobs that the others need.

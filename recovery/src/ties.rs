@@ -12,7 +12,7 @@ use assize_kernel::{
 };
 use assize_store::Reader;
 
-use crate::{Assessment, Error, Session};
+use crate::{Assessment, Chain, Error, Session};
 
 /// The id of the lease of the attempt that has this fence.
 pub fn lease_of(fence: &Digest) -> String {
@@ -72,13 +72,15 @@ impl Session<'_> {
         let Some(text) = &role.mission else { return Ok(()) };
         let terms: Arc<Terms> =
             serde_json::from_str(text).map_err(|why| Refusal::Invalid(why.to_string()))?;
-        // A retry must not get the budget anew.
+        // A retry goes on from its role's total. The mission was charged that already.
         let parent = attempt.parent.map(|parent| lease_of(&after.state.attempts[parent.0].fence));
         let spent =
             parent.map(|id| self.folded::<Lease>(&id)).transpose()?.map(|it| it.state.spent);
         let origin = Some(Origin { assessment: after.id.clone(), attempt: attempt.id });
         let created = lease::Change::Created { terms, origin, spent: spent.unwrap_or_default() };
-        self.extend::<Lease>(&lease_of(&attempt.fence), beside(event, created), None).map(drop)
+        let id = lease_of(&attempt.fence);
+        let lease = self.extend::<Lease>(&id, beside(event, created), None)?;
+        self.offer_budget(&Chain(vec![(id, lease)]), &event.actor)
     }
 
     fn end_lease(&self, after: &Assessment, attempt: &Attempt, event: &Event) -> Result<(), Error> {

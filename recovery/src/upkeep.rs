@@ -32,6 +32,9 @@ pub enum StoreChange {
         before: Time,
         assessments: Vec<String>,
         backups: Vec<String>,
+        /// Each with the revision up to which its text went. An ended lease still journals denials.
+        #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+        leases: BTreeMap<String, u64>,
     },
     /// `repaired` names the streams whose projections were wrong.
     Rebuilt {
@@ -45,12 +48,21 @@ impl StoreChange {
     }
 }
 
-/// Which assessments may lack their source and text.
+/// Which assessments and leases may lack their source and text.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Upkeep {
     pub(crate) pruned: BTreeSet<String>,
+    pub(crate) pruned_leases: BTreeMap<String, PrunedLease>,
     /// Each with the head that its bundle had.
     pub(crate) imported: BTreeMap<String, Digest>,
+}
+
+/// The last prune of a lease.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct PrunedLease {
+    /// Entries after this one have their text.
+    pub(crate) revision: u64,
+    pub(crate) at: Time,
 }
 
 impl Upkeep {
@@ -96,7 +108,12 @@ impl Fold for Upkeep {
             StoreChange::Imported { assessment, head, .. } => {
                 self.imported.insert(assessment, head);
             }
-            StoreChange::Pruned { assessments, .. } => self.pruned.extend(assessments),
+            StoreChange::Pruned { assessments, leases, .. } => {
+                self.pruned.extend(assessments);
+                for (id, revision) in leases {
+                    self.pruned_leases.insert(id, PrunedLease { revision, at: event.at });
+                }
+            }
             StoreChange::Restored { .. } | StoreChange::Rebuilt { .. } => {}
         }
     }

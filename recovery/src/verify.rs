@@ -2,7 +2,16 @@
 
 use std::{collections::BTreeSet, fmt};
 
-use assize_governance::{Fold, lease::Lease, repository::Repository, token::Token, trust::Agent};
+use assize_governance::{
+    Fold,
+    lease::{
+        Lease,
+        account::{Account, Census},
+    },
+    repository::Repository,
+    token::Token,
+    trust::Agent,
+};
 use assize_kernel::Digest;
 use assize_store::{
     Error, Head, Reader, Store, Summary,
@@ -13,10 +22,10 @@ use rayon::prelude::*;
 use crate::{
     Assessment, STORE_STREAM,
     evidence::{Blobs, Stored},
-    is_assessment,
+    is_assessment, missions,
     replay::{Replay, unchain},
-    stream::{Folded, kind},
-    upkeep::Upkeep,
+    stream::{Folded, kind, stream_of},
+    upkeep::{PrunedLease, Upkeep},
 };
 
 const PAGE: usize = 512;
@@ -131,7 +140,7 @@ fn with_upkeep<T>(
     let last = || store.read(|reader| reader.last(STORE_STREAM)).ok();
     loop {
         let before = last();
-        let (own, upkeep) = replay_other::<Upkeep>(store, STORE_STREAM)?;
+        let (own, upkeep) = replay_other::<Upkeep>(store, STORE_STREAM, 0)?;
         let (audit, value) = verify(&upkeep, own)?;
         if audit.faults.is_empty() || last() == before {
             return Ok((audit, value));
@@ -152,11 +161,16 @@ fn verify_contents(
     let verify = |stream: &String| match &**stream {
         STORE_STREAM => Ok(Audit::default()),
         id if is_assessment(id) => Ok(replay(store, id, upkeep, &blobs)?.0),
-        name if name.starts_with(Agent::PREFIX) => Ok(replay_other::<Agent>(store, name)?.0),
-        name if name.starts_with(Lease::PREFIX) => Ok(replay_other::<Lease>(store, name)?.0),
-        name if name.starts_with(Token::PREFIX) => Ok(replay_other::<Token>(store, name)?.0),
+        name if name.starts_with(Agent::PREFIX) => Ok(replay_other::<Agent>(store, name, 0)?.0),
+        name if name.starts_with(Lease::PREFIX) => {
+            let pruned = upkeep.pruned_leases.get(&name[Lease::PREFIX.len()..]);
+            Ok(replay_other::<Lease>(store, name, pruned.map_or(0, |it| it.revision))?.0)
+        }
+        name if name.starts_with(Account::PREFIX) => Ok(replay_other::<Account>(store, name, 0)?.0),
+        Census::PREFIX => Ok(replay_other::<Census>(store, stream, 0)?.0),
+        name if name.starts_with(Token::PREFIX) => Ok(replay_other::<Token>(store, name, 0)?.0),
         name if name.starts_with(Repository::PREFIX) => {
-            Ok(replay_other::<Repository>(store, name)?.0)
+            Ok(replay_other::<Repository>(store, name, 0)?.0)
         }
         other => {
             let faults = vec![Fault::at(other, 1, "Assize keeps no stream of such a name")];
@@ -177,6 +191,15 @@ fn verify_contents(
         }
     }
 
+    // It takes each stream to be sound, and would only repeat the fault of one that is not.
+    if audit.faults.iter().all(|fault| fault.in_projection) {
+        match missions::faults(store, upkeep) {
+            Ok(faults) => audit.faults.extend(faults),
+            Err(crate::Error::Store(error)) => return Err(error),
+            Err(broken_line) => audit.faults.push(Fault::of_store(broken_line)),
+        }
+    }
+
     store.read(|reader| {
         for id in reader.stray_streams()? {
             let why = "a table names this stream, but its entries are gone";
@@ -192,6 +215,12 @@ fn verify_contents(
         for id in upkeep.pruned.iter().chain(upkeep.imported.keys()) {
             if reader.head_at(id, 1)?.is_none() {
                 audit.faults.push(Fault::at(id, 1, "it was pruned or imported, and is now gone"));
+            }
+        }
+        for (id, &PrunedLease { revision, .. }) in &upkeep.pruned_leases {
+            let stream = stream_of::<Lease>(id);
+            if reader.head_at(&stream, revision)?.is_none() {
+                audit.faults.push(Fault::at(&stream, revision, "it was pruned, and is now gone"));
             }
         }
         Ok(())
@@ -252,14 +281,17 @@ fn replay(
     }
 }
 
-/// Replays a stream that is no assessment. It need not exist.
-fn replay_other<F: Fold>(store: &Store, stream: &str) -> Result<(Audit, F), Error> {
+/// Replays a stream that is no assessment. It need not exist. Up to the revision `pruned`, its
+/// text may be missing.
+fn replay_other<F: Fold>(store: &Store, stream: &str, pruned: u64) -> Result<(Audit, F), Error> {
     let (mut audit, mut folded) = (Audit::default(), Folded::<F>::default());
     loop {
         let more = store.read(|reader| {
             let page = reader.page(stream, folded.head.revision)?;
             for entry in &page.entries {
-                let event = unchain(stream, folded.head, entry, false).map_err(Error::corrupt)?;
+                let is_pruned = entry.head.revision <= pruned;
+                let event =
+                    unchain(stream, folded.head, entry, is_pruned).map_err(Error::corrupt)?;
                 if kind(&event.change) != entry.kind {
                     return Err(Error::corrupt("its `kind` column does not match its payload"));
                 }

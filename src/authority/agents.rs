@@ -24,7 +24,7 @@ pub struct Registration {
     pub capabilities: Vec<String>,
     /// How much of it can be seen.
     pub observation: Observation,
-    /// Change an agent that exists. Without it, registering again changes nothing.
+    /// Change an agent that exists. Without it, registering again can only take capabilities away.
     pub replace: bool,
 }
 
@@ -123,33 +123,36 @@ fn unknown(id: &str) -> Error {
 }
 
 impl Assize {
-    /// Registers an agent at a score of 500. Its score is never reset.
+    /// Registers an agent at a score of 500. Its score is never reset. Registered again, it keeps
+    /// only what both lists of capabilities cover, unless it is replaced.
     pub async fn register_agent(&self, id: &str, asked: Registration) -> Result<Agent> {
         trust::check_id(id)?;
-        let known = self.folded::<trust::Agent>(id).await?.state.registration.is_some();
-        if known && !asked.replace {
-            return self.agent(id).await;
-        }
-        self.require(if asked.replace { Permission::Admin } else { Permission::Start })?;
-        refuse_a_role("registers an agent")?;
-        if known {
-            trust::check_reporter(id, &self.actor)?;
-        }
         let Registration { name, capabilities, observation, replace } = asked;
-        let registration = trust::Registration {
+        let asked = trust::Registration {
             name: if name.is_empty() { id.into() } else { name },
             capabilities,
             observation,
         };
+        asked.check()?;
+        let known = self.folded::<trust::Agent>(id).await?.state.registration.clone();
+        if !replace && known.as_ref().is_some_and(|it| it.narrowed(&asked.capabilities).is_none()) {
+            return self.agent(id).await;
+        }
+        self.require(if replace { Permission::Admin } else { Permission::Start })?;
+        refuse_a_role("registers an agent")?;
+        if known.is_some() && replace {
+            trust::check_reporter(id, &self.actor)?;
+        }
         let (own, actor) = (id.to_owned(), self.actor.clone());
         let registered =
             self.ledger.write(Scope::of(stream_of::<trust::Agent>(id), None), move |session| {
-                if replace || session.folded::<trust::Agent>(&own)?.state.registration.is_none() {
-                    let event = Event::new(
-                        session.now(),
-                        &actor,
-                        Change::Registered(Arc::new(registration)),
-                    );
+                let next = match &session.folded::<trust::Agent>(&own)?.state.registration {
+                    Some(known) if !replace => known.narrowed(&asked.capabilities),
+                    _ => Some(asked),
+                };
+                if let Some(registration) = next {
+                    let change = Change::Registered(Arc::new(registration));
+                    let event = Event::new(session.now(), &actor, change);
                     session.extend::<trust::Agent>(&own, event, None)?;
                 }
                 Ok(())

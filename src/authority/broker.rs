@@ -75,7 +75,7 @@ pub struct Executed {
     /// The decision.
     #[serde(flatten)]
     pub checked: Checked,
-    /// On `allow`, the provider's `status` and `body`.
+    /// On `allow`, the provider's `status` and `body`. Null in a repeat after the lease was pruned.
     pub response: Option<Value>,
 }
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use assize_governance::{
     Refusal,
     lease::{
-        self, Amount, Change, Code, Entry, Judged, Judgement, LARGEST, LONGEST_CHAIN, Lease,
-        Record, Request, Via,
+        self, Amount, Change, Code, Entry, Judged, Judgement, LARGEST, Lease, Record, Request,
+        Rules, Via, account::Account,
     },
 };
 use assize_kernel::{Digest, Event, Idempotency, limits};
-use assize_recovery::{self as recovery, Folded, Session, stream_of};
+use assize_recovery::{self as recovery, Chain, Folded, Session, stream_of};
 use assize_store::Scope;
 
 use super::{Checked, receipt::judged_in};
@@ -78,6 +78,19 @@ impl Assize {
         Ok(lease)
     }
 
+    pub(super) async fn chain(&self, id: &str) -> Result<Chain> {
+        let id = id.to_owned();
+        self.blocking(move |this| {
+            Ok(this.store().read(|reader| Chain::load(&id, |id| this.ledger.folded(reader, id)))?)
+        })
+        .await
+    }
+
+    /// `None` if the lease cannot be read, which its decision then reports.
+    async fn root_account(&self, id: &str) -> Option<String> {
+        self.chain(id).await.ok()?.accounts().pop()
+    }
+
     pub(crate) async fn judge(
         &self,
         id: &str,
@@ -93,28 +106,33 @@ impl Assize {
         }
         // An effect is the task's, so another token or a role's next attempt must not repeat it.
         let idempotency = crate::service::idempotency("", b"effect", key, encoded.1)?;
+        // Hosts that spend from one mission take turns at it, and so cannot deadlock over it.
+        let mission = if case.request.may_spend() { self.root_account(id).await } else { None };
+        let scope = match mission {
+            Some(account) => Scope::of(stream_of::<Account>(&account), None),
+            None => Scope::of(stream_of::<Lease>(id), idempotency),
+        };
         let (id, actor, any_lease) =
             (id.to_owned(), self.actor.clone(), self.may(Permission::Admin));
-        let decided =
-            self.ledger.write(Scope::of(stream_of::<Lease>(&id), idempotency), move |session| {
-                let own = session.folded::<Lease>(&id)?;
-                check_holder(&own.state, &actor, any_lease)?;
-                let earlier = match (&own.state.origin, idempotency) {
-                    (Some(origin), Some(_)) => session.earlier_leases(origin)?,
-                    _ => vec![],
-                };
-                for id in [id.clone()].into_iter().chain(earlier) {
-                    if let Some(first) = session.earlier(&stream_of::<Lease>(&id), idempotency)? {
-                        let judged = judged_in(&id, &first)?.ok_or(recovery::Error::KeyReused)?;
-                        return Ok(Checked {
-                            repeated: true,
-                            ..Checked::new(&id, &own.state, first.head, judged)
-                        });
-                    }
+        let decided = self.ledger.write(scope, move |session| {
+            let own = session.folded::<Lease>(&id)?;
+            check_holder(&own.state, &actor, any_lease)?;
+            let earlier = match (&own.state.origin, idempotency) {
+                (Some(origin), Some(_)) => session.earlier_leases(origin)?,
+                _ => vec![],
+            };
+            for id in [id.clone()].into_iter().chain(earlier) {
+                if let Some(first) = session.earlier(&stream_of::<Lease>(&id), idempotency)? {
+                    let judged = judged_in(&id, &first)?.ok_or(recovery::Error::KeyReused)?;
+                    return Ok(Checked {
+                        repeated: true,
+                        ..Checked::new(&id, &own.state, first.head, judged)
+                    });
                 }
-                drop(own);
-                decide(session, &id, &actor, case, encoded, idempotency)
-            });
+            }
+            drop(own);
+            decide(session, &id, &actor, case, encoded, idempotency)
+        });
         match decided.await.map_err(Error::from) {
             Err(error)
                 if !matches!(
@@ -144,33 +162,6 @@ pub(super) fn check_holder(lease: &Lease, actor: &str, any_lease: bool) -> Resul
     }
 }
 
-pub(super) type Chain = Vec<(String, Arc<Folded<Lease>>)>;
-
-/// Refuses a line of delegation that can have no more leases.
-pub(super) fn check_room(chain: &Chain) -> Result<(), Refusal> {
-    let why = || format!("a line of delegation may have {LONGEST_CHAIN} leases");
-    if chain.len() < LONGEST_CHAIN { Ok(()) } else { Err(Refusal::Limit(why())) }
-}
-
-/// A lease, and then its ancestors.
-pub(super) fn chain(
-    id: &str,
-    load: impl Fn(&str) -> Result<Arc<Folded<Lease>>, recovery::Error>,
-) -> Result<Chain, recovery::Error> {
-    let (mut chain, mut next) = (Chain::new(), Some(id.to_owned()));
-    while let Some(id) = next {
-        check_room(&chain)?;
-        let lease = load(&id)?;
-        let terms = lease
-            .state
-            .terms()
-            .ok_or_else(|| Refusal::Unknown(format!("there is no lease `{id}`")))?;
-        next = terms.parent.clone();
-        chain.push((id, lease));
-    }
-    Ok(chain)
-}
-
 fn decide(
     session: &Session,
     id: &str,
@@ -179,16 +170,25 @@ fn decide(
     (body, hash): (Vec<u8>, Digest),
     idempotency: Option<Idempotency>,
 ) -> Result<Checked, recovery::Error> {
-    let chain = chain(id, |id| session.folded(id))?;
-    let (leases, now) = (chain.iter().map(|(_, it)| &it.state).collect::<Vec<_>>(), session.now());
-    let mut judgement = lease::judge(&leases, &request, hash, now);
+    let chain = Chain::load(id, |id| session.folded(id))?;
+    let (leases, now) = (chain.leases(), session.now());
+    let mut judgement = lease::judge(&leases, &request, hash, now, Rules::NEWEST);
     let mut vetoes = Vec::from_iter(veto);
     for origin in leases.iter().flat_map(|lease| &lease.origin) {
-        vetoes.extend(
-            session
-                .has_lapsed(origin, now)?
-                .then(|| (Code::TaskLeaseExpired, "its attempt has lapsed".into())),
-        );
+        if session.has_lapsed(origin, now)? {
+            vetoes.push((Code::TaskLeaseExpired, "its attempt has lapsed".into()));
+        }
+    }
+    let mut accounts = Vec::new();
+    if request.may_spend() {
+        for share in chain.shares() {
+            let funds = session.funds(&share.account, actor)?;
+            vetoes.extend(funds.objection(share.budget, &request));
+            accounts.push((share.account, funds));
+        }
+    }
+    if session.is_revoked(&chain)? {
+        vetoes.push((Code::MissionRevoked, "the whole mission was revoked".into()));
     }
     if let Some((code, why)) = vetoes.into_iter().min().filter(|(code, _)| *code <= judgement.code)
     {
@@ -196,22 +196,27 @@ fn decide(
     }
 
     let Judgement { code, reason, redeems, amount } = judgement;
-    for (ancestor, lease) in chain.iter().skip(1).filter(|_| amount > Amount::default()) {
-        let spent = lease.state.spent.plus(amount).unwrap_or_default();
-        let record = Record { spent, entry: Entry::Delegated { lease: id.into(), amount } };
-        session.extend::<Lease>(
-            ancestor,
-            Event::new(now, actor, Change::Recorded(record)),
-            None,
-        )?;
+    if amount > Amount::default() {
+        for (ancestor, lease) in &chain.0[1..] {
+            let spent = lease.state.spent.plus(amount).unwrap_or_default();
+            let record = Record { spent, entry: Entry::Delegated { lease: id.into(), amount } };
+            let event = Event::new(now, actor, Change::Recorded(record));
+            session.extend::<Lease>(ancestor, event, None)?;
+        }
+        for (account, funds) in &accounts {
+            let event = Event::new(now, actor, funds.charge(id, amount));
+            session.extend::<Account>(account, event, None)?;
+        }
     }
     let judged = Judged {
         service: cut(&request.service),
         action: cut(&request.action),
         request: hash,
         code,
-        reason,
+        // A parser's complaint quotes the request, and no prune could erase it from an event.
+        reason: reason.clone().filter(|_| code != Code::InvalidRequest),
         via,
+        rules: Rules::NEWEST,
     };
     let change = leases[0].decided(judged.clone(), amount, redeems, now);
     drop(chain);
@@ -219,7 +224,7 @@ fn decide(
     let idempotency = idempotency.filter(|_| code == Code::Allowed);
     let event = Event { idempotency, body: Some(hash), ..Event::new(now, actor, change) };
     let after = session.extend::<Lease>(id, event, Some(&body))?;
-    Ok(Checked::new(id, &after.state, after.head, judged))
+    Ok(Checked { reason, ..Checked::new(id, &after.state, after.head, judged) })
 }
 
 fn cut(text: &str) -> String {

@@ -48,7 +48,7 @@ fn effect_key(revision: u64) -> Digest {
 /// What came of an effect.
 pub(crate) struct Outcome {
     pub(crate) succeeded: bool,
-    /// Null if it was too large to record.
+    /// Null if it was too large to record, or was pruned.
     pub(crate) response: Value,
 }
 

@@ -4,18 +4,17 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use assize_governance::{
     Fold, Refusal,
-    lease::{self, Amount, Approval, Change, LARGEST, Terms},
+    lease::{
+        self, Amount, Approval, Change, LARGEST, Terms,
+        account::{self, Account},
+    },
 };
 use assize_kernel::{Event, Frame};
-use assize_recovery::{self as recovery, Session, stream_of};
+use assize_recovery::{self as recovery, Chain, stream_of};
 use assize_store::Scope;
 use serde_json::Value;
 
-use super::{
-    Lease, Pending,
-    decide::{chain, check_holder, check_room},
-    receipt::issued,
-};
+use super::{Lease, Pending, decide::check_holder, receipt::issued};
 use crate::{
     Assize, Error, ErrorCode, Expiry, Permission, Result, schema,
     service::{digest_of, random, refuse_a_role},
@@ -53,16 +52,19 @@ impl Assize {
                     return Ok(());
                 }
                 if let Some(parent) = &terms.parent {
-                    check_holder(
-                        &session.folded::<lease::Lease>(parent)?.state,
-                        &actor,
-                        any_lease,
-                    )?;
-                    check_delegation(session, &terms, parent)?;
+                    let ancestors = session.peek_chain(parent)?;
+                    check_holder(ancestors.leases()[0], &actor, any_lease)?;
+                    check_delegation(&terms, &ancestors)?;
                 }
                 let change = Change::Created { terms, origin: None, spent: Amount::default() };
                 let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
-                session.extend::<lease::Lease>(&own, event, None).map(drop)
+                session.extend::<lease::Lease>(&own, event, None)?;
+                let chain = session.peek_chain(&own)?;
+                if session.is_revoked(&chain)? {
+                    let why = "the mission was revoked for good; new work needs a new `mission_id`";
+                    return Err(Refusal::Conflict(why.into()).into());
+                }
+                session.offer_budget(&chain, &actor)
             },
         );
         created.await?;
@@ -88,10 +90,7 @@ impl Assize {
             if session.earlier(&stream, idempotency)?.is_some() {
                 return Ok(());
             }
-            if chain(&own, |id| session.folded(id))?
-                .iter()
-                .any(|(_, lease)| lease.state.is_agent(&actor))
-            {
+            if session.peek_chain(&own)?.leases().iter().any(|lease| lease.is_agent(&actor)) {
                 return Err(Refusal::Forbidden(
                     "an agent cannot approve its own request, or its delegate's".into(),
                 )
@@ -119,10 +118,19 @@ impl Assize {
         self.lease(id).await
     }
 
-    /// Withdraws a lease's mission, from it and from those under it.
+    /// Withdraws a lease, and those under it. Other leases of its mission go on.
     pub async fn revoke_lease(&self, id: &str, key: Option<&str>) -> Result<Lease> {
         self.require(Permission::Cancel)?;
         self.change::<lease::Lease>(id, Change::Revoked {}, key).await?;
+        self.lease(id).await
+    }
+
+    /// Withdraws a lease's mission for good: it ends every lease with the same `mission_id` and
+    /// principal, and those under them. For a role's lease, that is within its assessment.
+    pub async fn revoke_mission(&self, id: &str, key: Option<&str>) -> Result<Lease> {
+        self.require(Permission::Cancel)?;
+        let account = self.chain(id).await?.accounts().swap_remove(0);
+        self.change::<Account>(&account, account::Change::Revoked {}, key).await?;
         self.lease(id).await
     }
 
@@ -149,15 +157,14 @@ impl Assize {
     }
 }
 
-fn check_delegation(session: &Session, terms: &Terms, parent: &str) -> Result<(), recovery::Error> {
-    let ancestors = chain(parent, |id| session.folded(id))?;
-    check_room(&ancestors)?;
+fn check_delegation(terms: &Terms, ancestors: &Chain) -> Result<(), recovery::Error> {
+    ancestors.check_room()?;
     // Under another mapping, a tool that is denied would pass for one that is allowed.
     let remaps =
         |above: &Terms| terms.tools.iter().any(|(name, tool)| above.tools.get(name) != Some(tool));
     let widens =
         |above: &Terms| terms.mission.widens(&above.mission).or(remaps(above).then_some("a tool"));
-    match ancestors.iter().filter_map(|(_, it)| it.state.terms()).find_map(widens) {
+    match ancestors.leases().into_iter().filter_map(lease::Lease::terms).find_map(widens) {
         Some(what) => Err(Refusal::Invalid(format!(
             "a child mission can only narrow, and this has {what} that its parent has not"
         ))

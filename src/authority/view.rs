@@ -1,13 +1,13 @@
 //! Where a lease stands.
 
 use assize_governance::lease::{self, Code};
-use assize_recovery::{self as recovery, stream_of};
+use assize_recovery::{self as recovery, Chain, stream_of};
 use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{Checked, Receipt, decide::chain, receipt::judged_in};
+use super::{Checked, Receipt, receipt::judged_in};
 use crate::{Assize, Result, Timestamp, view::timestamp};
 
 /// A task lease.
@@ -18,7 +18,8 @@ pub struct Lease {
     pub id: String,
     /// The number of entries in its journal.
     pub revision: u64,
-    /// The code with which it denies everything, once it or an ancestor has ended.
+    /// The code with which it denies everything, once it, an ancestor or a mission of theirs has
+    /// ended.
     pub ended: Option<Code>,
     /// What it was created with.
     pub terms: Value,
@@ -68,9 +69,10 @@ pub struct Pending {
 
 impl Lease {
     pub(super) fn new(assize: &Assize, reader: &Reader, id: &str) -> Result<Self> {
-        let (chain, now) = (chain(id, |id| assize.ledger.folded(reader, id))?, recovery::now());
-        let (own, stream) = (&chain[0].1, stream_of::<lease::Lease>(id));
-        let ended = chain.iter().filter_map(|(_, lease)| lease.state.end(now)).min();
+        let chain = Chain::load(id, |id| assize.ledger.folded(reader, id))?;
+        let (own, stream, now) = (&chain.0[0].1, stream_of::<lease::Lease>(id), recovery::now());
+        let revoked = assize.ledger.revoked_at(reader, &chain)?.map(|_| Code::MissionRevoked);
+        let ended = chain.leases().iter().filter_map(|lease| lease.end(now)).chain(revoked).min();
         let terms = own.state.terms();
         let sees = assize.may(crate::Permission::Risk) || assize.may(crate::Permission::Disclose);
         let mut pending = Vec::new();
@@ -84,6 +86,7 @@ impl Lease {
                 .map(|it| it.context.into());
             let Checked { receipt, reason, .. } = Checked::new(id, &own.state, entry.head, judged);
             let objective = chain
+                .0
                 .last()
                 .and_then(|(_, root)| root.state.terms())
                 .map(|it| it.mission.objective.clone())

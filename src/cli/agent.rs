@@ -18,7 +18,7 @@ use crate::{
 
 #[derive(Subcommand)]
 pub(crate) enum AgentCommand {
-    /// Register an agent, at a score of 500
+    /// Register an agent, at a score of 500. One that exists loses the capabilities not listed
     Register {
         /// The agent's id
         id: String,
@@ -31,7 +31,7 @@ pub(crate) enum AgentCommand {
         /// BLACK_BOX, GRAY_BOX or WHITE_BOX
         #[arg(long, value_name = "TIER", default_value = "BLACK_BOX")]
         observation: Observation,
-        /// Change an agent that exists. Its score stays
+        /// Change an agent that exists, even to widen it. Its score stays
         #[arg(long)]
         replace: bool,
     },
@@ -94,10 +94,8 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
             (asked.name, asked.capabilities) = (name.unwrap_or_default(), capabilities.clone());
             (asked.observation, asked.replace) = (observation, replace);
             let agent = assize.register_agent(&id, asked).await?;
-            if agent.capabilities != capabilities {
-                output::hint(
-                    "the agent exists, and keeps its capabilities; --replace changes them",
-                );
+            if !capabilities.iter().all(|asked| agent.capabilities.contains(asked)) {
+                output::hint("the agent exists, and gains no capability; --replace widens it");
             }
             one(agent)
         }

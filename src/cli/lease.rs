@@ -78,10 +78,13 @@ pub(crate) enum LeaseCommand {
         #[command(flatten)]
         key: KeyArg,
     },
-    /// Withdraw a lease's mission, from it and from those under it
+    /// Withdraw a lease, and those under it
     Revoke {
         /// The lease's whole id
         id: String,
+        /// Withdraw its whole mission for good: every lease with its mission_id and principal
+        #[arg(long)]
+        mission: bool,
         #[command(flatten)]
         key: KeyArg,
     },
@@ -114,7 +117,10 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
         LeaseCommand::Complete { id, key } => {
             shell.open_to_read().await?.complete_lease(&id, key.key.as_deref()).await?
         }
-        LeaseCommand::Revoke { id, key } => {
+        LeaseCommand::Revoke { id, mission: true, key } => {
+            shell.open_to_read().await?.revoke_mission(&id, key.key.as_deref()).await?
+        }
+        LeaseCommand::Revoke { id, mission: false, key } => {
             shell.open_to_read().await?.revoke_lease(&id, key.key.as_deref()).await?
         }
         LeaseCommand::Show { id } => shell.open_to_read().await?.lease(&id).await?,

@@ -48,7 +48,7 @@ pub(crate) enum StoreCommand {
     },
     /// Make the tables for listing and finding again from the journal
     Rebuild,
-    /// Erase the source, reports and text of old finished assessments, and old migration backups
+    /// Erase the source, reports and text of old finished assessments and leases, and old migration backups
     #[command(group = clap::ArgGroup::new("age").required(true))]
     Prune {
         /// Those that ended before this date (UTC) or instant
@@ -165,13 +165,15 @@ fn migration(page: &mut Page, MigrationPlan { from, to, .. }: MigrationPlan, dry
 }
 
 fn pruned(page: &mut Page, pruned: &Pruned) {
-    if pruned.assessments.is_empty() && pruned.blobs == 0 && pruned.backups.is_empty() {
+    let no_text = pruned.assessments.is_empty() && pruned.leases.is_empty();
+    if no_text && pruned.blobs == 0 && pruned.backups.is_empty() {
         return page.line("There is nothing so old that is left to erase.");
     }
     page.line(format_args!(
-        "{} the text of {}, {} ({}) and {}.",
+        "{} the text of {} and {}, {} ({}) and {}.",
         if pruned.dry_run { "Would erase" } else { "Erased" },
         counted(pruned.assessments.len(), "assessment"),
+        counted(pruned.leases.len(), "lease"),
         counted(pruned.blobs, "blob"),
         indicatif::HumanBytes(pruned.bytes),
         counted(pruned.backups.len(), "migration backup"),

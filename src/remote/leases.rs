@@ -152,16 +152,29 @@ impl Operation for CompleteLease {
     }
 }
 
-/// Withdraws a lease's mission, from it and from those under it.
+/// Withdraws a lease, and those under it.
 #[derive(Deserialize, JsonSchema)]
-pub(crate) struct RevokeLease(CompleteLease);
+#[serde(deny_unknown_fields)]
+pub(crate) struct RevokeLease {
+    lease: String,
+    /// Withdraw its whole mission for good: every lease with its `mission_id` and principal.
+    #[serde(default)]
+    mission: bool,
+    /// Any text of your own. Repeated with it, the request applies once.
+    idempotency_key: Option<String>,
+}
 
 impl Operation for RevokeLease {
     const NEEDS: Permission = Permission::Cancel;
     type Output = Lease;
 
     async fn run(self, caller: &Caller) -> Result<Lease> {
-        caller.assize.revoke_lease(&self.0.lease, self.0.idempotency_key.as_deref()).await
+        let key = self.idempotency_key.as_deref();
+        if self.mission {
+            caller.assize.revoke_mission(&self.lease, key).await
+        } else {
+            caller.assize.revoke_lease(&self.lease, key).await
+        }
     }
 }
 

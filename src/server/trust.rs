@@ -36,7 +36,7 @@ fn route<O: Operation>(method: Method, path: &'static str) -> Route {
     route
 }
 
-/// Registers an agent. Registering again changes nothing.
+/// Registers an agent. Registering again can take capabilities away, and never adds one.
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Admit {

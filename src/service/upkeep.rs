@@ -128,14 +128,15 @@ impl Assize {
     }
 
     /// Erases the source, reports and text that only assessments which ended before `before`
-    /// cite, and older migration backups. Their journals and verdicts still verify.
+    /// cite, the requests and responses of leases that ended before then, and older migration
+    /// backups. Their journals and verdicts still verify.
     pub async fn prune(&self, before: Timestamp, dry_run: bool) -> Result<Pruned> {
         self.require(Permission::Admin)?;
         self.blocking(move |this| {
             let (before, progress) = (view::time(before), this.progress());
-            let recovery::Pruned { assessments, blobs, bytes, backups, backups_left } =
+            let recovery::Pruned { assessments, leases, blobs, bytes, backups, backups_left } =
                 recovery::prune(this.store(), before, dry_run, &this.actor, &progress)?;
-            Ok(Pruned { dry_run, assessments, blobs, bytes, backups, backups_left })
+            Ok(Pruned { dry_run, assessments, leases, blobs, bytes, backups, backups_left })
         })
         .await
     }

@@ -145,6 +145,8 @@ pub struct Pruned {
     pub dry_run: bool,
     /// The assessments that lost their text and source.
     pub assessments: Vec<String>,
+    /// The leases that lost their requests and responses.
+    pub leases: Vec<String>,
     /// How many blobs went.
     pub blobs: u64,
     /// Their size.

@@ -45,6 +45,12 @@ impl Reader<'_> {
         self.all(sql, &[], |row| row.get(0))
     }
 
+    /// Whether any entry of a stream has text beside it.
+    pub fn has_bodies(&self, stream: &str) -> Result<bool, Error> {
+        let sql = "SELECT 1 FROM journal WHERE stream = $1 AND body IS NOT NULL LIMIT 1";
+        Ok(self.one(sql, params![stream], |_| Ok(()))?.is_some())
+    }
+
     pub fn blob_size(&self, digest: &Digest) -> Result<u64, Error> {
         let sql = "SELECT length(bytes) FROM blobs WHERE digest = $1";
         Ok(self.one(sql, params![digest.0], |row| row.get(0))?.unwrap_or_default())

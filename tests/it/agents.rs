@@ -41,6 +41,26 @@ fn an_agent_is_registered_once_and_cannot_raise_itself() {
 }
 
 #[test]
+fn registering_again_narrows_and_needs_the_permission_to_register() {
+    let scene = Scene::new(&[]);
+    scene.ok(&words("agent register bot --capability read --capability write:a"));
+    let mixed = "agent register bot --capability read:docs --capability erase";
+    let worker = token(&scene, "worker", "work");
+    refused(&scene, &format!("{mixed} --token {worker}"), "UNAUTHORIZED", "start");
+    refused(&scene, "agent register bot --capability re*", "INVALID_REQUEST", "none of");
+    for _ in 0..2 {
+        assert_eq!(scene.ok(&words(mixed))["capabilities"], json!(["read:docs"]));
+    }
+    let admit = json!({"agentId": "bot", "capabilities": ["read:docs/a", "write:a"]}).to_string();
+    let admitted = Served::new(&scene, "").send("POST /api/v1/trust/admit", &[], &admit).json();
+    assert_eq!(admitted["capabilities"], json!(["read:docs/a"]));
+    assert_eq!(scene.exits(1, &words("agent request bot read docs/b"))["tier"], "RED");
+    let kinds = column(&scene.ok(&words("agent history bot"))["entries"], "kind");
+    assert_eq!(kinds, json!(["registered", "registered", "registered", "intent"]));
+    scene.ok(&["verify"]);
+}
+
+#[test]
 fn the_trust_routes_speak_camel_case_with_no_envelope() {
     let scene = Scene::new(&[]);
     let server = Served::new(&scene, "");
@@ -95,6 +115,7 @@ fn a_roles_lease_ends_with_its_fence_and_a_retry_gets_no_new_budget() {
         [code(&second, 0.2), code(&first, 0.0)],
         ["cumulative_budget_exceeded", "task_lease_completed"]
     );
+    assert_eq!(code(&second, 0.1), "allowed", "a retry is not charged twice");
     scene.ok(&words("cancel latest"));
     assert_eq!(code(&second, 0.0), "task_lease_completed");
     scene.ok(&["verify"]);

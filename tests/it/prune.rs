@@ -10,10 +10,10 @@ use crate::{
     support::project,
 };
 
-const PRUNE: &[&str] = &["store", "prune", "--before", "2999-01-01"];
+pub(crate) const PRUNE: &[&str] = &["store", "prune", "--before", "2999-01-01"];
 
 /// Whether any file in the store's folder has the text.
-fn on_disk(scene: &Scene, text: &str) -> bool {
+pub(crate) fn on_disk(scene: &Scene, text: &str) -> bool {
     let mut paths = vec![scene.path("store")];
     while let Some(path) = paths.pop() {
         match fs::read_dir(&path) {

@@ -24,7 +24,7 @@ named! {
         StoreUnavailable = "store_unavailable",
         TaskLeaseUnknown = "task_lease_unknown",
         UnmappedTool = "unmapped_tool",
-InvalidRequest = "invalid_request",
+        InvalidRequest = "invalid_request",
         TaskLeaseCompleted = "task_lease_completed",
         TaskLeaseExpired = "task_lease_expired",
         MissionRevoked = "mission_revoked",
@@ -46,6 +46,24 @@ InvalidRequest = "invalid_request",
         ApprovalRequired = "approval_required",
         Allowed = "allowed",
     }
+}
+
+named! {
+    /// The version of the rules that a request is judged by. Replay goes by the one in its entry.
+    #[derive(Default)]
+    pub enum Rules {
+        /// An approval rule passes over a request that it cannot compare. An entry that names no
+        /// version was judged so.
+        #[default]
+        V1 = "v1",
+        /// An approval rule applies to such a request.
+        V2 = "v2",
+    }
+}
+
+impl Rules {
+    /// For every new request, however old its lease.
+    pub const NEWEST: Self = Self::V2;
 }
 
 impl Code {
@@ -77,7 +95,13 @@ impl From<Code> for Judgement {
 
 /// `chain` is a lease and then its ancestors. Every one of them must allow the request, so a
 /// child can only narrow. Approvals are the first one's.
-pub fn judge(chain: &[&Lease], request: &Request, hash: Digest, now: Time) -> Judgement {
+pub fn judge(
+    chain: &[&Lease],
+    request: &Request,
+    hash: Digest,
+    now: Time,
+    rules: Rules,
+) -> Judgement {
     let Some(terms) = chain
         .iter()
         .map(|lease| lease.terms())
@@ -89,8 +113,7 @@ pub fn judge(chain: &[&Lease], request: &Request, hash: Digest, now: Time) -> Ju
     if !request.is_well_formed() {
         return Code::InvalidRequest.into();
     }
-    let amount =
-        request.context.get("amount").map(|value| Amount::try_from(value.clone())).transpose();
+    let amount = request.amount();
     let mut objections = Vec::new();
     for (depth, (lease, terms)) in chain.iter().zip(&terms).enumerate() {
         let deepest = terms.mission.constraints.max_delegation_depth;
@@ -106,7 +129,7 @@ pub fn judge(chain: &[&Lease], request: &Request, hash: Digest, now: Time) -> Ju
         ];
         objections.extend(denials.into_iter().flatten().map(|code| (code, None)));
         objections.extend(unbound(lease, terms, request));
-        let rule = terms.mission.wants_approval(request, amount.unwrap_or_default());
+        let rule = terms.mission.wants_approval(request, amount.unwrap_or_default(), rules);
         objections.extend(rule.map(|reason| (Code::ApprovalRequired, Some(reason.to_owned()))));
     }
     let redeems = !objections.is_empty();
@@ -128,16 +151,9 @@ pub fn judge(chain: &[&Lease], request: &Request, hash: Digest, now: Time) -> Ju
 }
 
 fn overspends(lease: &Lease, terms: &Terms, request: &Request, amount: Amount) -> Option<Code> {
-    let total = lease.spent.plus(amount);
-    let Some(budget) = &terms.mission.constraints.budget else {
-        return total.is_none().then_some(Code::InvalidAmount);
-    };
-    if request.field("currency").and_then(|it| it.as_str()) != Some(&budget.currency) {
-        Some(Code::BudgetCurrencyMismatch)
-    } else if amount > budget.amount {
-        Some(Code::BudgetExceeded)
-    } else {
-        total.is_none_or(|total| total > budget.amount).then_some(Code::CumulativeBudgetExceeded)
+    match &terms.mission.constraints.budget {
+        Some(budget) => budget.refuses(request, amount, lease.spent),
+        None => lease.spent.plus(amount).is_none().then_some(Code::InvalidAmount),
     }
 }
 
@@ -175,5 +191,13 @@ impl Lease {
             (has_passed(terms.mission.constraints.expires_at, now), Code::MissionExpired),
         ];
         ends.into_iter().find_map(|(holds, code)| holds.then_some(code))
+    }
+
+    /// When it ended or will expire, whatever becomes of its ancestors and its mission's account.
+    pub fn ends_at(&self) -> Option<Time> {
+        let terms = self.terms()?;
+        let expiries = [terms.expires_at, terms.mission.constraints.expires_at];
+        let expiries = expiries.into_iter().flatten().map(|at| Time(at.as_millisecond()));
+        expiries.chain(self.closed_at).min()
     }
 }

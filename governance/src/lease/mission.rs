@@ -1,6 +1,6 @@
 //! A mission: the ceiling of all that a lease can allow.
 
-use std::collections::BTreeMap;
+use std::{cell::LazyCell, collections::BTreeMap};
 
 use assize_kernel::Time;
 use jiff::Timestamp;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Code, Request,
+    Code, Request, Rules,
     pattern::{Choices, Pattern},
 };
 
@@ -121,6 +121,30 @@ impl Amount {
     pub fn plus(self, other: Self) -> Option<Self> {
         self.0.checked_add(other.0).and_then(|sum| Self::new(sum.normalize()))
     }
+
+    /// The sum, or else the largest amount.
+    pub(super) fn saturating_plus(self, other: Self) -> Self {
+        self.plus(other).unwrap_or(Self(Decimal::from(10_u64.pow(18)) - Decimal::new(1, 9)))
+    }
+
+    /// The difference, or else 0.
+    pub(super) fn saturating_minus(self, other: Self) -> Self {
+        Self((self.0 - other.0.min(self.0)).normalize())
+    }
+}
+
+impl Budget {
+    /// Why it has no room for a request's amount, after `spent`.
+    pub(super) fn refuses(&self, request: &Request, amount: Amount, spent: Amount) -> Option<Code> {
+        if request.field("currency").and_then(|it| it.as_str()) != Some(&self.currency) {
+            Some(Code::BudgetCurrencyMismatch)
+        } else if amount > self.amount {
+            Some(Code::BudgetExceeded)
+        } else {
+            let is_over = spent.plus(amount).is_none_or(|total| total > self.amount);
+            is_over.then_some(Code::CumulativeBudgetExceeded)
+        }
+    }
 }
 
 pub(super) fn has_passed(end: Option<Timestamp>, now: Time) -> bool {
@@ -160,15 +184,31 @@ impl Mission {
         }
     }
 
-    /// The reason of the first rule that wants the request approved.
-    pub(super) fn wants_approval(&self, request: &Request, amount: Option<Amount>) -> Option<&str> {
+    /// The reason of the first rule that wants the request approved. A rule applies unless the
+    /// request shows that it does not.
+    pub(super) fn wants_approval(
+        &self,
+        request: &Request,
+        amount: Option<Amount>,
+        rules: Rules,
+    ) -> Option<&str> {
+        let ambiguous = LazyCell::new(|| request.ambiguous_fields());
+        let may_exceed = |most: Amount| match rules {
+            Rules::V1 => amount.is_some_and(|it| it > most),
+            Rules::V2 => amount.is_none_or(|it| it > most) || ambiguous.contains("amount"),
+        };
+        let may_hold = |(field, choices): (&String, &Choices)| match rules {
+            Rules::V1 => request.field(field).is_some_and(|it| choices.may_hold(it)),
+            Rules::V2 => {
+                request.field(field).is_none_or(|it| !choices.rule_out(it))
+                    || ambiguous.contains(&field.to_ascii_lowercase())
+            }
+        };
         let holds = |Condition { service, action, amount_gt, context }: &Condition| {
             service.as_ref().is_none_or(|it| it.may_match(&request.service))
                 && action.as_ref().is_none_or(|it| it.may_match(&request.action))
-                && (amount_gt.is_none() || amount > *amount_gt)
-                && context.iter().all(|(field, choices)| {
-                    request.field(field).is_some_and(|it| choices.may_hold(it))
-                })
+                && amount_gt.is_none_or(may_exceed)
+                && context.iter().all(may_hold)
         };
         let rule =
             self.approvals.iter().find(|rule| rule.required != Some(false) && holds(&rule.when))?;

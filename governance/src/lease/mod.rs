@@ -1,5 +1,6 @@
 //! Task leases: what an agent may do for one task, decided just before each effect.
 
+pub mod account;
 mod judge;
 mod mission;
 mod pattern;
@@ -7,8 +8,8 @@ mod request;
 mod state;
 mod terms;
 
-pub use judge::{Code, Judgement, Ruling, judge};
-pub use mission::{Amount, Mission};
+pub use judge::{Code, Judgement, Rules, Ruling, judge};
+pub use mission::{Amount, Budget, Mission};
 pub use request::Request;
 pub use state::{Approval, Ask, Change, Derived, Entry, Judged, Lease, Origin, Record, Via};
 pub use terms::{Derivation, Fact, Terms, Tool};

@@ -36,6 +36,21 @@ impl Pattern {
     pub(super) fn covers(&self, other: &Self) -> bool {
         self.matches(&other.0)
     }
+
+    /// Whether the value is of the pattern's type, and another one. `None` for another type.
+    /// Patterns are stored as text, so `true` and `7` get their types from their spelling.
+    fn differs_from(&self, value: &Value) -> Option<bool> {
+        let text = text(value)?;
+        if let Ok(own) = self.0.parse::<bool>() {
+            return value.as_bool().map(|it| it != own);
+        }
+        if let Some(own) = number(&self.0) {
+            return number(&text).map(|it| it != own);
+        }
+        let is_digits = number(self.0.trim_end_matches('*')).is_some();
+        let comparable = value.is_string() || (value.is_number() && is_digits);
+        comparable.then(|| !self.may_match(text.trim()))
+    }
 }
 
 /// What a field of a context may be: a pattern, a number, or a list of them.
@@ -72,6 +87,16 @@ impl Choices {
     pub(super) fn may_hold(&self, value: &Value) -> bool {
         text(value).is_none_or(|text| climbs(&text) || self.0.iter().any(|it| it.may_match(&text)))
     }
+
+    /// Whether it is certainly none of them: it has the type of one, and equals none.
+    pub(super) fn rule_out(&self, value: &Value) -> bool {
+        let mut compared = self.0.iter().filter_map(|it| it.differs_from(value)).peekable();
+        !self.may_hold(value) && compared.peek().is_some() && compared.all(|differs| differs)
+    }
+}
+
+fn number(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|it: &f64| it.is_finite())
 }
 
 fn text(value: &Value) -> Option<String> {

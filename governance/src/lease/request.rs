@@ -1,8 +1,12 @@
 //! One effect that an agent means to have.
 
+use std::collections::BTreeSet;
+
 use assize_kernel::{Digest, limits};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+use super::Amount;
 
 /// One effect that an agent means to have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +35,31 @@ impl Request {
     /// Null counts as absent.
     pub(super) fn field(&self, name: &str) -> Option<&Value> {
         self.context.get(name).filter(|value| !value.is_null())
+    }
+
+    pub(super) fn amount(&self) -> Result<Option<Amount>, &'static str> {
+        self.context.get("amount").cloned().map(Amount::try_from).transpose()
+    }
+
+    /// Whether a budget has anything to say about it.
+    #[doc(hidden)]
+    pub fn may_spend(&self) -> bool {
+        self.context.contains_key("amount") || self.hides_amount()
+    }
+
+    /// Whether it shows signs of an amount that is not in `amount`: that name in another case, or
+    /// a currency alone.
+    pub(super) fn hides_amount(&self) -> bool {
+        let misspelled = |name: &String| name != "amount" && name.eq_ignore_ascii_case("amount");
+        self.context.keys().any(misspelled)
+            || (self.field("currency").is_some() && !self.context.contains_key("amount"))
+    }
+
+    /// In lower case, the names that it has in several cases. A provider may read any of them.
+    pub(super) fn ambiguous_fields(&self) -> BTreeSet<String> {
+        let mut seen = BTreeSet::new();
+        let names = self.context.keys().map(|name| name.to_ascii_lowercase());
+        names.filter(|name| !seen.insert(name.clone())).collect()
     }
 
     /// A name with a space in it could slip past a deny list, and be trimmed by a provider.

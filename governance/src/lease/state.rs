@@ -5,7 +5,9 @@ use std::{collections::BTreeMap, sync::Arc};
 use assize_kernel::{AttemptId, Digest, Event, Time, named};
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, Code, Fact, Request, Ruling, Terms, judge, terms::check_selector};
+use super::{
+    Amount, Budget, Code, Fact, Request, Rules, Ruling, Terms, judge, terms::check_selector,
+};
 use crate::{Fold, Refusal, is_actor};
 
 /// Requests that are listed as waiting. More can be made and approved, but are not listed.
@@ -70,6 +72,8 @@ pub struct Judged {
     pub code: Code,
     pub reason: Option<String>,
     pub via: Via,
+    #[serde(default)]
+    pub rules: Rules,
 }
 
 named! {
@@ -116,6 +120,11 @@ pub struct Lease {
     pub origin: Option<Origin>,
     pub derived: Arc<Vec<Derived>>,
     pub spent: Amount,
+    /// The part of `spent` that its role's earlier attempts reserved.
+    pub(super) inherited: Amount,
+    pub(super) created_at: Time,
+    /// When it was first completed or revoked.
+    pub(super) closed_at: Option<Time>,
     pub(super) completed: bool,
     pub(super) revoked: bool,
     asks: Arc<BTreeMap<(Digest, Code), Ask>>,
@@ -127,6 +136,10 @@ pub struct Lease {
 impl Lease {
     pub fn terms(&self) -> Option<&Terms> {
         self.terms.as_deref()
+    }
+
+    pub(super) fn budget(&self) -> Option<&Budget> {
+        self.terms()?.mission.constraints.budget.as_ref()
     }
 
     pub fn fact(&self, id: &str) -> Option<&Fact> {
@@ -171,7 +184,8 @@ impl Lease {
         }
     }
 
-    /// Ancestors are other streams, so only this lease's own part in an allow is checked.
+    /// Ancestors and missions are other streams, so only this lease's own part in an allow is
+    /// checked. Once its request is pruned, that is its time and its total.
     fn check_record(
         &self,
         event: &Event<Change>,
@@ -179,11 +193,18 @@ impl Lease {
         body: Option<&[u8]>,
     ) -> Result<(), Refusal> {
         let unfounded = || Refusal::Invalid("the lease does not allow this".into());
+        let within = self.end(event.at).is_none()
+            && self.budget().is_none_or(|it| record.spent <= it.amount);
         let amount = match &record.entry {
+            Entry::Judged(judged) if judged.code == Code::Allowed && body.is_none() => {
+                let amount = record.spent.saturating_minus(self.spent);
+                let is_cited = event.body == Some(judged.request);
+                (within && is_cited).then_some(amount).ok_or_else(unfounded)?
+            }
             Entry::Judged(judged) if judged.code == Code::Allowed => {
                 let request: Request =
                     body.and_then(|it| serde_json::from_slice(it).ok()).ok_or_else(unfounded)?;
-                let again = judge(&[self], &request, judged.request, event.at);
+                let again = judge(&[self], &request, judged.request, event.at, judged.rules);
                 let same = (&request.service, &request.action, event.body)
                     == (&judged.service, &judged.action, Some(judged.request));
                 let redeemed = !again.redeems || matches!(event.change, Change::Redeemed(_));
@@ -191,13 +212,7 @@ impl Lease {
                     .then_some(again.amount)
                     .ok_or_else(unfounded)?
             }
-            Entry::Delegated { amount, .. } => {
-                let budget =
-                    self.terms().and_then(|terms| terms.mission.constraints.budget.as_ref());
-                let within = self.end(event.at).is_none()
-                    && budget.is_none_or(|it| record.spent <= it.amount);
-                within.then_some(*amount).ok_or_else(unfounded)?
-            }
+            Entry::Delegated { amount, .. } => within.then_some(*amount).ok_or_else(unfounded)?,
             _ => Amount::default(),
         };
         let adds_up = self.spent.plus(amount) == Some(record.spent);
@@ -266,6 +281,9 @@ impl Fold for Lease {
         if let Change::Recorded(it) | Change::Asked(it) | Change::Redeemed(it) = &event.change {
             self.spent = self.spent.max(it.spent);
         }
+        if let Change::Completed {} | Change::Revoked {} = event.change {
+            self.closed_at.get_or_insert(now);
+        }
         match event.change {
             Change::Created { terms, origin, spent } => {
                 *self = Self {
@@ -273,6 +291,8 @@ impl Fold for Lease {
                     creator: event.actor,
                     origin,
                     spent,
+                    inherited: spent,
+                    created_at: now,
                     ..Self::default()
                 };
             }

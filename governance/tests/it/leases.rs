@@ -20,6 +20,10 @@ fn lease(expires_at: Value) -> Lease {
         "roots": [{"fact_id": "n", "kind": "number", "value": 9}],
         "bindings": [{"service": "s", "action": "bound", "context_field": "n", "fact_id": "n"}],
     });
+    created(terms)
+}
+
+fn created(terms: Value) -> Lease {
     let mut lease = Lease::default();
     let created = Change::Created {
         terms: serde_json::from_value(terms).unwrap(),
@@ -31,18 +35,32 @@ fn lease(expires_at: Value) -> Lease {
 }
 
 fn request(action: &str, mut context: Value) -> Request {
-    context.as_object_mut().unwrap().entry("path").or_insert("docs/a".into());
+    for (field, harmless) in [("path", json!("docs/a")), ("amount", json!(0)), ("to", json!("one"))]
+    {
+        context.as_object_mut().unwrap().entry(field).or_insert(harmless);
+    }
     Request::new("s", action, context.as_object().unwrap().clone())
 }
 
 /// Appends a decision with `forged` as its code, or else with the true one.
 fn decide(lease: &mut Lease, request: &Request, now: i64, forged: Option<Code>) -> Option<Code> {
+    decide_by(Rules::NEWEST, lease, request, now, forged)
+}
+
+fn decide_by(
+    rules: Rules,
+    lease: &mut Lease,
+    request: &Request,
+    now: i64,
+    forged: Option<Code>,
+) -> Option<Code> {
     let (body, hash) = request.encoded();
-    let Judgement { code, reason, redeems, amount } = judge(&[lease], request, hash, Time(now));
+    let Judgement { code, reason, redeems, amount } =
+        judge(&[lease], request, hash, Time(now), rules);
     let (service, action, code) =
         (request.service.clone(), request.action.clone(), forged.unwrap_or(code));
     let change = lease.decided(
-        Judged { service, action, request: hash, code, reason, via: Via::Host },
+        Judged { service, action, request: hash, code, reason, via: Via::Host, rules },
         amount,
         redeems,
         Time(now),
@@ -115,6 +133,61 @@ fn no_spelling_of_a_value_gets_round_a_constraint_or_a_rule() {
             "{amount}"
         );
     }
+}
+
+fn with_rule(condition: &Value) -> Lease {
+    created(json!({"mission": {
+        "mission_id": "m", "principal": {"id": "p"}, "agent": {"id": "bot"}, "objective": "",
+        "resources": [{"service": "s", "allow": ["*"]}], "approvals": [{"match": condition}],
+    }}))
+}
+
+fn exactly(context: &Value) -> Request {
+    Request::new("s", "a", context.as_object().unwrap().clone())
+}
+
+#[test]
+fn an_approval_rule_applies_unless_the_request_shows_that_it_does_not() {
+    for (choices, others, doubtful) in [
+        (
+            json!("prod"),
+            json!(["dev", "7", ""]),
+            json!([null, 7, true, ["dev"], {}, " prod", "PROD"]),
+        ),
+        (json!(true), json!([false]), json!([true, 1, 0, "yes", "false"])),
+        (json!(7), json!([8, "8", 7.5]), json!([7.0, "07", "7.0", "seven", true, "NaN"])),
+        (json!("4*"), json!([51, "x"]), json!([41, "41", false])),
+        (json!(["prod", 7]), json!(["dev", 8]), json!(["prod", "07", true])),
+    ] {
+        let mut lease = with_rule(&json!({"context": {"x": choices}}));
+        for (values, code) in [(others, Code::Allowed), (doubtful, Code::ApprovalRequired)] {
+            for value in values.as_array().unwrap() {
+                let decided = decide(&mut lease, &exactly(&json!({"x": value})), 0, None);
+                assert_eq!(decided, Some(code), "{value} against {choices}");
+            }
+        }
+    }
+}
+
+#[test]
+fn an_allow_is_replayed_by_the_rules_that_it_names() {
+    let (amount, env) = (json!({"amount_gt": 10}), json!({"context": {"env": "prod"}}));
+    for (condition, context) in [
+        (&amount, json!({})),
+        (&amount, json!({"Amount": 11})),
+        (&amount, json!({"amount": 1, "Amount": 11})),
+        (&env, json!({})),
+        (&env, json!({"env": 1})),
+        (&env, json!({"env": "dev", "Env": "prod"})),
+    ] {
+        let (mut lease, asked) = (with_rule(condition), exactly(&context));
+        assert_eq!(decide_by(Rules::V1, &mut lease, &asked, 0, None), Some(Code::Allowed));
+        assert_eq!(decide(&mut lease, &asked, 0, None), Some(Code::ApprovalRequired), "{context}");
+        assert_eq!(decide(&mut lease, &asked, 0, Some(Code::Allowed)), None);
+    }
+    let unmarked = json!({"service": "s", "action": "a", "request": exactly(&json!({})).encoded().1,
+        "code": "allowed", "reason": null, "via": "host"});
+    assert_eq!(serde_json::from_value::<Judged>(unmarked).unwrap().rules, Rules::V1);
 }
 
 #[test]

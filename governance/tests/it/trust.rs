@@ -89,3 +89,35 @@ fn a_score_stays_within_its_bounds_and_replay_finds_a_forged_one() {
             .is_err()
     );
 }
+
+#[test]
+fn narrowing_leaves_exactly_what_both_lists_cover() {
+    let all = ["*", "read", "read:*", "read:a", "read:a/", "read:a/b", "read:ab", "write:a"];
+    let lists: Vec<Vec<String>> = all
+        .iter()
+        .flat_map(|a| all.map(|b| vec![a.to_string(), b.into()]))
+        .chain([vec![]])
+        .collect();
+    let registered = |capabilities: &[String]| Registration {
+        name: "bot".into(),
+        capabilities: capabilities.into(),
+        observation: Observation::BlackBox,
+    };
+    let allows = |registration: &Registration, action, resource| {
+        let mut agent =
+            Agent { registration: Some(registration.clone().into()), ..Agent::default() };
+        ask(&mut agent, action, resource, 0) == Light::Green
+    };
+    for (held, asked) in lists.iter().flat_map(|held| lists.iter().map(move |asked| (held, asked)))
+    {
+        let (before, wanted) = (registered(held), registered(asked));
+        let after = before.narrowed(asked).unwrap_or(before.clone());
+        assert_eq!(after.narrowed(asked), None, "a repeat changes nothing");
+        for action in ["read", "write", "erase"] {
+            for resource in ["a", "a/b", "a/c", "ab", "z"] {
+                let both = allows(&before, action, resource) && allows(&wanted, action, resource);
+                assert_eq!(allows(&after, action, resource), both, "{held:?} to {asked:?}");
+            }
+        }
+    }
+}
