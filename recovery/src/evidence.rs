@@ -74,6 +74,9 @@ impl Evidence for Stored<'_> {
 
     fn subject(&self, subject: &Subject) -> Result<(), String> {
         subject.base.iter().try_for_each(|base| self.manifest(&base.diff).map(drop))?;
+        if let Some(outlines) = subject.outlines.filter(|_| !self.erased) {
+            self.blobs.check(self.manifest(&outlines)?.rows())?;
+        }
         self.blobs.subjects.get((subject.digest, subject.kept, subject.files, self.erased), || {
             let kept = check_manifests(subject, self)?;
             if self.erased { Ok(()) } else { self.blobs.check(kept.rows()) }

@@ -8,7 +8,7 @@ use std::{
 };
 
 use assize_governance::lease::Lease;
-use assize_kernel::{Digest, Time};
+use assize_kernel::{Digest, Subject, Time};
 use assize_store::{
     Reader, Scope, Store,
     migrations::{BACKUPS, IoContext, Progress},
@@ -39,7 +39,7 @@ pub struct Pruned {
 #[derive(Default)]
 struct Needed {
     blobs: BTreeSet<Digest>,
-    /// The manifests of kept files that have been added already.
+    /// The manifests of kept files and of outlines that have been added already.
     expanded: BTreeSet<Digest>,
     place: i64,
 }
@@ -53,9 +53,25 @@ impl Needed {
             let printed =
                 state.progress.iter().filter_map(|p| p.contribution.as_ref()?.report.as_ref());
             self.blobs.extend(read.chain(printed).map(|report| report.digest));
-            if self.expanded.insert(subject.kept) {
-                self.blobs
-                    .extend(reader.manifest(&subject.kept)?.rows().iter().map(|row| row.digest));
+            self.add_files(reader, subject)?;
+        }
+        // The comparison that is yet to come reads the baseline's files too.
+        let baseline = state.plan.gate.baseline.as_ref();
+        if let Some(baseline) = baseline.filter(|_| state.lacks_comparison() && !state.is_final()) {
+            self.blobs.extend(baseline.bundle);
+            if let Some(earlier) = load(reader, &baseline.assessment)? {
+                self.add_files(reader, &earlier.state.plan.subject)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the kept files and the outlines. An earlier prune may have erased a baseline's.
+    fn add_files(&mut self, reader: &Reader, subject: &Subject) -> Result<(), Error> {
+        for digest in [subject.kept].into_iter().chain(subject.outlines) {
+            if self.expanded.insert(digest) && reader.has_blob(&digest)? {
+                self.blobs.insert(digest);
+                self.blobs.extend(reader.manifest(&digest)?.rows().iter().map(|row| row.digest));
             }
         }
         Ok(())

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use assize_analysis::{Examination, Surroundings, View};
 use assize_kernel::{
     Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Progress,
-    Proof, ProofResult, Purpose, Report, Role, Stated, limits,
+    Proof, ProofResult, Purpose, Report, Role, Rules, Stated, limits,
 };
 use assize_recovery::Assessment;
 
@@ -28,7 +28,7 @@ pub(super) fn work(
     let Some(finder) = &builtin.validates else {
         let room =
             limits::FINDINGS.saturating_sub(state.progress.iter().map(Progress::candidates).sum());
-        return Ok(propose(&role.id, examination, room, &manifest));
+        return Ok(propose(&role.id, examination, room, &manifest, plan.rules));
     };
 
     let index = plan.role_index(finder).ok_or_else(|| Error::internal("the plan has no finder"))?;
@@ -38,7 +38,7 @@ pub(super) fn work(
     // Only a finder that declared a gap can have been cut short by the limit on findings.
     let cut = claimed.disposition == Disposition::Partial;
     let room = if cut { claimed.candidates.len() } else { limits::FINDINGS };
-    Ok(validate(index, claimed, &text, &propose(finder, examination, room, &manifest)))
+    Ok(validate(index, claimed, &text, &propose(finder, examination, room, &manifest, plan.rules)))
 }
 
 fn examine(
@@ -82,7 +82,13 @@ fn origin(report: &Report) -> String {
 }
 
 /// An examination as a contribution of at most `room` candidates.
-fn propose(finder: &str, examination: Examination, room: usize, manifest: &Manifest) -> Submission {
+fn propose(
+    finder: &str,
+    examination: Examination,
+    room: usize,
+    manifest: &Manifest,
+    rules: Rules,
+) -> Submission {
     let Examination { mut findings, mut gaps, notes, tools } = examination;
     if findings.len() > room {
         // What blocks is kept before what does not.
@@ -106,7 +112,8 @@ fn propose(finder: &str, examination: Examination, room: usize, manifest: &Manif
             fingerprint: finding.fingerprint,
             line: finding.line,
             stated: Some(Stated { rule, severity, advisory, path, guessed }),
-            identity: Some(finding.identity),
+            // Under the first rules its finder may have run already, and it gave none.
+            identity: (rules != Rules::FIRST).then_some(finding.identity),
         };
         (candidate, finding.message)
     };
@@ -161,7 +168,7 @@ mod tests {
         let findings = vec![finding(1), finding(2)];
         let examination =
             Examination { findings, gaps: vec!["b: unreadable".into()], ..Examination::default() };
-        propose("finder", examination, 10, &Manifest::default())
+        propose("finder", examination, 10, &Manifest::default(), Rules::CURRENT)
     }
 
     #[test]

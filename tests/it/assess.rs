@@ -145,16 +145,26 @@ fn list_filters_and_pages() {
 }
 
 #[test]
-fn a_key_names_one_assessment_even_when_its_folder_is_gone() {
-    let sandbox = with_workflow(UNPINNED);
-    std::os::unix::fs::symlink(".", sandbox.path("link")).unwrap();
-    let id = sandbox.ok(&words("start link/repo/ --key k"))["id"].take();
-    sandbox.write(WORKFLOW, CLEAN);
-    let sealed = sandbox.exits(1, &words("assess repo --key k"));
-    refused(&sandbox, "assess repo --key k --label a=b", "IDEMPOTENCY_CONFLICT", "key");
+fn a_key_names_one_assessment_of_the_same_files_in_any_folder() {
+    let sandbox = Sandbox::new();
+    let assess = |folder: &str| {
+        sandbox.write(&format!("{folder}/.github/workflows/ci.yml"), UNPINNED);
+        sandbox.write(&format!("{folder}/c.toml"), "fail_on = 'LOW'");
+        let target = sandbox.path(folder).join(".github");
+        let line = format!(
+            "assess {folder} --key k --config {folder}/c.toml --target {}",
+            target.display()
+        );
+        (sandbox.exits(1, &words(&line))["id"].take(), line)
+    };
+    let (first, _) = assess("repo");
     fs::remove_dir_all(sandbox.path("repo")).unwrap();
-    assert_eq!(sandbox.exits(1, &words("assess link/repo/ --key k")), sealed);
-    assert_eq!(listed(&sandbox, ""), json!([id]));
+    let (second, line) = assess("moved");
+    assert_eq!(first, second);
+    refused(&sandbox, &format!("{line} --label a=b"), "IDEMPOTENCY_CONFLICT", "key");
+    sandbox.write("moved/.github/workflows/ci.yml", CLEAN);
+    refused(&sandbox, &line, "IDEMPOTENCY_CONFLICT", first.as_str().unwrap());
+    assert_eq!(listed(&sandbox, ""), json!([first]));
 }
 
 #[test]

@@ -141,9 +141,7 @@ fn each_option_is_part_of_the_request() {
         "--review",
         "--baseline base",
         "--baseline latest",
-        "--baseline ./bundle",
         "--expect-branch main",
-        "--expect-base 0",
         "--expect-digest 0",
     ] {
         refused(&sandbox, &format!("{line} {more}"), "IDEMPOTENCY_CONFLICT", "key");
@@ -162,4 +160,18 @@ fn options_that_do_not_fit_together_are_refused() {
         refused(&sandbox, &format!("assess repo {options}"), "INVALID_REQUEST", naming);
     }
     assert!(!sandbox.path("store").exists());
+}
+
+#[test]
+fn the_actions_policy_named_on_a_subfolder_is_a_gap() {
+    let sandbox = repository(UNPINNED);
+    sandbox.write("repo/src/package.json", "{}");
+    commit(&sandbox);
+    sandbox.ok(&words("assess repo/src"));
+    let line = format!("assess repo/src --policy {ACTIONS}");
+    assert!(gap(&sandbox.exits(3, &words(&line))).contains("repository's root"));
+    fs::remove_file(sandbox.path(WORKFLOW)).unwrap();
+    sandbox.exits(3, &words(&format!("{line} --commit main")));
+    commit(&sandbox);
+    sandbox.ok(&words(&line));
 }

@@ -48,6 +48,7 @@ mod review;
 mod rules_page;
 mod serve;
 mod serve_limits;
+mod served_gate;
 mod shared_folder;
 mod signed_files;
 mod tampering;

@@ -4,7 +4,11 @@ use std::{fs::File, os::unix::fs::symlink};
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::{
+    assess::{CLEAN, listed, refused, words},
+    change::{commit, repository},
+    support::Sandbox,
+};
 
 const LEAKS: &str = "security/secret-leak-audit";
 
@@ -49,7 +53,7 @@ fn printer(output: &str, script: &str) -> String {
 #[test]
 fn a_finding_is_the_same_from_any_origin_folder_and_encoding() {
     let sandbox = sandbox();
-    let windows = format!("\u{feff}{}", leak("C:\\ci\\src\\a.js").replace('\n', "\r\n"));
+    let windows = format!("\u{feff}{}", leak("src\\a.js").replace('\n', "\r\n"));
     sandbox.write("w.json", windows.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());
     let script = format!("cat <<END\n{}\nEND", leak("$PWD/src/a.js"));
     sandbox.write("role.toml", printer("gitleaks", &script));
@@ -160,9 +164,59 @@ fn a_report_is_frozen_at_the_start_and_is_part_of_the_request() {
     sandbox.write("leaks.json", leak("src/a.js"));
     sandbox.ok(&["start", "repo", "--key", "k", "--report", "gitleaks=leaks.json"]);
     sandbox.write("leaks.json", "[]");
-    assess(&sandbox, 1, "--key k --report gitleaks=leaks.json");
-    let (_, reply) = sandbox.json(&["assess", "repo", "--key", "k"], "");
-    assert_eq!(reply["error"]["code"], "IDEMPOTENCY_CONFLICT");
+    for line in ["assess repo --key k --report gitleaks=leaks.json", "assess repo --key k"] {
+        refused(&sandbox, line, "IDEMPOTENCY_CONFLICT", "started assessment");
+    }
+    sandbox.write("elsewhere/src/a.js", sandbox.read("repo/src/a.js"));
+    sandbox.write("again.json", leak("src/a.js"));
+    sandbox.exits(1, &words("assess elsewhere --key k --report gitleaks=again.json"));
+    assert_eq!(listed(&sandbox, "").as_array().unwrap().len(), 1);
+    sandbox.write("elsewhere/src/a.js", "other");
+    let line = "assess elsewhere --key k --report gitleaks=again.json";
+    refused(&sandbox, line, "IDEMPOTENCY_CONFLICT", "started assessment");
+}
+
+#[test]
+fn the_subjects_own_reports_can_fail_it_and_earn_no_pass() {
+    let sandbox = sandbox();
+    sandbox.write("repo/gitleaks-report.json", "[]");
+    assert_eq!(assess(&sandbox, 3, "").0["coverage"][0]["counts"], false);
+    assess(&sandbox, 0, &format!("--policy {LEAKS}"));
+    sandbox.write("repo/package.json", "{}");
+    assess(&sandbox, 0, "");
+
+    sandbox.write("repo/src/gitleaks-report.json", leak("a.js"));
+    sandbox.write("clean.json", "[]");
+    for flags in ["", "--report gitleaks=clean.json"] {
+        assert_eq!(assess(&sandbox, 1, flags).1[0]["path"], "src/a.js");
+    }
+}
+
+#[test]
+fn an_own_report_is_a_gap_if_the_change_wrote_it_or_if_it_is_to_vouch_for_the_change() {
+    let sandbox = repository(CLEAN);
+    sandbox.write("repo/gitleaks-report.json", "[]");
+    assess(&sandbox, 3, "--base main");
+    commit(&sandbox);
+    assess(&sandbox, 0, "--base main");
+    assess(&sandbox, 3, &format!("--base main --policy {LEAKS}"));
+}
+
+#[test]
+fn an_exceptions_path_covers_no_guess() {
+    let sandbox = sandbox();
+    let exception = "[[exception]]\nrule = 'secret-leak'\npath = '**/a.js'\nreason = 'r'\nexpires = 2999-01-01\n";
+    sandbox.write("c.toml", exception);
+    for (file, code) in
+        [(sandbox.path("repo/src/a.js"), 0), ("/ci/src/a.js".into(), 1), ("/ci/a.js".into(), 1)]
+    {
+        sandbox.write("leaks.json", leak(file.to_str().unwrap()));
+        let (_, findings) = assess(&sandbox, code, "--config c.toml --report gitleaks=leaks.json");
+        assert_eq!(findings[0]["path_guessed"], code == 1);
+    }
+    let script = format!("cat <<END\n{}\nEND", leak("$PWD/src/a.js"));
+    sandbox.write("role.toml", printer("gitleaks", &script) + "\n" + exception);
+    assess(&sandbox, 0, "--config role.toml");
 }
 
 #[test]
@@ -180,7 +234,7 @@ fn mistakes_and_a_huge_report_are_refused() {
 }
 
 #[test]
-fn no_secret_reaches_an_output_or_the_journal() {
+fn no_secret_reaches_an_output_or_the_store() {
     let sandbox = sandbox();
     let whole = leak("src/a.js");
     for report in [&whole, &whole[..whole.len() - 9], &whole.replace("\"CANARY\"", "CANARY")] {
@@ -191,13 +245,11 @@ fn no_secret_reaches_an_output_or_the_journal() {
             assert!(output.status.code() != Some(2) && !said.contains("CANARY"), "{said}");
         }
     }
-    let database = rusqlite::Connection::open(sandbox.path("store/assize.db")).unwrap();
-    let mut statement = database.prepare("SELECT * FROM journal").unwrap();
-    let (columns, mut rows) = (statement.column_count(), statement.query([]).unwrap());
-    let mut journal = String::new();
-    while let Some(row) = rows.next().unwrap() {
-        let cells = (0..columns).filter_map(|at| row.get_ref_unwrap(at).as_bytes().ok());
-        journal.extend(cells.map(String::from_utf8_lossy));
-    }
-    assert!(journal.contains("matched a secret") && !journal.contains("CANARY"));
+    sandbox.write("leaks.json", whole);
+    assess(&sandbox, 1, "--report gitleaks=leaks.json");
+    let files = ["assize.db", "assize.db-wal"].map(|name| sandbox.path("store").join(name));
+    let stored: Vec<_> =
+        files.iter().flat_map(|file| std::fs::read(file).unwrap_or_default()).collect();
+    let stored = String::from_utf8_lossy(&stored);
+    assert!(stored.contains("matched a secret") && !stored.contains("CANARY"));
 }

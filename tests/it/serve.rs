@@ -59,7 +59,7 @@ fn a_caller_names_no_path_and_is_shown_none() {
         (json!({"repository": "app", "config": "assize.toml"}), "400 INVALID_REQUEST"),
         (json!({"repository": "app", "targets": ["../assize.toml"]}), "404 NOT_FOUND"),
         (json!({"repository": "app", "commit": "main"}), "400 INVALID_REQUEST"),
-        (json!({"repository": "app", "baseline": "./old.bundle"}), "404 NOT_FOUND"),
+        (json!({"repository": "app", "baseline": "latest"}), "403 UNAUTHORIZED"),
         (json!({"repository": "app", "labels": {"repository": "other"}}), "400 INVALID_REQUEST"),
     ] {
         let answer = server.post("assessments", body);
