@@ -1,4 +1,4 @@
-"""Holds the library's public items to the list of those that a release has promised.
+"""Holds the library's public items to the list in `tests/library.txt`.
 
 It reads the pages of `cargo doc`. With `--add`, it puts new items on the list.
 """
@@ -72,12 +72,12 @@ def main() -> int:
     lines = public(Path(sys.argv[1]))
     found, promised = facts(lines), facts(set(PROMISED.read_text().splitlines()))
     for fact in sorted(promised - found):
-        print(f"lost, which breaks a program: {fact}")
+        print(f"lost, which may need an upgrade step: {fact}")
     if "--add" in sys.argv and promised <= found:
         PROMISED.write_text("".join(f"{line}\n" for line in sorted(lines)))
         return 0
     for fact in sorted(found - promised):
-        print(f"new, and kept for good once `--add` lists it: {fact}")
+        print(f"new, until `--add` lists it: {fact}")
     return int(found != promised)
 
 

@@ -19,6 +19,8 @@ pub(crate) struct Supplied {
     /// The error is the gap that stands in its place.
     pub(crate) report: Result<Report, String>,
     pub(crate) is_own: bool,
+    /// Of a given file's bytes. Its stored copy depends on where the subject lies, and this does not.
+    pub(crate) as_given: Option<Digest>,
 }
 
 impl Supplied {

@@ -9,6 +9,7 @@ mod floor;
 mod http;
 mod latency;
 mod leases;
+mod matching;
 mod measure;
 mod postgres;
 mod scale;
@@ -23,6 +24,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("postgres", postgres::compare),
     ("long-stream", scale::long_stream),
     ("large-store", scale::large_store),
+    ("matching", matching::against_a_baseline),
     ("latency", latency::all),
     ("trees", trees::all),
 ];

@@ -89,9 +89,8 @@ fn upkeep(store: &Path) {
     let old = scratch();
     fs::create_dir(old.path().join("store")).unwrap();
     fs::rename(store.join("copy"), old.path().join("store/assize.db")).unwrap();
-    let undo = "DROP INDEX assessments_unfinished; DROP INDEX journal_asks;
-                DELETE FROM migrations WHERE version > 2; PRAGMA user_version = 2;
-                DELETE FROM refinery_schema_history WHERE version > 2";
+    let undo = "DELETE FROM migrations WHERE version > 3; PRAGMA user_version = 3;
+                DELETE FROM refinery_schema_history WHERE version > 3";
     let database = rusqlite::Connection::open(old.path().join("store/assize.db"));
     database.unwrap().execute_batch(undo).unwrap();
     let migration = run(&mut assize(old.path(), &["store", "migrate"]), "");

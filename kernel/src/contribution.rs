@@ -84,7 +84,11 @@ pub struct Identity {
     /// How many lines, from its first, must stay as they are. 0 if it is about no line's text.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lines: u32,
-    /// Those lines hold a secret, so `what` says nothing of them.
+    /// Of the other lines of a wide finding. They may be edited, so this only tells apart two
+    /// findings that nothing else links.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub further: Option<Digest>,
+    /// Its `lines` hold a secret, so `what` says nothing of them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub secret: bool,
     /// The tool that found it, as an index into its contribution's `tools`.

@@ -4,6 +4,8 @@ use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+const HALF: usize = 16;
+
 /// A BLAKE3 digest, written as 64 lower-case hex digits.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub [u8; 32]);
@@ -12,6 +14,17 @@ impl Digest {
     /// The plain BLAKE3 digest of `bytes`, as `b3sum` prints it.
     pub fn of(bytes: &[u8]) -> Self {
         blake3::hash(bytes).into()
+    }
+
+    /// Its first half, and then the second half of `other`. A secret's fingerprint is made so:
+    /// the first half names its rule and its file, and outlasts any edit of that file.
+    pub fn spliced(mut self, other: Self) -> Self {
+        self.0[HALF..].copy_from_slice(&other.0[HALF..]);
+        self
+    }
+
+    pub(crate) fn begins_like(&self, other: &Self) -> bool {
+        self.0[..HALF] == other.0[..HALF]
     }
 }
 

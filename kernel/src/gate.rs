@@ -1,6 +1,6 @@
 //! Which validated findings block, and which are let through.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use globset::{Glob, GlobBuilder, GlobMatcher};
 use serde::{Deserialize, Serialize};
@@ -49,11 +49,14 @@ pub struct Baseline {
     /// If it came in a bundle, the digest of the blob that holds an extract of that bundle.
     #[serde(default, skip_serializing_if = "is_default")]
     pub bundle: Option<Digest>,
+    /// The fingerprints of the risks that were denied since, in the runs that `latest` skipped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub denied: BTreeSet<Digest>,
 }
 
 impl Baseline {
     pub fn new(assessment: String) -> Self {
-        Self { assessment, findings: BTreeMap::new(), bundle: None }
+        Self { assessment, findings: BTreeMap::new(), bundle: None, denied: BTreeSet::new() }
     }
 }
 
@@ -119,7 +122,13 @@ impl<'a> GateAt<'a> {
             // A guessed path may keep a finding blocking, and never lets one through.
             let is_doubtful =
                 exception.path.is_some() && finding.is_guessed() && self.now < exception.expires;
-            (inherited || self.names(index, finding)) && !is_doubtful
+            // An edit of a secret's file changes its fingerprint, and must not undo an expiry.
+            let may_have_named_it = exception.expires <= self.now
+                && finding.candidate.identity.as_ref().is_some_and(|identity| identity.secret)
+                && exception
+                    .fingerprint
+                    .is_some_and(|it| it.begins_like(&finding.candidate.fingerprint));
+            (inherited || may_have_named_it || self.names(index, finding)) && !is_doubtful
         })
     }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use assize_analysis::{Examination, Surroundings, View};
 use assize_kernel::{
-    Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Progress,
-    Proof, ProofResult, Purpose, Report, Role, Rules, Stated, limits,
+    Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Plan,
+    Progress, Proof, ProofResult, Purpose, Report, Role, Rules, Stated, limits,
 };
 use assize_recovery::Assessment;
 
@@ -65,12 +65,25 @@ fn examine(
                 outlines: &|file| stored.get(file),
                 folder: report.folder(),
                 prefix: &plan.subject.prefix,
+                apart_as: apart_as(plan, builtin),
             };
             Ok::<_, Error>(format.examine(row, reader.blob(&row.digest)?, &origin(report), &around))
         })?,
         _ => return Err(Error::internal("the role has no report to read")),
     };
     examination.map_err(|cause| Error::file("read", assize.folder(), cause))
+}
+
+/// The name of a reader's report, if its policy was supplied with several.
+fn apart_as<'a>(plan: &'a Plan, reader: &'a Builtin) -> Option<&'a str> {
+    let name = |builtin: &'a Builtin| match builtin.report.as_ref()? {
+        Report::Given(row) => Some(&*row.path),
+        Report::FromRole(role) => Some(&**role),
+        Report::Own(_) | Report::InSubject(_) => None,
+    };
+    let finders = plan.roles.iter().filter_map(Role::builtin).filter(|it| it.validates.is_none());
+    let supplied = finders.filter(|it| it.policy == reader.policy).filter_map(name).count();
+    name(reader).filter(|_| supplied > 1)
 }
 
 fn origin(report: &Report) -> String {

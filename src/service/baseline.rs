@@ -1,11 +1,12 @@
 //! Baselines: the findings that were known before, and so do not block.
 
 use std::{
+    collections::BTreeSet,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use assize_kernel::{Change, Manifest, Plan, State, Verdict};
+use assize_kernel::{Change, Digest, Finding, Manifest, Plan, State, Verdict};
 use assize_recovery::{self as recovery, Bundle};
 use assize_store::{Filter, Reader};
 
@@ -46,6 +47,8 @@ pub(super) struct Earlier {
     pub(super) id: String,
     pub(super) state: State,
     pub(super) manifest: Arc<Manifest>,
+    /// The fingerprints of the risks that later runs denied, if `latest` skipped any.
+    pub(super) denied_since: BTreeSet<Digest>,
 }
 
 /// A baseline from a file that has verified, whoever signed it.
@@ -67,7 +70,8 @@ impl Bundled {
         let extract = bundle.extract();
         let manifest = bundle.manifest.ok_or_else(|| refuse("it has no manifest"))?;
         let recovery::Assessment { id, state, .. } = bundle.assessment;
-        Ok(Self { earlier: Earlier { id, state, manifest }, signer: bundle.signer, extract })
+        let earlier = Earlier { id, state, manifest, denied_since: BTreeSet::new() };
+        Ok(Self { earlier, signer: bundle.signer, extract })
     }
 }
 
@@ -100,10 +104,17 @@ impl Assize {
     pub(super) fn stored_baseline(&self, start: &Start) -> Result<Option<Earlier>> {
         let Some(Baseline::Assessment(named)) = &start.baseline else { return Ok(None) };
         self.store().read(|reader| {
-            let id = match &**named {
+            let (id, reviews) = match &**named {
                 "latest" => latest(reader, start)?,
-                id => resolve(reader, id)?,
+                id => (resolve(reader, id)?, vec![]),
             };
+            let mut denied_since = BTreeSet::new();
+            for review in reviews {
+                let skipped = self.ledger.load(reader, &review)?;
+                let is_denied = |it: &Finding| it.decision.is_some_and(|it| it.accepted.is_none());
+                let denied = skipped.state.findings().filter(is_denied);
+                denied_since.extend(denied.map(|finding| finding.candidate.fingerprint));
+            }
             let state = self.ledger.load(reader, &id)?.state.clone();
             // On this host the operator may choose any, as for a fork or a folder that has moved.
             if let Some(name) =
@@ -120,7 +131,7 @@ impl Assize {
                 return Err(Error::new(ErrorCode::Conflict, why));
             }
             let manifest = reader.manifest(&state.plan.subject.digest)?.into();
-            Ok(Some(Earlier { id, state, manifest }))
+            Ok(Some(Earlier { id, state, manifest, denied_since }))
         })
     }
 
@@ -144,7 +155,9 @@ impl Assize {
 
 /// A run that was judged against earlier work and did not pass is left out. Otherwise its retry
 /// would be excused by the very findings, or the very missing scanner, that stopped it.
-fn latest(reader: &Reader, start: &Start) -> Result<String> {
+/// Beside the baseline, it gives those of the skipped runs that had a risk review.
+fn latest(reader: &Reader, start: &Start) -> Result<(String, Vec<String>)> {
+    let mut reviews = Vec::new();
     let mut filter = Filter { status: Some(Status::Sealed), ..Filter::default() };
     loop {
         let page = reader.list(&filter, PAGE)?;
@@ -155,8 +168,12 @@ fn latest(reader: &Reader, start: &Start) -> Result<String> {
             };
             let was_gated = plan.gate.baseline.is_some() || plan.subject.base.is_some();
             let is_fit = !plan.is_base && (!was_gated || row.verdict == Some(Verdict::Satisfied));
-            if is_fit && start.has_repository_of(&plan) {
-                return Ok(row.stream.clone());
+            if !start.has_repository_of(&plan) {
+                continue;
+            } else if is_fit {
+                return Ok((row.stream.clone(), reviews));
+            } else if plan.gate.review {
+                reviews.push(row.stream.clone());
             }
         }
         let Some(last) = page.last() else {

@@ -57,7 +57,10 @@ impl Assize {
         for (old, new) in matching.known.iter().filter(|(old, _)| old.is_validated()) {
             let (Some(severity), Some(_)) = (old.severity(), new.severity()) else { continue };
             let exceptions = inherited_exceptions(&earlier, old, state, &gate, new);
-            comparison.known.insert(new.id, Known { severity, until: deadline(old), exceptions });
+            let was_denied =
+                [old, new].iter().any(|it| baseline.denied.contains(&it.candidate.fingerprint));
+            let until = if was_denied { Some(Known::DENIED) } else { deadline(old) };
+            comparison.known.insert(new.id, Known { severity, until, exceptions });
         }
         for (policy, scanners) in matching.missing_scanners {
             if state.plan.obligations.iter().any(|owed| owed.id == policy) {

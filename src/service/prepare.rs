@@ -9,7 +9,6 @@ use assize_recovery::Request;
 
 use super::{
     BlobSink,
-    baseline::Earlier,
     begin::{Creation, new_id},
     control::digest_of,
     reports,
@@ -85,7 +84,10 @@ impl Assize {
         let base_survey = base.as_ref().map(Tree::survey).transpose()?;
 
         let deep = start.profile == Profile::Deep;
+        let exclude = glob_set(&start.config.exclude)?;
+        let is_report = reports::quoting_secrets(start, selection, &exclude);
         let keep = |path: &str| match selection.keep(path) {
+            _ if is_report(path) => Keep::No,
             // A worker may read anything.
             _ if !start.config.roles.is_empty() && !sink.is_dry() => Keep::Always,
             Keep::No if deep => Settings::keep(path),
@@ -103,7 +105,6 @@ impl Assize {
             subject.base = Some(Base { commit: commit.into(), diff: sink.add(diff.encode())? });
         }
 
-        let exclude = glob_set(&start.config.exclude)?;
         let read = |digest: &Digest| sink.read(digest);
         let view = View { manifest: &frozen.manifest, targets, exclude: &exclude, read: &read };
         reports::freeze_own(start, tree, selection, &view, sink, &mut reports)?;
@@ -143,8 +144,11 @@ impl Assize {
         let egress = survey.and_then(|survey| Egress::new(&plan, survey));
         start.check_folder(&mut plan, selection)?;
         self.keep_checks_on(&mut plan, selection, &view, base_survey.as_ref(), earlier)?;
-        let baseline = |earlier: &Earlier| kernel::Baseline::new(earlier.id.clone());
-        plan.gate.baseline = earlier.map(|it| kernel::Baseline { bundle: extract, ..baseline(it) });
+        plan.gate.baseline = earlier.map(|earlier| kernel::Baseline {
+            bundle: extract,
+            denied: earlier.denied_since.clone(),
+            ..kernel::Baseline::new(earlier.id.clone())
+        });
         plan.gate.review = start.review;
         Ok(Planned { plan, blobs, egress, content })
     }
@@ -175,9 +179,10 @@ fn content(checked: &Checked, subject: Digest, reports: &[Supplied]) -> Digest {
     frame.field(
         checked.bundle.as_ref().map_or_else(Digest::default, |it| Digest::of(&it.extract)).0,
     );
-    let mut reports: Vec<_> = reports.iter().map(|it| (it.kind, it.blob())).collect();
+    let mut reports: Vec<_> =
+        reports.iter().filter_map(|it| Some((it.kind, it.as_given?))).collect();
     reports.sort_unstable();
-    for (kind, digest) in reports.into_iter().filter_map(|(kind, blob)| Some((kind, blob?))) {
+    for (kind, digest) in reports {
         frame.field(kind.name()).field(digest.0);
     }
     frame.finish()

@@ -3,6 +3,7 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, HashMap},
+    ffi::OsStr,
     fs::File,
     io::{self, Read},
     path::{Path, PathBuf},
@@ -11,6 +12,7 @@ use std::{
 
 use assize_analysis::{Format, Frozen, Outline, Surroundings, Tree, View};
 use assize_kernel::{Digest, FileKind, FileRow, Manifest, Report, ReportKind, limits, path_text};
+use globset::GlobSet;
 
 use super::{BlobSink, baseline::Earlier};
 use crate::{
@@ -53,9 +55,11 @@ fn format(kind: ReportKind) -> Result<&'static Format> {
 pub(super) fn freeze_supplied(start: &Start, sink: &BlobSink) -> Result<Vec<Supplied>> {
     let mut supplied = Vec::new();
     for (kind, path) in &start.reports {
+        let mut as_given = None;
         let report = match read(path) {
             Ok(Some(bytes)) => {
-                let name = path_text(path.file_name().unwrap_or_default().as_encoded_bytes());
+                as_given = Some(Digest::of(&bytes));
+                let name = name_among(path, &start.reports);
                 Ok(Report::Given(store_report(sink, *kind, name, bytes, &names_of(&start.path))?))
             }
             Ok(None) => {
@@ -66,15 +70,44 @@ pub(super) fn freeze_supplied(start: &Start, sink: &BlobSink) -> Result<Vec<Supp
             // A scanner that crashed leaves no file. The other checks are still worth having.
             Err(cause) => Err(format!("{}: the report cannot be read: {cause}", path.display())),
         };
-        supplied.push(Supplied { kind: *kind, report, is_own: false });
+        supplied.push(Supplied { kind: *kind, report, is_own: false, as_given });
     }
     for role in &start.config.roles {
         if let Some(kind) = role.prints {
             let report = Ok(Report::FromRole(role.id.clone()));
-            supplied.push(Supplied { kind, report, is_own: false });
+            supplied.push(Supplied { kind, report, is_own: false, as_given: None });
         }
     }
     Ok(supplied)
+}
+
+/// A given report's file name, with its folder's if another report has the same one.
+fn name_among(path: &Path, all: &[(ReportKind, PathBuf)]) -> String {
+    let text = |name: Option<&OsStr>| path_text(name.unwrap_or_default().as_encoded_bytes());
+    let namesakes = all.iter().filter(|(_, other)| other.file_name() == path.file_name()).count();
+    match path.parent().and_then(Path::file_name) {
+        folder @ Some(_) if namesakes > 1 => format!("{}/{}", text(folder), text(path.file_name())),
+        _ => text(path.file_name()),
+    }
+}
+
+/// Says which of the subject's files are read as reports that may quote secrets. Only their
+/// scrubbed copies may be stored.
+pub(super) fn quoting_secrets<'a>(
+    start: &'a Start,
+    selection: &Selection,
+    exclude: &'a GlobSet,
+) -> impl Fn(&str) -> bool + 'a {
+    let on_disk = start.reports.iter().filter(|_| start.commit.is_none());
+    let given: Vec<_> =
+        on_disk.filter_map(|(_, file)| start.relative(&file.canonicalize().ok()?)).collect();
+    let own = selection.policies.iter().filter_map(|policy| policy.format());
+    let own: Vec<_> =
+        own.filter(|it| it.kind == ReportKind::Gitleaks && start.targets.is_empty()).collect();
+    move |path| {
+        given.iter().any(|file| file == path)
+            || (own.iter().any(|format| format.is_own_report(path)) && !exclude.is_match(path))
+    }
 }
 
 /// `None` if it is past the limit. It may be a pipe, whose size is known only at its end.
@@ -106,7 +139,8 @@ pub(super) fn freeze_own(
         let kind = format.kind;
         let is_supplied = reports.iter().any(|report| report.kind == kind);
         let given: Vec<_> = reports.iter().filter_map(Supplied::blob).collect();
-        let mut add = |report| reports.push(Supplied { kind, report, is_own: true });
+        let mut add =
+            |report| reports.push(Supplied { kind, report, is_own: true, as_given: None });
         for (index, found) in format.in_subject(view).enumerate() {
             let row = match found {
                 _ if index == MOST_OWN_REPORTS => {
@@ -173,6 +207,7 @@ pub(super) fn freeze_outlines(
             outlines: &note,
             folder: report.folder(),
             prefix,
+            apart_as: None,
         };
         let read = sink.read(&row.digest);
         let format = format(supplied.kind)?;

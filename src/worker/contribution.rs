@@ -118,6 +118,12 @@ pub(crate) fn submission(
         let mut frame = Frame::new("assize.fingerprint.v1");
         frame.field(&role.id).field(&weakness).field(&control).field(place.source.0);
         let earlier = copies.entry(frame.finish()).and_modify(|count| *count += 1).or_default();
+        let mut fingerprint = frame.number(*earlier).finish();
+        if let Some(anchor) = anchors.first().filter(|_| place.identity.secret) {
+            let mut lasting = Frame::new("assize.secret.v1");
+            fingerprint =
+                lasting.field(&weakness).field(&anchor.path).finish().spliced(fingerprint);
+        }
         let candidate = kernel::Candidate {
             id,
             weakness,
@@ -125,7 +131,7 @@ pub(crate) fn submission(
             ecosystem,
             anchors,
             evidence,
-            fingerprint: frame.number(*earlier).finish(),
+            fingerprint,
             line: place.line,
             stated: None,
             identity: Some(place.identity),

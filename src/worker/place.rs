@@ -1,6 +1,6 @@
 //! Where a worker's candidate is, and what identifies it there.
 
-use assize_analysis::{SourceText, secrets, speaks_of_secrets};
+use assize_analysis::{Outline, SourceText, secrets, speaks_of_secrets};
 use assize_kernel::{Anchor, Digest, FileRow, Frame, Identity};
 
 /// Bytes at the start of an anchor that go into a fingerprint.
@@ -30,11 +30,12 @@ impl Place {
         let line = excerpt.as_ref().map(|excerpt| excerpt.line);
         let own_line = excerpt.as_ref().map_or("", |excerpt| excerpt.text.trim());
         let is_secret = kind.iter().any(|name| speaks_of_secrets(name));
+        let holds_secret = |text: &str| !secrets::find(text).is_empty();
+        let hides_line = is_secret || holds_secret(own_line);
 
         let mut source = Frame::new("assize.source.v1");
         source.field(&file.path);
-        let holds_secret = |text: &str| !secrets::find(text).is_empty();
-        if is_secret || holds_secret(own_line) || holds_secret(&String::from_utf8_lossy(span)) {
+        if hides_line || holds_secret(&String::from_utf8_lossy(span)) {
             // The manifest has the file's digest anyway, so this gives nothing away.
             source.field(file.digest.0).number(anchor.start);
         } else {
@@ -44,16 +45,22 @@ impl Place {
         let mut what = Frame::new("assize.identity.v1");
         what.field(kind[0]).field(kind[1]);
         let mut lines = 1;
+        let last = text.excerpt(anchor.end.saturating_sub(1)..anchor.end).map(|it| it.line);
         if is_secret {
-            let last = text.excerpt(anchor.end.saturating_sub(1)..anchor.end).map(|it| it.line);
             lines += last.zip(line).map_or(0, |(last, first)| last.saturating_sub(first));
-        } else if line.is_some() {
-            what.field(secrets::redact(own_line).split_whitespace().collect::<String>());
-        } else {
+        } else if line.is_none() {
             what.field(source.finish().0);
+        } else if !hides_line {
+            what.field(own_line.split_whitespace().collect::<String>());
         }
-        let identity =
-            Identity { what: what.finish(), lines, secret: is_secret, ..Identity::default() };
+        let is_wide = last > line && !hides_line;
+        let identity = Identity {
+            what: what.finish(),
+            lines,
+            further: is_wide.then(|| Outline::new(span).further(1, u32::MAX)).flatten(),
+            secret: hides_line,
+            ..Identity::default()
+        };
         Some(Self { line, source: source.finish(), identity })
     }
 }

@@ -247,3 +247,15 @@ fn a_forgotten_report_is_a_gap() {
     let view = sandbox.exits(3, &words(&format!("{one} --baseline latest")));
     assert!(view["coverage"].to_string().contains("this lacks: leaks.json"), "{view}");
 }
+
+#[test]
+fn a_denial_holds_though_latest_skips_its_run() {
+    let sandbox = Sandbox::new();
+    sandbox.write(WORKFLOW, UNPINNED);
+    sandbox.exits(1, &words("assess repo"));
+    let expired = "[[exception]]\nrule = 'action-not-pinned'\nreason = 'r'\nexpires = 2020-01-01";
+    sandbox.write("c.toml", expired);
+    sandbox.exits(4, &words("assess repo --config c.toml --baseline latest --review"));
+    sandbox.ok(&words("risk deny latest c1.1 --reason no"));
+    sandbox.exits(1, &words("assess repo --baseline latest"));
+}

@@ -281,3 +281,122 @@ fn a_workers_finding_is_known_after_an_edit_inside_it() {
     let view = sandbox.exits(3, &words("assess repo --baseline latest"));
     assert!(view["coverage"].to_string().contains("ran in the baseline"), "{view}");
 }
+
+/// Assesses one file with a report whose results are given as rule, message, first and last line.
+fn assess_results(sandbox: &Sandbox, text: &str, found: &[(&str, &str, u32, u32)], flags: &str) {
+    let result = |&(rule, said, first, last): &(&str, &str, u32, u32)| {
+        let region = json!({"startLine": first, "endLine": last});
+        let place =
+            json!({"physicalLocation": {"artifactLocation": {"uri": "a"}, "region": region}});
+        json!({"ruleId": rule, "message": {"text": said}, "locations": [place]})
+    };
+    let results = Value::from_iter(found.iter().map(result));
+    let runs = json!([{"tool": {"driver": {"name": "scan"}}, "results": results}]);
+    sandbox.write("repo/a", text);
+    sandbox.write("scan.sarif", json!({"version": "2.1.0", "runs": runs}).to_string());
+    sandbox.json(&words(format!("assess repo --report sarif=scan.sarif {flags}").trim_end()), "");
+}
+
+fn except_the_first_finding(sandbox: &Sandbox, until: &str) {
+    let print = sandbox.ok(&words("findings latest"))["findings"][0]["fingerprint"].take();
+    let exception =
+        format!("[[exception]]\nfingerprint = {print}\nreason = 'r'\nexpires = {until}");
+    sandbox.write("c.toml", exception);
+}
+
+#[test]
+fn a_finding_that_only_looks_like_an_earlier_one_is_new() {
+    let header = "h = '-----BEGIN PRIVATE KEY-----'";
+    let wrapped = format!("old()\nrun(\n  fixed)\n{FILLER}");
+    let elsewhere = format!("{FILLER}new()\nrun(\n  input)\n");
+    for (before, was, after, is) in [
+        (&*wrapped, ("r", "", 2, 3), &*elsewhere, ("r", "", 6, 7)),
+        ("a\r\r\neval(x)", ("r", "", 2, 2), "a\r\r\neval(y)", ("r", "", 2, 2)),
+        (
+            &format!("{header}\neval(x)"),
+            ("r", "", 2, 2),
+            &format!("{header}\neval(y)"),
+            ("r", "", 2, 2),
+        ),
+        ("{\nkey: one", ("secret", "", 1, 1), "{\nkey: two", ("secret", "", 1, 1)),
+        ("#\nFROM a", ("r", "ssl is old", 2, 2), "#\nFROM a", ("r", "zlib is old", 2, 2)),
+    ] {
+        let sandbox = Sandbox::new();
+        assess_results(&sandbox, before, &[was], "");
+        except_the_first_finding(&sandbox, "2999-01-01");
+        sandbox.ok(&words("export latest --format bundle -o old.bundle"));
+        for flags in ["--baseline latest", "--baseline old.bundle", "--config c.toml"] {
+            assess_results(&sandbox, after, &[is], flags);
+            assert_eq!(blocking(&sandbox), format!("a:{}", is.2), "{after:?} {flags}");
+        }
+    }
+}
+
+#[test]
+fn a_header_above_a_finding_and_an_edit_inside_it_leave_it_known() {
+    for (before, was, after, is) in [
+        ("eval(x)", ("r", "m", 1, 1), "# licence\neval(x)", ("r", "m", 2, 2)),
+        (
+            "<form>\nnmae",
+            ("no-csrf-token", "m", 1, 2),
+            "<form>\nname",
+            ("no-csrf-token", "m", 1, 2),
+        ),
+    ] {
+        let sandbox = Sandbox::new();
+        assess_results(&sandbox, before, &[was], "");
+        sandbox.ok(&words("export latest --format bundle -o old.bundle"));
+        for flags in ["--baseline latest", "--baseline old.bundle"] {
+            assess_results(&sandbox, after, &[is], flags);
+            assert_eq!(blocking(&sandbox), "", "{after:?} {flags}");
+        }
+    }
+}
+
+#[test]
+fn a_secrets_expired_exception_blocks_after_an_edit_of_its_file() {
+    let sandbox = Sandbox::new();
+    assess(&sandbox, "secret", &[("a", "KEY one")], "");
+    except_the_first_finding(&sandbox, "2020-01-01");
+    let edited = [("a", "KEY one\nmore")];
+    assess(&sandbox, "secret", &edited, "");
+    assess(&sandbox, "secret", &edited, "--config c.toml --baseline latest");
+    assert_eq!(blocking(&sandbox), "a:1");
+}
+
+#[test]
+fn two_projects_reports_do_not_excuse_each_other() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/a", "");
+    let assess = |vulnerable: &str, flags: &str| {
+        for project in ["tools", "shop"] {
+            let core = json!({"core": {"severity": "high", "via": [{"url": "x/GHSA-a"}]}});
+            let entries = if project == vulnerable { core } else { json!({}) };
+            let report = json!({"auditReportVersion": 2, "vulnerabilities": entries});
+            sandbox.write(&format!("{project}/audit.json"), report.to_string());
+        }
+        let reports = "--report npm-audit=tools/audit.json --report npm-audit=shop/audit.json";
+        sandbox.json(&words(format!("assess repo {reports} {flags}").trim_end()), "").0
+    };
+    assess("tools", "");
+    except_the_first_finding(&sandbox, "2999-01-01");
+    for flags in ["--baseline latest", "--config c.toml"] {
+        assert_eq!([assess("tools", flags), assess("shop", flags)], [0, 1], "{flags}");
+    }
+}
+
+#[test]
+fn a_tools_run_for_one_language_does_not_stand_in_for_another() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/a", "");
+    let run = |id: &&str| json!({"tool": {"driver": {"name": "QL"}}, "automationDetails": {"id": id}, "results": []});
+    for (ids, flags, code) in [
+        (&["js/1", "go/1"][..], "", 0),
+        (&["go/2", "js/2"], " --baseline latest", 0),
+        (&["go/3"], " --baseline latest", 3),
+    ] {
+        let runs = Value::from_iter(ids.iter().map(run));
+        sandbox.write("scan.sarif", json!({"version": "2.1.0", "runs": runs}).to_string());
+        sandbox.exits(code, &words(&format!("assess repo --report sarif=scan.sarif{flags}")));
+    }
+}

@@ -253,3 +253,41 @@ fn no_secret_reaches_an_output_or_the_store() {
     let stored = String::from_utf8_lossy(&stored);
     assert!(stored.contains("matched a secret") && !stored.contains("CANARY"));
 }
+
+#[test]
+fn no_line_of_source_is_stored_through_a_report() {
+    let sandbox = Sandbox::new();
+    let result = |rule: &str, line: u32, said: &str| {
+        let region = json!({"startLine": line, "snippet": {"text": "connect(CANARY)"}});
+        let place =
+            json!({"physicalLocation": {"artifactLocation": {"uri": "a"}, "region": region}});
+        json!({"ruleId": rule, "message": {"text": said}, "locations": [place]})
+    };
+    let rules = json!([{"id": "secret", "help": {"text": "Match: CANARY"}}]);
+    let results =
+        [result("secret", 1, ""), result("twice", 1, "CANARY again"), result("tls", 2, "")];
+    let runs = json!([{"tool": {"driver": {"name": "scan", "rules": rules}}, "results": results}]);
+    sandbox.write("repo/scan.sarif", json!({"version": "2.1.0", "runs": runs}).to_string());
+    let leaks = json!([{"RuleID": "key", "File": "a", "StartLine": 1, "Secret": "CANARY"}]);
+    sandbox.write("repo/api/gitleaks-report.json", leaks.to_string());
+    // With a role, every other file of the subject is stored.
+    sandbox.write("c.toml", "[[role]]\nid = 'agent'");
+    sandbox.json(&words("start repo --config c.toml --report sarif=repo/scan.sarif"), "");
+    sandbox.ok(&words("store backup -o copy.db"));
+    let stored = std::fs::read(sandbox.path("copy.db")).unwrap();
+    assert!(!String::from_utf8_lossy(&stored).contains("CANARY"));
+}
+
+#[test]
+fn a_key_takes_a_report_for_the_same_in_another_folder() {
+    let sandbox = Sandbox::new();
+    let bases = json!({"ROOT": {"uri": format!("file://{}/", sandbox.path("one").display())}});
+    let runs = json!([{"originalUriBaseIds": bases, "results": []}]);
+    sandbox.write("scan.sarif", json!({"version": "2.1.0", "runs": runs}).to_string());
+    let [first, second] = ["one", "two"].map(|folder| {
+        sandbox.write(&format!("{folder}/a"), "");
+        sandbox.ok(&words(&format!("assess {folder} --report sarif=scan.sarif --key k")))["id"]
+            .take()
+    });
+    assert_eq!(first, second);
+}

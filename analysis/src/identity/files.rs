@@ -113,12 +113,12 @@ impl File<'_> {
     fn map_lines(&mut self) {
         let Some((old, new)) = self.outlines() else { return };
         let mut input = InternedInput::default();
-        input.update_before(old.0.iter().map(|line| line.exact));
-        input.update_after(new.0.iter().map(|line| line.exact));
+        input.update_before(old.lines.iter().map(|line| line.digest));
+        input.update_after(new.lines.iter().map(|line| line.digest));
         // Its heuristics keep it fast on a file that was rewritten whole.
         let diff = Diff::compute(Algorithm::Myers, &input);
-        let mut kept = (0..new.0.len() as u32).filter(|&index| !diff.is_added(index));
+        let mut kept = (0..new.lines.len() as u32).filter(|&index| !diff.is_added(index));
         let successor = |index| if diff.is_removed(index) { None } else { Some(kept.next()? + 1) };
-        self.successors = (0..old.0.len() as u32).map(successor).collect();
+        self.successors = (0..old.lines.len() as u32).map(successor).collect();
     }
 }

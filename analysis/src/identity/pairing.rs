@@ -54,7 +54,7 @@ impl Item<'_> {
             return Some(self.line().unwrap_or_default().into());
         }
         let outline = file.outlines().and(version.outline.as_ref());
-        let exact = outline.and_then(|outline| outline.exact(self.line()?, identity.lines));
+        let exact = outline.and_then(|outline| outline.digest(self.line()?, identity.lines));
         if identity.secret { exact } else { exact.or(Some(0)) }
     }
 }
@@ -105,15 +105,24 @@ impl Pairing<'_> {
         }
         self.pair_even_if_worse(old_line, new_line);
 
+        // Nothing around these links them, so all the lines of a wide finding must agree.
+        let old_whole = |it: &Item| Some((old_place(it)?, it.identity().map(|it| it.further)));
+        let new_whole = |it: &Item| Some((new_place(it)?, it.identity().map(|it| it.further)));
         // Where there are no lines to go by, a fingerprint still tells two jobs apart.
         let print = |it: &Item| (it.group, it.finding.candidate.fingerprint);
         self.pair(
-            |it| Some((print(it), old_place(it)?.2)),
-            |it| Some((print(it), new_place(it)?.2)),
+            |it| Some((print(it), old_whole(it)?)),
+            |it| Some((print(it), new_whole(it)?)),
             is_no_worse,
         );
-        self.pair_even_if_worse(old_place, new_place);
+        self.pair_even_if_worse(old_whole, new_whole);
         self.pair_moved_blocks(files, [false, false]);
+        // Without the earlier lines, only one that stayed on its line may have been edited inside.
+        let is_unmapped = |it: &Item| file(it).outlines().is_none();
+        self.pair_even_if_worse(
+            |it| old_place(it).zip(it.line()).filter(|_| is_unmapped(it)),
+            new_line,
+        );
 
         // An assessment under the first rules has only fingerprints.
         let lacks_identity = |old: &Item, new: &Item| old.identity().and(new.identity()).is_none();
@@ -124,7 +133,7 @@ impl Pairing<'_> {
     fn pair_moved_blocks(&mut self, files: &Files, sides: Sides) {
         let file = |item: &Item| &files.all[item.file];
         let key = |it: &Item, version: &Version| {
-            let text = version.outline.as_ref()?.exact(it.line()?, it.identity()?.lines.max(1))?;
+            let text = version.outline.as_ref()?.digest(it.line()?, it.identity()?.lines.max(1))?;
             Some((it.kind, text, neighbours(it, version, sides)?))
         };
         let is_moved = |old: &Item, new: &Item| {
@@ -186,7 +195,7 @@ fn neighbours(item: &Item, version: &Version, [above, below]: Sides) -> Option<[
         outline.above(line).next().filter(|_| above),
         outline.below(line).next().filter(|_| below),
     ];
-    Some(nearest.map(|found| found.map(|(_, line)| line.exact)))
+    Some(nearest.map(|found| found.map(|(_, line)| line.digest)))
 }
 
 /// Whether enough of the lines around `old` left their file and stand around `new`. Without them,
@@ -195,10 +204,10 @@ fn is_moved_block(from: &File, old: &Item, to: &File, new: &Item) -> Option<bool
     let (before, old_line) = (from.old.outline.as_ref()?, old.line()?);
     let (after, new_line) = (to.new.outline.as_ref()?, new.line()?);
     let came_along = |((number, was), (_, is)): &((u32, Line), (u32, Line))| {
-        was.exact == is.exact && from.lost(*number)
+        was.digest == is.digest && from.lost(*number)
     };
-    let above = before.above(old_line).zip(after.above(new_line)).take_while(came_along);
-    let below = before.below(old_line).zip(after.below(new_line)).take_while(came_along);
+    let above = before.above(old_line).zip(after.above(new_line)).filter(came_along);
+    let below = before.below(old_line).zip(after.below(new_line)).filter(came_along);
     let weight = |(_, line): (u32, Line)| u32::from(line.weight);
     let moved: u32 = above.chain(below).map(|(was, _)| weight(was)).sum();
     let there_was: u32 = before.above(old_line).chain(before.below(old_line)).map(weight).sum();

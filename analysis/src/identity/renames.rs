@@ -112,8 +112,8 @@ fn clues<'a>(version: &Version<'a>, lines: &Option<Vec<u128>>) -> impl Iterator<
 
 /// Blank lines and lone brackets are in every file, so they are left out.
 fn sorted_lines(version: &Version) -> Option<Vec<u128>> {
-    let written = version.outline.as_ref()?.0.iter().filter(|line| line.weight > 0);
-    let mut lines: Vec<_> = written.map(|line| line.exact).collect();
+    let written = version.outline.as_ref()?.lines.iter().filter(|line| line.weight > 0);
+    let mut lines: Vec<_> = written.map(|line| line.digest).collect();
     lines.sort_unstable();
     Some(lines)
 }

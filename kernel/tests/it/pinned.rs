@@ -148,7 +148,14 @@ fn events_of_the_second_rules() -> Vec<Event> {
     let parts = vec![Digest([5; 32])];
     let found = Candidate {
         stated: stated(false).map(|stated| Stated { guessed: true, ..stated }),
-        identity: Some(Identity { what: Digest([4; 32]), parts, lines: 2, secret: true, tool: 1 }),
+        identity: Some(Identity {
+            what: Digest([4; 32]),
+            parts,
+            lines: 2,
+            further: None,
+            secret: true,
+            tool: 1,
+        }),
         ..candidate("x")
     };
     let contribution = Contribution { tools: names("one two"), ..proposing(vec![found]) }.into();

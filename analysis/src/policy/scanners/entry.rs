@@ -14,6 +14,7 @@ pub(super) struct Entry {
     pub(super) message: String,
     pub(super) file: Option<Written>,
     pub(super) line: Option<u32>,
+    pub(super) last_line: Option<u32>,
     /// An index into the report's tools.
     pub(super) tool: usize,
     pub(super) about: About,
@@ -29,8 +30,8 @@ pub(super) struct Entry {
 pub(super) enum About {
     /// The text of its line, which the report may quote.
     Code { quoted: Option<u128> },
-    /// The secret on its line and on those up to `last_line`.
-    Secret { last_line: Option<u32> },
+    /// The secret on its lines.
+    Secret,
     /// Nothing in the tree: it is about a package, or about a commit in the history.
     Elsewhere,
 }
@@ -38,15 +39,10 @@ pub(super) enum About {
 impl About {
     /// A secret in the tree, or in a `commit` of the history. That never changes, so it and the
     /// line are added to what the entry `says`.
-    pub(super) fn secret(
-        says: &mut Frame,
-        commit: Option<&str>,
-        line: Option<u32>,
-        last_line: Option<u32>,
-    ) -> Self {
+    pub(super) fn secret(says: &mut Frame, commit: Option<&str>, line: Option<u32>) -> Self {
         // Gitleaks gives uncommitted changes no id, or one of zeros.
         let Some(commit) = commit.filter(|id| id.contains(|digit| digit != '0')) else {
-            return Self::Secret { last_line };
+            return Self::Secret;
         };
         says.field(commit).number(line.unwrap_or_default().into());
         Self::Elsewhere
@@ -67,20 +63,28 @@ impl Entry {
             ..Identity::default()
         };
         let mut print = vec![self.print];
+        let own = self.line.and_then(|line| outline?.line(line));
         match (&self.about, self.line) {
             (About::Elsewhere, _) | (About::Code { .. }, None) => {}
-            (About::Secret { last_line }, line) => {
-                let further = line.zip(*last_line).map(|(first, last)| last.saturating_sub(first));
+            (About::Secret, line) => {
+                let first = line.unwrap_or_default();
                 identity.secret = true;
-                identity.lines = further.unwrap_or_default().saturating_add(1);
+                identity.lines =
+                    self.last_line.unwrap_or(first).saturating_sub(first).saturating_add(1);
+                // A line such as `{` holds no secret, so the scanner meant what follows it.
+                if own.is_some_and(|own| own.weight == 0) {
+                    identity.lines = u32::MAX;
+                }
                 // The manifest has the file's digest anyway, so this gives nothing away.
                 print.push(file.map_or_else(|| number(line), |row| row.digest));
             }
             (About::Code { quoted }, Some(line)) => {
-                let frozen = outline.and_then(|outline| outline.public(line));
                 let mut text = Frame::new("assize.line.v1");
-                match (frozen.or(*quoted), *quoted) {
-                    (None, _) => text.number(line.into()),
+                match (own.map(|own| own.digest).or(*quoted), *quoted) {
+                    // Nothing shows the line, so only an unchanged file shows that it is the same.
+                    (None, _) => {
+                        text.number(line.into()).field(file.map_or([0; 32], |it| it.digest.0))
+                    }
                     // A quote that differs is a part of the line, or is of another tree.
                     (Some(own), Some(quoted)) if own != quoted => {
                         text.field(own.to_be_bytes()).field(quoted.to_be_bytes())
@@ -90,6 +94,10 @@ impl Entry {
                 print.push(text.finish());
                 identity.what = text.field(self.says.0).finish();
                 identity.lines = 1;
+                identity.further = self.last_line.and_then(|last| outline?.further(line, last));
+                if own.is_some_and(|own| own.is_open) {
+                    print.extend(identity.further);
+                }
             }
         }
         (identity, print)

@@ -76,8 +76,7 @@ fn leak(reading: &mut Reading, node: &Node) {
     let line = number_at(node, &["StartLine"]);
     let mut says = Frame::new("assize.gitleaks.v1");
     says.field(rule);
-    let about =
-        About::secret(&mut says, text_at(node, &["Commit"]), line, number_at(node, &["EndLine"]));
+    let about = About::secret(&mut says, text_at(node, &["Commit"]), line);
     reading.entries.push(Entry {
         at: node.span.start,
         rule: SECRET_LEAK.id.into(),
@@ -85,6 +84,7 @@ fn leak(reading: &mut Reading, node: &Node) {
         message: format!("Gitleaks rule {} matched a secret", quoted(rule)),
         file: text_at(node, &["File"]).map(|path| Written { path: path.into(), base: None }),
         line,
+        last_line: number_at(node, &["EndLine"]),
         tool: 0,
         about,
         says: says.finish(),

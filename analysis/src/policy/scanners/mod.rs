@@ -49,6 +49,9 @@ pub struct Surroundings<'a> {
     pub folder: &'a str,
     /// The way to the subject from the root of its repository: empty, or ending in `/`.
     pub prefix: &'a str,
+    /// Its name, if other reports of its kind were supplied too. Nothing else tells their findings
+    /// apart where these name no file.
+    pub apart_as: Option<&'a str>,
 }
 
 impl Policy {
@@ -63,12 +66,16 @@ impl Format {
         FORMATS.iter().find(|format| format.kind == kind)
     }
 
+    pub fn is_own_report(&self, path: &str) -> bool {
+        Some(file_name(path)) == self.file
+    }
+
     /// Each of the subject's own reports, or the gap that stands in its place.
     pub fn in_subject<'a>(
         &self,
         view: &View<'a>,
     ) -> impl Iterator<Item = Result<&'a FileRow, String>> {
-        let rows = view.rows().filter(|row| Some(file_name(&row.path)) == self.file);
+        let rows = view.rows().filter(|row| self.is_own_report(&row.path));
         rows.map(|row| match unreadable(row, limits::REPORT) {
             Some(why) => Err(format!("{}: {why}", row.path)),
             None => Ok(row),

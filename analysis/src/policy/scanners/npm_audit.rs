@@ -160,6 +160,7 @@ fn dependency(reading: &mut Reading, key: &str, node: &Node) {
         message: message(&said),
         file: None,
         line: None,
+        last_line: None,
         tool: 0,
         about: About::Elsewhere,
         says: Digest::of(name.as_bytes()),

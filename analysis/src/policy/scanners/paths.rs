@@ -87,7 +87,7 @@ impl<'a> Placer<'a> {
 
     /// The scan began in the report's own folder, at the subject's root or at the repository's.
     fn relative(&self, path: String) -> Place {
-        let Surroundings { folder, prefix, .. } = self.around;
+        let folder = self.around.folder;
         if !folder.is_empty() {
             let beside = format!("{folder}{path}");
             let guessed = !self.exists(&beside);
@@ -96,20 +96,25 @@ impl<'a> Placer<'a> {
                 guessed,
             };
         }
+        self.under_a_root(path)
+    }
+
+    fn under_a_root(&self, path: String) -> Place {
+        let prefix = self.around.prefix;
         match path.strip_prefix(prefix).filter(|inner| !prefix.is_empty() && self.exists(inner)) {
             Some(inner) => Place { path: inner.into(), guessed: self.exists(&path) },
             None => Place::sure(path),
         }
     }
 
-    /// A base is the subject's root, unless it ends in one of the subject's folders.
+    /// A base is the subject's root or the repository's, unless it ends in one of the subject's folders.
     fn under_base(&self, base: &str, path: String) -> Place {
         let base = tidy(base).unwrap_or_default();
         let folders = splits(&base).map(|(_, folder)| folder);
         let folders = folders.filter(|folder| self.around.manifest.has_folder(folder));
         let mut choices: Vec<_> = folders.map(|folder| format!("{folder}/{path}")).collect();
         if choices.is_empty() {
-            return Place::sure(path);
+            return self.under_a_root(path);
         }
         choices.push(path);
         let existing: Vec<_> = (0..choices.len()).filter(|&at| self.exists(&choices[at])).collect();

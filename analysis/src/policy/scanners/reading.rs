@@ -2,7 +2,7 @@
 
 use std::io;
 
-use assize_kernel::{Digest, Severity, counted, limits};
+use assize_kernel::{Digest, Frame, Severity, counted, limits};
 
 use super::{
     Surroundings,
@@ -10,6 +10,7 @@ use super::{
     paths::{Place, Placer, file_at},
 };
 use crate::{
+    identity::Outline,
     policy::{
         Examination, Finding,
         report::{GAPS_PER_FILE, Report},
@@ -98,17 +99,26 @@ impl<'a> Reading<'a> {
                 Some(row) if entries.iter().any(has_lines) => (around.outlines)(row)?,
                 _ => None,
             };
-            hide_secret_lines(entries);
+            hide_secret_lines(entries, outline.as_ref());
 
             for (_, entry) in entries {
                 let (identity, mut marks) = entry.identify(file, outline.as_ref());
                 if guessed {
                     marks.push(Digest::of(b"guessed"));
                 }
+                if place.is_none() {
+                    marks.extend(around.apart_as.map(|name| Digest::of(name.as_bytes())));
+                }
                 let marks: Vec<_> = marks.iter().map(|mark| &mark.0[..]).collect();
                 let key = place.as_ref().map_or(around.folder, Place::key);
+                let mut fingerprint = report.fingerprint(&entry.rule, key, &marks);
+                if identity.secret {
+                    let mut lasting = Frame::new("assize.secret.v1");
+                    fingerprint =
+                        lasting.field(&entry.rule).field(key).finish().spliced(fingerprint);
+                }
                 findings.push(Finding {
-                    fingerprint: report.fingerprint(&entry.rule, key, &marks),
+                    fingerprint,
                     identity,
                     rule: std::mem::take(&mut entry.rule),
                     severity: entry.severity,
@@ -127,18 +137,20 @@ impl<'a> Reading<'a> {
 
 /// Another rule's finding on a secret's line must not hold a digest of that line either.
 /// The entries are of one file, in the order of their lines.
-fn hide_secret_lines(entries: &mut [(Option<Place>, Entry)]) {
+fn hide_secret_lines(entries: &mut [(Option<Place>, Entry)], outline: Option<&Outline>) {
     let mut secret_until = 0;
     for same_line in entries.chunk_by_mut(|(_, a), (_, b)| a.line == b.line) {
         let Some(line) = same_line[0].1.line else { continue };
         for (_, entry) in same_line.iter() {
-            if let About::Secret { last_line } = entry.about {
-                secret_until = secret_until.max(line).max(last_line.unwrap_or_default());
+            if matches!(entry.about, About::Secret) {
+                secret_until = secret_until.max(line).max(entry.last_line.unwrap_or_default());
             }
         }
+        let looks_secret = outline.and_then(|it| it.line(line)).is_some_and(|it| it.is_secret);
         for (_, entry) in same_line {
-            if line <= secret_until && matches!(entry.about, About::Code { .. }) {
-                entry.about = About::Secret { last_line: None };
+            if (line <= secret_until || looks_secret) && matches!(entry.about, About::Code { .. }) {
+                entry.about = About::Secret;
+                entry.last_line = None;
             }
         }
     }

@@ -24,7 +24,13 @@ fn examine(format: &Format, report: impl ToString) -> Examination {
     };
     let files = ["a.js", "src/a.js", "src/b c.js", "x.zip", "package-lock.json"];
     let manifest = &Manifest::new(files.map(row).into());
-    let around = Surroundings { manifest, outlines: &|_| Ok(None), folder: "", prefix: "app/" };
+    let around = Surroundings {
+        manifest,
+        outlines: &|_| Ok(None),
+        folder: "",
+        prefix: "app/",
+        apart_as: None,
+    };
     format.examine(&row("report"), bytes, "a report", &around).unwrap()
 }
 
@@ -140,7 +146,7 @@ fn paths_are_the_subjects_wherever_it_was_scanned() {
     // The checkout is itself called `src`, which only the report's other files can tell.
     let report = leaks(&["/src/a.js", "/src/x.zip!in/k", "/src/gone/a.js", ""]);
     assert_eq!(paths(LEAKS, report), ["", "a.js", "gone/a.js", "x.zip!in/k"]);
-    assert_eq!(paths(LEAKS, leaks(&["/ci/a.js", "/etc/key"])), ["a.js", "/etc/key"]);
+    assert_eq!(paths(LEAKS, leaks(&["/ci/a.js", "/etc/key"])), ["/etc/key", "a.js"]);
     let prints = |file| fingerprints(LEAKS, leaks(&[file, file]));
     assert_eq!(prints("/one/gone.js"), prints("/two/gone.js"));
     assert_ne!(prints("a.js")[0], prints("a.js")[1]);
@@ -171,6 +177,7 @@ fn a_place_is_a_guess_unless_something_shows_it() {
         ("b c.js", "file:///ci/repo/src/", "src/b c.js", false),
         ("a.js", "file:///ci/repo/src/", "src/a.js", true),
         ("app/src/a.js", "", "src/a.js", false),
+        ("app/src/a.js", "file:///ci/repo/", "src/a.js", false),
         ("/etc/key", "", "/etc/key", true),
     ] {
         let mut report = sarif(&[result("r", "", json!({"uri": uri, "uriBaseId": "B"}), 1, "")]);

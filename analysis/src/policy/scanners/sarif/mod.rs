@@ -7,7 +7,7 @@ mod wording;
 
 use std::collections::HashSet;
 
-use assize_kernel::{ReportKind, Severity, counted};
+use assize_kernel::{ReportKind, Severity, counted, limits};
 
 pub use self::wording::speaks_of_secrets;
 use self::{result::Failure, run::Run};
@@ -64,14 +64,15 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
     for (node, end) in runs_with_ends(&root) {
         check_run(reading, node);
         let run = Run::new(node);
-        let known = reading.tools.iter().position(|tool| *tool == run.tool);
+        let name = analysis_name(node, &run);
+        let known = reading.tools.iter().position(|tool| *tool == name);
         let tool = known.unwrap_or(reading.tools.len());
         if tool == MOST_TOOLS {
             let cause = format!("the report is past the limit of {MOST_TOOLS} tools");
             return Err(text.malformed(node.span.start, cause));
         }
         if known.is_none() {
-            reading.tools.push(run.tool.clone());
+            reading.tools.push(name);
         }
         while let Some(failure) = failures.next_if(|failure| failure.at < end) {
             reading.entries.push(failure.into_entry(&run, tool, reading.around.manifest));
@@ -95,6 +96,17 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
         reading.notes.extend((count > 0).then(|| counted(count, noun)));
     }
     Ok(())
+}
+
+/// The tool, and the category by which SARIF tells apart its runs, such as one for each language.
+fn analysis_name(node: &Node, run: &Run) -> String {
+    let id = text_at(node, &["automationDetails", "id"]).unwrap_or_default();
+    match id.rsplit_once('/') {
+        Some((category, _)) if !category.is_empty() => {
+            one_line(&format!("{} {category}", run.tool), limits::NAME)
+        }
+        _ => run.tool.clone(),
+    }
 }
 
 fn check_root(text: &Text, root: &Node) -> Result<(), Malformed> {

@@ -6,10 +6,10 @@ use super::{
     level,
     run::{Location, Reference, Run},
     score,
+    scrub::quoted_line,
     wording::{advisories, lasting, package},
 };
 use crate::{
-    identity::outline::text_digest,
     policy::{
         report::digests,
         scanners::{
@@ -22,11 +22,6 @@ use crate::{
     },
     syntax::Node,
 };
-
-/// A snippet this short is as likely to be a word of the message as to be quoted by it.
-const SHORTEST_SNIPPET: usize = 6;
-const SHORTEST_KEY: usize = 12;
-const MOST_KEYS: usize = 32;
 
 pub(super) struct Failure {
     pub(super) at: usize,
@@ -64,7 +59,6 @@ impl Failure {
         let physical = primary(result);
         let number = |key| physical.and_then(|place| number_at(place, &["region", key]));
         let snippet = physical.and_then(|place| text_at(place, &["region", "snippet", "text"]));
-        let snippet = snippet.unwrap_or_default().trim();
         let text = text_at(result, &["message", "text"]);
         let arguments = items_at(result, &["message", "arguments"]).iter().filter_map(Node::text);
         let said = text.into_iter().chain(arguments).collect::<Vec<_>>().join(" ");
@@ -73,11 +67,11 @@ impl Failure {
             rule: Reference::new(result),
             score: score(result),
             level,
-            message: text.map(|text| message(&without(text, snippet))),
+            message: text.map(message),
             location: physical.and_then(|place| place.get("artifactLocation")).map(Location::new),
             line: number("startLine"),
             last_line: number("endLine"),
-            quoted: snippet.lines().next().map(text_digest),
+            quoted: snippet.and_then(quoted_line),
             commit: text_at(result, &["partialFingerprints", "commitSha"]).map(String::from),
             wording: Digest::of(lasting(&said).as_bytes()),
             package: package(&said).map(|name| Digest::of(name.as_bytes())),
@@ -93,15 +87,15 @@ impl Failure {
             // Its message may repeat the secret.
             self.message = None;
             self.advisories.clear();
-            About::secret(&mut says, self.commit.as_deref(), self.line, self.last_line)
+            About::secret(&mut says, self.commit.as_deref(), self.line)
         } else if advisories(&id).next().is_some() {
             // The rule is the advisory. Any others in the message are its aliases.
             self.advisories.clear();
             says.field(self.package.unwrap_or(self.wording).0);
             About::Elsewhere
         } else {
-            // A message may quote any line of a wide finding, so it counts only if the line says little.
-            if self.is_about_a_whole_file() {
+            // A message may quote any line of a wide finding, and those may be edited.
+            if self.last_line <= self.line {
                 says.field(self.wording.0);
             }
             About::Code { quoted: self.quoted }
@@ -121,6 +115,7 @@ impl Failure {
             rule: id,
             file: self.location.and_then(|location| run.file(&location, manifest)),
             line: self.line,
+            last_line: self.last_line,
             tool,
             about,
             says: says.finish(),
@@ -128,21 +123,4 @@ impl Failure {
             print: print.finish(),
         }
     }
-
-    /// Scanners give line 1 to what has no line, since GitHub demands one.
-    fn is_about_a_whole_file(&self) -> bool {
-        self.location.is_none() || (self.line <= Some(1) && self.last_line <= Some(1))
-    }
-}
-
-/// A message without its snippet, or any part of it that could be a key.
-pub(super) fn without(text: &str, snippet: &str) -> String {
-    let words =
-        snippet.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-+/".contains(letter));
-    let keys = words.filter(|word| word.len() >= SHORTEST_KEY && word.contains(char::is_numeric));
-    let whole = Some(snippet).filter(|snippet| snippet.len() >= SHORTEST_SNIPPET);
-    whole
-        .into_iter()
-        .chain(keys.take(MOST_KEYS))
-        .fold(text.into(), |text, part| text.replace(part, "…"))
 }

@@ -74,8 +74,8 @@ impl Reference {
         }
     }
 
-    /// A `reportingDescriptorReference`.
-    fn of(node: &Node) -> Self {
+    /// A `reportingDescriptorReference`, or the rule itself.
+    pub(super) fn of(node: &Node) -> Self {
         let extension = |key| text_at(node, &["toolComponent", key]).filter(|t| t.len() <= LONGEST);
         Self {
             id: text_at(node, &["id"]).and_then(name),

@@ -1,16 +1,17 @@
-//! Taking the secrets, and all source but each result's own line, out of a SARIF report.
+//! Taking the secrets and all source out of a SARIF report.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use super::{
     RESULTS, check_root,
-    result::{primary, without},
+    result::primary,
     run::{Reference, Run},
     runs_with_ends,
 };
 use crate::{
+    identity::outline::text_digest,
     policy::scanners::{
-        at, number_at,
+        at, items_at, number_at,
         scrub::{Edit, Scrub, each_string},
         text_at,
     },
@@ -46,13 +47,20 @@ const CONTENTS: &[&str] = &[
     "webResponse",
 ];
 
+/// In a stored report, this comes before the digest that stands for a flagged line.
+const LINE_DIGEST: &str = "digest:";
+/// A snippet this short is as likely to be a word of the message as to be quoted by it.
+const SHORTEST_SNIPPET: usize = 6;
+const SHORTEST_KEY: usize = 12;
+const MOST_KEYS: usize = 32;
+
 /// A result's strings, while it is not yet known whether its rule finds secrets.
 struct Strings {
     at: usize,
     rule: Reference,
-    /// Its file and its first line.
-    place: (String, u32),
-    snippet: Option<Span>,
+    file: String,
+    /// Its first line and its last.
+    lines: (u32, u32),
     /// All that a secret could be in.
     free_text: Vec<Span>,
     /// What is done to those otherwise.
@@ -68,23 +76,36 @@ pub(super) fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
     check_root(text, &root)?;
 
     let mut results = results.into_iter().peekable();
-    let (mut secret_lines, mut others) = (HashSet::new(), Vec::new());
+    let (mut secret_lines, mut others) = (HashMap::<_, Vec<_>>::new(), Vec::new());
     for (node, end) in runs_with_ends(&root) {
         let run = Run::new(node);
+        blank_secret_rules(scrub, node, &run);
         while let Some(result) = results.next_if(|result| result.at < end) {
             if run.finds_secrets(&result.rule) {
                 scrub.edits.extend(result.free_text.into_iter().map(|span| (span, String::new())));
-                secret_lines.insert(result.place);
+                secret_lines.entry(result.file).or_default().push(result.lines);
             } else {
                 others.push(result);
             }
         }
     }
-    for result in others {
-        if let Some(snippet) = result.snippet.filter(|_| secret_lines.contains(&result.place)) {
-            scrub.edits.push((snippet, String::new()));
+    for ranges in secret_lines.values_mut() {
+        // Each range is made to reach as far as any before it, so that one search answers for all.
+        ranges.sort_unstable();
+        let mut reach = 0;
+        for (_, last) in ranges {
+            reach = reach.max(*last);
+            *last = reach;
         }
-        scrub.edits.extend(result.edits);
+    }
+    for result in others {
+        let ranges = secret_lines.get(&result.file).map_or(&[][..], Vec::as_slice);
+        let earlier = &ranges[..ranges.partition_point(|(first, _)| *first <= result.lines.0)];
+        if earlier.last().is_some_and(|(_, last)| result.lines.0 <= *last) {
+            scrub.edits.extend(result.free_text.into_iter().map(|span| (span, String::new())));
+        } else {
+            scrub.edits.extend(result.edits);
+        }
     }
 
     each_string(&root, &mut |keys, node| match keys.last() {
@@ -96,6 +117,19 @@ pub(super) fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
     Ok(())
 }
 
+/// Trivy quotes the line that it matched in the rule's own help.
+fn blank_secret_rules(scrub: &mut Scrub, node: &Node, run: &Run) {
+    let tools =
+        at(node, &["tool", "driver"]).into_iter().chain(items_at(node, &["tool", "extensions"]));
+    for rule in tools.flat_map(|tool| items_at(tool, &["rules"])) {
+        if run.finds_secrets(&Reference::of(rule)) {
+            for long_text in ["fullDescription", "help"].iter().filter_map(|key| rule.get(key)) {
+                each_string(long_text, &mut |_, text| scrub.set(text, ""));
+            }
+        }
+    }
+}
+
 impl Strings {
     fn new(scrub: &mut Scrub, result: &Node) -> Self {
         let physical = primary(result);
@@ -103,7 +137,8 @@ impl Strings {
         let quoted = snippet.and_then(Node::text).unwrap_or_default();
         let number = |key| physical.and_then(|place| number_at::<u32>(place, &["region", key]));
         let first = number("startLine").unwrap_or_default();
-        let lines = number("endLine").unwrap_or(first).saturating_sub(first) as usize + 1;
+        let last = number("endLine").unwrap_or(first).max(first);
+        let lines = (last - first) as usize + 1;
 
         let (mut free_text, mut edits) = (Vec::new(), Vec::new());
         each_string(result, &mut |keys, node| {
@@ -126,19 +161,42 @@ impl Strings {
         Self {
             at: result.span.start,
             rule: Reference::new(result),
-            place: (file.unwrap_or_default().into(), first),
-            snippet: snippet.map(|node| node.span.clone()),
+            file: file.unwrap_or_default().into(),
+            lines: (first, last),
             free_text,
             edits,
         }
     }
 }
 
-/// The flagged line of a snippet. One with more lines than its region begins anywhere.
+/// What is stored for the flagged line of a snippet. One with more lines than its region begins
+/// anywhere, and is of no use.
 fn own_line(snippet: &str, lines: usize) -> String {
     let snippet = snippet.trim();
-    if snippet.lines().count() > lines {
-        return String::new();
+    if quoted_line(snippet).is_some() {
+        return snippet.into();
     }
-    secrets::redact(snippet.lines().next().unwrap_or_default()).into()
+    match snippet.lines().next() {
+        Some(line) if snippet.lines().count() <= lines && secrets::find(line).is_empty() => {
+            format!("{LINE_DIGEST}{:032x}", text_digest(line))
+        }
+        _ => String::new(),
+    }
+}
+
+/// The digest that a stored report has in place of a snippet.
+pub(super) fn quoted_line(stored: &str) -> Option<u128> {
+    u128::from_str_radix(stored.strip_prefix(LINE_DIGEST)?, 16).ok()
+}
+
+/// A message without its snippet, or any part of it that could be a key.
+fn without(text: &str, snippet: &str) -> String {
+    let words =
+        snippet.split(|letter: char| !letter.is_ascii_alphanumeric() && !"_-+/".contains(letter));
+    let keys = words.filter(|word| word.len() >= SHORTEST_KEY && word.contains(char::is_numeric));
+    let whole = Some(snippet).filter(|snippet| snippet.len() >= SHORTEST_SNIPPET);
+    whole
+        .into_iter()
+        .chain(keys.take(MOST_KEYS))
+        .fold(text.into(), |text, part| text.replace(part, "…"))
 }

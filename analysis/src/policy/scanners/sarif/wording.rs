@@ -7,6 +7,9 @@ use regex::bytes::{Regex, RegexBuilder};
 /// Words in the id, name or tags of a rule, or in a tool's name, whose results may hold a secret.
 const SECRET_WORDS: &str = "secret password passwd credential token apikey \
     -key _key jwt leak trufflehog cwe-259 cwe-321 cwe-798";
+/// Phrases that have one of those words, and mean no secret.
+const HARMLESS_PHRASES: &str = "csrf-token csrf_token csrftoken tokeniz memory-leak resource-leak \
+    foreign-key primary-key duplicate-key dupe-key jsx-key -keyword _keyword";
 
 /// The id of an advisory: `GHSA-…`, `CVE-…`, or another database's name, a year and a number.
 static ADVISORY: LazyLock<Regex> = LazyLock::new(|| {
@@ -21,7 +24,10 @@ fn pattern(text: &str) -> Regex {
 }
 
 pub fn speaks_of_secrets(text: &str) -> bool {
-    let text = text.to_ascii_lowercase();
+    let mut text = text.to_ascii_lowercase();
+    for phrase in HARMLESS_PHRASES.split(' ') {
+        text = text.replace(phrase, " ");
+    }
     SECRET_WORDS.split(' ').any(|word| text.contains(word))
 }
 
@@ -65,7 +71,9 @@ pub(super) fn lasting(message: &str) -> String {
 /// The name of an image that is written as `name:tag` or `name@sha256:…`. Any other word as it is.
 fn without_tag<'a>(word: &'a str, previous: &str) -> &'a str {
     let undigested = word.split("@sha256:").next().unwrap_or(word);
-    let Some((name, tag)) = undigested.rsplit_once(':') else { return undigested };
+    // A colon before a slash is a registry's port.
+    let tagged = undigested.rsplit_once(':').filter(|(_, tag)| !tag.contains('/'));
+    let Some((name, tag)) = tagged else { return undigested };
     let is_image = name.contains('/')
         || previous.trim_end_matches(':').eq_ignore_ascii_case("image")
         || tag.starts_with("latest")
