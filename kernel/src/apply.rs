@@ -80,6 +80,14 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
             update(state, role, |progress| progress.outcomes = Some(outcomes.clone()));
         }
         Change::Compared(comparison) => state.comparison = Some(comparison.clone()),
+        Change::Upgraded { role, version } => {
+            let Some(finder) = state.plan.role_index(role) else { return };
+            for role in state.pair_of(finder) {
+                let latest = state.progress[role].latest;
+                state.progress[role] =
+                    Progress { latest, version: Some(*version), ..Progress::default() };
+            }
+        }
         Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, .. } => {
             state.added_tokens = state.added_tokens.saturating_add(*added_tokens);
             let dealt_with = |role: usize| {

@@ -78,6 +78,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             );
         }
         Change::Compared(comparison) => Command::Compare(comparison),
+        Change::Upgraded { role, version } => Command::Upgrade { role, version },
         Change::CancelRequested { reason } => Command::RequestCancel { reason },
         Change::Canceled {} => Command::Revoke,
         Change::RiskApproved { finding, decision } | Change::RiskDecided { finding, decision } => {

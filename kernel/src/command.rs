@@ -48,6 +48,11 @@ pub enum Command {
     Advance,
     /// Records which findings the baseline had already.
     Compare(Arc<Comparison>),
+    /// Has a built-in finder and its validator begin again, in a newer version of their policy.
+    Upgrade {
+        role: String,
+        version: u32,
+    },
     /// Records interruptions and expiries, and nothing else.
     Reconcile,
     Resume(Resume),

@@ -122,6 +122,11 @@ pub enum Change {
         outcomes: Arc<[Outcome]>,
     },
     Compared(Arc<Comparison>),
+    /// What this finder contributed in an older version of its policy no longer counts.
+    Upgraded {
+        role: String,
+        version: u32,
+    },
     Resumed {
         reopened: Vec<String>,
         skipped: Vec<String>,
@@ -168,6 +173,7 @@ impl Change {
             Self::ContractsResolved { .. } => "contracts_resolved",
             Self::OutcomesDerived { .. } => "outcomes_derived",
             Self::Compared(_) => "compared",
+            Self::Upgraded { .. } => "upgraded",
             Self::Resumed { .. } => "resumed",
             Self::CancelRequested { .. } => "cancel_requested",
             Self::StopAcknowledged { .. } => "stop_acknowledged",

@@ -88,6 +88,8 @@ pub struct Progress {
     pub failures: u32,
     pub skipped: bool,
     pub timeout_ms: Option<u64>,
+    /// The version of its policy to which an upgrade moved it.
+    pub version: Option<u32>,
     pub contribution: Option<Arc<Contribution>>,
     pub matches: Option<Arc<[Vec<usize>]>>,
     pub outcomes: Option<Arc<[Outcome]>>,

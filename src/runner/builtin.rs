@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use assize_analysis::{Examination, Surroundings, View};
 use assize_kernel::{
-    Anchor, Builtin, Candidate, CandidateId, Contribution, Digest, Disposition, Manifest, Plan,
-    Progress, Proof, ProofResult, Purpose, Report, Role, Rules, Stated, limits,
+    Anchor, Builtin, Candidate, CandidateId, Command, Contribution, Digest, Disposition, Manifest,
+    Plan, Progress, Proof, ProofResult, Purpose, Report, Role, Rules, State, Stated, limits,
 };
 use assize_recovery::Assessment;
 
@@ -41,6 +41,16 @@ pub(super) fn work(
     Ok(validate(index, claimed, &text, &propose(finder, examination, room, &manifest, plan.rules)))
 }
 
+/// The command that moves an unfinished policy to this build's version, if one is behind.
+pub(super) fn upgrade(state: &State) -> Option<Command> {
+    state.plan.roles.iter().enumerate().find_map(|(index, role)| {
+        let version = assize_analysis::policy(&role.builtin()?.policy)?.version;
+        state
+            .can_upgrade(index, version)
+            .then(|| Command::Upgrade { role: role.id.clone(), version })
+    })
+}
+
 fn examine(
     assize: &Assize,
     assessment: &Assessment,
@@ -48,8 +58,10 @@ fn examine(
     builtin: &Builtin,
     manifest: &Manifest,
 ) -> Result<Examination> {
-    let Builtin { policy: id, version, .. } = builtin;
-    let policy = assize_analysis::policy(id).filter(|policy| policy.version == *version);
+    let (id, state) = (&builtin.policy, &assessment.state);
+    let version = state.plan.role_index(&role.id).and_then(|index| state.version_of(index));
+    let version = version.unwrap_or(builtin.version);
+    let policy = assize_analysis::policy(id).filter(|policy| policy.version == version);
     let policy = policy.ok_or_else(|| {
         Error::invalid(format!("this build does not have version {version} of {id}"))
     })?;

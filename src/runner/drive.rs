@@ -15,7 +15,7 @@ use assize_kernel::{
 use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
-use super::{Failure, POLL, Stop, Workers, attempt::Local, child::Executable};
+use super::{Failure, POLL, Stop, Workers, attempt::Local, builtin, child::Executable};
 use crate::{Assize, Error, ErrorCode, Result, service::blocking, worker::new_fence};
 
 const FIRST_BACKOFF_MS: u64 = 500;
@@ -133,6 +133,8 @@ impl Driver<'_> {
 
             if lapsed(state, &context).next().is_some() {
                 self.execute(Command::Reconcile).await?;
+            } else if let Some(upgrade) = builtin::upgrade(state) {
+                self.execute(upgrade).await?;
             } else if news && state.can_advance(context.now) {
                 while self.execute(Command::Advance).await?.is_some_and(|receipt| receipt.changed) {
                 }

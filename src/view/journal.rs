@@ -88,6 +88,7 @@ fn summary(change: &Change) -> String {
         Change::ContractsResolved { role, .. } | Change::OutcomesDerived { role, .. } => {
             role.clone()
         }
+        Change::Upgraded { role, version } => format!("{role}, to version {version}"),
         Change::Compared(comparison) => {
             format!("the baseline has {}", counted(comparison.known.len(), "finding"))
         }

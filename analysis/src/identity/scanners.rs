@@ -106,7 +106,7 @@ impl Groups {
                 let group = groups.is_repeated.len();
                 groups
                     .is_repeated
-                    .push(is_whole && version(old, first) == version(new, *successor));
+                    .push(is_whole && old.version_of(first.0) == new.version_of(successor.0));
                 groups.old.extend(before.iter().map(|(source, _)| (*source, group)));
                 groups.new.extend(after.iter().map(|source| (*source, group)));
             }
@@ -131,10 +131,6 @@ impl Groups {
         };
         self.missing.entry(scanner.check.into()).or_default().push(name);
     }
-}
-
-fn version(state: &State, (role, _): Source) -> Option<u32> {
-    state.plan.roles[role].builtin().map(|builtin| builtin.version)
 }
 
 fn scanners(state: &State) -> Vec<(Source, Scanner<'_>)> {

@@ -7,6 +7,7 @@ mod cancel;
 mod lapse;
 mod resume;
 mod risk;
+mod upgrade;
 
 pub(crate) use advance::next_step;
 pub(crate) use call::check_citations;
@@ -68,6 +69,7 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         Command::Settle { fence, invocation } => call::settle(state, &fence, invocation),
         Command::Advance => Ok(next_step(state, context).into_iter().collect()),
         Command::Compare(comparison) => comparison::record(state, comparison),
+        Command::Upgrade { role, version } => upgrade::upgrade(state, role, version),
         Command::Reconcile => Ok(vec![]),
         Command::Resume(resume) => resume::resume(state, resume, context),
         Command::RequestCancel { reason } => cancel::request(state, reason),

@@ -167,6 +167,7 @@ fn events_of_the_second_rules() -> Vec<Event> {
         Change::Created { plan: plan.into() },
         Change::ContributionAdmitted { attempt, submission, contribution, files: vec![] },
         Change::Compared(comparison.into()),
+        Change::Upgraded { role: "own".into(), version: 2 },
     ];
     changes.map(|change| Event::new(START, "test", change)).into()
 }

@@ -88,3 +88,24 @@ fn a_longer_timeout_saves_a_running_attempt() {
     case.wait(1);
     assert_eq!(case.refusal(Command::Record { fence }), Refusal::StaleFence);
 }
+
+#[test]
+fn an_upgrade_begins_an_unfinished_policy_again() {
+    let half = |id: &str, validates: Option<&str>| {
+        let validates = validates.map(String::from);
+        let builtin =
+            Builtin { policy: "p".into(), version: 1, validates: validates.clone(), report: None };
+        Role::new(id.into(), Worker::Builtin(builtin), validates.into_iter().collect())
+    };
+    let upgrade = |version| Command::Upgrade { role: "find".into(), version };
+    let mut case = Case::start(plan(vec![half("find", None), half("check", Some("find"))]));
+    case.complete("find", nothing());
+    assert!(matches!(case.refusal(upgrade(1)), Refusal::Invalid(_)));
+    case.run(upgrade(2)).unwrap();
+    assert_eq!(case.stages(), [Stage::Ready, Stage::Waiting]);
+    assert_eq!([0, 1].map(|role| case.state().version_of(role)), [Some(2); 2]);
+
+    case.complete("find", nothing());
+    case.complete("check", nothing());
+    assert!(matches!(case.refusal(upgrade(3)), Refusal::Invalid(_)));
+}

@@ -221,6 +221,7 @@ impl Model {
             Change::StopAcknowledged { attempt } => {
                 once(&mut self.tries[attempt.0].acknowledged, "an acknowledgement")?;
             }
+            Change::Upgraded { .. } => return Err("these runs have one build".into()),
             Change::Compared(_) => return Err("these plans list their baselines".into()),
             Change::Canceled {} => {
                 let mut outside = self.tries.iter().filter(|a| a.running && a.lease.is_some());
