@@ -107,5 +107,5 @@ fn an_upgrade_begins_an_unfinished_policy_again() {
 
     case.complete("find", nothing());
     case.complete("check", nothing());
-    assert!(matches!(case.refusal(upgrade(3)), Refusal::Invalid(_)));
+    assert!(!case.state().can_upgrade(0, 3));
 }
