@@ -1,5 +1,6 @@
 //! Freezing a subject, the built-in policies that read it, and matching their findings.
 
+pub mod content;
 mod freeze;
 mod identity;
 mod policy;
