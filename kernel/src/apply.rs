@@ -1,7 +1,8 @@
 //! Folding one event into the state.
 
 use crate::{
-    Attempt, AttemptId, AttemptState, Cause, Change, Event, Progress, State, Time, model::Call,
+    Attempt, AttemptId, AttemptState, Cause, Change, Event, Progress, State, Time, Twins,
+    model::Call,
 };
 
 /// Folds the event stored at `revision`. It does not ask whether the event was legal, which is
@@ -78,6 +79,7 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
         }
         Change::OutcomesDerived { role, outcomes } => {
             update(state, role, |progress| progress.outcomes = Some(outcomes.clone()));
+            state.twins = Twins::find(state).into();
         }
         Change::Compared(comparison) => state.comparison = Some(comparison.clone()),
         Change::Upgraded { role, version } => {
@@ -87,6 +89,7 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
                 state.progress[role] =
                     Progress { latest, version: Some(*version), ..Progress::default() };
             }
+            state.twins = Twins::find(state).into();
         }
         Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, .. } => {
             state.added_tokens = state.added_tokens.saturating_add(*added_tokens);

@@ -119,6 +119,9 @@ pub struct Stated {
     /// Nothing shows that the scanner meant this file, so no exception's path covers it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub guessed: bool,
+    /// For a scanner's rule, the built-in rules that find the same thing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub same_as: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

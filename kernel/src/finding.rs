@@ -1,6 +1,9 @@
 //! A candidate together with all that has been decided about it.
 
-use crate::{Candidate, CandidateId, Contract, Known, Outcome, RiskDecision, Severity, State};
+use crate::{
+    Candidate, CandidateId, Contract, Known, Outcome, RiskDecision, RuleSetting, Severity, State,
+    Twin,
+};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Finding<'a> {
@@ -13,6 +16,12 @@ pub struct Finding<'a> {
     pub decision: Option<&'a RiskDecision>,
     /// What it takes over from the baseline, if that had it.
     pub known: Option<&'a Known>,
+    /// What the configuration makes of its rule.
+    pub setting: Option<RuleSetting>,
+    /// The scanners' findings that repeat it.
+    pub twins: &'a [Twin],
+    /// It repeats a built-in finding, and is shown and judged only as a part of that.
+    is_twin: bool,
 }
 
 named! {
@@ -36,9 +45,14 @@ impl<'a> Finding<'a> {
         stated.or(self.contract.map(|contract| &*contract.id))
     }
 
+    /// As the configuration sets it, or else the highest that any of its sources gives.
     pub fn severity(&self) -> Option<Severity> {
+        if let Some(RuleSetting::Severity(severity)) = self.setting {
+            return Some(severity);
+        }
         let stated = self.candidate.stated.as_ref().map(|stated| stated.severity);
-        stated.or(self.contract.and_then(|contract| contract.severity))
+        let own = stated.or(self.contract.and_then(|contract| contract.severity));
+        own.max(self.twins.iter().map(|twin| twin.severity).max())
     }
 
     pub fn path(&self) -> Option<&'a str> {
@@ -62,6 +76,15 @@ impl<'a> Finding<'a> {
         }
     }
 
+    pub(crate) fn is_off(&self) -> bool {
+        self.setting == Some(RuleSetting::Off)
+    }
+
+    /// Whether it is a finding of the assessment in its own right.
+    pub fn is_listed(&self) -> bool {
+        !self.is_off() && !self.is_twin
+    }
+
     pub fn is_validated(&self) -> bool {
         self.state() == FindingState::Validated
     }
@@ -78,7 +101,7 @@ impl State {
             _ => None,
         };
         let outcome = progress.outcomes.as_ref().and_then(|all| all.get(id.index));
-        Some(Finding {
+        let mut finding = Finding {
             id,
             candidate,
             matches,
@@ -86,15 +109,21 @@ impl State {
             outcome,
             decision: self.decisions.get(&id),
             known: self.comparison.as_ref().and_then(|comparison| comparison.known.get(&id)),
-        })
+            setting: None,
+            twins: self.twins.of.get(&id).map_or(&[], Vec::as_slice),
+            is_twin: self.twins.all.contains(&id),
+        };
+        finding.setting = finding.rule().and_then(|rule| self.plan.gate.rules.get(rule)).copied();
+        Some(finding)
     }
 
+    /// Every candidate of a role, listed or not.
     pub fn findings_of(&self, role: usize) -> impl Iterator<Item = Finding<'_>> {
         (0..).map_while(move |index| self.finding(CandidateId { role, index }))
     }
 
-    /// Every admitted candidate, in the order of the plan's roles.
+    /// Every listed candidate, in the order of the plan's roles.
     pub fn findings(&self) -> impl Iterator<Item = Finding<'_>> {
-        (0..self.progress.len()).flat_map(|role| self.findings_of(role))
+        (0..self.progress.len()).flat_map(|role| self.findings_of(role)).filter(Finding::is_listed)
     }
 }

@@ -12,6 +12,9 @@ use crate::{Digest, Finding, Rules, Severity, State, Time, is_default};
 pub struct Gate {
     #[serde(skip_serializing_if = "is_default")]
     pub fail_on: Option<Severity>,
+    /// By the id of a rule, which may be a scanner's or a contract's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: BTreeMap<String, RuleSetting>,
     #[serde(skip_serializing_if = "is_default")]
     pub exceptions: Vec<Exception>,
     #[serde(skip_serializing_if = "is_default")]
@@ -19,6 +22,29 @@ pub struct Gate {
     /// Blocking findings wait for a person's decision.
     #[serde(skip_serializing_if = "is_default")]
     pub review: bool,
+}
+
+/// What the configuration makes of one rule.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RuleSetting {
+    /// Its findings are shown, and never block.
+    Advisory,
+    /// It has no findings.
+    Off,
+    /// Its findings have this severity, even if it is advisory by itself.
+    #[serde(untagged)]
+    Severity(Severity),
+}
+
+impl RuleSetting {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Advisory => "advisory",
+            Self::Off => "off",
+            Self::Severity(severity) => severity.name(),
+        }
+    }
 }
 
 /// Lets through the findings that match all that it names, until it expires.
@@ -136,15 +162,22 @@ impl<'a> GateAt<'a> {
     pub fn names(&self, index: usize, finding: &Finding) -> bool {
         let exception = &self.gate.exceptions[index];
         let at_path = |path| self.globs[index].as_ref().is_some_and(|glob| glob.is_match(path));
-        exception.rule.as_deref().is_none_or(|rule| Some(rule) == finding.rule())
-            && exception.fingerprint.is_none_or(|known| known == finding.candidate.fingerprint)
-            && (exception.path.is_none() || finding.path().is_some_and(at_path))
+        let twins = finding.twins.iter().map(|twin| (Some(&*twin.rule), twin.fingerprint));
+        let mut sources = twins.chain([(finding.rule(), finding.candidate.fingerprint)]);
+        sources.any(|(rule, fingerprint)| {
+            exception.rule.as_deref().is_none_or(|named| Some(named) == rule)
+                && exception.fingerprint.is_none_or(|named| named == fingerprint)
+        }) && (exception.path.is_none() || finding.path().is_some_and(at_path))
     }
 
     pub fn waiver(&self, finding: &Finding) -> Option<Waiver> {
         let severity = finding.severity().filter(|_| finding.is_validated())?;
         let accepted = finding.decision.and_then(|decision| decision.accepted.as_ref());
-        if finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory) {
+        let is_advisory = match finding.setting {
+            Some(setting) => setting == RuleSetting::Advisory,
+            None => finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory),
+        };
+        if is_advisory {
             Some(Waiver::Advisory)
         } else if self.gate.fail_on.is_some_and(|threshold| severity < threshold) {
             Some(Waiver::BelowThreshold)
@@ -176,6 +209,9 @@ impl<'a> GateAt<'a> {
     }
 
     pub fn blocks(&self, finding: &Finding) -> bool {
-        !self.undecided && finding.is_validated() && self.waiver(finding).is_none()
+        !self.undecided
+            && finding.is_listed()
+            && finding.is_validated()
+            && self.waiver(finding).is_none()
     }
 }

@@ -27,6 +27,7 @@ mod refusal;
 mod severity;
 mod state;
 mod text;
+mod twins;
 mod validation;
 mod verdict;
 
@@ -42,7 +43,7 @@ pub use decide::{decide, lapsed};
 pub use digest::{Digest, Frame, NotADigest};
 pub use event::{Acceptance, Cause, Change, EVENT_FORMAT, Event, Idempotency, RiskDecision};
 pub use finding::{Finding, FindingState};
-pub use gate::{Baseline, Exception, Gate, GateAt, Waiver, glob};
+pub use gate::{Baseline, Exception, Gate, GateAt, RuleSetting, Waiver, glob};
 pub use ids::{AttemptId, BadId, CandidateId, Time};
 pub use manifest::{FileKind, FileRow, Manifest, is_clean_path, is_within, path_bytes, path_text};
 pub use named::UnknownName;
@@ -56,6 +57,7 @@ pub use schemars;
 pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State, Status};
 pub use text::{counted, is_name};
+pub use twins::{Twin, Twins};
 pub use validation::{Missing, Outcome};
 pub use verdict::{CoverageStatus, Rules, Seal, Verdict};
 

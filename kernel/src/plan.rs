@@ -29,6 +29,9 @@ pub struct Plan {
     /// Globs of the files hidden from policies.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
+    /// How many of the files that policies see are of each kind, such as a language.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub content: BTreeMap<String, u64>,
     pub obligations: Vec<Obligation>,
     /// The policies that did not apply, each with the reason.
     #[serde(default, skip_serializing_if = "is_default")]

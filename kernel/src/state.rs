@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Digest, FileRow, Outcome,
-    Plan, Report, RiskDecision, Role, Seal, Time,
+    Plan, Report, RiskDecision, Role, Seal, Time, Twins,
     model::{Call, Check},
 };
 
@@ -30,6 +30,7 @@ pub struct State {
     pub cancel_requested: bool,
     pub canceled: bool,
     pub comparison: Option<Arc<Comparison>>,
+    pub twins: Arc<Twins>,
     pub review_open: bool,
     /// Acceptances of CRITICAL risks that needed, or still need, a second approver.
     pub approvals: BTreeMap<CandidateId, Acceptance>,

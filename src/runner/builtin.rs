@@ -136,7 +136,7 @@ fn propose(
             evidence: vec![],
             fingerprint: finding.fingerprint,
             line: finding.line,
-            stated: Some(Stated { rule, severity, advisory, path, guessed }),
+            stated: Some(Stated { rule, severity, advisory, path, guessed, same_as: vec![] }),
             // Under the first rules its finder may have run already, and it gave none.
             identity: (rules != Rules::FIRST).then_some(finding.identity),
         };

@@ -16,7 +16,7 @@ use std::{
     io,
 };
 
-use assize_kernel::{Digest, FileRow, Finding, FindingState, Manifest, State};
+use assize_kernel::{Digest, FileRow, Finding, FindingState, Manifest, RuleSetting, State};
 
 pub use self::outline::Outline;
 use self::{
@@ -55,7 +55,7 @@ pub struct Matching<'a> {
 
 pub struct Gone<'a> {
     pub finding: Finding<'a>,
-    /// Its scanner did not run again, or it is a secret that may be one of those still there.
+    /// Its scanner or its rule did not run again, or it may be one of those that are still there.
     pub may_remain: bool,
 }
 
@@ -77,11 +77,17 @@ pub fn match_findings<'a>(old: &Side<'a>, new: &Side<'a>) -> io::Result<Matching
     pairing.run(&files);
 
     let unpaired: HashSet<_> = pairing.new.iter().map(|item| (item.kind, item.file)).collect();
+    let twins = new.state.findings().flat_map(|finding| finding.twins);
+    let twins: HashSet<_> = twins.map(|twin| twin.fingerprint).collect();
+    let is_off = |rule: &str| new.state.plan.gate.rules.get(rule) == Some(&RuleSetting::Off);
     let gone = pairing.old.iter().map(|item| {
         let file = &files.all[item.file];
         let is_unproved =
             item.text(file, &file.old).is_none() && unpaired.contains(&(item.kind, item.file));
-        Gone { finding: item.finding, may_remain: is_unproved || !groups.is_repeated[item.group] }
+        let is_hidden = twins.contains(&item.finding.candidate.fingerprint)
+            || item.finding.rule().is_some_and(is_off);
+        let may_remain = is_unproved || is_hidden || !groups.is_repeated[item.group];
+        Gone { finding: item.finding, may_remain }
     });
     let unscanned = unscanned.into_iter().map(|finding| Gone { finding, may_remain: true });
     let known = pairing.pairs.iter().filter(|(old, new)| is_no_worse(old, new));

@@ -100,6 +100,7 @@ pub(crate) fn stated(advisory: bool) -> Option<Stated> {
         advisory,
         path: None,
         guessed: false,
+        same_as: vec![],
     })
 }
 

@@ -15,6 +15,7 @@ mod pinned;
 mod plans;
 mod resume;
 mod review;
+mod rules;
 mod simulation;
 mod validation;
 mod verdict;

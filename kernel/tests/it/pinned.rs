@@ -47,6 +47,7 @@ fn full_plan() -> Plan {
     });
     let findings = [(Digest([4; 32]), Severity::Medium)].into();
     plan.gate = Gate {
+        rules: Default::default(),
         fail_on: Some(Severity::Low),
         exceptions: vec![Exception {
             rule: Some("rule".into()),
