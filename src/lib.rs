@@ -41,6 +41,7 @@ mod page;
 pub mod parse;
 mod plain;
 mod planning;
+mod presets;
 mod prose;
 mod redact;
 mod remote;

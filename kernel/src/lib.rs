@@ -47,7 +47,8 @@ pub use ids::{AttemptId, BadId, CandidateId, Time};
 pub use manifest::{FileKind, FileRow, Manifest, is_clean_path, is_within, path_bytes, path_text};
 pub use named::UnknownName;
 pub use plan::{
-    Base, Builtin, Contract, Mode, Obligation, Plan, Report, ReportKind, Role, Subject, Worker,
+    Base, Builtin, Contract, Mode, Obligation, Plan, Preset, Report, ReportKind, Role, Subject,
+    Worker,
 };
 pub use plan_check::PlanError;
 pub use refusal::Refusal;

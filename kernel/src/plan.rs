@@ -26,11 +26,11 @@ pub struct Plan {
     /// The paths that policies see. Empty: all of them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub targets: Vec<String>,
-    /// Globs of the files hidden from policies.
+    /// Globs of the files hidden from policies and presets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
     pub obligations: Vec<Obligation>,
-    /// The policies that did not apply, each with the reason.
+    /// The policies and presets that did not apply, each with the reason.
     #[serde(default, skip_serializing_if = "is_default")]
     pub left_out: BTreeMap<String, String>,
     pub roles: Vec<Role>,
@@ -165,6 +165,8 @@ pub struct Role {
     /// The terms of the lease that each of its attempts gets, as JSON.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mission: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub preset: Option<Preset>,
 }
 
 impl Role {
@@ -179,6 +181,7 @@ impl Role {
             prints: None,
             agent: None,
             mission: None,
+            preset: None,
         }
     }
 
@@ -204,6 +207,42 @@ impl Role {
             _ => None,
         }
     }
+}
+
+/// How a role's command is run and judged, if it is a scanner that Assize knows by name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Preset {
+    pub name: String,
+    /// How to install the scanner.
+    pub install: String,
+    /// The kinds of content that it examines with these arguments.
+    pub examines: Vec<String>,
+    /// What it skips and cannot be made to scan, in words that follow "it skips".
+    pub skips: String,
+    /// The operator lets it obey the subject's own configuration and comments.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trusts_subject: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub environment: BTreeMap<String, String>,
+    /// Variables that it does not inherit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unset: Vec<String>,
+    /// Lower-case globs of the subject's files that its copy lacks.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hides: Vec<String>,
+    /// The files that its copy gets at the root, each with its text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub writes: BTreeMap<String, String>,
+    /// A regular expression for the ignore comments that no flag turns off. Its copy has them disarmed.
+    #[serde(skip_serializing_if = "is_default")]
+    pub comments: Option<String>,
+    /// Regular expressions for its standard error. Each match is a gap, for the file in the group `path`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unparsed: Vec<String>,
+    /// Exit codes that are no failure if there is such a gap.
+    #[serde(skip_serializing_if = "is_default")]
+    pub gap_exit_codes: Vec<i32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

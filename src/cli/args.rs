@@ -135,7 +135,7 @@ pub(crate) enum Command {
     /// Decide a finding that waits in a risk review
     #[command(subcommand)]
     Risk(RiskCommand),
-    /// Write a commented assize.toml to start from
+    /// Write an assize.toml to start from, with the scanners that fit
     Init {
         /// The folder to write it for, and into
         #[arg(default_value = ".")]

@@ -30,6 +30,10 @@ pub(crate) struct StartArgs {
     /// Run this policy; may be repeated [default: all that apply]
     #[arg(long = "policy", value_name = "ID")]
     policies: Vec<String>,
+    /// Run a scanner: zizmor, semgrep, bandit, gitleaks, trivy, osv-scanner, grype or npm-audit;
+    /// may be repeated
+    #[arg(long = "scanner", value_name = "NAME")]
+    scanners: Vec<String>,
     /// Show policies only this file or folder of the subject; may be repeated
     #[arg(long = "target", value_name = "PATH")]
     targets: Vec<PathBuf>,
@@ -139,6 +143,7 @@ async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
         None => {}
     }
     start.policies = args.policies;
+    start.scanners = args.scanners;
     start.targets = args.targets;
     start.commit = args.commit;
     start.reports = args.reports;

@@ -6,7 +6,7 @@ use assize_kernel::model::{Deep, Destination};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{argv, file::Text, source::Source};
+use super::{file::Text, role::argv, source::Source};
 use crate::{
     Result,
     deep::{Settings, roles::ROLES},

@@ -33,7 +33,12 @@ pub(super) struct Exception {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Role {
-    pub(super) id: Text,
+    id: Option<Text>,
+    pub(super) uses: Option<Text>,
+    #[serde(default)]
+    pub(super) args: Vec<Text>,
+    #[serde(default)]
+    pub(super) trust_subject: bool,
     pub(super) command: Option<Spanned<Vec<String>>>,
     pub(super) output: Option<Text>,
     pub(super) ok_exit_codes: Option<Spanned<Vec<u8>>>,
@@ -45,6 +50,12 @@ pub(super) struct Role {
     pub(super) retries: u32,
     #[serde(default)]
     pub(super) after: Vec<Text>,
+}
+
+impl Role {
+    pub(super) fn id(&self) -> Option<&Text> {
+        self.id.as_ref().or(self.uses.as_ref())
+    }
 }
 
 #[derive(Deserialize)]

@@ -3,26 +3,20 @@
 mod deep;
 mod file;
 mod init;
+mod role;
 mod source;
 
-use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
-};
+use std::{collections::BTreeMap, path::Path};
 
-use assize_governance::{lease, trust};
 use assize_kernel::{
-    Contract, Digest, Exception, Frame, Obligation, Plan, PlanError, Role, Severity, Time, Worker,
-    limits,
+    Contract, Digest, Exception, Frame, Obligation, Plan, PlanError, Role, Severity, Time, limits,
 };
-use serde_json::json;
 use toml::Spanned;
 
 use self::source::Source;
 pub(crate) use self::source::{parse_toml, read_text};
-use crate::{Error, Result, planning::Selection, schema, view};
+use crate::{Error, Result, planning::Selection, view};
 
-const DEFAULT_LEASE_MS: u64 = 60_000;
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// A checked configuration. It is frozen into the plan, so a resume needs no file.
@@ -76,7 +70,7 @@ impl Config {
             roles: file
                 .role
                 .iter()
-                .map(|r| role(&source, r.get_ref(), &folder))
+                .map(|r| role::role(&source, r, &folder))
                 .collect::<Result<_>>()?,
             contracts: file
                 .contract
@@ -109,9 +103,13 @@ impl Config {
         }
 
         let mut plan = Plan::default();
-        self.add_to(&mut plan);
-        let roles: BTreeMap<_, _> =
-            file.role.iter().map(|r| &r.get_ref().id).map(|id| (id.get_ref(), id)).collect();
+        self.add_to(&mut plan, &self.roles);
+        let roles: BTreeMap<_, _> = file
+            .role
+            .iter()
+            .filter_map(|r| r.get_ref().id())
+            .map(|id| (id.get_ref(), id))
+            .collect();
         let contracts: BTreeMap<_, _> =
             file.contract.iter().map(|c| &c.get_ref().id).map(|id| (id.get_ref(), id)).collect();
         plan.check().map_err(|fault| {
@@ -124,101 +122,16 @@ impl Config {
         })
     }
 
-    /// Adds all but the policies.
-    pub(crate) fn add_to(&self, plan: &mut Plan) {
+    /// Adds all but the policies, with `roles` in place of its own.
+    pub(crate) fn add_to(&self, plan: &mut Plan, roles: &[Role]) {
         let owed = |role: &Role| Obligation::new(&role.id, vec![role.id.clone()]);
-        plan.obligations.extend(self.roles.iter().map(owed));
-        plan.roles.extend(self.roles.iter().cloned());
+        plan.obligations.extend(roles.iter().map(owed));
+        plan.roles.extend_from_slice(roles);
         plan.contracts.extend(self.contracts.iter().cloned());
         plan.exclude.clone_from(&self.exclude);
         plan.gate.fail_on = self.fail_on;
         plan.gate.exceptions.clone_from(&self.exceptions);
     }
-}
-
-fn role(source: &Source, role: &file::Role, folder: &Path) -> Result<Role> {
-    let id = role.id.get_ref();
-    assize_governance::check_name(id)
-        .map_err(|rule| source.error(&role.id, format!("a role's id is a name, and {rule}")))?;
-    if crate::deep::roles::ROLES.iter().any(|model| model.id == id) {
-        return Err(source.error(&role.id, "this is the id of a model role"));
-    }
-    let worker = match (&role.command, &role.lease, &role.ok_exit_codes) {
-        (None, _, Some(codes)) => {
-            return Err(source.error(codes, "`ok_exit_codes` needs a `command`"));
-        }
-        (None, lease, None) => {
-            let lease_ms = lease.as_ref().map(|text| source.millis(text)).transpose()?;
-            Worker::Outside { lease_ms: lease_ms.unwrap_or(DEFAULT_LEASE_MS) }
-        }
-        (Some(_), _, Some(codes)) if codes.get_ref().is_empty() => {
-            return Err(
-                source.error(codes, "with no `ok_exit_codes` the role could never complete")
-            );
-        }
-        (Some(command), lease, codes) => {
-            // A command needs no lease, since its runner watches it. One that is given is checked.
-            lease.iter().try_for_each(|text| source.millis(text).map(drop))?;
-            let codes = codes.as_ref().map_or(&[0][..], |codes| codes.get_ref());
-            let ok_exit_codes = codes.iter().map(|&code| code.into()).collect();
-            Worker::Command { argv: argv(source, command, folder)?, ok_exit_codes }
-        }
-    };
-    role.agent
-        .iter()
-        .try_for_each(|id| trust::check_id(id.get_ref()).map_err(|why| source.error(id, why)))?;
-    let mission = |file: &Spanned<String>| {
-        mission(&folder.join(file.get_ref())).map_err(|why| source.locate(file, why))
-    };
-    let output = role.output.as_ref().filter(|word| word.get_ref() != "contribution");
-    Ok(Role {
-        id: id.clone(),
-        worker,
-        after: role.after.iter().map(|id| id.get_ref().clone()).collect(),
-        agent: role.agent.as_ref().map(|id| id.get_ref().clone()),
-        mission: role.mission.as_ref().map(mission).transpose()?,
-        retries: role.retries,
-        timeout_ms: role.timeout.as_ref().map(|text| source.millis(text)).transpose()?,
-        prints: output
-            .map(|word| source.word(word).map_err(|e| e.with_hint("or `contribution`")))
-            .transpose()?,
-    })
-}
-
-/// The terms of a role's leases. The file holds such terms, or a mission alone.
-fn mission(file: &Path) -> Result<String> {
-    let json = crate::parse::json(read_text(file)?.as_bytes())?;
-    let terms: lease::Terms =
-        schema::read(if json["mission"].is_null() { json!({"mission": json}) } else { json })?;
-    if terms.parent.is_some() {
-        return Err(Error::invalid("a role's lease has no parent"));
-    }
-    terms.check()?;
-    serde_json::to_string(&terms).map_err(Error::internal)
-}
-
-/// A command runs in a copy of the subject, so a relative program would be the subject's own.
-fn argv(source: &Source, command: &Spanned<Vec<String>>, folder: &Path) -> Result<Vec<String>> {
-    let beside =
-        |word: &str| (word.starts_with("./") || word.starts_with("../")).then(|| folder.join(word));
-    let program = command.get_ref().first().filter(|program| !program.is_empty());
-    let program = program.ok_or_else(|| source.error(command, "`command` needs a program"))?;
-    if program.contains('/') && !program.starts_with('/') && beside(program).is_none() {
-        let error = source.error(command, format!("`{program}` would be run from the subject"));
-        return Err(error.with_hint(format!("write `./{program}` for a program beside this file")));
-    }
-    let words = command.get_ref().iter().enumerate().map(|(index, word)| {
-        // An argument such as `./src` means the copy's folder; only files are looked for here.
-        match beside(word).filter(|path| index == 0 || path.is_file()) {
-            Some(path) => {
-                path.components().collect::<PathBuf>().into_os_string().into_string().ok()
-            }
-            None => Some(word.clone()),
-        }
-    });
-    let words = words.map(|word| word.filter(|word| !word.contains('\0'))).collect::<Option<_>>();
-    words
-        .ok_or_else(|| source.error(command, "a command and its folder must be UTF-8, with no NUL"))
 }
 
 fn contract(source: &Source, contract: &file::Contract) -> Result<Contract> {

@@ -83,7 +83,16 @@ fn examine(
         })?,
         _ => return Err(Error::internal("the role has no report to read")),
     };
-    examination.map_err(|cause| Error::file("read", assize.folder(), cause))
+    let mut examination =
+        examination.map_err(|cause| Error::file("read", assize.folder(), cause))?;
+    // Or a finding that is missing from such a report would count as fixed.
+    if let Some(Report::FromRole(printer)) = &builtin.report
+        && let Some(printed) = state.progress_of(printer).and_then(|it| it.contribution.as_ref())
+        && printed.disposition == Disposition::Partial
+    {
+        examination.gaps.push(format!("role `{printer}` did not scan every file"));
+    }
+    Ok(examination)
 }
 
 /// The name of a reader's report, if its policy was supplied with several.

@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use assize_kernel::{Cause, Digest};
+use assize_kernel::{Cause, Digest, Role, Worker};
 use assize_recovery::{FENCE_VARIABLE, fence_digest, process};
 use assize_store::Process;
 use tokio::{
@@ -27,7 +27,7 @@ use crate::{
 /// Holds the command back until a first line arrives, which is sent once its process is on
 /// disk. If the runner dies before that, the pipe closes and nothing runs.
 const GATE: &str = r#"read -r _ && exec "$@""#;
-const STDERR_BYTES: usize = 4096;
+pub(crate) const STDERR_BYTES: usize = 4096;
 const STDERR_LINES: usize = 20;
 /// How long output is waited for after the command has ended, while its children hold the pipe.
 const LINGER: Duration = Duration::from_millis(250);
@@ -39,6 +39,15 @@ pub(crate) struct Executable {
 }
 
 impl Executable {
+    /// The program of a role's command, if it has one.
+    pub(crate) fn of(role: &Role) -> Option<Result<Self, String>> {
+        let Worker::Command { argv, .. } = &role.worker else { return None };
+        Some(Self::find(argv.first()?).map_err(|why| match &role.preset {
+            Some(preset) => format!("{why}. To install it: {}", preset.install),
+            None => why,
+        }))
+    }
+
     pub(crate) fn find(program: &str) -> Result<Self, String> {
         let found = || -> Result<Self, Box<dyn std::error::Error>> {
             let path = std::path::absolute(which::which(program)?)?;
@@ -71,16 +80,25 @@ pub(crate) fn command(program: &Path, args: &[String], task: &Task) -> Command {
     command
 }
 
-/// Runs a [`command`] once its process is `registered`, and gives its output. However it ends,
-/// `stderr` is left with the last lines of its standard error.
+/// What a command left behind when it exited.
+pub(crate) struct Exited {
+    pub(crate) code: i32,
+    pub(crate) output: Vec<u8>,
+    /// Its standard error. If that was longer than was asked for, the end of it.
+    pub(crate) log: Vec<u8>,
+}
+
+/// Runs a [`command`] once its process is `registered`, and keeps `log_bytes` of its standard
+/// error. However it ends, `stderr` is left with the last lines of that.
 pub(crate) async fn run(
     mut command: Command,
     task: &Task,
     ok_exit_codes: &[i32],
+    log_bytes: usize,
     registered: impl AsyncFnOnce(Process) -> Result<(), Error>,
     stderr: &mut String,
     stop: impl Future<Output = Failure>,
-) -> Result<Vec<u8>, Failure> {
+) -> Result<Exited, Failure> {
     let mut input = b"\n".to_vec();
     serde_json::to_writer(&mut input, task).map_err(Error::internal)?;
     input.push(b'\n');
@@ -98,16 +116,20 @@ pub(crate) async fn run(
     let ended = {
         let limit = worker::output_limit(task.report);
         let read = async {
-            tokio::try_join!(read_all(out, limit, &mut output), read_tail(err, &mut errors))
+            tokio::try_join!(
+                read_all(out, limit, &mut output),
+                read_tail(err, log_bytes, &mut errors)
+            )
         };
         let processes = process::Worker::own(leader, fence_digest(&task.fence));
         supervise(&mut child, processes, read, stop).await
     };
     feed.abort();
     *stderr = last_lines(&errors);
-    match ended? {
-        status if status.code().is_some_and(|code| ok_exit_codes.contains(&code)) => Ok(output),
-        status => Err(Failure::new(Cause::Exit, describe(status))),
+    let status = ended?;
+    match status.code().filter(|code| ok_exit_codes.contains(code)) {
+        Some(code) => Ok(Exited { code, output, log: errors }),
+        None => Err(Failure::new(Cause::Exit, describe(status))),
     }
 }
 
@@ -164,18 +186,21 @@ async fn read_all(
 
 async fn read_tail(
     pipe: Option<impl AsyncRead + Unpin>,
+    bytes: usize,
     tail: &mut Vec<u8>,
 ) -> Result<(), Failure> {
     let Some(mut pipe) = pipe else { return Ok(()) };
     tail.reserve(16 * STDERR_BYTES);
     while pipe.read_buf(tail).await.is_ok_and(|read| read > 0) {
-        tail.drain(..tail.len().saturating_sub(STDERR_BYTES));
+        if tail.len() > 2 * bytes {
+            tail.drain(..tail.len() - bytes);
+        }
     }
     Ok(())
 }
 
 fn last_lines(tail: &[u8]) -> String {
-    let text = String::from_utf8_lossy(tail);
+    let text = String::from_utf8_lossy(&tail[tail.len().saturating_sub(STDERR_BYTES)..]);
     let lines: Vec<_> = text.trim_end().lines().collect();
     lines[lines.len().saturating_sub(STDERR_LINES)..].join("\n")
 }

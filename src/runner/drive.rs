@@ -195,12 +195,13 @@ impl Driver<'_> {
         let token = new_fence()?;
         let (fence, role) = (fence_digest(&token), &state.plan.roles[role]);
         let found = match &role.worker {
-            Worker::Command { argv, .. } => {
-                let program = argv.first().cloned().unwrap_or_default();
-                blocking(move || Ok(Executable::find(&program))).await?
+            Worker::Command { .. } => {
+                let role = role.clone();
+                blocking(move || Ok(Executable::of(&role))).await?
             }
-            _ => Err("it is no command".into()),
+            _ => None,
         };
+        let found = found.unwrap_or_else(|| Err("it is no command".into()));
         let executable = found.as_ref().ok().map(|found| found.digest);
         let claim = Command::Claim { role: role.id.clone(), fence, executable };
         if let Some(Receipt { assessment, .. }) = self.execute(claim).await?

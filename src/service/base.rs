@@ -16,6 +16,7 @@ impl Start {
         Self {
             config: self.config.clone(),
             policies: self.policies.clone(),
+            scanners: self.scanners.clone(),
             targets: self.targets.clone(),
             commit,
             profile: self.profile,

@@ -16,6 +16,7 @@ mod read;
 mod reports;
 mod repositories;
 mod risk;
+mod scanners;
 mod signing;
 mod start;
 mod stream;

@@ -3,7 +3,6 @@
 use assize_analysis::{Frozen, Keep, Tree, View};
 use assize_kernel::{
     self as kernel, Base, Command, Digest, Frame, Manifest, Mode, Plan, Role, Rules, Subject,
-    Worker,
 };
 use assize_recovery::Request;
 
@@ -11,7 +10,7 @@ use super::{
     BlobSink,
     begin::{Creation, new_id},
     control::digest_of,
-    reports,
+    reports, scanners,
     start::{Checked, resolved},
 };
 use crate::{
@@ -38,10 +37,7 @@ impl Assize {
         self.blocking(move |this| {
             let Planned { plan, egress, .. } = this.plan(&start, &BlobSink::dry(this))?;
             plan.check().map_err(Error::invalid)?;
-            let blocker = |role: &Role| match &role.worker {
-                Worker::Command { argv, .. } => Executable::find(argv.first()?).err(),
-                _ => None,
-            };
+            let blocker = |role: &Role| Executable::of(role)?.err();
             Ok(Preflight::new(&plan, preflight_digest(&plan, &start)?, egress, blocker))
         })
         .await
@@ -75,7 +71,7 @@ impl Assize {
 
     fn plan(&self, start: &Start, sink: &BlobSink) -> Result<Planned> {
         let checked = start.checked(self.folder())?;
-        let Checked { tree, base, bundle, targets, selection } = &checked;
+        let Checked { tree, base, bundle, targets, selection, roles } = &checked;
         let stored = self.stored_baseline(start)?;
         if let Some(bundle) = bundle {
             self.check_signer(start, bundle)?;
@@ -86,10 +82,10 @@ impl Assize {
         let deep = start.profile == Profile::Deep;
         let exclude = glob_set(&start.config.exclude)?;
         let is_report = reports::quoting_secrets(start, selection, &exclude);
+        let may_read = |role: &Role, path: &str| role.preset.is_none() || !exclude.is_match(path);
         let keep = |path: &str| match selection.keep(path) {
             _ if is_report(path) => Keep::No,
-            // A worker may read anything.
-            _ if !start.config.roles.is_empty() && !sink.is_dry() => Keep::Always,
+            _ if !sink.is_dry() && roles.iter().any(|role| may_read(role, path)) => Keep::Always,
             Keep::No if deep => Settings::keep(path),
             wanted => wanted,
         };
@@ -104,6 +100,18 @@ impl Assize {
             subject.mode = Mode::Change;
             subject.base = Some(Base { commit: commit.into(), diff: sink.add(diff.encode())? });
         }
+
+        let mut plan = Plan {
+            made_by: env!("CARGO_PKG_VERSION").into(),
+            rules: Rules::CURRENT,
+            is_base: start.is_base,
+            labels: start.labels.clone(),
+            targets: targets.clone(),
+            ..Plan::default()
+        };
+        let at_base = base_survey.as_ref().map(|base| &base.manifest);
+        let roles = scanners::applicable(&mut plan, roles, &frozen.manifest, at_base, &exclude)?;
+        reports.extend(roles.iter().filter_map(reports::printed_by));
 
         let read = |digest: &Digest| sink.read(digest);
         let view = View { manifest: &frozen.manifest, targets, exclude: &exclude, read: &read };
@@ -126,17 +134,9 @@ impl Assize {
         blobs.extend(frozen.kept.rows().iter().chain(outlines.rows()).map(|row| row.digest));
         blobs.extend(reports.iter().filter_map(Supplied::blob));
 
-        let mut plan = Plan {
-            made_by: env!("CARGO_PKG_VERSION").into(),
-            rules: Rules::CURRENT,
-            subject,
-            is_base: start.is_base,
-            labels: start.labels.clone(),
-            targets: targets.clone(),
-            ..Plan::default()
-        };
+        plan.subject = subject;
         selection.plan(&mut plan, &view, &reports, diff.as_ref());
-        start.config.add_to(&mut plan);
+        start.config.add_to(&mut plan, &roles);
         for id in plan.roles.iter().flat_map(|role| &role.agent) {
             self.stored_agent(id)?;
         }

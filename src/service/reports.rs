@@ -11,7 +11,9 @@ use std::{
 };
 
 use assize_analysis::{Format, Frozen, Outline, Surroundings, Tree, View};
-use assize_kernel::{Digest, FileKind, FileRow, Manifest, Report, ReportKind, limits, path_text};
+use assize_kernel::{
+    Digest, FileKind, FileRow, Manifest, Report, ReportKind, Role, limits, path_text,
+};
 use globset::GlobSet;
 
 use super::{BlobSink, baseline::Earlier};
@@ -51,7 +53,7 @@ fn format(kind: ReportKind) -> Result<&'static Format> {
     Format::of(kind).ok_or_else(|| Error::internal(format!("nothing reads {kind}")))
 }
 
-/// Freezes the given reports, and lists them with those that roles will print.
+/// Freezes the given reports.
 pub(super) fn freeze_supplied(start: &Start, sink: &BlobSink) -> Result<Vec<Supplied>> {
     let mut supplied = Vec::new();
     for (kind, path) in &start.reports {
@@ -72,13 +74,13 @@ pub(super) fn freeze_supplied(start: &Start, sink: &BlobSink) -> Result<Vec<Supp
         };
         supplied.push(Supplied { kind: *kind, report, is_own: false, as_given });
     }
-    for role in &start.config.roles {
-        if let Some(kind) = role.prints {
-            let report = Ok(Report::FromRole(role.id.clone()));
-            supplied.push(Supplied { kind, report, is_own: false, as_given: None });
-        }
-    }
     Ok(supplied)
+}
+
+/// The report that a role will print, if any.
+pub(super) fn printed_by(role: &Role) -> Option<Supplied> {
+    let report = Ok(Report::FromRole(role.id.clone()));
+    Some(Supplied { kind: role.prints?, report, is_own: false, as_given: None })
 }
 
 /// A given report's file name, with its folder's if another report has the same one.

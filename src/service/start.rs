@@ -7,7 +7,7 @@ use std::{
 };
 
 use assize_analysis::{Source, Tree};
-use assize_kernel::{Digest, Frame, limits, path_text};
+use assize_kernel::{Digest, Frame, Role, limits, path_text};
 
 use super::{baseline::Bundled, blocking};
 use crate::{
@@ -40,6 +40,8 @@ pub struct Start {
     pub config: Config,
     /// The policies to run. If empty, those of the configuration, or else all that apply.
     pub policies: Vec<String>,
+    /// The presets to run beside the configured roles, such as `semgrep`.
+    pub scanners: Vec<String>,
     /// The files or folders within `path` that policies see. If empty, all of it.
     pub targets: Vec<PathBuf>,
     /// Assess this git revision, and not the files on disk.
@@ -77,6 +79,7 @@ pub(super) struct Checked {
     pub(super) bundle: Option<Bundled>,
     pub(super) targets: Vec<String>,
     pub(super) selection: Selection,
+    pub(super) roles: Vec<Role>,
 }
 
 impl Start {
@@ -94,6 +97,7 @@ impl Start {
     pub(super) fn checked(&self, store: &Path) -> Result<Checked> {
         let named = Some(&self.policies[..]).filter(|ids| !ids.is_empty());
         let selection = Selection::new(named.or(self.config.policies.as_deref()))?;
+        let roles = self.roles()?;
         let fits = |text: &String| text.len() <= limits::NAME;
         let label = |(name, value): (&String, _)| !name.is_empty() && fits(name) && fits(value);
         if self.labels.len() > MOST_LABELS || !self.labels.iter().all(label) {
@@ -141,7 +145,7 @@ impl Start {
         if targets.iter().any(String::is_empty) {
             targets.clear();
         }
-        Ok(Checked { tree, base, bundle, targets, selection })
+        Ok(Checked { tree, base, bundle, targets, selection, roles })
     }
 
     /// A target as the manifest would name it. Empty for the subject itself.
@@ -169,6 +173,7 @@ impl Start {
             option("config", &self.config.digest.0);
         }
         self.policies.iter().for_each(|id| option("policy", id.as_bytes()));
+        self.scanners.iter().for_each(|name| option("scanner", name.as_bytes()));
         for target in self.targets.iter().filter_map(|path| self.relative(path)) {
             option("target", target.as_bytes());
         }

@@ -166,8 +166,9 @@ impl Client {
         let mut command = child::command(program, work.command.get(1..).unwrap_or_default(), &task);
         command.envs(work.environment.iter().cloned());
         command.env(SERVER_VARIABLE, self.server.as_str()).env(TOKEN_VARIABLE, &self.token);
-        let ran = child::run(command, &task, &work.ok_exit_codes, async |_| Ok(()), stderr, halt);
-        let mut output = ran.await?;
+        let (codes, log_bytes) = (&work.ok_exit_codes, child::STDERR_BYTES);
+        let ran = child::run(command, &task, codes, log_bytes, async |_| Ok(()), stderr, halt);
+        let mut output = ran.await?.output;
         // Only this host knows where the scanner ran, and its secrets need not leave it.
         if let Some(format) = task.report.and_then(Format::of) {
             output = blocking(move || Ok(format.scrubbed(output, &folders))).await?;

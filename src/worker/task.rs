@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use crate::{
-    Assize, Error, ErrorCode, ReportKind, Result, Severity,
+    Assize, Error, ErrorCode, ReportKind, Result, Severity, presets,
     prose::{self, Prose},
 };
 
@@ -110,7 +110,9 @@ impl Task {
     ) -> Result<Self> {
         let role = assessment.state.role_of(attempt);
         let folder = copy.then(|| assize.ledger.copy_folder(&assessment.id, attempt.id));
-        folder.iter().try_for_each(|folder| write_copy(assize, assessment, folder, || true))?;
+        folder
+            .iter()
+            .try_for_each(|folder| write_copy(assize, assessment, role, folder, || true))?;
         Ok(Self {
             assessment: assessment.id.clone(),
             attempt: attempt.id.to_string(),
@@ -136,6 +138,7 @@ impl Task {
 pub(crate) fn write_copy(
     assize: &Assize,
     assessment: &Assessment,
+    role: &kernel::Role,
     folder: &Path,
     wanted: impl Fn() -> bool + Sync,
 ) -> Result<()> {
@@ -150,7 +153,12 @@ pub(crate) fn write_copy(
         true => assize.blob(digest),
         false => Err(io::Error::other("the attempt has ended")),
     };
-    assize_analysis::unpack(&manifest, &read, &staging)
+    let exclude = &assessment.state.plan.exclude;
+    let unpacked = match &role.preset {
+        Some(preset) => presets::unpack(preset, exclude, &manifest, &read, &staging),
+        None => assize_analysis::unpack(&manifest, &read, &staging),
+    };
+    unpacked
         .and_then(|()| fs::rename(&staging, folder))
         .or_else(|cause| if folder.exists() { Ok(()) } else { Err(cause) })
         .map_err(|cause| Error::file("copy the subject to", folder, cause))

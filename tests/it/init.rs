@@ -5,6 +5,7 @@ use serde_json::json;
 use crate::{
     assess::{CLEAN, SCRIPT, column, refused, with_workflow, words},
     change::ACTIONS,
+    presets::with_tools,
     support::Sandbox,
 };
 
@@ -13,7 +14,7 @@ const ASSESS: &str = "assess repo --config repo/assize.toml";
 #[test]
 fn a_policy_that_comes_to_apply_runs_and_it_never_overwrites() {
     let sandbox = with_workflow(CLEAN);
-    assert_eq!(sandbox.ok(&words("init repo"))["path"], "repo/assize.toml");
+    assert_eq!(with_tools(&sandbox, 0, "init repo")["path"], "repo/assize.toml");
     assert!(!sandbox.path("store").exists());
     let text = sandbox.read("repo/assize.toml");
     assert!(assize::catalog().policies.iter().all(|policy| text.contains(policy.id)), "{text}");
@@ -30,7 +31,7 @@ fn a_policy_that_comes_to_apply_runs_and_it_never_overwrites() {
 fn where_none_applies_yet_none_is_turned_off() {
     let sandbox = Sandbox::new();
     sandbox.write("repo/README.md", "");
-    sandbox.ok(&words("init repo"));
+    with_tools(&sandbox, 0, "init repo");
     sandbox.write("repo/package.json", SCRIPT);
     sandbox.exits(1, &words(ASSESS));
 }
@@ -38,9 +39,10 @@ fn where_none_applies_yet_none_is_turned_off() {
 #[test]
 fn its_commented_settings_are_valid() {
     let sandbox = with_workflow(CLEAN);
-    sandbox.ok(&words("init repo"));
+    with_tools(&sandbox, 0, "init repo");
     let text = sandbox.read("repo/assize.toml").replace("YYYY-MM-DD", "2020-01-01");
-    let settings = text.lines().filter_map(|line| line.strip_prefix("# "));
+    let lines = text.lines().take_while(|line| !line.starts_with("# Scanner:"));
+    let settings = lines.filter_map(|line| line.strip_prefix("# "));
     let settings: Vec<_> = settings.filter(|l| l.contains(" = ") || l.starts_with('[')).collect();
     sandbox.write("repo/assize.toml", settings.join("\n"));
     let gate = &sandbox.ok(&words(ASSESS))["gate"];

@@ -36,6 +36,7 @@ mod library;
 mod missions;
 mod outside_roles;
 mod postgres;
+mod presets;
 mod promises;
 mod prune;
 mod race;

@@ -1,0 +1,59 @@
+//! The copy of the subject in which a scanner runs: one with nothing that could switch it off.
+
+use std::{
+    fs::File,
+    io::{self, ErrorKind, Write},
+    path::Path,
+};
+
+use assize_kernel::{Digest, FileRow, Manifest, Preset};
+use regex::bytes::Regex;
+
+use super::pattern;
+use crate::{Result, planning::glob_set};
+
+/// Tells whether a file is among those that the preset hides. Some file systems ignore case.
+pub(super) fn hidden(preset: &Preset) -> Result<impl Fn(&FileRow) -> bool> {
+    let hides = glob_set(&preset.hides)?;
+    Ok(move |row: &FileRow| hides.is_match(row.path.to_lowercase()))
+}
+
+/// Writes the files into the empty folder `into`, without those that are excluded or hidden.
+pub(crate) fn unpack(
+    preset: &Preset,
+    exclude: &[String],
+    files: &Manifest,
+    read: &dyn Fn(&Digest) -> io::Result<Vec<u8>>,
+    into: &Path,
+) -> io::Result<()> {
+    let exclude = glob_set(exclude).map_err(io::Error::other)?;
+    let is_hidden = hidden(preset).map_err(io::Error::other)?;
+    let comments = preset.comments.as_deref().map(pattern).transpose().map_err(io::Error::other)?;
+
+    let shown = files.rows().iter().filter(|row| !exclude.is_match(&row.path) && !is_hidden(row));
+    let read = |digest: &Digest| match &comments {
+        Some(comments) => Ok(disarmed(read(digest)?, comments)),
+        None => read(digest),
+    };
+    assize_analysis::unpack(&Manifest::new(shown.cloned().collect()), &read, into)?;
+
+    for (name, text) in &preset.writes {
+        match File::create_new(into.join(name)) {
+            Ok(mut file) => file.write_all(text.as_bytes())?,
+            Err(cause) if cause.kind() == ErrorKind::AlreadyExists && preset.trusts_subject => {}
+            Err(cause) => return Err(io::Error::new(cause.kind(), format!("{name}: {cause}"))),
+        }
+    }
+    Ok(())
+}
+
+/// A capital first letter makes a scanner overlook a comment, and moves no line or column.
+fn disarmed(mut bytes: Vec<u8>, comments: &Regex) -> Vec<u8> {
+    let starts: Vec<_> = comments.find_iter(&bytes).map(|found| found.start()).collect();
+    for start in starts {
+        if let Some(letter) = bytes.get_mut(start) {
+            letter.make_ascii_uppercase();
+        }
+    }
+    bytes
+}

@@ -1,0 +1,189 @@
+//! Scanners that run by name. Each is described by a data file in this folder.
+
+mod copy;
+mod coverage;
+
+use std::{collections::BTreeMap, sync::LazyLock};
+
+use assize_analysis::content;
+use assize_kernel::{self as kernel, Manifest, ReportKind, Role, Worker};
+use globset::GlobSet;
+use serde::Deserialize;
+
+pub(crate) use self::{copy::unpack, coverage::Scan};
+use crate::{Error, ErrorCode, Result, planning::glob_set};
+
+const FILES: [&str; 8] = [
+    include_str!("zizmor.toml"),
+    include_str!("semgrep.toml"),
+    include_str!("bandit.toml"),
+    include_str!("gitleaks.toml"),
+    include_str!("trivy.toml"),
+    include_str!("osv-scanner.toml"),
+    include_str!("grype.toml"),
+    include_str!("npm-audit.toml"),
+];
+
+/// For each option, the arguments to pass unless the operator gives that option.
+type Defaults = BTreeMap<String, Vec<String>>;
+
+/// A data file. [`kernel::Preset`] describes the fields that a plan takes over.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Preset {
+    pub(crate) name: String,
+    /// How the tool's name begins in its SARIF, in lower case.
+    pub(crate) tool: String,
+    pub(crate) summary: String,
+    pub(crate) install: String,
+    /// Kinds of [`content`].
+    pub(crate) examines: Vec<String>,
+    /// The kinds that it examines only if its arguments list a word, each with that word.
+    #[serde(default)]
+    only_with: BTreeMap<String, String>,
+    /// Globs of the files that it reads, if those are not all of the kinds that it examines.
+    #[serde(default)]
+    inputs: Vec<String>,
+    output: ReportKind,
+    command: Vec<String>,
+    #[serde(default)]
+    defaults: Defaults,
+    /// The last argument.
+    target: Option<String>,
+    ok_exit_codes: Option<Vec<i32>>,
+    #[serde(default)]
+    gap_exit_codes: Vec<i32>,
+    #[serde(default)]
+    environment: BTreeMap<String, String>,
+    #[serde(default)]
+    writes: BTreeMap<String, String>,
+    #[serde(default)]
+    unparsed: Vec<String>,
+    skips: String,
+    guard: Guard,
+}
+
+/// What keeps a subject from switching the scanner off.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Guard {
+    args: Vec<String>,
+    defaults: Defaults,
+    unset: Vec<String>,
+    hides: Vec<String>,
+    comments: Option<String>,
+}
+
+pub(crate) fn all() -> &'static [Preset] {
+    // A test sees to it that every file parses.
+    static ALL: LazyLock<Vec<Preset>> =
+        LazyLock::new(|| FILES.iter().filter_map(|text| toml::from_str(text).ok()).collect());
+    &ALL
+}
+
+pub(crate) fn named(name: &str) -> Result<&'static Preset> {
+    all().iter().find(|preset| preset.name == name).ok_or_else(|| {
+        let names: Vec<_> = all().iter().map(|preset| preset.name.as_str()).collect();
+        Error::new(ErrorCode::NotFound, format!("there is no preset `{name}`"))
+            .with_hint(format!("the presets are {}", names.join(", ")))
+            .suggest(name, names)
+    })
+}
+
+impl Preset {
+    pub(crate) fn program(&self) -> &str {
+        self.command.first().map_or("", String::as_str)
+    }
+
+    /// A role that runs it with the operator's `args`, and holds all that a run needs.
+    pub(crate) fn role(&self, id: &str, args: &[String], trusts_subject: bool) -> Role {
+        let guard = if trusts_subject { Guard::default() } else { self.guard.clone() };
+        let is_given = |option: &str| args.iter().any(|arg| arg.split('=').next() == Some(option));
+        let mut argv = [&self.command[..], &guard.args].concat();
+        for (option, default) in self.defaults.iter().chain(&guard.defaults) {
+            if !is_given(option) {
+                argv.extend_from_slice(default);
+            }
+        }
+        argv.extend(args.iter().chain(&self.target).cloned());
+
+        let lists =
+            |word: &String| argv.iter().flat_map(|arg| arg.split([',', '='])).any(|it| it == word);
+        let is_examined = |kind: &&String| self.only_with.get(*kind).is_none_or(lists);
+        let preset = kernel::Preset {
+            name: self.name.clone(),
+            install: self.install.clone(),
+            examines: self.examines.iter().filter(is_examined).cloned().collect(),
+            trusts_subject,
+            environment: self.environment.clone(),
+            unset: guard.unset,
+            hides: guard.hides,
+            writes: self.writes.clone(),
+            comments: guard.comments,
+            unparsed: self.unparsed.clone(),
+            gap_exit_codes: self.gap_exit_codes.clone(),
+            skips: self.skips.clone(),
+        };
+        let ok_exit_codes = self.ok_exit_codes.clone().unwrap_or(vec![0]);
+        let role = Role::new(id.into(), Worker::Command { argv, ok_exit_codes }, vec![]);
+        Role { prints: Some(self.output), preset: Some(preset), ..role }
+    }
+}
+
+/// Why a role has nothing to scan among these files, if it is a preset and has nothing.
+pub(crate) fn idle(role: &Role, files: &Manifest, exclude: &GlobSet) -> Result<Option<String>> {
+    let Some(preset) = &role.preset else { return Ok(None) };
+    let inputs = glob_set(&named(&preset.name)?.inputs)?;
+    let examines = |kind: &str| preset.examines.iter().any(|examined| examined == kind);
+    let is_input = |path: &str| {
+        if inputs.is_empty() {
+            examines(content::SECRETS) || content::kind_of(path).is_some_and(examines)
+        } else {
+            inputs.is_match(path)
+        }
+    };
+    if files.rows().iter().any(|row| is_input(&row.path) && !exclude.is_match(&row.path)) {
+        return Ok(None);
+    }
+    let hidden = if exclude.is_empty() { "" } else { " and that is not excluded" };
+    Ok(Some(format!("there is no file that {} reads{hidden}", preset.name)))
+}
+
+/// A pattern from a data file. It matches bytes, since logs and files need not be UTF-8.
+fn pattern(text: &str) -> Result<regex::bytes::Regex> {
+    regex::bytes::RegexBuilder::new(text).unicode(false).build().map_err(Error::internal)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_data_file_is_valid() {
+        use content::{DEPENDENCIES, INFRASTRUCTURE, SECRETS, WORKFLOWS};
+        for text in FILES {
+            let preset: Preset = toml::from_str(text).unwrap();
+            assert!(preset.tool.starts_with(preset.program()), "{}", preset.name);
+            glob_set(&[preset.inputs, preset.guard.hides].concat()).unwrap();
+            for text in preset.unparsed.iter().chain(&preset.guard.comments) {
+                pattern(text).unwrap();
+            }
+            for kind in preset.examines.iter().chain(preset.only_with.keys()) {
+                let others = [DEPENDENCIES, INFRASTRUCTURE, SECRETS, WORKFLOWS];
+                assert!(content::is_language(kind) || others.contains(&kind.as_str()), "{kind}");
+            }
+        }
+    }
+
+    #[test]
+    fn trivy_examines_only_what_its_arguments_ask_for() {
+        let examined = |args: &[String]| {
+            named("trivy").unwrap().role("trivy", args, false).preset.unwrap().examines
+        };
+        assert_eq!(examined(&[]), ["secrets", "dependencies", "infrastructure"]);
+        assert_eq!(
+            examined(&["--scanners=misconfig,secret".into()]),
+            ["secrets", "infrastructure"]
+        );
+    }
+}

@@ -1,0 +1,222 @@
+//! Scanners by name, with stand-ins on `PATH`. `.ci/scanners` runs the real ones.
+
+use std::{
+    fs,
+    os::unix::fs::{PermissionsExt, symlink},
+};
+
+use serde_json::{Value, json};
+
+use crate::{
+    assess::{CLEAN, WORKFLOW, column, refused, with_workflow, words},
+    change::{commit, repository},
+    support::Sandbox,
+};
+
+const CONFIGURED: &str = "assess repo --config assize.toml";
+const NO_RESULTS: &str =
+    r#"echo '{"version":"2.1.0","runs":[{"tool":{"driver":{"name":"x"}},"results":[]}]}'"#;
+const NO_ADVISORIES: &str = r#"echo '{"auditReportVersion":2,"vulnerabilities":{}}'"#;
+
+/// Installs a scanner that leaves its arguments in `NAME.args` and its copy in `NAME.copy`.
+fn install(sandbox: &Sandbox, name: &str, script: &str) {
+    let record = format!("echo \"$*\" >> $HERE/{name}.args; cp -R . $HERE/{name}.copy");
+    let file = format!("bin/{name}");
+    sandbox.write(&file, format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{record}\n{script}\n"));
+    fs::set_permissions(sandbox.path(&file), fs::Permissions::from_mode(0o755)).unwrap();
+}
+
+/// Runs a command that finds git and the installed stand-ins, and no scanner of this host.
+#[track_caller]
+pub(crate) fn with_tools(sandbox: &Sandbox, code: i32, line: &str) -> Value {
+    let git = sandbox.path("bin/git");
+    if !git.exists() {
+        fs::create_dir_all(sandbox.path("bin")).unwrap();
+        symlink(which::which("git").unwrap(), git).unwrap();
+    }
+    let mut command = sandbox.command(&words(&format!("--json {line}")));
+    command.env("PATH", sandbox.path("bin")).env("NODE_ENV", "production");
+    let output = command.output().unwrap();
+    let mut reply: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(output.status.code(), Some(code), "{line}: {reply}");
+    reply[if code == 2 { "error" } else { "value" }].take()
+}
+
+fn coverage<'a>(view: &'a Value, id: &str) -> &'a Value {
+    view["coverage"].as_array().unwrap().iter().find(|row| row["obligation"] == id).unwrap()
+}
+
+#[test]
+fn a_scanner_sees_neither_its_own_settings_nor_what_is_excluded() {
+    let sandbox = Sandbox::new();
+    for file in ["a.py", ".npmrc", ".semgrepignore", "lib/.SemgrepIgnore", "fixtures/b.py"] {
+        sandbox.write(&format!("repo/{file}"), "*");
+    }
+    sandbox.write("assize.toml", "exclude = ['fixtures/**']");
+    install(&sandbox, "semgrep", NO_RESULTS);
+    let view = with_tools(&sandbox, 0, &format!("{CONFIGURED} --scanner semgrep"));
+
+    let copied = |file: &str| fs::read_to_string(sandbox.path("semgrep.copy").join(file)).ok();
+    assert_eq!([copied("a.py"), copied(".npmrc")], [Some("*".into()), Some("*".into())]);
+    assert_eq!([copied("fixtures/b.py"), copied("lib/.SemgrepIgnore")], [None, None]);
+    assert_eq!(copied(".semgrepignore").unwrap(), "");
+    assert!(sandbox.read("semgrep.args").ends_with("--disable-nosem --config p/default .\n"));
+    let notes = coverage(&view, "semgrep")["notes"].to_string();
+    for note in ["semgrep skips", "excluded fixtures/**", ".semgrepignore, lib/.SemgrepIgnore"] {
+        assert!(notes.contains(note), "{notes}");
+    }
+}
+
+#[test]
+fn the_operator_may_give_arguments_and_trust_the_subject() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/a.py", "");
+    sandbox.write("repo/.semgrepignore", "*");
+    let role = "[[role]]\nuses = 'semgrep'\nargs = ['--config=./rules']\ntrust_subject = true";
+    sandbox.write("assize.toml", role);
+    install(&sandbox, "semgrep", NO_RESULTS);
+    let view = with_tools(&sandbox, 0, &format!("{CONFIGURED} --scanner semgrep"));
+
+    let (args, rules) = (sandbox.read("semgrep.args"), sandbox.path("").canonicalize().unwrap());
+    assert!(args.ends_with(&format!("--config={}/rules .\n", rules.display())), "{args}");
+    assert!(!args.contains("p/default") && !args.contains("nosem"), "{args}");
+    assert_eq!(sandbox.read("semgrep.copy/.semgrepignore"), "*");
+    assert!(coverage(&view, "semgrep")["notes"].to_string().contains("were obeyed"));
+}
+
+#[test]
+fn comments_are_disarmed_and_the_environment_is_cleaned() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/main.tf", "#trivy:ignore:* tfsec:exp:2099-01-01:ignore:a\naquasec/trivy:1");
+    sandbox.write("repo/package-lock.json", "{}");
+    install(&sandbox, "trivy", NO_RESULTS);
+    install(&sandbox, "npm", &format!("[ -z \"$NODE_ENV\" ] && {NO_ADVISORIES}"));
+    with_tools(&sandbox, 0, "assess repo --scanner trivy --scanner npm-audit");
+    let disarmed = "#Trivy:ignore:* Tfsec:exp:2099-01-01:ignore:a\naquasec/trivy:1";
+    assert_eq!(sandbox.read("trivy.copy/main.tf"), disarmed);
+}
+
+#[test]
+fn an_unparsed_file_is_a_gap_that_exclude_lifts() {
+    let sandbox = with_workflow(CLEAN);
+    sandbox.write("repo/fixtures/action.yml", "[");
+    let complain = "[ -e fixtures/action.yml ] && {
+        echo 'DEBUG registering action input with key file://./fixtures/action.yml'
+        echo ' WARN input: failed to parse input: hunter2'; yes | head -n 50000; } >&2";
+    install(&sandbox, "zizmor", &format!("{complain}\n{NO_RESULTS}"));
+    sandbox.write("assize.toml", "policies = []\n[[role]]\nuses = 'zizmor'");
+    let view = with_tools(&sandbox, 3, CONFIGURED);
+    let gaps = json!(["fixtures/action.yml: zizmor could not parse it"]);
+    assert_eq!(coverage(&view, "zizmor")["gaps"], gaps);
+    sandbox.ok(&words("verify latest"));
+
+    sandbox.write("assize.toml", "exclude = ['fixtures/**']\n[[role]]\nuses = 'zizmor'");
+    with_tools(&sandbox, 0, CONFIGURED);
+}
+
+#[test]
+fn an_error_code_fails_the_role_unless_an_unparsed_file_explains_it() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/Cargo.lock", "[");
+    install(&sandbox, "osv-scanner", &format!("{NO_RESULTS}; exit 127"));
+    with_tools(&sandbox, 4, "assess repo --scanner osv-scanner");
+
+    let complain = r#"echo "Error: (extracting as rust/cargolock) ${PWD#/}/Cargo.lock: bad" >&2"#;
+    install(&sandbox, "osv-scanner", &format!("{complain}; {NO_RESULTS}; exit 127"));
+    let view = with_tools(&sandbox, 3, "resume latest");
+    let gap = &coverage(&view, "osv-scanner")["gaps"][0];
+    assert_eq!(gap, "Cargo.lock: osv-scanner could not parse it");
+}
+
+#[test]
+fn a_finding_in_a_file_that_became_unparsed_is_not_fixed() {
+    let sandbox = with_workflow(CLEAN);
+    let path = WORKFLOW.strip_prefix("repo/").unwrap();
+    let place = json!({"physicalLocation": {"artifactLocation": {"uri": path}}});
+    let result = json!({"ruleId": "a", "message": {"text": "a"}, "locations": [place]});
+    install(&sandbox, "zizmor", &NO_RESULTS.replace("[]", &format!("[{result}]")));
+    let old = with_tools(&sandbox, 1, "assess repo --scanner zizmor");
+
+    let complain = format!("echo 'failed to load file://./{path} as workflow' >&2");
+    install(&sandbox, "zizmor", &format!("{complain}; {NO_RESULTS}"));
+    with_tools(&sandbox, 3, "assess repo --scanner zizmor");
+    let diff = sandbox.ok(&["diff", old["id"].as_str().unwrap(), "latest"]);
+    assert_eq!((&diff["fixed"], column(&diff["unchecked"], "path")), (&json!([]), json!([path])));
+}
+
+#[test]
+fn with_nothing_to_scan_it_does_not_apply_and_holds_up_no_role() {
+    let sandbox = with_workflow(CLEAN);
+    install(&sandbox, "zizmor", NO_RESULTS);
+    let roles = "[[role]]\nuses = 'bandit'\n[[role]]\nuses = 'zizmor'\nafter = ['bandit']";
+    sandbox.write("assize.toml", roles);
+    let view = with_tools(&sandbox, 0, CONFIGURED);
+    assert_eq!(view["not_applicable"]["bandit"], "there is no file that bandit reads");
+    assert_eq!(coverage(&view, "zizmor")["status"], "COMPLETE");
+}
+
+#[test]
+fn a_missing_tool_says_how_to_install_it_and_resume_needs_only_the_plan() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/a.py", "");
+    sandbox.write("repo/.bandit", "");
+    let preflight = with_tools(&sandbox, 0, "preflight repo --scanner bandit");
+    let view = with_tools(&sandbox, 4, "assess repo --scanner bandit");
+    for said in [&preflight["checks"], &view["attempts"][0]["reason"]] {
+        assert!(said.to_string().contains("To install it: pipx install"), "{said}");
+    }
+    fs::remove_dir_all(sandbox.path("repo")).unwrap();
+    install(&sandbox, "bandit", &format!("[ -e a.py ] && [ ! -e .bandit ] && {NO_RESULTS}"));
+    with_tools(&sandbox, 0, "resume latest");
+}
+
+#[test]
+fn a_scanner_counts_for_a_key_and_runs_on_the_base() {
+    let sandbox = repository(CLEAN);
+    install(&sandbox, "zizmor", NO_RESULTS);
+    with_tools(&sandbox, 0, "assess repo --key k");
+    let error = with_tools(&sandbox, 2, "assess repo --key k --scanner zizmor");
+    assert_eq!(error["code"], "IDEMPOTENCY_CONFLICT");
+    with_tools(&sandbox, 0, "assess repo --base main --baseline base --scanner zizmor");
+    assert_eq!(sandbox.read("zizmor.args").lines().count(), 2);
+}
+
+#[test]
+fn a_change_cannot_switch_a_scanner_off_by_deleting_its_input() {
+    let sandbox = repository(CLEAN);
+    sandbox.write("repo/package-lock.json", "{}");
+    commit(&sandbox);
+    fs::remove_file(sandbox.path("repo/package-lock.json")).unwrap();
+    let view = with_tools(&sandbox, 3, "assess repo --base main --scanner npm-audit");
+    assert!(coverage(&view, "npm-audit")["reason"].to_string().contains("applied at the base"));
+}
+
+#[test]
+fn mistakes_are_refused() {
+    let sandbox = with_workflow(CLEAN);
+    refused(&sandbox, "assess repo --scanner semgrap", "NOT_FOUND", "no preset `semgrap`");
+    for (role, naming) in [
+        ("uses = 'semgrap'", "line 2: there is no preset"),
+        ("uses = 'zizmor'\ncommand = ['x']", "takes no `command`"),
+        ("id = 'a'\nargs = ['x']", "need `uses`"),
+        ("retries = 1", "needs an `id`"),
+        ("id = 'zizmor'", "has the scanner's name"),
+    ] {
+        sandbox.write("assize.toml", format!("[[role]]\n{role}"));
+        refused(&sandbox, &format!("{CONFIGURED} --scanner zizmor"), "INVALID_REQUEST", naming);
+    }
+}
+
+#[test]
+fn init_offers_what_fits_and_turns_on_what_is_installed() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/a.py", "");
+    install(&sandbox, "bandit", NO_RESULTS);
+    install(&sandbox, "zizmor", NO_RESULTS);
+    with_tools(&sandbox, 0, "init repo");
+    let text = sandbox.read("repo/assize.toml");
+    assert!(text.contains("pipx install semgrep\n# [[role]]\n# uses = \"semgrep\""), "{text}");
+    assert!(!text.contains("zizmor"), "{text}");
+    let view = with_tools(&sandbox, 0, "assess repo --config repo/assize.toml");
+    assert_eq!(coverage(&view, "bandit")["status"], "COMPLETE");
+}
