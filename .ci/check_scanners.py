@@ -56,7 +56,7 @@ class Case:
         for path in paths:
             file = self.folder / "repo" / path
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text)
+            file.write_text(text, encoding="utf-8")
 
     def plant_lodash(self, *folders: str, dev: bool) -> None:
         root = {"name": "app", "devDependencies" if dev else "dependencies": {"lodash": "4.17.4"}}
@@ -68,7 +68,12 @@ class Case:
 
     def run(self, *command: str) -> str:
         done = subprocess.run(
-            command, cwd=self.folder, env=self.environment, capture_output=True, text=True
+            command,
+            check=False,
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
         )
         assert done.returncode in (0, 1, 3), f"{command}: {done.stdout}{done.stderr}"
         return done.stdout
@@ -125,12 +130,13 @@ def semgrep(case: Case) -> None:
     case.plant("eval(input())\n", *skipped, "ignored/a.py", "deep/a.py")
     case.plant("eval(input())\n" + "# padding\n" * 120_000, "large.py")
     case.plant("eval(input())  # nosemgrep\n", "comment.py")
+    case.plant("# NO\u017fEM\neval(input())\n", "above.py")
     case.plant("ignored/\n", ".semgrepignore")
     case.plant("*\n", "deep/.semgrepignore")
     case.plant("git/\n", ".gitignore")
     case.plant("rules: []", "rules.yml")
     case.plant("evaluate = eval\ndef (:\n", "broken/a.py")
-    found = [*skipped, "large.py", "comment.py", "ignored/a.py", "deep/a.py"]
+    found = [*skipped, "large.py", "comment.py", "above.py", "ignored/a.py", "deep/a.py"]
     case.expect(found, ["broken/a.py"], [*skipped, "large.py"])
 
 

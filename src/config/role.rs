@@ -14,7 +14,7 @@ const DEFAULT_LEASE_MS: u64 = 60_000;
 
 pub(super) fn role(source: &Source, table: &Spanned<file::Role>, folder: &Path) -> Result<Role> {
     let role = table.get_ref();
-    let id = role.id().ok_or_else(|| source.error(table, "a role needs an `id`"))?;
+    let id = role.id().ok_or_else(|| source.error(table, "missing field `id`, or `uses`"))?;
     let bare = match &role.uses {
         Some(name) => preset(source, role, id.get_ref(), name, folder)?,
         None => own(source, role, id, folder)?,

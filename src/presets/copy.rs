@@ -47,12 +47,12 @@ pub(crate) fn unpack(
     Ok(())
 }
 
-/// A capital first letter makes a scanner overlook a comment, and moves no line or column.
+/// With `x` for its first letter, a comment means nothing to a scanner, and no line or column moves.
 fn disarmed(mut bytes: Vec<u8>, comments: &Regex) -> Vec<u8> {
     let starts: Vec<_> = comments.find_iter(&bytes).map(|found| found.start()).collect();
     for start in starts {
         if let Some(letter) = bytes.get_mut(start) {
-            letter.make_ascii_uppercase();
+            *letter = if letter.is_ascii_uppercase() { b'X' } else { b'x' };
         }
     }
     bytes

@@ -89,10 +89,13 @@ fn comments_are_disarmed_and_the_environment_is_cleaned() {
     let sandbox = Sandbox::new();
     sandbox.write("repo/main.tf", "#trivy:ignore:* tfsec:exp:2099-01-01:ignore:a\naquasec/trivy:1");
     sandbox.write("repo/package-lock.json", "{}");
+    sandbox.write("repo/a.py", "a # nosemgrep\nb # NOSEM");
+    install(&sandbox, "semgrep", NO_RESULTS);
     install(&sandbox, "trivy", NO_RESULTS);
     install(&sandbox, "npm", &format!("[ -z \"$NODE_ENV\" ] && {NO_ADVISORIES}"));
-    with_tools(&sandbox, 0, "assess repo --scanner trivy --scanner npm-audit");
-    let disarmed = "#Trivy:ignore:* Tfsec:exp:2099-01-01:ignore:a\naquasec/trivy:1";
+    with_tools(&sandbox, 0, "assess repo --scanner trivy --scanner npm-audit --scanner semgrep");
+    assert_eq!(sandbox.read("semgrep.copy/a.py"), "a # xosemgrep\nb # XOSEM");
+    let disarmed = "#xrivy:ignore:* xfsec:exp:2099-01-01:ignore:a\naquasec/trivy:1";
     assert_eq!(sandbox.read("trivy.copy/main.tf"), disarmed);
 }
 
@@ -199,7 +202,7 @@ fn mistakes_are_refused() {
         ("uses = 'semgrap'", "line 2: there is no preset"),
         ("uses = 'zizmor'\ncommand = ['x']", "takes no `command`"),
         ("id = 'a'\nargs = ['x']", "need `uses`"),
-        ("retries = 1", "needs an `id`"),
+        ("retries = 1", "missing field `id`"),
         ("id = 'zizmor'", "has the scanner's name"),
     ] {
         sandbox.write("assize.toml", format!("[[role]]\n{role}"));
