@@ -84,7 +84,7 @@ pub use view::{
     Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage, Diff, Egress,
     Entry, Exception, Excerpt, Fault, Finding, Gate, Imported, Listed, Listing, Migration,
     MigrationPlan, Preflight, Pruned, Rebuilt, Recipient, Restored, Role, SentFile, StoreStatus,
-    Subject, Tally, Usage, Verification,
+    Subject, Tally, Unexamined, Usage, Verification,
 };
 
 /// The variable from which the command takes a token. Local roles never inherit it.

@@ -8,6 +8,8 @@ use crate::policy::file_name;
 pub const SECRETS: &str = "secrets";
 /// The known vulnerabilities of the packages that lockfiles and manifests name.
 pub const DEPENDENCIES: &str = "dependencies";
+/// Those of the [`DEPENDENCIES`] that `npm audit` knows.
+pub const NPM_DEPENDENCIES: &str = "npm dependencies";
 /// Containers, and infrastructure as code.
 pub const INFRASTRUCTURE: &str = "infrastructure";
 pub const WORKFLOWS: &str = "workflows";
@@ -38,8 +40,10 @@ const LANGUAGES: &[(&str, &str)] = &[
     ("TypeScript", "ts tsx cts mts"),
 ];
 
-const DEPENDENCY_FILES: &str = "package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock \
-    bun.lock package.json Pipfile.lock poetry.lock uv.lock pdm.lock pylock.toml pyproject.toml \
+const NPM_FILES: &str =
+    "package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock bun.lock";
+
+const DEPENDENCY_FILES: &str = "Pipfile.lock poetry.lock uv.lock pdm.lock pylock.toml pyproject.toml \
     Cargo.lock Cargo.toml go.mod Gemfile.lock composer.lock pom.xml gradle.lockfile build.gradle \
     build.gradle.kts packages.lock.json packages.config mix.lock pubspec.lock Package.resolved \
     Podfile.lock conan.lock";
@@ -51,13 +55,14 @@ const INFRASTRUCTURE_FILES: &str = "Chart.yaml kustomization.yaml compose.yaml c
 pub fn kind_of(path: &str) -> Option<&'static str> {
     let name = file_name(path);
     let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-    let lists = |names: &str, name: &str| names.split(' ').any(|listed| listed == name);
     let is_container =
         name.split('.').any(|part| ["Dockerfile", "dockerfile", "Containerfile"].contains(&part));
     let is_workflow = path.starts_with(".github/workflows/") || name.starts_with("action.");
     if is_workflow && lists("yml yaml", ending) {
         Some(WORKFLOWS)
-    } else if lists(DEPENDENCY_FILES, name) || (name.starts_with("requirements") && ending == "txt")
+    } else if lists(NPM_FILES, name)
+        || lists(DEPENDENCY_FILES, name)
+        || (name.starts_with("requirements") && ending == "txt")
     {
         Some(DEPENDENCIES)
     } else if let Some((language, _)) = LANGUAGES.iter().find(|(_, all)| lists(all, ending)) {
@@ -69,6 +74,16 @@ pub fn kind_of(path: &str) -> Option<&'static str> {
     }
 }
 
+fn lists(names: &str, name: &str) -> bool {
+    names.split(' ').any(|listed| listed == name)
+}
+
+/// Every kind, in the order in which they are shown.
+pub fn kinds<'a>() -> impl Iterator<Item = &'a str> {
+    let languages = LANGUAGES.iter().map(|(language, _)| *language);
+    languages.chain([SECRETS, DEPENDENCIES, INFRASTRUCTURE, WORKFLOWS])
+}
+
 pub fn is_language(kind: &str) -> bool {
     LANGUAGES.iter().any(|(language, _)| *language == kind)
 }
@@ -76,8 +91,11 @@ pub fn is_language(kind: &str) -> bool {
 /// How many of the files are of each kind.
 pub fn count<'a>(paths: impl Iterator<Item = &'a str>) -> BTreeMap<String, u64> {
     let mut counts = BTreeMap::new();
-    for kind in paths.flat_map(|path| kind_of(path).into_iter().chain([SECRETS])) {
-        *counts.entry(kind).or_default() += 1;
+    for path in paths {
+        let npm = lists(NPM_FILES, file_name(path)).then_some(NPM_DEPENDENCIES);
+        for kind in [Some(SECRETS), kind_of(path), npm].into_iter().flatten() {
+            *counts.entry(kind).or_default() += 1;
+        }
     }
     counts.into_iter().map(|(kind, files)| (kind.into(), files)).collect()
 }

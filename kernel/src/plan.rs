@@ -29,7 +29,7 @@ pub struct Plan {
     /// Globs of the files hidden from policies and presets.
     #[serde(default, skip_serializing_if = "is_default")]
     pub exclude: Vec<String>,
-    /// How many of the files that policies see are of each kind, such as a language.
+    /// How many of the files that are not excluded are of each kind, such as a language.
     #[serde(default, skip_serializing_if = "is_default")]
     pub content: BTreeMap<String, u64>,
     pub obligations: Vec<Obligation>,

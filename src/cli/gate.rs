@@ -163,6 +163,9 @@ pub(crate) fn terms(page: &mut Page, gate: &Gate) {
     if let Some(severity) = gate.fail_on {
         page.line(format_args!("  {DIM}fail_on  {severity}{DIM:#}"));
     }
+    for (rule, setting) in &gate.rules {
+        page.line(format_args!("  {DIM}rule     {} = {setting}{DIM:#}", Plain(rule)));
+    }
     if let Some(id) = &gate.baseline {
         page.line(format_args!("  {DIM}baseline {}{DIM:#}", Plain(id)));
     }

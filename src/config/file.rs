@@ -1,5 +1,7 @@
 //! The configuration as it is written. Values keep their places, for error messages.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
@@ -11,6 +13,7 @@ pub(super) struct File {
     pub(super) policies: Option<Vec<Text>>,
     pub(super) exclude: Vec<Text>,
     pub(super) fail_on: Option<Text>,
+    pub(super) rules: BTreeMap<String, Text>,
     pub(super) max_exception_days: Option<u32>,
     pub(super) exception: Vec<Spanned<Exception>>,
     pub(super) role: Vec<Spanned<Role>>,

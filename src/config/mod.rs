@@ -9,7 +9,8 @@ mod source;
 use std::{collections::BTreeMap, path::Path};
 
 use assize_kernel::{
-    Contract, Digest, Exception, Frame, Obligation, Plan, PlanError, Role, Severity, Time, limits,
+    Contract, Digest, Exception, Frame, Obligation, Plan, PlanError, Role, RuleSetting, Severity,
+    Time, limits,
 };
 use toml::Spanned;
 
@@ -25,6 +26,7 @@ pub struct Config {
     pub(crate) policies: Option<Vec<String>>,
     pub(crate) exclude: Vec<String>,
     pub(crate) fail_on: Option<Severity>,
+    pub(crate) rules: BTreeMap<String, RuleSetting>,
     pub(crate) exceptions: Vec<Exception>,
     pub(crate) roles: Vec<Role>,
     pub(crate) contracts: Vec<Contract>,
@@ -62,6 +64,11 @@ impl Config {
             policies: file.policies.as_deref().map(plain),
             exclude: plain(&file.exclude),
             fail_on: file.fail_on.as_ref().map(|word| source.word(word)).transpose()?,
+            rules: file
+                .rules
+                .iter()
+                .map(|(rule, word)| Ok((rule.clone(), rule_setting(&source, rule, word)?)))
+                .collect::<Result<_>>()?,
             exceptions: file
                 .exception
                 .iter()
@@ -130,8 +137,25 @@ impl Config {
         plan.contracts.extend(self.contracts.iter().cloned());
         plan.exclude.clone_from(&self.exclude);
         plan.gate.fail_on = self.fail_on;
+        plan.gate.rules.clone_from(&self.rules);
         plan.gate.exceptions.clone_from(&self.exceptions);
     }
+}
+
+/// Any id is taken, since a scanner's rules are not known before it has run.
+fn rule_setting(source: &Source, rule: &str, word: &Spanned<String>) -> Result<RuleSetting> {
+    if assize_analysis::policy(rule).is_some() {
+        let error = source.error(word, format!("`{rule}` is a policy, and no rule"));
+        return Err(error.with_hint("`assize catalog` lists its rules"));
+    }
+    let setting = match word.get_ref().to_lowercase().as_str() {
+        "advisory" => RuleSetting::Advisory,
+        "off" => RuleSetting::Off,
+        _ => RuleSetting::Severity(
+            source.word(word).map_err(|e| e.with_hint("or `advisory` or `off`"))?,
+        ),
+    };
+    Ok(setting)
 }
 
 fn contract(source: &Source, contract: &file::Contract) -> Result<Contract> {

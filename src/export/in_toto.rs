@@ -37,6 +37,8 @@ pub(super) fn envelope(
             "subject": status.subject,
             "labels": status.labels,
             "coverage": coverage.collect::<Vec<_>>(),
+            "unexamined": status.unexamined,
+            "rules": status.gate.rules,
             "tally": status.tally,
             "seal": sealed.state.seal,
         },

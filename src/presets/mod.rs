@@ -90,6 +90,19 @@ pub(crate) fn named(name: &str) -> Result<&'static Preset> {
     })
 }
 
+/// What a tool examines, whatever its arguments, by the name that it has in its SARIF.
+pub(crate) fn examined_by_tool<'a>(tool: &str) -> impl Iterator<Item = &'a str> + use<'a> {
+    let tool = tool.to_lowercase();
+    let known = all().iter().find(|preset| tool.starts_with(&preset.tool));
+    known.into_iter().flat_map(|preset| {
+        preset
+            .examines
+            .iter()
+            .filter(|kind| !preset.only_with.contains_key(*kind))
+            .map(|kind| &**kind)
+    })
+}
+
 impl Preset {
     pub(crate) fn program(&self) -> &str {
         self.command.first().map_or("", String::as_str)

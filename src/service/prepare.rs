@@ -135,6 +135,9 @@ impl Assize {
         blobs.extend(reports.iter().filter_map(Supplied::blob));
 
         plan.subject = subject;
+        let paths = frozen.manifest.rows().iter().map(|row| &*row.path);
+        plan.content =
+            assize_analysis::content::count(paths.filter(|path| !exclude.is_match(path)));
         selection.plan(&mut plan, &view, &reports, diff.as_ref());
         start.config.add_to(&mut plan, &roles);
         for id in plan.roles.iter().flat_map(|role| &role.agent) {

@@ -8,7 +8,9 @@ use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::{Budget, Coverage, Gate, Usage, shown_path, timestamp};
+use super::{
+    Budget, Coverage, Gate, Unexamined, Usage, shown_path, timestamp, unexamined::unexamined,
+};
 use crate::{AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict};
 
 /// An assessment, as the fold of its journal.
@@ -47,6 +49,8 @@ pub struct Assessment {
     pub coverage: Vec<Coverage>,
     /// The policies that did not apply, each with the reason.
     pub not_applicable: BTreeMap<String, String>,
+    /// The kinds of content that it has, and that no check is known to examine.
+    pub unexamined: Vec<Unexamined>,
     /// The terms on which findings are let through.
     pub gate: Gate,
     /// How many findings it has.
@@ -202,6 +206,7 @@ impl Assessment {
             subject: Subject::new(plan),
             coverage: coverage.collect::<Result<_>>()?,
             not_applicable: plan.left_out.clone(),
+            unexamined: unexamined(state),
             gate: Gate::new(state, context.now),
             tally: Tally::new(state, context.now),
             budget: Budget::new(state),

@@ -1,6 +1,8 @@
 //! What was checked, and what was not.
 
-use assize_kernel::{Disposition, Obligation};
+use std::collections::BTreeSet;
+
+use assize_kernel::{Disposition, Obligation, State};
 use assize_recovery::Assessment;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -59,6 +61,7 @@ impl Coverage {
             notes.push(format!("excluded {}", state.plan.exclude.join(", ")));
         }
 
+        notes.extend(settings(state, owed));
         if owed.unasked {
             notes.push("the subject's own report is no check, unless its policy is named".into());
         }
@@ -72,4 +75,18 @@ impl Coverage {
         let (obligation, status) = (owed.id.clone(), state.coverage(owed));
         Ok(Self { obligation, status, counts: !owed.unasked, reason, gaps, notes })
     }
+}
+
+/// What `[rules]` makes of the rules that a check has, or that it reported.
+fn settings(state: &State, owed: &Obligation) -> Vec<String> {
+    let settings = &state.plan.gate.rules;
+    if settings.is_empty() {
+        return vec![];
+    }
+    let built_in = assize_analysis::policy(&owed.id).into_iter().flat_map(|policy| policy.rules);
+    let roles = owed.roles.iter().filter_map(|id| state.plan.role_index(id));
+    let reported = roles.flat_map(|role| state.findings_of(role)).filter_map(|it| it.rule());
+    let rules: BTreeSet<_> = built_in.map(|rule| rule.id).chain(reported).collect();
+    let set = settings.iter().filter(|(rule, _)| rules.contains(rule.as_str()));
+    set.map(|(rule, setting)| format!("`{rule}` is set to {}", setting.name())).collect()
 }

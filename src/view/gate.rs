@@ -1,5 +1,7 @@
 //! The terms on which findings are let through.
 
+use std::collections::BTreeMap;
+
 use assize_kernel::{State, Time};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -13,6 +15,8 @@ use crate::{CoverageStatus, FindingState, Severity, Timestamp};
 pub struct Gate {
     /// The lowest severity that blocks. If `None`, all do.
     pub fail_on: Option<Severity>,
+    /// Each rule that the configuration sets, with `advisory`, `off` or a severity.
+    pub rules: BTreeMap<String, String>,
     /// The assessment whose findings are known.
     pub baseline: Option<String>,
     /// Whether blocking findings wait for a person's decision.
@@ -71,6 +75,7 @@ impl Gate {
             });
         Self {
             fail_on: terms.fail_on,
+            rules: terms.rules.iter().map(|(rule, to)| (rule.clone(), to.name().into())).collect(),
             baseline: terms.baseline.as_ref().map(|baseline| baseline.assessment.clone()),
             review: terms.review,
             exceptions: exceptions.collect(),

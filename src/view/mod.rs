@@ -10,6 +10,7 @@ mod listing;
 mod preflight;
 mod source;
 mod store;
+mod unexamined;
 mod usage;
 mod words;
 
@@ -30,6 +31,7 @@ pub(crate) use source::add_source;
 pub use store::{
     Backup, Checkpoint, Imported, Migration, MigrationPlan, Pruned, Rebuilt, Restored, StoreStatus,
 };
+pub use unexamined::Unexamined;
 pub use usage::{Budget, Egress, Recipient, SentFile, Usage};
 
 use crate::Timestamp;

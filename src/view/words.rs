@@ -1,8 +1,12 @@
 //! Results in words, the same on a terminal, in an export and on a page.
 
+use assize_analysis::content;
+use assize_governance::check_name;
 use assize_kernel::counted;
 
-use crate::{Assessment, CoverageStatus, Finding, FindingState, Status, Verdict, Waiver};
+use crate::{
+    Assessment, CoverageStatus, Finding, FindingState, Status, Unexamined, Verdict, Waiver,
+};
 
 impl Assessment {
     /// Whether it is sealed or canceled.
@@ -42,7 +46,43 @@ impl Assessment {
         ];
         let parts: Vec<String> =
             parts.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
-        if parts.is_empty() { "no verdict".into() } else { parts.join(", ") }
+        let why = if parts.is_empty() { "no verdict".into() } else { parts.join(", ") };
+        match self.verdict {
+            Some(_) => [why].into_iter().chain(self.scope()).collect::<Vec<_>>().join(". "),
+            None => why,
+        }
+    }
+
+    /// A sentence on the checks behind the verdict, and one on what none of them examined.
+    pub(crate) fn scope(&self) -> Vec<String> {
+        let mut sentences = Vec::new();
+        let checks = self.coverage.iter().filter(|check| check.counts);
+        let checks = checks.map(|check| check.obligation.trim_start_matches("security/"));
+        // An imported plan may name a check anything, and this text is printed as it is.
+        let checks: Vec<_> = checks.filter(|name| check_name(name).is_ok()).collect();
+        if !checks.is_empty() {
+            sentences.push(format!("Checked by {}", checks.join(", ")));
+        }
+        let with_preset = |content: &Unexamined| match content.presets.first() {
+            Some(preset) => format!("{} (--scanner {preset})", content.title()),
+            None => content.title(),
+        };
+        let unexamined: Vec<_> = self.unexamined.iter().map(with_preset).collect();
+        if !unexamined.is_empty() {
+            sentences.push(format!("No known check examined {}", unexamined.join(", ")));
+        }
+        sentences
+    }
+}
+
+impl Unexamined {
+    fn title(&self) -> String {
+        match &*self.kind {
+            content::DEPENDENCIES => "dependencies' vulnerabilities".into(),
+            content::INFRASTRUCTURE => "containers and infrastructure".into(),
+            language if content::is_language(language) => format!("{language} code"),
+            other => other.into(),
+        }
     }
 }
 

@@ -47,6 +47,7 @@ mod reports;
 mod resume;
 mod review;
 mod rules_page;
+mod scope;
 mod serve;
 mod serve_limits;
 mod served_gate;
