@@ -11,6 +11,7 @@ pub use freeze::{
     FreezeError, Frozen, Keep, Source, Survey, Tree, branch, files_at_top, prefix, unpack,
 };
 pub use identity::{Gone, Matching, Outline, Outlines, Side, match_findings};
+pub use policy::{Advice, Details, Extent, Step, web_link};
 pub use policy::{
     Examination, Finding, Format, POLICIES, Policy, Rule, Surroundings, View, policy,
     speaks_of_secrets,

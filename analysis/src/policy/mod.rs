@@ -15,7 +15,11 @@ use std::{io, ops::Range};
 use assize_kernel::{Digest, FileRow, Identity, Manifest, Severity, is_within};
 
 use self::report::Report;
-pub use self::scanners::{Format, Surroundings, sarif::speaks_of_secrets};
+pub use self::scanners::{
+    Format, Surroundings,
+    details::{Advice, Details, Extent, Step, web_link},
+    sarif::speaks_of_secrets,
+};
 
 pub static POLICIES: &[Policy] = &[
     actions::POLICY,
@@ -157,6 +161,8 @@ pub struct Finding {
     /// Survives moved lines and another checkout folder.
     pub fingerprint: Digest,
     pub identity: Identity,
+    /// What its scanner adds.
+    pub details: Details,
 }
 
 pub(crate) fn file_name(path: &str) -> &str {

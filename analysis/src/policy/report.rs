@@ -139,6 +139,7 @@ impl Input<'_> {
             anchor: (path.clone(), self.text.raw_span(at)),
             fingerprint,
             identity,
+            details: Default::default(),
         });
     }
 

@@ -3,6 +3,7 @@
 //! A finding needs the span of each key and value, which serde_json does not give.
 
 mod stream;
+mod surrogates;
 
 use std::rc::Rc;
 
@@ -30,7 +31,7 @@ fn plain(node: &Node) -> serde_json::Value {
 }
 
 pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
-    let mut reader = Reader { text, at: 0, nodes: Nodes::default(), unread: &[] };
+    let mut reader = Reader { text, at: 0, nodes: Nodes::default(), unread: &[], mends: false };
     let node = reader.node(0)?;
     reader.end().map(|()| node)
 }
@@ -42,6 +43,8 @@ struct Reader<'a> {
     nodes: Nodes,
     /// Keys whose values need only be well-formed, and are read as null.
     unread: &'a [&'a str],
+    /// Whether half a surrogate pair is read as U+FFFD. Otherwise it is an error.
+    mends: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -127,10 +130,15 @@ impl<'a> Reader<'a> {
             return Ok(body[..plain].into());
         }
         let mut strings = serde_json::Deserializer::from_str(self.rest()).into_iter::<String>();
-        let Some(Ok(string)) = strings.next() else {
+        let read = match strings.next() {
+            Some(Ok(string)) => Some((string, strings.byte_offset())),
+            _ if self.mends => surrogates::mended(self.rest()),
+            _ => None,
+        };
+        let Some((string, length)) = read else {
             return Err(self.expected("a closed string with valid escapes and no control codes"));
         };
-        self.at += strings.byte_offset();
+        self.at += length;
         Ok(string.into())
     }
 
@@ -195,7 +203,14 @@ mod tests {
     fn keys_and_values_count_towards_the_node_limit() {
         let text = Text::decode(b"{\"a\": [1,\n2]}").unwrap();
         let read = |left| {
-            Reader { text: &text, at: 0, nodes: Nodes(limits::NODES - left), unread: &[] }.node(0)
+            Reader {
+                text: &text,
+                at: 0,
+                nodes: Nodes(limits::NODES - left),
+                unread: &[],
+                mends: false,
+            }
+            .node(0)
         };
         assert!(read(5).is_ok());
         let message = "line 2: the file is past the limit of 4194304 keys and values";

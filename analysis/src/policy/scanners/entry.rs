@@ -2,7 +2,7 @@
 
 use assize_kernel::{Digest, FileRow, Frame, Identity, Severity};
 
-use super::paths::Written;
+use super::{details::Details, paths::Written};
 use crate::identity::Outline;
 
 /// It holds none of the report's text that may be secret.
@@ -24,6 +24,7 @@ pub(super) struct Entry {
     pub(super) advisories: Vec<Digest>,
     /// What its fingerprint holds beside its rule, its file and its line's text.
     pub(super) print: Digest,
+    pub(super) details: Details<Written>,
 }
 
 /// What must stay as it is, for an entry to be the same finding.

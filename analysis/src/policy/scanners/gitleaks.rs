@@ -4,6 +4,7 @@ use assize_kernel::{Frame, ReportKind, Severity};
 
 use super::{
     Format,
+    details::Details,
     entry::{About, Entry},
     mistaken, number_at,
     paths::Written,
@@ -90,5 +91,6 @@ fn leak(reading: &mut Reading, node: &Node) {
         says: says.finish(),
         advisories: vec![],
         print: says.finish(),
+        details: Details::default(),
     });
 }

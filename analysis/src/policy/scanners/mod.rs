@@ -3,6 +3,7 @@
 //! A report may hold secrets, so a reader copies only the fields that it names, and no gap
 //! quotes a value.
 
+pub(super) mod details;
 mod entry;
 pub(super) mod gitleaks;
 pub(super) mod npm_audit;

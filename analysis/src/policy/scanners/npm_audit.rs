@@ -1,11 +1,12 @@
 //! `security/npm-dependency-audit`: the JSON of `npm audit` and `pnpm audit`.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, sync::Arc};
 
 use assize_kernel::{Digest, Frame, ReportKind, Severity};
 
 use super::{
     Format, at,
+    details::{Advice, Details},
     entry::{About, Entry},
     items_at, mistaken, number_at,
     reading::{Reading, message, severity},
@@ -166,7 +167,17 @@ fn dependency(reading: &mut Reading, key: &str, node: &Node) {
         says: Digest::of(name.as_bytes()),
         advisories: digests(ids.iter().map(String::as_str)),
         print: print.finish(),
+        details: Details { advice: advice(&advisories), ..Details::default() },
     });
+}
+
+/// The link of the worst advisory, and the CWEs of them all.
+fn advice(advisories: &[&Node]) -> Option<Arc<Advice>> {
+    let worst = advisories.iter().max_by_key(|it| text_at(it, &["severity"]).and_then(severity))?;
+    // npm 6 gives one CWE, and not a list.
+    let cwes = advisories.iter().flat_map(|it| items_at(it, &["cwe"]).iter().chain(it.get("cwe")));
+    let help = text_at(worst, &["recommendation"]).unwrap_or_default();
+    Advice::new(help, text_at(worst, &["url"]), cwes.filter_map(Node::text))
 }
 
 /// The GHSA id where there is one, since the registry's own numbers change over time.

@@ -15,6 +15,7 @@ pub(super) const LONGEST: usize = 1024;
 pub(super) const SUBJECT: &str = "subject:/";
 
 /// A file as a report names it.
+#[derive(Default)]
 pub(super) struct Written {
     pub(super) path: String,
     /// The absolute folder to which the report says that the path is relative.

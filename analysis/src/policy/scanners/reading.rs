@@ -1,13 +1,14 @@
 //! What a reader takes from a report, and how that becomes findings and gaps.
 
-use std::io;
+use std::{collections::BTreeMap, io};
 
 use assize_kernel::{Digest, Frame, Severity, counted, limits};
 
 use super::{
     Surroundings,
+    details::Extent,
     entry::{About, Entry},
-    paths::{Place, Placer, file_at},
+    paths::{Place, Placer, Written, file_at},
 };
 use crate::{
     identity::Outline,
@@ -20,11 +21,21 @@ use crate::{
 
 /// Characters of a message.
 const MESSAGE: usize = 300;
+/// Gaps that name a file which was not scanned.
+const UNSCANNED: usize = 1000;
+
+/// A file that the scanner says it did not scan whole.
+pub(super) struct Unscanned {
+    pub(super) file: Written,
+    pub(super) line: Option<u32>,
+    pub(super) cause: &'static str,
+}
 
 pub(super) struct Reading<'a> {
     pub(super) text: &'a Text,
     pub(super) around: &'a Surroundings<'a>,
     pub(super) entries: Vec<Entry>,
+    pub(super) unscanned: Vec<Unscanned>,
     /// The file to show for entries that name none. It is no part of their fingerprints.
     pub(super) default_path: Option<String>,
     /// The names of the tools that wrote it.
@@ -38,8 +49,18 @@ pub(super) struct Reading<'a> {
 
 impl<'a> Reading<'a> {
     pub(super) fn new(text: &'a Text, around: &'a Surroundings<'a>) -> Self {
-        let (entries, default_path, tools, notes, gaps, unlisted, admitted) = Default::default();
-        Self { text, around, entries, default_path, tools, notes, gaps, unlisted, admitted }
+        Self {
+            text,
+            around,
+            entries: Vec::new(),
+            unscanned: Vec::new(),
+            default_path: None,
+            tools: Vec::new(),
+            notes: Vec::new(),
+            gaps: Vec::new(),
+            unlisted: 0,
+            admitted: 0,
+        }
     }
 
     /// Counts one more entry, and says whether there is room for it.
@@ -59,10 +80,13 @@ impl<'a> Reading<'a> {
 
     /// `name` is that of the frozen report, in which every finding is anchored.
     pub(super) fn finish(mut self, policy: &'static str, name: &str) -> io::Result<Examination> {
+        let unscanned = self.unscanned_files(name);
         let findings = self.findings(policy, name)?;
         self.gaps.sort_unstable();
         let mut gaps: Vec<_> =
             self.gaps.iter().map(|(line, cause)| format!("{name}:{line}: {cause}")).collect();
+        self.unlisted += unscanned.len().saturating_sub(UNSCANNED);
+        gaps.extend(unscanned.into_iter().take(UNSCANNED));
         if self.unlisted > 0 {
             gaps.push(format!("{name}: {}", counted(self.unlisted, "more gap")));
         }
@@ -71,6 +95,26 @@ impl<'a> Reading<'a> {
             gaps.push(format!("{name}: it has {all} findings, past the limit of {limit}"));
         }
         Ok(Examination { findings, gaps, notes: self.notes, tools: self.tools })
+    }
+
+    /// One gap for each file and cause. `name` stands for a file whose path is of no use.
+    fn unscanned_files(&self, name: &str) -> Vec<String> {
+        if self.unscanned.is_empty() {
+            return Vec::new();
+        }
+        let files = self.entries.iter().flat_map(|entry| &entry.file);
+        let files = files.chain(self.unscanned.iter().map(|it| &it.file));
+        let placer = Placer::new(self.around, files);
+        let mut lines = BTreeMap::new();
+        for Unscanned { file, line, cause } in &self.unscanned {
+            let path = placer.place(file).map_or_else(|| name.into(), |place| place.path);
+            lines.entry((path, cause)).or_insert(*line);
+        }
+        let gaps = lines.into_iter().map(|((path, cause), line)| match line {
+            Some(line) => format!("{path}:{line}: {cause}"),
+            None => format!("{path}: {cause}"),
+        });
+        gaps.collect()
     }
 
     fn findings(&mut self, policy: &'static str, name: &str) -> io::Result<Vec<Finding>> {
@@ -117,6 +161,11 @@ impl<'a> Reading<'a> {
                     fingerprint =
                         lasting.field(&entry.rule).field(key).finish().spliced(fingerprint);
                 }
+                let details = std::mem::take(&mut entry.details);
+                let mut details = details.placed(|file| Some(placer.place(file)?.path));
+                if entry.line.is_none() {
+                    details.extent = Extent::default();
+                }
                 findings.push(Finding {
                     fingerprint,
                     identity,
@@ -128,6 +177,7 @@ impl<'a> Reading<'a> {
                     path: place.as_ref().map(|it| it.path.clone()).or(self.default_path.clone()),
                     guessed,
                     anchor: (name.into(), self.text.raw_span(&(entry.at..entry.at))),
+                    details,
                 });
             }
         }

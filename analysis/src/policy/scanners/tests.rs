@@ -1,3 +1,5 @@
+mod sarif_details;
+
 use assize_kernel::{Digest, FileKind, Manifest};
 use serde_json::{Value, json};
 

@@ -15,14 +15,15 @@ pub(crate) enum Step {
 
 /// Hands `each` the entries of the collections at `path`, with their keys if they have any, and
 /// gives the rest of the document, in which those collections are empty. The values of the
-/// `unread` keys are checked only for their syntax.
+/// `unread` keys are checked only for their syntax. Half a surrogate pair, which a scanner leaves
+/// where it cuts a UTF-16 string, is read as U+FFFD.
 pub(crate) fn stream(
     text: &Text,
     path: &[Step],
     unread: &[&str],
     each: &mut dyn FnMut(Option<&str>, &Node),
 ) -> Result<Node, Malformed> {
-    let mut reader = Reader { text, at: 0, nodes: Nodes::default(), unread };
+    let mut reader = Reader { text, at: 0, nodes: Nodes::default(), unread, mends: true };
     let root = reader.outline(path, 0, each)?;
     reader.end().map(|()| root)
 }
@@ -101,8 +102,13 @@ mod tests {
     #[test]
     fn entries_are_handed_over_and_leave_the_node_count() {
         let text = Text::decode(br#"[{"a":[[1,2],[3,4],[5,6],[7,8]]}]"#).unwrap();
-        let mut reader =
-            Reader { text: &text, at: 0, nodes: Nodes(limits::NODES - 4), unread: &[] };
+        let mut reader = Reader {
+            text: &text,
+            at: 0,
+            nodes: Nodes(limits::NODES - 4),
+            unread: &[],
+            mends: true,
+        };
         let mut entries = Vec::new();
         let rest = reader.outline(PATH, 0, &mut |_, node| entries.push(plain(node))).unwrap();
         assert_eq!(serde_json::json!(entries).to_string(), "[[1,2],[3,4],[5,6],[7,8]]");

@@ -1,18 +1,19 @@
 //! `security/sarif-report`: the failing results of any scanner that writes SARIF 2.1.0.
 
+mod flow;
+mod notices;
 mod result;
 mod run;
 mod scrub;
+mod template;
 mod wording;
-
-use std::collections::HashSet;
 
 use assize_kernel::{ReportKind, Severity, counted, limits};
 
 pub use self::wording::speaks_of_secrets;
 use self::{result::Failure, run::Run};
 use super::{
-    Format, at, items_at, mistaken, number_at,
+    Format, at, items_at, mistaken,
     reading::{Reading, one_line, severity},
     text_at, without_report,
 };
@@ -41,7 +42,7 @@ pub(super) const FORMAT: Format =
 
 const RESULTS: &[Step] = &[Step::Keys(&["runs"]), Step::Items, Step::Keys(&["results"])];
 /// The bulk of many reports, which decides nothing.
-const UNREAD: &[&str] = &["codeFlows", "logicalLocations", "relatedLocations", "fixes", "stacks"];
+const UNREAD: &[&str] = &["logicalLocations", "relatedLocations", "fixes", "stacks"];
 /// Tools that coverage names.
 const TOOLS: usize = 10;
 /// Tools that one report may have.
@@ -50,20 +51,23 @@ const MOST_TOOLS: usize = 1000;
 fn read(reading: &mut Reading) -> Result<(), Malformed> {
     let text = reading.text;
     let (mut failures, mut suppressed, mut other) = (Vec::new(), 0, 0);
+    let mut room_for_steps = flow::STEPS_IN_REPORT;
     // A run's rules may come after its results, so the two are joined afterwards.
     let root = json::stream(text, RESULTS, UNREAD, &mut |_, result| match fails(result) {
         Err(cause) => reading.gap(result, cause),
         Ok(false) => other += 1,
         Ok(true) if is_suppressed(result) => suppressed += 1,
-        Ok(true) if reading.admits() => failures.push(Failure::new(reading, result)),
+        Ok(true) if reading.admits() => {
+            failures.push(Failure::new(reading, result, &mut room_for_steps));
+        }
         Ok(true) => {}
     })?;
     check_root(text, &root)?;
 
     let mut failures = failures.into_iter().peekable();
     for (node, end) in runs_with_ends(&root) {
-        check_run(reading, node);
         let run = Run::new(node);
+        notices::check_run(reading, node, &run);
         let name = analysis_name(node, &run);
         let known = reading.tools.iter().position(|tool| *tool == name);
         let tool = known.unwrap_or(reading.tools.len());
@@ -84,10 +88,7 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
             reading.notes.push(tool);
         }
     }
-    let runs = items_at(&root, &["runs"]);
-    let warnings = runs.iter().flat_map(|run| items_at(run, &["invocations"])).flat_map(notices);
-    let warnings =
-        warnings.filter(|(_, level)| level.is_none_or(|level| level == "warning")).count();
+    let warnings = items_at(&root, &["runs"]).iter().map(notices::warnings).sum();
     for (count, noun) in [
         (suppressed, "suppressed result"),
         (other, "non-failing result"),
@@ -148,72 +149,6 @@ fn is_suppressed(result: &Node) -> bool {
     };
     let suppressions = items_at(result, &["suppressions"]);
     !suppressions.is_empty() && suppressions.iter().all(holds)
-}
-
-/// A gap for each sign that the run's results are not all that a whole scan would give.
-fn check_run(reading: &mut Reading, run: &Node) {
-    if run.get("results").and_then(Node::items).is_none() {
-        reading.gap(run, "the run has no list of `results`, so its scan did not finish");
-    }
-    if let [first, ..] = items_at(run, &["externalPropertyFileReferences", "results"]) {
-        reading.gap(first, "the run keeps results in another file, which is not read");
-    }
-    if let Some(invocations) = at(run, &["invocations"]).filter(|node| node.items().is_none()) {
-        reading.gap(invocations, "`invocations` is not a list");
-    }
-    let errors = errors_by_default(run);
-    let is_error = |(notice, level): &(&Node, Option<&str>)| match level {
-        Some(level) => is_grave(level),
-        None => {
-            notice.get("descriptor").into_iter().flat_map(names).any(|name| errors.contains(&name))
-        }
-    };
-    for invocation in items_at(run, &["invocations"]) {
-        let outcome = at(invocation, &["executionSuccessful"]);
-        let signs = ["exitSignalName", "exitSignalNumber", "processStartFailureMessage"];
-        let died = signs.iter().any(|sign| at(invocation, &[sign]).is_some());
-        if invocation.members().is_none() {
-            reading.gap(invocation, "the invocation is not an object");
-        } else if outcome.map_or(died, |outcome| !matches!(outcome.value, Value::Bool(true))) {
-            reading.gap(invocation, "the scanner says that it was not successful");
-        } else if let Some((error, _)) = notices(invocation).find(is_error) {
-            reading.gap(error, "the scanner reports an error of its own");
-        }
-    }
-}
-
-/// An unknown level may be worse than an error.
-fn is_grave(level: &str) -> bool {
-    !["warning", "note", "none"].iter().any(|mild| level.eq_ignore_ascii_case(mild))
-}
-
-/// Each way in which a node names a kind of notification.
-fn names(node: &Node) -> impl Iterator<Item = String> {
-    let texts =
-        ["id", "guid"].into_iter().filter_map(|key| text_at(node, &[key]).map(String::from));
-    texts.chain(number_at::<u32>(node, &["index"]).map(|index| format!("#{index}")))
-}
-
-/// The names of the notifications that are errors unless they say otherwise.
-fn errors_by_default(run: &Node) -> HashSet<String> {
-    let grave = |node, key| text_at(node, &[key, "level"]).is_some_and(is_grave);
-    let tools =
-        at(run, &["tool", "driver"]).into_iter().chain(items_at(run, &["tool", "extensions"]));
-    let declared = (tools.flat_map(|tool| items_at(tool, &["notifications"]).iter().enumerate()))
-        .filter(|(_, kind)| grave(kind, "defaultConfiguration"))
-        .flat_map(|(index, kind)| names(kind).chain([format!("#{index}")]));
-    let raised = (items_at(run, &["invocations"]).iter())
-        .flat_map(|invocation| items_at(invocation, &["notificationConfigurationOverrides"]))
-        .filter(|setting| grave(setting, "configuration"))
-        .flat_map(|setting| setting.get("descriptor").into_iter().flat_map(names));
-    declared.chain(raised).collect()
-}
-
-/// An invocation's notifications, each with its own level.
-fn notices(invocation: &Node) -> impl Iterator<Item = (&Node, Option<&str>)> {
-    let lists = ["toolExecutionNotifications", "toolConfigurationNotifications"];
-    let all = lists.into_iter().flat_map(|key| items_at(invocation, &[key]));
-    all.map(|notice| (notice, text_at(notice, &["level"])))
 }
 
 /// The `security-severity` of a result or a rule. A score of 0 means that none is known.

@@ -3,10 +3,11 @@
 use assize_kernel::{Digest, Frame, Manifest, Severity};
 
 use super::{
-    level,
+    flow, level,
     run::{Location, Reference, Run},
     score,
     scrub::quoted_line,
+    template::Message,
     wording::{advisories, lasting, package},
 };
 use crate::{
@@ -14,9 +15,10 @@ use crate::{
         report::digests,
         scanners::{
             at,
+            details::Details,
             entry::{About, Entry},
             items_at, number_at,
-            reading::{Reading, message},
+            reading::Reading,
             text_at,
         },
     },
@@ -28,7 +30,7 @@ pub(super) struct Failure {
     rule: Reference,
     score: Option<Severity>,
     level: Option<Severity>,
-    message: Option<String>,
+    message: Option<Message>,
     location: Option<Location>,
     line: Option<u32>,
     last_line: Option<u32>,
@@ -41,6 +43,7 @@ pub(super) struct Failure {
     /// Of the package that its message names.
     package: Option<Digest>,
     advisories: Vec<Digest>,
+    details: Details<Location>,
 }
 
 /// A result's first physical location.
@@ -49,7 +52,7 @@ pub(super) fn primary(result: &Node) -> Option<&Node> {
 }
 
 impl Failure {
-    pub(super) fn new(reading: &mut Reading, result: &Node) -> Self {
+    pub(super) fn new(reading: &mut Reading, result: &Node, room_for_steps: &mut usize) -> Self {
         let level = at(result, &["level"]).map(|word| {
             word.text().and_then(level).unwrap_or_else(|| {
                 reading.gap(word, "the result has an unknown `level`");
@@ -59,7 +62,7 @@ impl Failure {
         let physical = primary(result);
         let number = |key| physical.and_then(|place| number_at(place, &["region", key]));
         let snippet = physical.and_then(|place| text_at(place, &["region", "snippet", "text"]));
-        let text = text_at(result, &["message", "text"]);
+        let text = text_at(result, &["message", "text"]).or(text_at(result, &["message", "id"]));
         let arguments = items_at(result, &["message", "arguments"]).iter().filter_map(Node::text);
         let said = text.into_iter().chain(arguments).collect::<Vec<_>>().join(" ");
         Self {
@@ -67,7 +70,7 @@ impl Failure {
             rule: Reference::new(result),
             score: score(result),
             level,
-            message: text.map(message),
+            message: Message::of(result),
             location: physical.and_then(|place| place.get("artifactLocation")).map(Location::new),
             line: number("startLine"),
             last_line: number("endLine"),
@@ -76,6 +79,11 @@ impl Failure {
             wording: Digest::of(lasting(&said).as_bytes()),
             package: package(&said).map(|name| Digest::of(name.as_bytes())),
             advisories: digests(advisories(&said)),
+            details: Details {
+                advice: None,
+                extent: physical.map(flow::extent).unwrap_or_default(),
+                flow: flow::first_flow(result, room_for_steps),
+            },
         }
     }
 
@@ -106,11 +114,22 @@ impl Failure {
             print.field(advisory.0);
         }
 
-        let said = self.message.as_ref().or_else(|| rule?.description.as_ref()).unwrap_or(&id);
+        let message = self.message.and_then(|it| it.text(|id| run.template(&self.rule, id)));
+        let said = message.as_ref().or_else(|| rule?.description.as_ref()).unwrap_or(&id);
         let severity = self.score.or_else(|| rule?.score).or(self.level).or_else(|| rule?.level);
+        // An index that the id does not bear out may be stale, so it can only raise the severity.
+        let indexed = run.rule_by_index_alone(&self.rule);
+        let floors = [
+            rule.or(indexed).and_then(|rule| rule.tagged),
+            indexed.and_then(|rule| self.score.or(rule.score).or(self.level).or(rule.level)),
+        ];
+        self.details.advice = rule.and_then(|rule| rule.advice.clone());
         Entry {
             at: self.at,
-            severity: severity.unwrap_or(Severity::Medium),
+            severity: floors
+                .into_iter()
+                .flatten()
+                .fold(severity.unwrap_or(Severity::Medium), Ord::max),
             message: format!("{}: {said}", run.tool),
             rule: id,
             file: self.location.and_then(|location| run.file(&location, manifest)),
@@ -121,6 +140,7 @@ impl Failure {
             says: says.finish(),
             advisories: self.advisories,
             print: print.finish(),
+            details: self.details.placed(|location| run.file(location, manifest)),
         }
     }
 }

@@ -1,19 +1,22 @@
 //! What a run's results refer to: its tool, its rules and its files.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use assize_kernel::{Manifest, Severity, limits};
 use percent_encoding::percent_decode_str;
 
 use super::{
     level, score,
+    template::Templates,
     wording::{advisories, speaks_of_secrets},
 };
 use crate::{
     policy::scanners::{
-        at, items_at, number_at,
+        at,
+        details::Advice,
+        items_at, number_at,
         paths::{LONGEST, SUBJECT, Written},
-        reading::{message, one_line},
+        reading::{message, one_line, severity},
         text_at,
     },
     syntax::Node,
@@ -26,6 +29,8 @@ pub(super) struct Run<'a> {
     pub(super) tool: String,
     /// The rules of the driver, and then those of each extension.
     components: Vec<Vec<Rule>>,
+    /// The `globalMessageStrings` of each component.
+    templates: Vec<Templates>,
     /// Each component's index, by its name and by its GUID.
     named: HashMap<&'a str, usize>,
     /// The first rule with each id or GUID: in one component, and under `None` in any.
@@ -42,7 +47,11 @@ pub(super) struct Rule {
     guid: Option<String>,
     pub(super) score: Option<Severity>,
     pub(super) level: Option<Severity>,
+    /// The highest severity that a tag names.
+    pub(super) tagged: Option<Severity>,
     pub(super) description: Option<String>,
+    pub(super) advice: Option<Arc<Advice>>,
+    templates: Templates,
     finds_secrets: bool,
 }
 
@@ -58,6 +67,7 @@ pub(super) struct Reference {
 }
 
 /// An `artifactLocation`.
+#[derive(Default)]
 pub(super) struct Location {
     uri: Option<String>,
     base: Option<String>,
@@ -104,7 +114,10 @@ impl Rule {
             guid: text_at(node, &["guid"]).and_then(name),
             score: score(node),
             level: text_at(node, &["defaultConfiguration", "level"]).map(level_or_high),
+            tagged: tags.clone().filter_map(tagged_severity).max(),
             description: description("shortDescription").or(title).map(message),
+            advice: advice(node),
+            templates: Templates::new(node.get("messageStrings")),
             finds_secrets: id.into_iter().chain(title).chain(tags).any(speaks_of_secrets),
         }
     }
@@ -116,7 +129,9 @@ impl<'a> Run<'a> {
         let tools =
             [tools].into_iter().chain(items_at(node, &["tool", "extensions"]).iter().map(Some));
         let (mut components, mut named, mut by_id) = (Vec::new(), HashMap::new(), HashMap::new());
+        let mut templates = Vec::new();
         for (component, tool) in tools.enumerate() {
+            templates.push(Templates::new(tool.and_then(|tool| tool.get("globalMessageStrings"))));
             for name in ["name", "guid"].into_iter().filter_map(|key| text_at(tool?, &[key])) {
                 named.entry(name).or_insert(component);
             }
@@ -144,6 +159,7 @@ impl<'a> Run<'a> {
             folders,
             tool: tool.unwrap_or_else(|| "an unnamed tool".into()),
             components,
+            templates,
             named,
             by_id,
             artifacts: artifacts.map(|file| file.get("location").map(Location::new)).collect(),
@@ -181,6 +197,22 @@ impl<'a> Run<'a> {
         self.find(reference).map(|(component, index)| &self.components[component][index])
     }
 
+    /// The rule at a result's index, if the result's id names no rule at all.
+    pub(super) fn rule_by_index_alone(&self, reference: &Reference) -> Option<&Rule> {
+        if self.find(reference).is_some() {
+            return None;
+        }
+        self.components.get(self.component(reference)?)?.get(reference.index?)
+    }
+
+    /// The template of a message: its rule's, or else that of the rule's tool.
+    pub(super) fn template(&self, reference: &Reference, id: &str) -> Option<&str> {
+        let component = self.find(reference).map(|(component, _)| component);
+        let component = component.or_else(|| self.component(reference));
+        let own = self.rule(reference).and_then(|rule| rule.templates.get(id));
+        own.or_else(|| self.templates.get(component?)?.get(id))
+    }
+
     pub(super) fn rule_id<'r>(&'r self, reference: &'r Reference) -> &'r str {
         let declared = || self.rule(reference)?.id.as_deref();
         reference.id.as_deref().or_else(declared).unwrap_or("unnamed")
@@ -195,13 +227,17 @@ impl<'a> Run<'a> {
         sounds_so && advisories(id).next().is_none()
     }
 
-    /// An index counts only if it agrees with the id, since merged reports have stale ones.
-    fn find(&self, reference: &Reference) -> Option<(usize, usize)> {
-        let component = match (reference.extension_index, &reference.extension_name) {
+    fn component(&self, reference: &Reference) -> Option<usize> {
+        match (reference.extension_index, &reference.extension_name) {
             (Some(index), _) => Some(index as usize + 1),
             (None, Some(name)) => self.named.get(&name[..]).copied(),
             (None, None) => Some(0),
-        };
+        }
+    }
+
+    /// An index counts only if it agrees with the id, since merged reports have stale ones.
+    fn find(&self, reference: &Reference) -> Option<(usize, usize)> {
+        let component = self.component(reference);
         let get = |(component, index): (usize, usize)| self.components.get(component)?.get(index);
         let indexed = component.zip(reference.index).filter(|&place| get(place).is_some());
         let guid = reference.guid.clone().and_then(|guid| self.by_id.get(&(None, guid)).copied());
@@ -225,7 +261,10 @@ impl<'a> Run<'a> {
         let is_relative = |uri: &str| !uri.starts_with('/') && !uri.contains(":/");
         let (mut uri, mut base) = (location.uri.clone()?, None);
         let bases = std::iter::successors(Some(location), |of| self.bases.get(of.base.as_deref()?));
-        for above in bases.skip(1).take(BASES).map_while(|base| base.uri.as_deref()) {
+        let declared = bases.skip(1).take(BASES).map_while(|base| base.uri.as_deref());
+        // Some scanners write the folder itself where its id belongs.
+        let as_id = location.base.as_deref().filter(|id| !is_relative(id));
+        for above in declared.chain(as_id) {
             if !is_relative(&uri) {
                 break;
             } else if is_relative(above) || above.starts_with(SUBJECT) {
@@ -245,6 +284,38 @@ impl<'a> Run<'a> {
             }
         }
         Some(Written { path, base })
+    }
+}
+
+/// As `HIGH` or `severity:high`. `HIGH CONFIDENCE` is none.
+fn tagged_severity(tag: &str) -> Option<Severity> {
+    let tag = tag.to_ascii_lowercase();
+    let word = tag.strip_prefix("severity").unwrap_or(&tag);
+    severity(word.trim_start_matches([':', '/', '=', '-', ' ']))
+}
+
+fn advice(rule: &Node) -> Option<Arc<Advice>> {
+    let text = |key| text_at(rule, &[key, "text"]).or(text_at(rule, &[key, "markdown"]));
+    let description = text("fullDescription").unwrap_or_default().trim();
+    let mut help = text("help").unwrap_or_default().to_owned();
+    if !help.contains(description) {
+        help = format!("{description}\n\n{help}");
+    }
+    let listed = ["tags", "cwe"].into_iter().flat_map(|key| items_at(rule, &["properties", key]));
+    let labels = listed.chain(at(rule, &["properties", "cwe"])).filter_map(Node::text);
+    let related: Vec<_> = items_at(rule, &["relationships"]).iter().filter_map(taxon).collect();
+    let labels = labels.chain(related.iter().map(String::as_str));
+    Advice::new(&help, text_at(rule, &["helpUri"]), labels)
+}
+
+/// What a relationship points at, after the name of its taxonomy: `CWE-79`.
+fn taxon(relationship: &Node) -> Option<String> {
+    let id = text_at(relationship, &["target", "id"])?;
+    match text_at(relationship, &["target", "toolComponent", "name"]) {
+        Some(taxonomy) if id.starts_with(|c: char| c.is_ascii_digit()) => {
+            Some(format!("{taxonomy}-{id}"))
+        }
+        _ => Some(id.into()),
     }
 }
 

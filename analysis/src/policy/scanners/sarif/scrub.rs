@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::{
-    RESULTS, check_root,
+    RESULTS, check_root, flow,
+    notices::{self, Headline},
     result::primary,
     run::{Reference, Run},
     runs_with_ends,
@@ -35,7 +36,6 @@ const FACTS: &[&str] = &[
     "ruleIndex",
     "state",
     "status",
-    "uriBaseId",
 ];
 /// The keys under which a report holds source, or the scanner's environment.
 const CONTENTS: &[&str] = &[
@@ -65,6 +65,8 @@ struct Strings {
     free_text: Vec<Span>,
     /// What is done to those otherwise.
     edits: Vec<Edit>,
+    /// The file, the line and the message of each step of its flows.
+    steps: Vec<(String, u32, Span)>,
 }
 
 pub(super) fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
@@ -98,10 +100,18 @@ pub(super) fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
             *last = reach;
         }
     }
+    let has_secret = |file: &str, line: u32| {
+        let ranges = secret_lines.get(file).map_or(&[][..], Vec::as_slice);
+        let earlier = &ranges[..ranges.partition_point(|(first, _)| *first <= line)];
+        earlier.last().is_some_and(|(_, last)| line <= *last)
+    };
     for result in others {
-        let ranges = secret_lines.get(&result.file).map_or(&[][..], Vec::as_slice);
-        let earlier = &ranges[..ranges.partition_point(|(first, _)| *first <= result.lines.0)];
-        if earlier.last().is_some_and(|(_, last)| result.lines.0 <= *last) {
+        for (file, line, message) in result.steps {
+            if has_secret(&file, line) {
+                scrub.edits.push((message, String::new()));
+            }
+        }
+        if has_secret(&result.file, result.lines.0) {
             scrub.edits.extend(result.free_text.into_iter().map(|span| (span, String::new())));
         } else {
             scrub.edits.extend(result.edits);
@@ -110,11 +120,21 @@ pub(super) fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
 
     each_string(&root, &mut |keys, node| match keys.last() {
         _ if keys.iter().any(|key| CONTENTS.contains(key)) => scrub.set(node, ""),
-        Some(&"uri") => scrub.place(node),
+        Some(&"uri" | &"uriBaseId") => scrub.place(node),
         Some(key) if FACTS.contains(key) => {}
+        _ if keys.iter().any(|key| notices::LISTS.contains(key)) => {
+            let text = node.text().filter(|_| keys.ends_with(&["message", "text"]));
+            scrub.set(node, &secrets::redact(&headline(text.unwrap_or_default())));
+        }
         _ => scrub.redact(node),
     });
     Ok(())
+}
+
+/// What is stored of a notification. The rest may quote the source that the scanner stumbled on.
+fn headline(message: &str) -> String {
+    let first = message.lines().next().unwrap_or_default();
+    if Headline::of(first).is_some() { first.into() } else { without_quotes(first) }
 }
 
 /// Trivy quotes the line that it matched in the rule's own help.
@@ -140,16 +160,32 @@ impl Strings {
         let last = number("endLine").unwrap_or(first).max(first);
         let lines = (last - first) as usize + 1;
 
+        let (mut steps, mut step_snippets) = (Vec::new(), HashMap::new());
+        for step in flow::threads(result).flatten() {
+            let Some(place) = at(step, &["physicalLocation"]) else { continue };
+            let file = text_at(place, &["artifactLocation", "uri"]).unwrap_or_default();
+            let line = flow::position(place, "startLine").unwrap_or_default();
+            let snippet = text_at(place, &["region", "snippet", "text"]).unwrap_or_default();
+            if let Some(message) = at(step, &["message", "text"]).filter(|it| it.text().is_some()) {
+                steps.push((file.into(), line, message.span.clone()));
+                step_snippets.insert(message.span.start, snippet.trim());
+            }
+        }
+
         let (mut free_text, mut edits) = (Vec::new(), Vec::new());
         each_string(result, &mut |keys, node| {
             let text = node.text().unwrap_or_default();
             let kept = match keys {
-                [.., "uri"] => return scrub.place(node),
+                [.., "uri" | "uriBaseId"] => return scrub.place(node),
                 [.., "toolComponent", "name"] => return,
                 [.., key] if FACTS.contains(key) => return,
                 _ if snippet.is_some_and(|own| own.span == node.span) => own_line(text, lines),
                 _ if keys.iter().any(|key| CONTENTS.contains(key)) => String::new(),
                 ["message", ..] => secrets::redact(&without(text, quoted.trim())).into(),
+                ["codeFlows", ..] => {
+                    let own = step_snippets.get(&node.span.start).unwrap_or(&"");
+                    secrets::redact(&without_quotes(&without(text, own))).into()
+                }
                 _ => secrets::redact(text).into(),
             };
             free_text.push(node.span.clone());
@@ -165,6 +201,7 @@ impl Strings {
             lines: (first, last),
             free_text,
             edits,
+            steps,
         }
     }
 }
@@ -199,4 +236,15 @@ fn without(text: &str, snippet: &str) -> String {
         .into_iter()
         .chain(keys.take(MOST_KEYS))
         .fold(text.into(), |text, part| text.replace(part, "…"))
+}
+
+/// A message without all that lies between its first quotation mark and its last.
+fn without_quotes(text: &str) -> String {
+    const MARKS: [char; 3] = ['"', '`', '\''];
+    // One letter before a mark is a literal's prefix, as in `b'…'`.
+    let is_apostrophe = |at: usize| matches!(text.as_bytes()[..=at], [.., a, b, b'\''] if a.is_ascii_alphabetic() && b.is_ascii_alphabetic());
+    let mut marks = text.match_indices(MARKS).map(|(at, _)| at);
+    let Some(first) = marks.find(|at| !is_apostrophe(*at)) else { return text.into() };
+    let after = marks.next_back().map_or("", |last| &text[last + 1..]);
+    format!("{}…{after}", &text[..first])
 }
