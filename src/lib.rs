@@ -81,9 +81,9 @@ pub use service::{
 };
 pub use view::{
     Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage, Diff, Egress,
-    Entry, Exception, Excerpt, Fault, Finding, Gate, Imported, Listed, Listing, Migration,
-    MigrationPlan, Preflight, Pruned, Rebuilt, Recipient, Restored, Role, SentFile, StoreStatus,
-    Subject, Tally, Usage, Verification,
+    Entry, Exception, Excerpt, Fault, Finding, FlowStep, Gate, Imported, Listed, Listing,
+    Migration, MigrationPlan, Preflight, Pruned, Rebuilt, Recipient, Restored, Role, SentFile,
+    StoreStatus, Subject, Tally, Usage, Verification,
 };
 
 /// The variable from which the command takes a token. Local roles never inherit it.

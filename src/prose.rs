@@ -1,8 +1,9 @@
 //! The text of a contribution. It may hold secrets, so it is stored beside its entry, where it
 //! can be left out of a bundle or erased, and never in the hashed payload.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
+use assize_analysis::{Advice, Details, Extent, Step};
 use assize_kernel::{Command, Contribution, Digest, FileRow, Frame};
 use assize_recovery::{Assessment, Request};
 use assize_store::Reader;
@@ -22,9 +23,63 @@ pub(crate) struct Prose {
     /// One for each candidate.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) claims: Vec<String>,
+    /// What a scanner adds to its findings.
+    #[serde(skip_serializing_if = "Imported::is_empty")]
+    pub(crate) imported: Imported,
     /// The rest of what a worker wrote, for people to read.
     #[serde(skip_serializing_if = "serde_json::Map::is_empty")]
     pub(crate) remarks: serde_json::Map<String, serde_json::Value>,
+}
+
+/// The candidates' [`Details`], with each rule's advice written once.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Imported {
+    advice: Vec<Arc<Advice>>,
+    /// One for each candidate, or none at all.
+    details: Vec<Detail>,
+}
+
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Detail {
+    /// An index into the advice.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    advice: Option<usize>,
+    extent: Extent,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    flow: Vec<Step>,
+}
+
+impl Imported {
+    pub(crate) fn new(all: Vec<Details>) -> Self {
+        let mut imported = Self::default();
+        if all.iter().all(|details| *details == Details::default()) {
+            return imported;
+        }
+        let mut indexes = HashMap::new();
+        for Details { advice, extent, flow } in all {
+            let advice = advice.map(|advice| {
+                *indexes.entry(Arc::as_ptr(&advice)).or_insert_with(|| {
+                    imported.advice.push(advice);
+                    imported.advice.len() - 1
+                })
+            });
+            imported.details.push(Detail { advice, extent, flow });
+        }
+        imported
+    }
+
+    fn is_empty(&self) -> bool {
+        self.details.is_empty()
+    }
+
+    /// In the order of the candidates.
+    pub(crate) fn into_details(self) -> impl Iterator<Item = Details> {
+        self.details.into_iter().map(move |Detail { advice, extent, flow }| {
+            let advice = advice.and_then(|index| self.advice.get(index).cloned());
+            Details { advice, extent, flow }
+        })
+    }
 }
 
 /// The part of [`Prose`] that coverage shows, read without the claims.

@@ -77,6 +77,9 @@ pub(crate) struct ExportArgs {
     /// Put the workers' records, claims and evidence in a bundle. They may hold secrets
     #[arg(long)]
     with_text: bool,
+    /// Put the findings that are excepted, accepted or in the baseline in SARIF, as suppressed
+    #[arg(long)]
+    with_waived: bool,
 }
 
 #[derive(Subcommand)]
@@ -157,6 +160,7 @@ pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> 
 pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> {
     let (assize, mut export) = (signing(shell.open_existing().await?)?, Export::new(args.format));
     export.with_text = args.with_text;
+    export.with_waived = args.with_waived;
     let id = assize.status(&args.id).await?.id;
     let Some(path) = args.output else {
         if shell.output.json {

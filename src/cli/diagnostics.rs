@@ -1,6 +1,6 @@
 //! Findings in the manner of rustc's diagnostics.
 
-use annotate_snippets::{AnnotationKind, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Level, Message, Origin, Renderer, Snippet};
 use assize::{Finding, FindingState};
 
 use crate::output::{Page, Plain};
@@ -25,7 +25,13 @@ pub(crate) fn finding(page: &mut Page, finding: &Finding) {
                     Snippet::source(escaped(source.text.len())).line_start(line).path(path);
                 group.element(snippet.annotation(AnnotationKind::Primary.span(span)))
             }
-            (None, Some(line)) => group.element(Origin::path(path).line(line)),
+            (None, Some(line)) => {
+                let origin = Origin::path(path).line(line);
+                group.element(match finding.column {
+                    Some(column) => origin.char_column(column as usize),
+                    None => origin,
+                })
+            }
             (_, None) => group.element(Origin::path(path)),
         };
     }
@@ -35,6 +41,23 @@ pub(crate) fn finding(page: &mut Page, finding: &Finding) {
     group = group.element(Level::NOTE.message(standing));
     group = group.elements(finding.why.map(|why| Level::NOTE.with_name("why").message(why)));
     group = group.elements(finding.fix.map(|fix| Level::HELP.with_name("fix").message(fix)));
+    group = group.elements(from_scanner(finding));
     page.line(Renderer::styled().render(&[group]));
     page.line("");
+}
+
+fn from_scanner(finding: &Finding) -> impl Iterator<Item = Message<'static>> {
+    let help = finding.further_help().unwrap_or_default().lines();
+    let parts = [
+        ("flow", lines(&finding.flow)),
+        ("weakness", Plain(finding.cwes.join(", ")).to_string()),
+        ("help", lines(help.filter(|line| !line.trim().is_empty()))),
+        ("see", lines(&finding.link)),
+    ];
+    let given = parts.into_iter().filter(|(_, text)| !text.is_empty());
+    given.map(|(name, text)| Level::NOTE.with_name(name).message(text))
+}
+
+fn lines(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
+    lines.into_iter().map(|line| Plain(line).to_string()).collect::<Vec<_>>().join("\n")
 }

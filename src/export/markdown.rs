@@ -1,5 +1,5 @@
 //! Markdown for a CI job's summary. All text from outside stands in code spans, where nothing
-//! is a link, a mention or markup.
+//! is a link, a mention or markup. Only a scanner's web link stands outside one, and shows its address.
 
 use std::fmt::{Display, Write};
 
@@ -41,12 +41,31 @@ pub(super) fn document(view: &Assessment, findings: &[Finding]) -> String {
         line(format!("- {severity}{}{place}: {}", code(finding.name()), code(finding.standing())));
         line(format!("  - {}", code(finding.text())));
         finding.fix.iter().for_each(|fix| line(format!("  - {fix}")));
+        from_scanner(finding).iter().for_each(|text| line(format!("  - {text}")));
     }
     if findings.len() > FINDINGS_SHOWN {
         line(format!("\n`assize findings` shows {} more.", findings.len() - FINDINGS_SHOWN));
     }
     line(format!("\nAssessment `{}`, subject `{:.12}`.", view.id, view.subject.digest));
     page
+}
+
+fn from_scanner(finding: &Finding) -> Vec<String> {
+    let mut items = Vec::new();
+    if let Some(help) = finding.further_help() {
+        items.push(code(help.split_whitespace().collect::<Vec<_>>().join(" ")));
+    }
+    if !finding.flow.is_empty() {
+        let steps: Vec<_> = finding.flow.iter().map(ToString::to_string).collect();
+        items.push(format!("Flow: {}", code(steps.join(" → "))));
+    }
+    if !finding.cwes.is_empty() {
+        items.push(finding.cwes.join(", "));
+    }
+    if let Some(link) = &finding.link {
+        items.push(format!("<{link}>"));
+    }
+    items
 }
 
 fn code(text: impl Display) -> String {

@@ -12,8 +12,9 @@ use assize_kernel::{Plan, Worker, named};
 use assize_recovery as recovery;
 use assize_store::Reader;
 
+use self::sarif::Sarif;
 use crate::{
-    Assessment, Assize, Error, ErrorCode, Finding, FindingState, Permission, Result,
+    Assize, Error, ErrorCode, FindingState, Permission, Result,
     redact::{Redact, Redactor},
     view,
 };
@@ -56,12 +57,14 @@ pub struct Export {
     pub format: Format,
     /// Put the workers' records, claims and evidence in a bundle. They may hold secrets.
     pub with_text: bool,
+    /// Put the findings that are excepted, accepted or in the baseline in SARIF, as suppressed.
+    pub with_waived: bool,
 }
 
 impl Export {
     /// An export with no option set.
     pub fn new(format: Format) -> Self {
-        Self { format, with_text: false }
+        Self { format, with_text: false, with_waived: false }
     }
 }
 
@@ -114,6 +117,9 @@ impl Assize {
         if export.with_text && export.format != Format::Bundle {
             return Err(Error::invalid("only a bundle can be given the workers' text"));
         }
+        if export.with_waived && export.format != Format::Sarif {
+            return Err(Error::invalid("only SARIF leaves waived findings out unless asked"));
+        }
         self.require(Permission::Export)?;
         if export.with_text {
             self.require(Permission::Disclose)?;
@@ -126,7 +132,7 @@ impl Assize {
             }
             Ok::<_, Error>(status)
         };
-        let report = |write: fn(&Assessment, &[Finding]) -> String| {
+        let findings = || {
             let read = |reader: &Reader| view::findings(reader, &sealed, recovery::now());
             let mut findings = self.store().read(read)?;
             findings.retain(|finding| finding.state != FindingState::Rejected);
@@ -134,12 +140,16 @@ impl Assize {
             if let Some(redactor) = redactor {
                 findings.redact(redactor);
             }
-            Ok::<_, Error>(write(&status()?, &findings))
+            Ok::<_, Error>(findings)
         };
         let text = match export.format {
-            Format::Sarif => report(sarif::document)?,
-            Format::Markdown => report(markdown::document)?,
-            Format::Html => report(html::document)?,
+            Format::Sarif => {
+                let prefix = &view::shown_path(&sealed.state.plan.subject.prefix);
+                let sarif = Sarif { view: &status()?, prefix, with_waived: export.with_waived };
+                sarif.document(&findings()?)?
+            }
+            Format::Markdown => markdown::document(&status()?, &findings()?),
+            Format::Html => html::document(&status()?, &findings()?),
             Format::Bundle => {
                 if redactor.is_some_and(|redactor| names_host_path(&sealed.state.plan, redactor)) {
                     let why = "this bundle's plan holds paths of the host, so it needs the \

@@ -1,119 +1,139 @@
-//! SARIF 2.1.0, shaped for GitHub code scanning.
+//! SARIF 2.1.0, shaped for GitHub code scanning and kept within its limits.
 
-use std::collections::BTreeMap;
+mod results;
+mod rules;
+mod text;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use assize_kernel::counted;
+use miniz_oxide::deflate::compress_to_vec;
+use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::{Assessment, CoverageStatus, Finding, FindingState, Plain, Severity, Waiver};
+use self::{results::Results, rules::Rules, text::message};
+use crate::{Assessment, CoverageStatus, Error, Finding, Result, Waiver};
 
-const IN_URI: &AsciiSet =
-    &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_').remove(b'~');
+/// GitHub refuses a run with more results, or with more rules.
+const RESULTS: usize = 25_000;
+/// GitHub keeps no more than this, and chooses by severity alone. So findings that do not block
+/// only fill a run up to here, and never displace one that does.
+const RESULTS_KEPT: usize = 5000;
+/// GitHub takes 10 MB gzipped. The rest is room for the fingerprints that its action adds.
+const COMPRESSED_BYTES: usize = 9_000_000;
+const GAPS: usize = 1000;
 
-pub(super) fn document(view: &Assessment, findings: &[Finding]) -> String {
-    // A rule has one severity, so it is given that of its worst finding.
-    let mut rules = BTreeMap::<&str, &Finding>::new();
-    for finding in findings {
-        let worst = rules.entry(finding.name()).or_insert(finding);
-        *worst = std::cmp::max_by_key(finding, *worst, |finding| finding.severity);
-    }
-    let gaps = view.coverage.iter().filter(|coverage| coverage.status == CoverageStatus::Gap);
-    let notifications = gaps.flat_map(|coverage| {
-        let notify = |gap| json!({"level": "error", "message": message(gap)});
-        coverage.gaps.iter().map(|gap| format!("{}: {gap}", coverage.obligation)).map(notify)
-    });
-    let notifications: Vec<_> = notifications.collect();
-    let complete = notifications.is_empty()
-        && view.tally.unresolved == 0
-        && view.coverage.iter().any(|check| check.counts);
-
-    let run = json!({
-        "tool": {"driver": {
-            "name": "Assize",
-            "semanticVersion": env!("CARGO_PKG_VERSION"),
-            "rules": rules.into_values().map(rule).collect::<Vec<_>>(),
-        }},
-        "invocations": [{"executionSuccessful": complete, "toolExecutionNotifications": notifications}],
-        "properties": {
-            "assessment": view.id,
-            "verdict": view.verdict,
-            "head": view.head,
-            "subject": view.subject.digest,
-        },
-    });
-    // Results are written one by one: as a tree of values, 100,000 of them take too much memory.
-    let results: Vec<_> = findings.iter().map(|finding| result(finding).to_string()).collect();
-    let (results, run) = (results.join(",\n"), run.to_string());
-    let (schema, rest) = ("https://json.schemastore.org/sarif-2.1.0.json", &run[1..]);
-    format!(r#"{{"$schema":"{schema}","version":"2.1.0","runs":[{{"results":[{results}],{rest}]}}"#)
-        + "\n"
+#[derive(Serialize)]
+struct Log<'a> {
+    #[serde(rename = "$schema")]
+    schema: &'static str,
+    version: &'static str,
+    runs: [Run<'a>; 1],
 }
 
-fn rule(finding: &Finding) -> Value {
-    let cwe = finding.weakness.iter().filter(|name| name.starts_with("CWE-"));
-    let tags = cwe.map(|name| format!("external/cwe/{}", name.to_lowercase()));
-    let tags: Vec<_> = ["security".into()].into_iter().chain(tags).collect();
-    let origin = format!("Reported by {}.", finding.policy);
-    json!({
-        "id": finding.name(),
-        "shortDescription": message(finding.name()),
-        "fullDescription": message(finding.why.unwrap_or(&origin)),
-        "help": message(finding.fix.unwrap_or(&origin)),
-        "properties": {"tags": tags, "security-severity": score(finding.severity)},
-    })
+#[derive(Serialize)]
+struct Run<'a> {
+    tool: Tool<'a>,
+    invocations: [Value; 1],
+    results: Results<'a>,
+    properties: Value,
 }
 
-fn result(finding: &Finding) -> Value {
-    // GitHub refuses a result with no place, and links nothing that lies outside the repository.
-    let path = finding.path.as_deref().unwrap_or(".").trim_start_matches('/');
-    let mut place =
-        json!({"artifactLocation": {"uri": utf8_percent_encode(path, IN_URI).to_string()}});
-    if let Some(line) = finding.line.filter(|line| *line > 0) {
-        place["region"] = json!({"startLine": line});
-    }
-    let (kind, level) = match finding.state {
-        FindingState::Validated if finding.blocking => ("fail", "error"),
-        FindingState::Validated => ("fail", "note"),
-        _ => ("review", "none"),
-    };
-    let mut result = json!({
-        "ruleId": finding.name(),
-        "kind": kind,
-        "level": level,
-        "message": message(finding.text()),
-        "locations": [{"physicalLocation": place}],
-        "partialFingerprints": {"primaryLocationLineHash": finding.fingerprint},
-        "properties": {
-            "id": finding.id,
-            "policy": finding.policy,
-            "blocking": finding.blocking,
-            "security-severity": score(finding.severity),
-        },
-    });
-    if matches!(finding.waiver, Some(Waiver::Baseline | Waiver::Exception | Waiver::Accepted)) {
-        let why = Plain(finding.standing()).to_string();
-        result["suppressions"] =
-            json!([{"kind": "external", "status": "accepted", "justification": why}]);
-    }
-    result
+#[derive(Serialize)]
+struct Tool<'a> {
+    driver: Driver<'a>,
 }
 
-/// A number within each severity's CVSS range.
-fn score(severity: Option<Severity>) -> &'static str {
-    match severity {
-        Some(Severity::Critical) => "9.5",
-        Some(Severity::High) => "8.0",
-        Some(Severity::Medium) => "5.5",
-        Some(Severity::Low) => "2.0",
-        _ => "0.0",
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Driver<'a> {
+    name: &'static str,
+    semantic_version: &'static str,
+    rules: &'a Rules<'a>,
+}
+
+pub(super) struct Sarif<'a> {
+    pub(super) view: &'a Assessment,
+    /// The way to the subject from the root of its repository: empty, or ending in `/`.
+    pub(super) prefix: &'a str,
+    pub(super) with_waived: bool,
+}
+
+impl Sarif<'_> {
+    /// The `findings` that block come first.
+    pub(super) fn document(&self, findings: &[Finding]) -> Result<String> {
+        let wanted = findings.iter().filter(|finding| self.with_waived || !is_waived(finding));
+        let wanted: Vec<_> = wanted.collect();
+        let blocking = wanted.iter().filter(|finding| finding.blocking).count();
+        let mut count = blocking.clamp(RESULTS_KEPT, RESULTS).min(wanted.len());
+        loop {
+            let (kept, cut) = wanted.split_at(count);
+            let text = self.write(kept, cut, findings.len() - wanted.len())?;
+            if text.len() <= COMPRESSED_BYTES || count == 0 {
+                return Ok(text);
+            }
+            // The fastest level, so that any other compresses at least as well.
+            let compressed = compress_to_vec(text.as_bytes(), 1).len();
+            if compressed <= COMPRESSED_BYTES {
+                return Ok(text);
+            }
+            count = (count as f64 * 0.95 * COMPRESSED_BYTES as f64 / compressed as f64) as usize;
+        }
+    }
+
+    fn write(&self, kept: &[&Finding], cut: &[&Finding], waived: usize) -> Result<String> {
+        let rules = Rules::of(kept);
+        let driver =
+            Driver { name: "Assize", semantic_version: env!("CARGO_PKG_VERSION"), rules: &rules };
+        let run = Run {
+            tool: Tool { driver },
+            invocations: [self.invocation(cut, waived)],
+            results: Results { findings: kept, rules: &rules, prefix: self.prefix },
+            properties: json!({
+                "assessment": self.view.id,
+                "verdict": self.view.verdict,
+                "head": self.view.head,
+                "subject": self.view.subject.digest,
+            }),
+        };
+        let schema = "https://json.schemastore.org/sarif-2.1.0.json";
+        let log = Log { schema, version: "2.1.0", runs: [run] };
+        Ok(serde_json::to_string(&log).map_err(Error::internal)? + "\n")
+    }
+
+    /// It tells of all that the results leave out.
+    fn invocation(&self, cut: &[&Finding], waived: usize) -> Value {
+        let notice = |level, text: String| json!({"level": level, "message": message(text)});
+        let mut notices = Vec::new();
+        if !cut.is_empty() {
+            let blocking = cut.iter().filter(|finding| finding.blocking).count();
+            let text = format!(
+                "Cut to fit GitHub's limits: {} ({blocking} blocking). `assize findings` lists all.",
+                counted(cut.len(), "finding")
+            );
+            notices.push(notice("warning", text));
+        }
+
+        let checks = self.view.coverage.iter().filter(|check| check.status == CoverageStatus::Gap);
+        let mut gaps = checks
+            .flat_map(|check| check.gaps.iter().map(|gap| format!("{}: {gap}", check.obligation)));
+        notices.extend(gaps.by_ref().take(GAPS).map(|gap| notice("error", gap)));
+        let unlisted = gaps.count();
+        if unlisted > 0 {
+            notices.push(notice("error", counted(unlisted, "more gap")));
+        }
+
+        let complete = notices.is_empty()
+            && self.view.tally.unresolved == 0
+            && self.view.coverage.iter().any(|check| check.counts);
+        if waived > 0 {
+            let waived = counted(waived, "finding");
+            let text = format!("Left out as excepted, accepted or in the baseline: {waived}.");
+            notices.push(notice("note", text));
+        }
+        json!({"executionSuccessful": complete, "toolExecutionNotifications": notices})
     }
 }
 
-/// Even in SARIF's plain text, braces are placeholders and `[text](target)` is a link.
-fn message(text: impl std::fmt::Display) -> Value {
-    let mut text = Plain(text).to_string().replace('{', "{{").replace('}', "}}");
-    if text.contains("](") {
-        text = text.replace('\\', r"\\").replace('[', r"\[").replace(']', r"\]");
-    }
-    json!({"text": text})
+/// What SARIF calls suppressed. GitHub ignores that, and would open an alert.
+fn is_waived(finding: &Finding) -> bool {
+    matches!(finding.waiver, Some(Waiver::Baseline | Waiver::Exception | Waiver::Accepted))
 }

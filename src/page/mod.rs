@@ -77,14 +77,28 @@ pub(crate) fn finding(finding: &Finding, action: Option<Markup>) -> Markup {
                 p { (prose(finding.text())) }
                 @if let Some(why) = finding.why { p.quiet { (prose(why)) } }
                 @if let Some(fix) = finding.fix { p.quiet { b { "Fix: " } (prose(fix)) } }
+                (scanners_advice(finding))
                 @if finding.models_only { p.quiet { "Only models have judged this." } }
             }
             div.place {
                 @if let Some(place) = finding.place() { p { code { (Plain(place)) } } }
                 @if let Some((source, line)) = finding.source.as_ref().zip(finding.line) { (excerpt(source, line)) }
+                @if !finding.flow.is_empty() {
+                    ol.flow.quiet aria-label="Code flow" { @for step in &finding.flow { li { code { (Plain(step)) } } } }
+                }
             }
             @if let Some(action) = action { (action) }
         }
+    }
+}
+
+fn scanners_advice(finding: &Finding) -> Markup {
+    html! {
+        @if let Some(help) = finding.further_help() {
+            p.help.quiet { @for line in help.lines() { (Plain(line)) "\n" } }
+        }
+        @if !finding.cwes.is_empty() { p.quiet { (finding.cwes.join(", ")) } }
+        @if let Some(link) = &finding.link { p { a href=(link) rel="noreferrer" { (link) } } }
     }
 }
 

@@ -33,6 +33,16 @@ impl Redact for String {
     }
 }
 
+/// Text that has nothing to cut stays shared.
+impl Redact for std::sync::Arc<str> {
+    fn redact(&mut self, redactor: &Redactor) {
+        let cut = redactor.cut(self);
+        if cut != **self {
+            *self = cut.into();
+        }
+    }
+}
+
 impl<T: Redact> Redact for Option<T> {
     fn redact(&mut self, redactor: &Redactor) {
         self.iter_mut().for_each(|item| item.redact(redactor));

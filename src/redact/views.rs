@@ -34,12 +34,21 @@ impl Redact for Finding {
         self.message.redact(redactor);
         self.justification.redact(redactor);
         self.rule.redact(redactor);
-        // A scanner may name a file outside the subject.
-        if let Some(path) = &mut self.path
-            && matches!(path.as_bytes(), [b'/', ..] | [b'.', b'.', b'/', ..] | [_, b':', b'/', ..])
-        {
-            *path = format!("…/{}", path.rsplit('/').next().unwrap_or_default());
+        self.help.redact(redactor);
+        // With a part cut out, it would lead nowhere.
+        self.link.take_if(|link| redactor.cut(link) != **link);
+        self.path.iter_mut().for_each(cut_if_outside);
+        for step in &mut self.flow {
+            step.message.redact(redactor);
+            cut_if_outside(&mut step.path);
         }
+    }
+}
+
+/// A scanner may name a file outside the subject.
+fn cut_if_outside(path: &mut String) {
+    if matches!(path.as_bytes(), [b'/', ..] | [b'.', b'.', b'/', ..] | [_, b':', b'/', ..]) {
+        *path = format!("…/{}", path.rsplit('/').next().unwrap_or_default());
     }
 }
 

@@ -277,6 +277,9 @@ pub(crate) struct ExportPage {
     id: String,
     /// Any but `bundle`, which holds the host's paths.
     format: crate::Format,
+    /// Put the findings that are excepted, accepted or in the baseline in SARIF, as suppressed.
+    #[serde(default)]
+    with_waived: bool,
     /// The `cursor` of the page before.
     cursor: Option<String>,
 }
@@ -303,7 +306,9 @@ impl Operation for ExportPage {
             return Err(Error::invalid("a bundle holds the host's paths, so no tool gives one")
                 .with_hint("use `assize export`, or the HTTP API"));
         }
-        let text = caller.export(&self.id, crate::Export::new(self.format)).await?;
+        let export =
+            crate::Export { with_waived: self.with_waived, ..crate::Export::new(self.format) };
+        let text = caller.export(&self.id, export).await?;
         let text = String::from_utf8(text).map_err(Error::internal)?;
         let start = text.floor_char_boundary(cursor(self.cursor.as_deref())?);
         let end = text.floor_char_boundary(start + PAGE);

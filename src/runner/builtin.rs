@@ -13,7 +13,7 @@ use crate::{
     Assize, Error, Result,
     outlines::Outlines,
     planning::{DERIVED_AGAIN, POLICY_WEAKNESS, glob_set},
-    prose::{self, Prose, Submission},
+    prose::{self, Imported, Prose, Submission},
 };
 
 pub(super) fn work(
@@ -122,6 +122,8 @@ fn propose(
         gaps.push(format!("{left} findings are past the limit of {limit} for an assessment"));
         findings.truncate(room);
     }
+    let details = findings.iter_mut().map(|finding| std::mem::take(&mut finding.details));
+    let imported = Imported::new(details.collect());
     let paths: BTreeSet<_> = findings.iter().map(|finding| &finding.anchor.0).collect();
     let files = paths.into_iter().filter_map(|path| manifest.get(path).cloned()).collect();
     let candidate = |(number, finding): (usize, assize_analysis::Finding)| {
@@ -145,7 +147,8 @@ fn propose(
     let (candidates, claims) = (1..).zip(findings).map(candidate).unzip();
     let disposition = if gaps.is_empty() { Disposition::Complete } else { Disposition::Partial };
     let contribution = Contribution { candidates, tools, ..Contribution::empty(disposition) };
-    Submission { contribution, prose: Prose { gaps, notes, claims, ..Prose::default() }, files }
+    let prose = Prose { gaps, notes, claims, imported, ..Prose::default() };
+    Submission { contribution, prose, files }
 }
 
 /// Proves every candidate if the finder's whole contribution was derived again, and else none.
@@ -189,6 +192,7 @@ mod tests {
             anchor: ("a".into(), 0..1),
             fingerprint: Digest::of(&[n]),
             identity: Default::default(),
+            details: Default::default(),
         };
         let findings = vec![finding(1), finding(2)];
         let examination =

@@ -105,12 +105,15 @@ struct ExportAssessment {
     /// Put the workers' text in a bundle. It needs the permission `disclose` too.
     #[serde(default)]
     with_text: bool,
+    /// Put the findings that are excepted, accepted or in the baseline in SARIF, as suppressed.
+    #[serde(default)]
+    with_waived: bool,
 }
 
 async fn export(caller: Caller, incoming: Incoming) -> Result<Response> {
-    let ExportAssessment { id, format, with_text } = incoming.parameters()?;
+    let ExportAssessment { id, format, with_text, with_waived } = incoming.parameters()?;
     let id = caller.assize.resolve(&id).await?;
-    let file = caller.export(&id, Export { format, with_text }).await?;
+    let file = caller.export(&id, Export { format, with_text, with_waived }).await?;
     let name = format!("attachment; filename=\"{id}.{}\"", format.extension());
     let headers = [(header::CONTENT_TYPE, BYTES), (header::CONTENT_DISPOSITION, &name)];
     Ok((headers, file).into_response())

@@ -1,5 +1,8 @@
 //! Findings, joined with their text and their rule's advice.
 
+use std::sync::Arc;
+
+use assize_analysis::{Details, web_link};
 use assize_kernel::{self as kernel, GateAt, Known, Manifest, Outcome, Report, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
@@ -34,6 +37,8 @@ pub struct Finding {
     pub severity: Option<Severity>,
     /// The kind of weakness, usually a CWE.
     pub weakness: Option<String>,
+    /// The CWEs that its scanner names, such as `CWE-79`.
+    pub cwes: Vec<String>,
     /// What validation made of it.
     pub state: FindingState,
     /// Why it is unresolved.
@@ -58,6 +63,14 @@ pub struct Finding {
     pub path_guessed: bool,
     /// The line, from 1.
     pub line: Option<u32>,
+    /// The column at which its scanner says that it begins, from 1.
+    pub column: Option<u32>,
+    /// Its last line, if its scanner gives one.
+    pub end_line: Option<u32>,
+    /// The column after its end, if its scanner gives one.
+    pub end_column: Option<u32>,
+    /// The way that its scanner traced to it, such as from an input to a query.
+    pub flow: Vec<FlowStep>,
     /// In change mode, whether the change touched its file.
     pub changed: Option<bool>,
     /// What was found. Empty if the text was pruned, or left out of a bundle.
@@ -66,9 +79,27 @@ pub struct Finding {
     pub why: Option<&'static str>,
     /// How to fix it.
     pub fix: Option<&'static str>,
+    /// What its scanner says of its rule. It is plain text, and may have several lines.
+    pub help: Option<Arc<str>>,
+    /// Its scanner's `http` or `https` link to its rule or its advisory.
+    pub link: Option<Arc<str>>,
     /// Set only by [`findings_with_source`](crate::Assize::findings_with_source).
     #[serde(skip_serializing_if = "Option::is_none")]
     pub source: Option<Excerpt>,
+}
+
+/// One place in a finding's code flow.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct FlowStep {
+    /// The file.
+    pub path: String,
+    /// The line, from 1.
+    pub line: Option<u32>,
+    /// The column, from 1.
+    pub column: Option<u32>,
+    /// What the scanner says of it, less what that quotes.
+    pub message: Option<String>,
 }
 
 /// The terms that a second approver must repeat.
@@ -94,7 +125,9 @@ pub(crate) fn findings(reader: &Reader, loaded: &Assessment, now: Time) -> Resul
         if state.progress[index].candidates() == 0 {
             continue;
         }
-        let mut claims = prose::read::<Prose>(reader, loaded, index)?.claims.into_iter();
+        let text: Prose = prose::read(reader, loaded, index)?;
+        let mut claims = text.claims.into_iter();
+        let mut details = text.imported.into_details();
         for finding in state.findings_of(index) {
             let first = state.approvals.get(&finding.id).filter(|terms| now < terms.expires);
             let approval = first.filter(|_| finding.decision.is_none()).map(|terms| Approval {
@@ -107,7 +140,7 @@ pub(crate) fn findings(reader: &Reader, loaded: &Assessment, now: Time) -> Resul
                 message: claims.next().unwrap_or_default(),
                 changed: diff.as_ref().and_then(touched),
                 approval,
-                ..Finding::new(&finding, role, &gate)
+                ..Finding::new(&finding, role, &gate).with(details.next().unwrap_or_default())
             });
         }
     }
@@ -161,6 +194,13 @@ impl Finding {
             path: finding.path().map(shown_path),
             path_guessed: finding.is_guessed(),
             line: finding.candidate.line,
+            column: None,
+            end_line: None,
+            end_column: None,
+            flow: Vec::new(),
+            cwes: Vec::new(),
+            help: None,
+            link: None,
             approval: None,
             changed: None,
             message: String::new(),
@@ -168,5 +208,29 @@ impl Finding {
             fix: rule.map(|rule| rule.fix).or(builtin.map(|_| SCANNERS_FIX)),
             source: None,
         }
+    }
+
+    fn with(mut self, Details { advice, extent, flow }: Details) -> Self {
+        self.column = extent.column;
+        self.end_line = extent.end_line;
+        self.end_column = extent.end_column;
+        let steps = flow.into_iter().map(|step| FlowStep {
+            path: shown_path(&step.file),
+            line: step.line,
+            column: step.column,
+            message: step.message,
+        });
+        self.flow = steps.collect();
+
+        let Some(advice) = advice else { return self };
+        self.cwes = advice.cwes.iter().map(|number| format!("CWE-{number}")).collect();
+        self.weakness = self.weakness.or(self.cwes.first().cloned());
+        self.help = advice.help.clone();
+        // The text may have come in a stranger's bundle, so the reader's check is made again.
+        self.link = advice.link.clone().filter(|link| web_link(link).as_ref() == Some(link));
+        if self.help.is_some() && self.fix == Some(SCANNERS_FIX) {
+            self.fix = None;
+        }
+        self
     }
 }

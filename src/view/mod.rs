@@ -20,7 +20,7 @@ pub use assessment::{Assessment, Attempt, Role, Subject, Tally};
 pub use coverage::Coverage;
 pub use diff::Diff;
 pub(crate) use finding::findings;
-pub use finding::{Approval, Finding};
+pub use finding::{Approval, Finding, FlowStep};
 pub use gate::{Exception, Gate};
 pub use journal::{Entry, Fault, Verification};
 pub use listing::{Listed, Listing};

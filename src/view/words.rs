@@ -1,8 +1,10 @@
 //! Results in words, the same on a terminal, in an export and on a page.
 
+use std::fmt;
+
 use assize_kernel::counted;
 
-use crate::{Assessment, CoverageStatus, Finding, FindingState, Status, Verdict, Waiver};
+use crate::{Assessment, CoverageStatus, Finding, FindingState, FlowStep, Status, Verdict, Waiver};
 
 impl Assessment {
     /// Whether it is sealed or canceled.
@@ -60,8 +62,13 @@ impl Finding {
     }
 
     pub(crate) fn place(&self) -> Option<String> {
-        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        self.path.as_ref().map(|path| format!("{path}{line}"))
+        self.path.as_ref().map(|path| place(path, self.line, self.column))
+    }
+
+    /// Its scanner's help, unless that only repeats its message.
+    #[doc(hidden)]
+    pub fn further_help(&self) -> Option<&str> {
+        self.help.as_deref().filter(|help| !self.message.ends_with(help))
     }
 
     /// Why it does or does not block.
@@ -102,5 +109,21 @@ impl Finding {
             + if self.models_only { ", by models alone" } else { "" }
             + if self.path_guessed { ", at a guessed path" } else { "" }
             + if self.changed == Some(true) { ", in a changed file" } else { "" }
+    }
+}
+
+/// Its place, and then its message.
+impl fmt::Display for FlowStep {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&place(&self.path, self.line, self.column))?;
+        self.message.iter().try_for_each(|message| write!(f, ": {message}"))
+    }
+}
+
+fn place(path: &str, line: Option<u32>, column: Option<u32>) -> String {
+    match (line, column) {
+        (Some(line), Some(column)) => format!("{path}:{line}:{column}"),
+        (Some(line), None) => format!("{path}:{line}"),
+        (None, _) => path.into(),
     }
 }

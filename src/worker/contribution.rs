@@ -167,7 +167,7 @@ pub(crate) fn submission(
             challenges,
             ..Contribution::empty(disposition)
         },
-        prose: Prose { gaps: written.limitations, notes: vec![], claims, remarks },
+        prose: Prose { gaps: written.limitations, claims, remarks, ..Prose::default() },
         files,
     })
 }

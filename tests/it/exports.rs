@@ -1,5 +1,7 @@
 //! SARIF, Markdown and HTML.
 
+mod imported;
+
 use serde_json::{Value, json};
 
 use crate::support::Sandbox;
@@ -32,15 +34,21 @@ fn export(sandbox: &Sandbox, format: &str) -> String {
 #[test]
 fn sarif_has_fingerprints_suppressions_and_gaps() {
     let sandbox = assessed();
-    let document: Value = serde_json::from_str(&export(&sandbox, "sarif")).unwrap();
+    let plain: Value = serde_json::from_str(&export(&sandbox, "sarif")).unwrap();
+    assert_eq!(plain["runs"][0]["results"].as_array().unwrap().len(), 1);
+    assert!(plain["runs"][0]["invocations"].to_string().contains("baseline: 1 finding."));
+    let html = sandbox.run(&["export", "latest", "--format", "html", "--with-waived"], "");
+    assert_eq!(html.status.code(), Some(2));
+    sandbox.ok(&["export", "latest", "--format", "sarif", "--with-waived", "-o", "out"]);
+    let document: Value = serde_json::from_str(&sandbox.read("out")).unwrap();
     let (run, findings) = (&document["runs"][0], sandbox.ok(&["findings", "latest"]));
     let [blocking, excused] = &run["results"].as_array().unwrap()[..] else { panic!("{run}") };
 
     assert_eq!((&blocking["level"], blocking.get("suppressions")), (&json!("error"), None));
     let place = &blocking["locations"][0]["physicalLocation"];
     assert_eq!(place["artifactLocation"]["uri"], "%3Cimg%20src%3Dx%3E%20%231/package.json");
-    let fingerprint = &blocking["partialFingerprints"]["primaryLocationLineHash"];
-    assert_eq!(*fingerprint, findings["findings"][0]["fingerprint"]);
+    let fingerprint = &findings["findings"][0]["fingerprint"];
+    assert_eq!(blocking["partialFingerprints"], json!({"assize/v1": fingerprint}));
     let text = blocking["message"]["text"].as_str().unwrap();
     assert!(text.contains(r"\[a\](") && text.contains("{{0}}"), "{text}");
 

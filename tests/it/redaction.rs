@@ -28,8 +28,14 @@ fn served() -> (Scene, Served) {
     let result = json!({
         "ruleId": "r", "level": "error", "message": {"text": "see /opt/offstage/rule.yml"},
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": "file:///opt/offstage/lib.js"}}}],
+        "codeFlows": [{"threadFlows": [{"locations": [{"location": {
+            "physicalLocation": {"artifactLocation": {"uri": "/opt/offstage/in.js"}},
+            "message": {"text": "from /opt/offstage/in.js"},
+        }}]}]}],
     });
-    let run = json!({"tool": {"driver": {"name": "s"}}, "results": [result]});
+    let link = "https://example.com/?rule=/opt/offstage/r.yml";
+    let rule = json!({"id": "r", "help": {"text": "edit /opt/offstage/r.yml"}, "helpUri": link});
+    let run = json!({"tool": {"driver": {"name": "s", "rules": [rule]}}, "results": [result]});
     scene.write("report.sarif", json!({"version": "2.1.0", "runs": [run]}).to_string());
 
     let server = Served::new(&scene, "");
