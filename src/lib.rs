@@ -82,7 +82,7 @@ pub use service::{
 };
 pub use view::{
     Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage, Diff, Egress,
-    Entry, Exception, Excerpt, Fault, Finding, Gate, Imported, Listed, Listing, Migration,
+    Entry, Exception, Excerpt, Fault, Finding, FlowStep, Gate, Imported, Listed, Listing, Migration,
     MigrationPlan, Preflight, Pruned, Rebuilt, Recipient, Restored, Role, SentFile, StoreStatus,
     Subject, Tally, Unexamined, Usage, Verification,
 };
