@@ -78,6 +78,7 @@ fn examine(
                 folder: report.folder(),
                 prefix: &plan.subject.prefix,
                 apart_as: apart_as(plan, builtin),
+                fail_on: plan.gate.fail_on,
             };
             Ok::<_, Error>(format.examine(row, reader.blob(&row.digest)?, &origin(report), &around))
         })?,

@@ -208,6 +208,7 @@ pub(super) fn freeze_outlines(
             folder: report.folder(),
             prefix,
             apart_as: None,
+            fail_on: None,
         };
         let read = sink.read(&row.digest);
         let format = format(supplied.kind)?;

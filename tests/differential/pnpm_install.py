@@ -5,9 +5,12 @@ import os
 import shutil
 import subprocess
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from random import Random
+from typing import Any
 
+import local_edits
 import registry
 import workspaces
 from support import Assize, write
@@ -24,7 +27,6 @@ class Pnpm:
         self.binary = binary
         self.env = {"PATH": os.environ["PATH"], "HOME": str(home), "CI": "true"}
         self.env |= {"npm_config_registry": url, "pnpm_config_registry": url}
-        self.env |= {"pnpm_config_pm_on_fail": "ignore"}
         self.version = self.run(home, "--version").stdout.strip()
 
     def run(self, root: Path, *args: str) -> subprocess.CompletedProcess[str]:
@@ -43,21 +45,33 @@ class Pnpm:
         return self.run(root, "install", mode, "--lockfile-only", "--ignore-scripts")
 
 
+Files = dict[str, Any]
+
+
+def projects(version: str, seeds: range) -> Iterator[tuple[str, Files, list[tuple[str, Files]]]]:
+    """Each workspace's name and files, and its edited copies with what was done to them."""
+    for seed in seeds:
+        random = Random(seed)
+        locked = workspaces.generate(random, version)
+        copies = [copy.deepcopy(locked) for _ in range(EDITS)]
+        yield f"seed {seed}", locked, [(workspaces.edit(random, files), files) for files in copies]
+    for with_tools in [False] if version.startswith("10.") else [False, True]:
+        locked = local_edits.generate(version, with_tools=with_tools)
+        yield "local edits", locked, list(local_edits.edited(locked, with_tools=with_tools))
+
+
 def compare(assize: Assize, binary: Path, folder: Path, seeds: range) -> list[str]:
     faults, counts = [], Counter[str]()
     with registry.serve(folder / "registry") as url:
         pnpm = Pnpm(binary, folder / "home", url)
-        for seed in seeds:
-            random, root = Random(seed), folder / str(seed)
-            locked = workspaces.generate(random, pnpm.version)
+        for number, (name, locked, edits) in enumerate(projects(pnpm.version, seeds)):
+            root = folder / str(number)
             write(root, locked)
             done = pnpm.install(root, "--no-frozen-lockfile")
-            assert done.returncode == 0, f"seed {seed}: {done.stdout}"
+            assert done.returncode == 0, f"{name}: {done.stdout}"
             lockfile = (root / "pnpm-lock.yaml").read_text()
 
-            for number in range(EDITS + 1):
-                files = copy.deepcopy(locked)
-                edit = workspaces.edit(random, files) if number else "no edit"
+            for edit, files in [("no edit", locked), *edits]:
                 shutil.rmtree(root)
                 write(root, {**files, "pnpm-lock.yaml": lockfile})
                 verdict, findings = assize.assess(root, "pnpm-lockfile-integrity")
@@ -67,7 +81,7 @@ def compare(assize: Assize, binary: Path, folder: Path, seeds: range) -> list[st
                 counts[expected] += 1
                 if verdict != expected:
                     messages = [finding["message"] for finding in findings]
-                    case = f"pnpm {pnpm.version}, seed {seed}, {edit}"
+                    case = f"pnpm {pnpm.version}, {name}, {edit}"
                     faults.append(f"{case}: {verdict} {messages}, but pnpm says\n{done.stdout}")
     print(f"pnpm {pnpm.version}: {counts.total()} installs, {counts['FAILED']} outdated")
     return faults

@@ -10,6 +10,7 @@ Files = dict[str, Json]
 
 WORKSPACE = "pnpm-workspace.yaml"
 PROJECTS = ["package.json", "packages/one/package.json", "packages/two/package.json"]
+FOLDER = "vendor/local/package.json"
 SECTIONS = ["dependencies", "devDependencies", "optionalDependencies", "peerDependencies"]
 RANGES = ["^1.0.0", "1.0.0", "~1.5.0", ">=1.2 <3", "2", "*", "1.0.0 || 2.x"]
 
@@ -19,7 +20,8 @@ def dependency(random: Random, path: str, section: str) -> tuple[str, str]:
     choices = [(name, random.choice(RANGES))] * 4 + [(name, "catalog:"), (name, "catalog:next")]
     if section != "peerDependencies":
         choices += [("local", f"{protocol}:{up}vendor/local") for protocol in ("file", "link")]
-        choices += [("leaf", "workspace:*"), ("alias", f"npm:{name}@^1.0.0"), (name, "latest")]
+        choices += [("alias", f"npm:{name}@^1.0.0"), (name, "latest")]
+        choices += [("leaf", "workspace:*"), ("leaf", "workspace:^1.0.0")]
     return random.choice(choices)
 
 
@@ -45,14 +47,17 @@ def settings(random: Random, files: Files) -> Json:
 
 
 def generate(random: Random, version: str) -> Files:
-    paths = [*PROJECTS, "packages/leaf/package.json", "vendor/local/package.json"]
+    paths = [*PROJECTS, "packages/leaf/package.json", FOLDER]
     names = ["root", "one", "two", "leaf", "local"]
     files: Files = {p: {"name": n, "version": "1.0.0"} for p, n in zip(paths, names, strict=True)}
     files["package.json"]["packageManager"] = f"pnpm@{version}"
+    files[FOLDER]["dependencies"] = {random.choice(NAMES[2:]): random.choice(RANGES)}
     files[WORKSPACE] = {
         "packages": [random.choice(["packages/*", "./packages/**", "packages/*/"]), "!**/skip"],
         "catalog": {name: random.choice(RANGES) for name in NAMES},
         "catalogs": {"next": dict.fromkeys(NAMES, "^2.0.0")},
+        # The local registry has no pnpm to lock.
+        "pmOnFail": "ignore",
         "autoInstallPeers": random.random() < 0.7,
         "excludeLinksFromLockfile": random.random() < 0.2,
     }
@@ -72,7 +77,7 @@ def edit(random: Random, files: Files) -> str:
     match random.choice(
         ["declare", "remove", "move", "copy"] * 2
         + ["catalog", "member"] * 2
-        + ["override", "switch", "meta", "directory", "delete"]
+        + ["override", "switch", "meta", "directory", "delete", "release", "folder"]
     ):
         case "remove" | "move" | "copy" as how if declared:
             (section, key), other = random.choice(declared), random.choice(SECTIONS[:3])
@@ -101,6 +106,13 @@ def edit(random: Random, files: Files) -> str:
         case "delete":
             del files[PROJECTS[-1]]
             return f"delete {PROJECTS[-1]}"
+        case "release":
+            key, value = random.choice([("version", "1.1.0"), ("version", "2.0.0"), ("name", "x")])
+            files["packages/leaf/package.json"][key] = value
+            return f"set the {key} of leaf to {value}"
+        case "folder":
+            files[FOLDER]["dependencies"][name] = random.choice(RANGES)
+            return f"make the folder need {name}@{files[FOLDER]['dependencies'][name]}"
         case "meta":
             files[path]["dependenciesMeta"] = {"leaf": {"injected": True}}
             return f"inject leaf into {path}"

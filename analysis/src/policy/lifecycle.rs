@@ -13,7 +13,7 @@ use crate::syntax::{Node, Value, json};
 
 pub(super) const POLICY: Policy = Policy {
     id: "security/node-package-lifecycle",
-    version: 1,
+    version: 2,
     summary: "Node packages run no code when they are installed",
     rules: &[INSTALL_SCRIPT, IMPLICIT_NODE_GYP],
     honours_targets: true,
@@ -62,7 +62,7 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
         let folder = row.path.strip_suffix(MANIFEST).unwrap_or_default();
         let has_gyp = view.get(&format!("{folder}binding.gyp")).is_some();
         let check = |input: &mut Input, root: &Node| manifest(input, root, has_gyp);
-        read += usize::from(report.check(view, row, json::read, check)?);
+        read += usize::from(report.check(view, row, json::read_manifest, check)?);
     }
     report.notes.push(format!("read {}", counted(read, "package.json file")));
     let submodules = view.rows().filter(|row| row.kind == FileKind::Submodule).count();

@@ -4,12 +4,12 @@
 
 mod stream;
 
-use std::rc::Rc;
+use std::{collections::HashSet, rc::Rc};
 
 use assize_kernel::limits;
 use serde::de::IgnoredAny;
 
-pub(crate) use self::stream::{Step, stream};
+pub(crate) use self::stream::{Step, stream, values};
 pub use super::Malformed;
 use super::{Member, Node, Nodes, Span, Value, text::Text};
 
@@ -30,9 +30,20 @@ fn plain(node: &Node) -> serde_json::Value {
 }
 
 pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
-    let mut reader = Reader { text, at: 0, nodes: Nodes::default(), unread: &[] };
-    let node = reader.node(0)?;
-    reader.end().map(|()| node)
+    Reader::new(text).document()
+}
+
+/// Reads a package.json, in which a key that begins with `//` is a comment and may repeat.
+pub(crate) fn read_manifest(text: &Text) -> Result<Node, Malformed> {
+    Reader { has_comments: true, ..Reader::new(text) }.document()
+}
+
+/// Of a repeated comment the last stays, as in JavaScript.
+fn drop_repeated_comments(members: &mut Vec<Member>) {
+    let mut seen = HashSet::new();
+    members.reverse();
+    members.retain(|member| !member.key.starts_with("//") || seen.insert(member.key.clone()));
+    members.reverse();
 }
 
 /// Reads the structure; serde_json reads each scalar.
@@ -42,9 +53,19 @@ struct Reader<'a> {
     nodes: Nodes,
     /// Keys whose values need only be well-formed, and are read as null.
     unread: &'a [&'a str],
+    has_comments: bool,
 }
 
 impl<'a> Reader<'a> {
+    fn new(text: &'a Text) -> Self {
+        Self { text, at: 0, nodes: Nodes::default(), unread: &[], has_comments: false }
+    }
+
+    fn document(mut self) -> Result<Node, Malformed> {
+        let node = self.node(0)?;
+        self.end().map(|()| node)
+    }
+
     fn node(&mut self, depth: usize) -> Result<Node, Malformed> {
         let first = self.peek();
         let start = self.at;
@@ -55,7 +76,11 @@ impl<'a> Reader<'a> {
             }
             Some(b'[') => Value::List(self.sequence(b']', |reader| reader.node(depth + 1))?.into()),
             Some(b'{') => {
-                super::map(self.sequence(b'}', |reader| reader.member(depth + 1))?, self.text)?
+                let mut members = self.sequence(b'}', |reader| reader.member(depth + 1))?;
+                if self.has_comments {
+                    drop_repeated_comments(&mut members);
+                }
+                super::map(members, self.text)?
             }
             Some(b'"') => Value::Text(self.string()?),
             _ => self.word()?,
@@ -192,11 +217,19 @@ mod tests {
     }
 
     #[test]
+    fn only_the_comments_of_a_manifest_may_repeat() {
+        let text = Text::decode(br#"{"//":1,"a":{"// x":2,"b":3,"// x":4},"//":5}"#).unwrap();
+        let expected = serde_json::json!({"a": {"b": 3, "// x": 4}, "//": 5});
+        assert_eq!(plain(&read_manifest(&text).unwrap()), expected);
+        assert!(read(&text).is_err());
+        assert!(read_manifest(&Text::decode(br#"{"a":1,"//":2,"a":3}"#).unwrap()).is_err());
+    }
+
+    #[test]
     fn keys_and_values_count_towards_the_node_limit() {
         let text = Text::decode(b"{\"a\": [1,\n2]}").unwrap();
-        let read = |left| {
-            Reader { text: &text, at: 0, nodes: Nodes(limits::NODES - left), unread: &[] }.node(0)
-        };
+        let read =
+            |left| Reader { nodes: Nodes(limits::NODES - left), ..Reader::new(&text) }.node(0);
         assert!(read(5).is_ok());
         let message = "line 2: the file is past the limit of 4194304 keys and values";
         assert_eq!(read(4).unwrap_err().to_string(), message);

@@ -21,7 +21,7 @@ pub(super) fn ask_manifest(
     let row = view.get(MANIFEST).ok_or_else(|| view.lacks("root package.json"))?;
     let mut answer = Ok(());
     // A failed read fails again in the examination, which can report it.
-    _ = Report::new("").check(view, row, json::read, |_, root| {
+    _ = Report::new("").check(view, row, json::read_manifest, |_, root| {
         if root.members().is_some() {
             answer = question(root);
         }
@@ -37,6 +37,23 @@ pub(super) fn field<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
 /// The members of an optional mapping. Any other value is a gap.
 pub(super) fn section<'n>(input: &mut Input, node: &'n Node, key: &str) -> &'n [Member] {
     field(node, key).and_then(|node| input.members(node, &format!("`{key}`"))).unwrap_or_default()
+}
+
+/// Where a manifest names its package manager, with the name and the version.
+pub(super) fn named_manager(root: &Node) -> Option<(&Node, &str, &str)> {
+    if let Some(node) = field(root, "packageManager") {
+        let text = node.text().unwrap_or_default();
+        let (name, version) = text.split_once('@').unwrap_or((text, ""));
+        return Some((node, name, version));
+    }
+    let node = engine(root.get("devEngines")?.get("packageManager")?, "pnpm")?;
+    Some((node, "pnpm", node.get("version").and_then(Node::text).unwrap_or_default()))
+}
+
+/// The entry called `name` in a field of `engines` or `devEngines`, which holds one or a list.
+pub(super) fn engine<'n>(engines: &'n Node, name: &str) -> Option<&'n Node> {
+    let engines = engines.items().unwrap_or(std::slice::from_ref(engines));
+    engines.iter().find(|engine| engine.get("name").and_then(Node::text) == Some(name))
 }
 
 /// Whether `text` is a semantic version and no more: no range, `v` or leading zero.

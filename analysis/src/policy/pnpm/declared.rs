@@ -5,18 +5,18 @@ use std::{
     rc::Rc,
 };
 
-use super::{lockfile::Lockfile, manager, overrides, settings::Settings, specifier};
+use super::{lockfile::Lockfile, overrides, settings::Settings, specifier};
 use crate::{
     policy::{
-        node::{glob::LENGTH, section},
+        node::{engine, glob::LENGTH, section},
         report::{Input, quoted},
     },
     syntax::{Node, Span},
 };
 
 const DEVELOPMENT: &str = "devDependencies";
-const REGULAR: &str = "dependencies";
-const OPTIONAL: &str = "optionalDependencies";
+pub(super) const REGULAR: &str = "dependencies";
+pub(super) const OPTIONAL: &str = "optionalDependencies";
 /// A name in two of them is locked under the later.
 pub(super) const SECTIONS: [&str; 3] = [DEVELOPMENT, REGULAR, OPTIONAL];
 
@@ -37,8 +37,7 @@ pub(super) fn read(
     lock: &Lockfile,
     settings: &Settings,
 ) -> Dependencies {
-    let text = |key| root.get(key).and_then(Node::text).filter(|text| text.len() <= LENGTH);
-    let project = (text("name").unwrap_or_default(), text("version").unwrap_or_default());
+    let project = project(root);
     let locked = lock.importers.get(folder).into_iter().flat_map(|importer| &importer.dependencies);
     let kept: HashSet<_> = locked.map(|locked| (&*locked.name, &*locked.specifier)).collect();
     // False if an override removes the dependency.
@@ -88,6 +87,34 @@ pub(super) fn read(
     all
 }
 
+/// The dependencies of a manifest that is installed as a package, without its peers.
+pub(super) fn as_package(
+    input: &mut Input,
+    root: &Node,
+    folder: &str,
+    settings: &Settings,
+) -> Dependencies {
+    let mut all = list(input, root, REGULAR);
+    runtimes(root, "engines", REGULAR, &mut all);
+    all.extend(list(input, root, OPTIONAL));
+    let project = project(root);
+    all.retain(|name, declared| {
+        let find = |wanted| settings.overrides.find(project, name, wanted);
+        let wanted = &*declared.specifier;
+        if let Some(value) = find(wanted).or_else(|| find(settings.resolve(name, wanted))) {
+            declared.specifier = overrides::seen_from(folder, settings.resolve(name, value));
+        }
+        declared.specifier != "-" && !(declared.section == OPTIONAL && settings.ignores(name))
+    });
+    all
+}
+
+/// A manifest's name and version, by which an override may select it.
+pub(super) fn project(root: &Node) -> (&str, &str) {
+    let text = |key| root.get(key).and_then(Node::text).filter(|text| text.len() <= LENGTH);
+    (text("name").unwrap_or_default(), text("version").unwrap_or_default())
+}
+
 fn list(input: &mut Input, root: &Node, key: &'static str) -> Dependencies {
     let mut dependencies = Dependencies::new();
     for member in section(input, root, key) {
@@ -105,7 +132,7 @@ fn list(input: &mut Input, root: &Node, key: &'static str) -> Dependencies {
 fn runtimes(root: &Node, key: &str, section: &'static str, dependencies: &mut Dependencies) {
     let Some(runtimes) = root.get(key).and_then(|engines| engines.get("runtime")) else { return };
     for name in ["node", "deno", "bun"] {
-        if let Some(runtime) = manager::engine(runtimes, name)
+        if let Some(runtime) = engine(runtimes, name)
             && runtime.get("onFail").and_then(Node::text) == Some("download")
         {
             let version = runtime.get("version").and_then(Node::text).unwrap_or_default();

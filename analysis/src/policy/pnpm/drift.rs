@@ -9,14 +9,15 @@ use assize_kernel::Severity;
 
 use super::{
     declared::{self, Declared},
-    lockfile::{self, Locked, Lockfile},
+    lockfile::{Locked, Lockfile},
     overrides,
-    settings::{Settings, boolean, lookup},
+    release::Check,
+    settings::{SWITCHES, Settings, boolean, lookup},
     specifier,
 };
 use crate::{
     policy::{
-        Rule,
+        Rule, View,
         node::field,
         report::{Input, quoted},
     },
@@ -42,7 +43,6 @@ pub(super) fn check_manifest(
     settings: &Settings,
 ) {
     let gaps = input.gaps();
-    input.members(root, "the manifest");
     let mut declared = declared::read(input, root, folder, lock, settings);
     if input.gaps() > gaps {
         return;
@@ -80,6 +80,15 @@ pub(super) fn check_manifest(
         if ours.and_then(comparable) != theirs.and_then(comparable) {
             report(name, &ours.unwrap_or(root).span, "differs from the lockfile's".into());
         }
+    }
+    let links = root.get("publishConfig").and_then(|config| config.get("linkDirectory"));
+    let is_on = |switch: Option<&Node>| switch.and_then(boolean) != Some(false);
+    if settings.release.makes(Check::LinkDirectory)
+        && directory.and(recorded("publishDirectory")).is_some()
+        && is_on(links) != is_on(recorded("linkDirectory"))
+    {
+        let place = &links.unwrap_or(root).span;
+        report("publishConfig.linkDirectory", place, "differs from the lockfile's".into());
     }
 }
 
@@ -124,7 +133,7 @@ fn comparable(node: &Node) -> Option<serde_json::Value> {
 }
 
 /// Compares the settings that the lockfile records with the project's. It reports at the lockfile.
-pub(super) fn check_settings(input: &mut Input, lock: &Lockfile, settings: &Settings) {
+pub(super) fn check_settings(input: &mut Input, view: &View, lock: &Lockfile, settings: &Settings) {
     let mut report = |key: &'static str, names: Vec<&str>| {
         let place = lock.root.member(key).map_or(&lock.root.span, |member| &member.key_span);
         for name in names {
@@ -144,22 +153,36 @@ pub(super) fn check_settings(input: &mut Input, lock: &Lockfile, settings: &Sett
     report("overrides", selectors.into_iter().filter(differs).collect());
     report("catalogs", stale_unused_entries(lock, settings));
 
-    for (key, ours) in [
-        ("patchedDependencies", &settings.patched),
-        ("ignoredOptionalDependencies", &settings.ignored),
-    ] {
+    let patched = settings.patched.keys().cloned().collect();
+    for (key, ours) in
+        [("patchedDependencies", &patched), ("ignoredOptionalDependencies", &settings.ignored)]
+    {
         let theirs = lock.root.get(key).map(names).unwrap_or_default();
         report(key, ours.symmetric_difference(&theirs).map(|name| &**name).collect());
     }
-    for (name, ours, unrecorded) in &settings.switches {
-        if lockfile::setting(&lock.root, name).or(*unrecorded).is_some_and(|theirs| theirs != *ours)
-        {
-            report("settings", vec![name]);
-        }
-    }
-    if settings.has_extensions != lock.root.get("packageExtensionsChecksum").is_some() {
+    report("settings", changed_switches(view, lock, settings));
+    if settings.extensions.is_some() != lock.root.get("packageExtensionsChecksum").is_some() {
         report("packageExtensionsChecksum", vec!["packageExtensions"]);
     }
+}
+
+fn changed_switches(view: &View, lock: &Lockfile, settings: &Settings) -> Vec<&'static str> {
+    let reads_npmrc = settings.release.major().is_none_or(|major| major < 11);
+    // What pnpm-workspace.yaml does not set has its default, unless .npmrc or a hook sets it.
+    let may_be_set = (reads_npmrc && view.manifest.get(".npmrc").is_some())
+        || !settings.config_dependencies.is_empty()
+        || lock.root.get("pnpmfileChecksum").is_some();
+    let mut changed = Vec::new();
+    for switch in SWITCHES {
+        let ours = settings.switches.get(switch.name).map(|value| &**value);
+        let ours = ours.or((!may_be_set).then_some(switch.default));
+        let theirs = lock.root.get("settings").and_then(|all| all.get(switch.name)?.text());
+        let theirs = theirs.or((!switch.is_always_recorded).then_some(switch.default));
+        if ours.zip(theirs).is_some_and(|(ours, theirs)| !ours.eq_ignore_ascii_case(theirs)) {
+            changed.push(switch.name);
+        }
+    }
+    changed
 }
 
 /// The keys of a mapping, or the strings of a list.

@@ -1,13 +1,14 @@
 //! Reads pnpm-lock.yaml, and makes sure that it is whole.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     rc::Rc,
 };
 
 use super::{
     declared::SECTIONS,
     settings::{self, Catalogs, Table, table},
+    specifier,
 };
 use crate::{
     policy::{
@@ -21,14 +22,18 @@ use crate::{
     },
 };
 
+pub(super) const CONFIG: &str = "configDependencies";
+pub(super) const MANAGER: &str = "packageManagerDependencies";
 /// Sections that only the first of two documents has. It locks pnpm itself and its plugins.
-const TOOL_SECTIONS: [&str; 2] = ["configDependencies", "packageManagerDependencies"];
+const TOOL_SECTIONS: [&str; 2] = [CONFIG, MANAGER];
 
 /// The project's document.
 pub(super) struct Lockfile {
     pub(super) root: Node,
     /// By folder. The root's is `.`.
     pub(super) importers: BTreeMap<Rc<str>, Importer>,
+    /// The root importer of the document before it.
+    pub(super) tools: Option<Importer>,
     pub(super) catalogs: Catalogs,
     pub(super) overrides: Table,
     pub(super) installs_peers: bool,
@@ -46,6 +51,20 @@ pub(super) struct Locked {
     pub(super) specifier: String,
     /// Without its peers and patch.
     pub(super) version: String,
+}
+
+impl Lockfile {
+    /// Each importer's folder, by that folder and by the one that it is published from.
+    pub(super) fn projects_by_target(&self) -> HashMap<String, &str> {
+        let mut projects = HashMap::new();
+        for (folder, importer) in &self.importers {
+            if let Some(published) = importer.node.get("publishDirectory").and_then(Node::text) {
+                projects.entry(specifier::join(folder, published)).or_insert(&**folder);
+            }
+            projects.insert(folder.to_string(), &**folder);
+        }
+        projects
+    }
 }
 
 /// The file as a list of its documents.
@@ -79,9 +98,7 @@ pub(super) fn documents<'n>(input: &mut Input, file: &'n Node) -> Option<&'n [No
 pub(super) fn read(input: &mut Input, documents: &[Node]) -> Option<Lockfile> {
     let gaps = input.gaps();
     let (root, tools) = documents.split_last()?;
-    for document in tools {
-        importers(input, document, &TOOL_SECTIONS);
-    }
+    let tools = tools.first().and_then(|it| importers(input, it, &TOOL_SECTIONS).remove("."));
     let importers = importers(input, root, &SECTIONS);
     let for_tools =
         |importer: &Importer| TOOL_SECTIONS.iter().any(|key| importer.node.get(key).is_some());
@@ -100,6 +117,7 @@ pub(super) fn read(input: &mut Input, documents: &[Node]) -> Option<Lockfile> {
     let lockfile = Lockfile {
         root: root.clone(),
         importers,
+        tools,
         catalogs,
         overrides: table(input, root, "overrides"),
         installs_peers: setting(root, "autoInstallPeers") != Some(false),
@@ -182,7 +200,7 @@ fn follow(input: &mut Input, entry: &Member, version: &str, snapshots: &HashSet<
 }
 
 /// Drops the bracketed peers and patch at the end of a key or a version.
-fn without_suffix(text: &str) -> &str {
+pub(super) fn without_suffix(text: &str) -> &str {
     let (mut end, mut depth) = (text.len(), 0_usize);
     for (at, byte) in text.bytes().enumerate().rev() {
         match (byte, depth) {

@@ -2,10 +2,11 @@
 
 use assize_kernel::Severity;
 
+use super::release::Release;
 use crate::{
     policy::{
         Rule,
-        node::{field, is_exact_version},
+        node::{is_exact_version, named_manager},
         report::{Input, quoted},
     },
     syntax::Node,
@@ -21,35 +22,13 @@ pub(super) const NOT_PINNED: Rule = Rule {
     fix: "Set `packageManager` to `pnpm@` and an exact version.",
 };
 
-/// The pnpm that a project names.
-pub(super) struct Manager {
-    pub(super) major: Option<u32>,
-}
-
-/// Where a manifest names its package manager, with the name and the version.
-fn named(root: &Node) -> Option<(&Node, &str, &str)> {
-    if let Some(node) = field(root, "packageManager") {
-        let text = node.text().unwrap_or_default();
-        let (name, version) = text.split_once('@').unwrap_or((text, ""));
-        return Some((node, name, version));
-    }
-    let node = engine(root.get("devEngines")?.get("packageManager")?, "pnpm")?;
-    Some((node, "pnpm", node.get("version").and_then(Node::text).unwrap_or_default()))
-}
-
-/// The entry called `name` in a field of `engines` or `devEngines`, which holds one or a list.
-pub(super) fn engine<'n>(engines: &'n Node, name: &str) -> Option<&'n Node> {
-    let engines = engines.items().unwrap_or(std::slice::from_ref(engines));
-    engines.iter().find(|engine| engine.get("name").and_then(Node::text) == Some(name))
-}
-
 pub(super) fn is_pnpm(root: &Node) -> bool {
-    matches!(named(root), Some((_, "pnpm", _)))
+    matches!(named_manager(root), Some((_, "pnpm", _)))
 }
 
 /// Another manager is a gap, and gives none.
-pub(super) fn check(input: &mut Input, root: &Node) -> Option<Manager> {
-    let (node, name, version) = named(root).unwrap_or((root, "pnpm", ""));
+pub(super) fn check(input: &mut Input, root: &Node) -> Option<Release> {
+    let (node, name, version) = named_manager(root).unwrap_or((root, "pnpm", ""));
     if name != "pnpm" {
         input.gap(&node.span, "`packageManager` does not name pnpm");
         return None;
@@ -62,6 +41,5 @@ pub(super) fn check(input: &mut Input, root: &Node) -> Option<Manager> {
         };
         input.finding(&NOT_PINNED, &node.span, &[], message);
     }
-    let major = version.trim_start_matches(['^', '~']).split('.').next();
-    Some(Manager { major: major.and_then(|major| major.parse().ok()) })
+    Some(Release::of(version))
 }

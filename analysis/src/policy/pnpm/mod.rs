@@ -1,16 +1,21 @@
 //! `security/pnpm-lockfile-integrity`: whether a frozen install gets what the manifests declare,
 //! and can verify what it downloads.
 
+mod checksums;
 mod declared;
 mod drift;
+mod folders;
 mod integrity;
+mod links;
 mod lockfile;
 mod manager;
 mod overrides;
+mod release;
 mod settings;
 mod specifier;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod workspace;
 
 use std::io;
@@ -30,11 +35,15 @@ const WORKSPACE: &str = "pnpm-workspace.yaml";
 
 pub(super) const POLICY: Policy = Policy {
     id: "security/pnpm-lockfile-integrity",
-    version: 1,
+    version: 2,
     summary: "The pnpm lockfile agrees with every manifest, and has a hash for each download",
     rules: &[manager::NOT_PINNED, MISSING, drift::DRIFT, integrity::MISSING, integrity::GIT],
     honours_targets: false,
-    reads: |path| matches!(path, LOCKFILE | WORKSPACE) || file_name(path) == MANIFEST,
+    reads: |path| {
+        matches!(path, LOCKFILE | WORKSPACE)
+            || file_name(path) == MANIFEST
+            || checksums::reads(path)
+    },
     applies,
     examine,
 };
@@ -70,12 +79,12 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
     match view.get(MANIFEST) {
         None => report.gaps.push(view.lacks("root package.json")),
         Some(row) => {
-            report.check(view, row, json::read, |input, root| {
+            report.check(view, row, json::read_manifest, |input, root| {
                 if input.members(root, "the manifest").is_none() {
                     return;
                 }
-                let Some(manager) = manager::check(input, root) else { return foreign = true };
-                settings.read_manifest(input, root, manager);
+                let Some(release) = manager::check(input, root) else { return foreign = true };
+                settings.read_manifest(input, root, release);
                 if view.get(LOCKFILE).is_none() {
                     let place = root.get("packageManager").unwrap_or(root);
                     input.finding(&MISSING, &place.span, &[], format!("there is no {LOCKFILE}"));
@@ -93,15 +102,22 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
     let settled = report.gaps.len() == gaps;
 
     let (mut lock, mut packages) = (None, 0);
+    let mut skipped = 0;
     report.check(view, row, lockfile::parse, |input, file| {
         let Some(documents) = lockfile::documents(input, file) else { return };
         packages = documents.iter().map(|document| integrity::check(input, document)).sum();
         lock = lockfile::read(input, documents).filter(|_| settled);
         if let Some(lock) = &lock {
-            drift::check_settings(input, lock, &settings);
+            drift::check_settings(input, view, lock, &settings);
+            tools::check(input, lock, &settings);
+            workspace::check_presence(input, view, lock, &settings);
+            skipped = checksums::check(input, view, lock, &settings);
         }
     })?;
     report.notes.push(format!("checked {}", counted(packages, "locked package")));
+    if skipped > 0 {
+        report.notes.push(format!("did not compare {}", counted(skipped, "checksum")));
+    }
     match lock {
         Some(lock) => workspace::check(view, report, &lock, &settings),
         None => Ok(()),

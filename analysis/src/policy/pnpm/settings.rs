@@ -1,14 +1,15 @@
 //! What the root manifest and pnpm-workspace.yaml say about the whole install.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     rc::Rc,
 };
 
 use globset::{Glob, GlobSet};
 
 use super::{
-    declared::SECTIONS, manager::Manager, overrides::Overrides, specifier, workspace::Members,
+    declared::SECTIONS, overrides::Overrides, release::Release, specifier, tools::Pin,
+    workspace::Members,
 };
 use crate::{
     policy::{
@@ -21,43 +22,64 @@ use crate::{
 pub(super) type Table = BTreeMap<Rc<str>, Rc<str>>;
 pub(super) type Catalogs = BTreeMap<Rc<str>, Table>;
 
-/// Switches that a lockfile records, each with its value when it is not recorded.
-const SWITCHES: [(&str, Option<bool>); 4] = [
-    ("autoInstallPeers", None),
-    ("excludeLinksFromLockfile", None),
-    ("dedupePeers", Some(false)),
-    ("injectWorkspacePackages", Some(false)),
+/// A setting that a lockfile records.
+pub(super) struct Switch {
+    pub(super) name: &'static str,
+    pub(super) default: &'static str,
+    /// If not, a lockfile that does not have it was made with the default.
+    pub(super) is_always_recorded: bool,
+}
+
+pub(super) const SWITCHES: [Switch; 5] = [
+    Switch { name: "autoInstallPeers", default: "true", is_always_recorded: true },
+    Switch { name: "excludeLinksFromLockfile", default: "false", is_always_recorded: true },
+    Switch { name: "dedupePeers", default: "false", is_always_recorded: false },
+    Switch { name: "injectWorkspacePackages", default: "false", is_always_recorded: false },
+    Switch { name: "peersSuffixMaxLength", default: "1000", is_always_recorded: false },
 ];
 
 #[derive(Default)]
 pub(super) struct Settings {
+    pub(super) release: Release,
+    pub(super) pin: Option<Pin>,
+    /// Whether `pmOnFail` is `ignore`, if it is set.
+    pub(super) ignores_pin: Option<bool>,
+    pub(super) config_dependencies: BTreeMap<Rc<str>, Node>,
+    /// `linkWorkspacePackages`: a plain range may lead to a project of the workspace.
+    pub(super) links_by_range: bool,
     /// The project names pnpm 12 or later, or no version.
     pub(super) since_12: bool,
     pub(super) members: Members,
     pub(super) catalogs: Catalogs,
     pub(super) overrides: Overrides,
-    /// The names in `patchedDependencies`.
-    pub(super) patched: BTreeSet<Rc<str>>,
+    /// The path of each package's patch.
+    pub(super) patched: Table,
     /// `ignoredOptionalDependencies` as written, and compiled.
     pub(super) ignored: BTreeSet<Rc<str>>,
     ignoring: GlobSet,
-    pub(super) has_extensions: bool,
-    /// The switches that are set: name, value, and the value that no record stands for.
-    pub(super) switches: Vec<(&'static str, bool, Option<bool>)>,
+    pub(super) extensions: Option<Node>,
+    /// For each package in `extensions`, the dependencies that it is given.
+    pub(super) extended: HashMap<String, HashSet<Rc<str>>>,
+    /// Those of the [`SWITCHES`] that are set.
+    pub(super) switches: Table,
+    /// `pnpmfile` or `ignorePnpmfile` is set.
+    pub(super) chooses_pnpmfile: bool,
     /// The root's dependencies, to which an override refers as `$name`.
     direct: Table,
 }
 
 impl Settings {
-    pub(super) fn read_manifest(&mut self, input: &mut Input, root: &Node, manager: Manager) {
+    pub(super) fn read_manifest(&mut self, input: &mut Input, root: &Node, release: Release) {
         for key in SECTIONS {
             let members = root.get(key).and_then(Node::members).unwrap_or_default();
             let text = |member: &Member| Some((member.key.clone(), member.node.text()?.into()));
             self.direct.extend(members.iter().filter_map(text));
         }
-        self.since_12 = manager.major.is_none_or(|major| major >= 12);
+        self.release = release;
+        self.pin = Pin::read(root);
+        self.since_12 = release.major().is_none_or(|major| major >= 12);
         // Later versions take their settings from pnpm-workspace.yaml alone.
-        if manager.major.is_none_or(|major| major < 11) {
+        if release.major().is_none_or(|major| major < 11) {
             self.read_overrides(input, root, "resolutions");
             if let Some(pnpm) = field(root, "pnpm") {
                 self.read_shared(input, pnpm, true);
@@ -80,11 +102,14 @@ impl Settings {
         {
             input.gap(&default.span, "the default catalog is defined twice");
         }
-        for (name, unrecorded) in SWITCHES {
-            if let Some(value) = root.get(name).and_then(boolean) {
-                self.switches.push((name, value, unrecorded));
-            }
+        let text = |key| root.get(key).and_then(Node::text);
+        for Switch { name, .. } in SWITCHES {
+            self.switches.extend(text(name).map(|value| (name.into(), value.into())));
         }
+        self.ignores_pin = text("pmOnFail").map(|action| action == "ignore");
+        self.links_by_range =
+            text("linkWorkspacePackages").is_some_and(|it| !it.eq_ignore_ascii_case("false"));
+        self.chooses_pnpmfile = root.get("pnpmfile").or(root.get("ignorePnpmfile")).is_some();
         self.read_shared(input, root, self.overrides.values.is_empty());
     }
 
@@ -94,9 +119,14 @@ impl Settings {
             self.read_overrides(input, node, "overrides");
         }
         if self.patched.is_empty() {
-            self.patched.extend(table(input, node, "patchedDependencies").into_keys());
+            self.patched = table(input, node, "patchedDependencies");
         }
-        self.has_extensions |= !section(input, node, "packageExtensions").is_empty();
+        for Member { key, node, .. } in section(input, node, "configDependencies") {
+            self.config_dependencies.insert(key.clone(), node.clone());
+        }
+        if self.extensions.is_none() {
+            self.read_extensions(input, node);
+        }
         let list = field(node, "ignoredOptionalDependencies").filter(|_| self.ignored.is_empty());
         let Some(list) = list else { return };
         for item in input.items(list, "`ignoredOptionalDependencies`").unwrap_or_default() {
@@ -109,6 +139,18 @@ impl Settings {
         match globs.and_then(GlobSet::new) {
             Ok(set) => self.ignoring = set,
             Err(_) => input.gap(&list.span, "the ignored dependencies are not valid patterns"),
+        }
+    }
+
+    fn read_extensions(&mut self, input: &mut Input, node: &Node) {
+        for extension in section(input, node, "packageExtensions") {
+            let sections = extension.node.members().unwrap_or_default();
+            let added = sections.iter().flat_map(|it| it.node.members().unwrap_or_default());
+            let names = self.extended.entry(specifier::split(&extension.key).0.into()).or_default();
+            names.extend(added.map(|dependency| dependency.key.clone()));
+        }
+        if !self.extended.is_empty() {
+            self.extensions = node.get("packageExtensions").cloned();
         }
     }
 
@@ -141,8 +183,11 @@ pub(super) fn lookup<'c>(catalogs: &'c Catalogs, name: &str, specifier: &str) ->
     catalogs.get(specifier::catalog(specifier)?)?.get(name).map(|entry| &**entry)
 }
 
-/// A YAML boolean, in any of its spellings.
+/// A boolean of JSON, or of YAML in any of its spellings.
 pub(super) fn boolean(node: &Node) -> Option<bool> {
+    if let Value::Bool(value) = node.value {
+        return Some(value);
+    }
     node.text()?.to_ascii_lowercase().parse().ok()
 }
 

@@ -1,3 +1,5 @@
+mod releases;
+
 use assize_kernel::FileKind;
 use globset::{Glob, GlobSet};
 
@@ -38,7 +40,7 @@ fn project(fields: &str, lock: &str, workspace: &str) -> Subject {
 fn managers() {
     let lock = "lockfileVersion: '9.0'\nimporters: {.: {}}";
     for (manifest, expected) in [
-        (r#"{"packageManager": "pnpm@12.0.0-rc.8+sha512.ab"}"#, ""),
+        (r#"{"packageManager": "pnpm@11.0.0-rc.8+sha512.ab"}"#, ""),
         (r#"{"devEngines": {"packageManager": {"name": "pnpm", "version": "11.0.0"}}}"#, ""),
         (r#"{"packageManager": "pnpm@10"}"#, "manager-not-pinned:1"),
         (r#"{"packageManager": "pnpm"}"#, "manager-not-pinned:1"),
@@ -128,6 +130,7 @@ fn versions_of_pnpm_differ_on_overrides() {
     ] {
         let lock = lock(specifier, overrides).replace("integrity: SRI", "type: directory");
         let manifest = format!(r#"{{"packageManager": "pnpm@{major}.0.0", {fields}}}"#);
+        let workspace = format!("{workspace}\npmOnFail: ignore");
         let subject = Subject::of(MANIFEST, manifest).with(LOCKFILE, FileKind::File, lock).with(
             WORKSPACE,
             FileKind::File,

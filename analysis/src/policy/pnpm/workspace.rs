@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, io};
 
 use assize_kernel::counted;
 
-use super::{LOCKFILE, drift, lockfile::Lockfile, settings::Settings};
+use super::{
+    LOCKFILE, drift, folders, links::Links, lockfile::Lockfile, release::Check, settings::Settings,
+};
 use crate::{
     policy::{
         View,
@@ -14,7 +16,7 @@ use crate::{
         },
         report::{GAPS_PER_FILE, Input, Report, quoted},
     },
-    syntax::{Node, json},
+    syntax::{Node, Span, json},
 };
 
 /// pnpm takes these too, if there is no package.json.
@@ -76,24 +78,41 @@ pub(super) fn check(
         (is_manifest && settings.members.contains(folder)).then_some(folder)
     });
     let locked = lock.importers.keys().map(|folder| &**folder);
-    let folders: BTreeSet<_> = locked.chain(members).chain(["."]).collect();
+    let projects: BTreeSet<_> = locked.chain(members).chain(["."]).collect();
+    let packages = folders::read(lock, settings);
+    let folders: BTreeSet<_> = projects.iter().chain(packages.keys()).copied().collect();
+    let links = Links::read(lock, settings);
 
     let (mut checked, mut excluded, mut gone, mut blocked) = (0, 0, 0, 0);
     for folder in folders {
         let path = inside(folder, MANIFEST);
+        let is_project = projects.contains(folder);
         if view.exclude.is_match(&path) {
-            excluded += 1;
-        } else if let Some(cause) = obstacle(view, folder, lock) {
+            excluded += usize::from(is_project);
+        } else if let Some(cause) =
+            obstacle(view, folder, is_project && !lock.importers.contains_key(folder))
+        {
             blocked += 1;
             if blocked <= GAPS_PER_FILE {
-                report.gaps.push(format!("{LOCKFILE}: the importer {} {cause}", quoted(folder)));
+                let kind = if is_project { "importer" } else { "dependency" };
+                report.gaps.push(format!("{LOCKFILE}: the {kind} {} {cause}", quoted(folder)));
             }
         } else if let Some(row) = view.get(&path) {
             let check = |input: &mut Input, root: &Node| {
-                drift::check_manifest(input, root, folder, lock, settings);
+                if input.members(root, "the manifest").is_none() {
+                    return;
+                }
+                if is_project {
+                    drift::check_manifest(input, root, folder, lock, settings);
+                    links.check(input, root, folder);
+                }
+                if let Some(package) = packages.get(folder).filter(|_| input.gaps() == 0) {
+                    package.check(input, root, folder, settings);
+                }
             };
-            checked += usize::from(report.check(view, row, json::read, check)?);
-        } else {
+            checked +=
+                usize::from(report.check(view, row, json::read_manifest, check)? && is_project);
+        } else if is_project {
             gone += 1;
         }
     }
@@ -113,11 +132,40 @@ pub(super) fn check(
     Ok(())
 }
 
+/// Reports, at the lockfile, the folders that it names and that have lost their manifest.
+pub(super) fn check_presence(input: &mut Input, view: &View, lock: &Lockfile, settings: &Settings) {
+    let lacks_manifest = |folder: &str| {
+        let path = inside(folder, MANIFEST);
+        view.manifest.get(&path).is_none()
+            && !view.exclude.is_match(&path)
+            && obstacle(view, folder, false).is_none()
+    };
+    let mut report = |kind: &str, folder: &str, at: &Span| {
+        let message = format!("the {kind} {} is locked, but has no {MANIFEST}", quoted(folder));
+        input.finding(&drift::DRIFT, at, &[kind.as_bytes(), folder.as_bytes()], message);
+    };
+    // pnpm lets a project be wholly absent, as it is in a partial checkout.
+    for (folder, importer) in &lock.importers {
+        if settings.release.makes(Check::LostManifests)
+            && view.manifest.has_folder(folder)
+            && lacks_manifest(folder)
+        {
+            report("importer", folder, &importer.node.span);
+        }
+    }
+    for (path, folder) in folders::read(lock, settings) {
+        let needs_none = view.manifest.has_folder(path) && folder.needs_nothing();
+        if !lock.importers.contains_key(path) && !needs_none && lacks_manifest(path) {
+            report("dependency", path, &folder.package.key_span);
+        }
+    }
+}
+
 /// Why the project in `folder` cannot be compared with this lockfile.
-fn obstacle(view: &View, folder: &str, lock: &Lockfile) -> Option<String> {
+fn obstacle(view: &View, folder: &str, is_new_project: bool) -> Option<String> {
     let has = |name| view.manifest.get(&inside(folder, name)).is_some();
     if has(MANIFEST) {
-        let apart = folder != "." && has(LOCKFILE) && !lock.importers.contains_key(folder);
+        let apart = folder != "." && has(LOCKFILE) && is_new_project;
         return apart.then(|| "has a lockfile of its own, which is not read".into());
     }
     if folder.len() > LENGTH {

@@ -6,12 +6,13 @@ use assize_kernel::Severity;
 
 use super::{
     files::Listed,
+    packer::Packer,
     packing::{Kind, Packing, STEPS},
 };
 use crate::{
     policy::{
         Rule, View,
-        node::{components, field, glob::LENGTH},
+        node::{components, glob::LENGTH},
         report::{Input, quoted},
     },
     syntax::{Node, Span, Value},
@@ -37,10 +38,10 @@ pub(super) struct Entry {
     path: String,
 }
 
-pub(super) fn read(input: &mut Input, root: &Node) -> Vec<Entry> {
+pub(super) fn read(input: &mut Input, root: &Node, packer: Packer) -> Vec<Entry> {
     let mut entries = Vec::new();
     for key in ["exports", "main", "types", "typings", "bin"] {
-        if let Some(node) = field(root, key) {
+        if let Some(node) = packer.packed(root, key) {
             collect(input, key, node, &mut entries);
         }
     }

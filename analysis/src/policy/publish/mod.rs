@@ -2,6 +2,7 @@
 
 mod entries;
 mod files;
+mod packer;
 mod packing;
 #[cfg(test)]
 mod tests;
@@ -10,6 +11,7 @@ use std::io;
 
 use assize_kernel::{Severity, counted};
 
+use self::packer::Packer;
 use super::{
     Policy, Rule, View,
     node::{MANIFEST, ask_manifest, field, is_exact_version},
@@ -19,7 +21,7 @@ use crate::syntax::{Node, Value, json};
 
 pub(super) const POLICY: Policy = Policy {
     id: "security/npm-publish-surface",
-    version: 1,
+    version: 2,
     summary: "The root package lists what it publishes, and its entry points are on that list",
     rules: &[PRIVATE, IDENTITY, ACCESS, files::MISSING, files::BROAD, entries::NOT_IN_FILES],
     honours_targets: false,
@@ -74,11 +76,11 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
         return Ok(());
     };
     let mut compared = 0;
-    report.check(view, row, json::read, |input, root| {
+    report.check(view, row, json::read_manifest, |input, root| {
         if input.members(root, "the manifest").is_some() {
             identity(input, root);
             access(input, root);
-            let entries = entries::read(input, root);
+            let entries = entries::read(input, root, Packer::of(view, root));
             if let Some(files) = files::read(input, root) {
                 compared = entries::check(input, view, &entries, &files);
             }

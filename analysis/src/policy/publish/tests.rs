@@ -99,3 +99,32 @@ fn it_applies_to_what_can_be_published_or_cannot_be_read() {
         assert_eq!(applies(subject), Ok(()), "{text}");
     }
 }
+
+#[test]
+fn publish_config_overrides_where_the_manager_applies_it() {
+    for (manager, file, key, applies) in [
+        (json!("pnpm@10.0.0"), "a", "exports", true),
+        (json!("pnpm@10.0.0"), "a", "typings", true),
+        (json!("yarn@4.1.0"), "a", "types", true),
+        (json!("yarn@3.1.0"), "a", "bin", true),
+        (json!("yarn@3.1.0"), "a", "types", false),
+        (json!("yarn@1.22.0"), "a", "main", false),
+        (json!("npm@11.0.0"), "pnpm-lock.yaml", "main", false),
+        (Value::Null, "pnpm-lock.yaml", "main", true),
+        (Value::Null, ".yarnrc.yml", "main", true),
+        (Value::Null, "yarn.lock", "main", false),
+    ] {
+        let outcome = |own: &str, published: &str| {
+            let changes =
+                json!({"packageManager": manager, key: own, "publishConfig": {key: published}});
+            package(&changes).with(file, FileKind::File, "").outcome(&POLICY)
+        };
+        let outcomes = [outcome("./src/a.ts", "./dist/a.js"), outcome("./dist/a.js", "./a.js")];
+        assert_eq!(outcomes, if applies { ["", OUTSIDE] } else { [OUTSIDE, ""] }, "{manager}");
+    }
+    for (manager, expected) in [("pnpm@10.0.0", ""), ("yarn@4.0.0", OUTSIDE)] {
+        let changes =
+            json!({"packageManager": manager, "bin": "a", "publishConfig": {"bin": null}});
+        assert_eq!(package(&changes).outcome(&POLICY), expected);
+    }
+}

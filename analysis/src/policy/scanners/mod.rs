@@ -15,7 +15,7 @@ mod tests;
 
 use std::{io, path::PathBuf};
 
-use assize_kernel::{FileRow, Manifest, ReportKind, counted, limits};
+use assize_kernel::{FileRow, Manifest, ReportKind, Severity, counted, limits};
 
 use self::{reading::Reading, scrub::Scrub};
 use super::{
@@ -52,6 +52,8 @@ pub struct Surroundings<'a> {
     /// Its name, if other reports of its kind were supplied too. Nothing else tells their findings
     /// apart where these name no file.
     pub apart_as: Option<&'a str>,
+    /// Findings below it do not block, so a report may leave them out.
+    pub fail_on: Option<Severity>,
 }
 
 impl Policy {

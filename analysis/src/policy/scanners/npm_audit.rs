@@ -1,4 +1,9 @@
-//! `security/npm-dependency-audit`: the JSON of `npm audit` and `pnpm audit`.
+//! `security/npm-dependency-audit`: the JSON of the audits of npm, pnpm and Yarn.
+
+#[cfg(test)]
+mod tests;
+mod totals;
+mod yarn;
 
 use std::collections::BTreeSet;
 
@@ -80,6 +85,9 @@ fn form(text: &Text, root: &Node) -> Result<(&'static str, &'static str), Malfor
 fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
     let text = scrub.text;
     let mut redact = |node: &Node| each_string(node, &mut |_, string| scrub.redact(string));
+    if yarn::wrote(text) {
+        return yarn::lines(text, &mut |line, _| redact(line));
+    }
     let root = json::stream(text, ENTRIES, UNREAD, &mut |_, entry| redact(entry))?;
     redact(&root);
     form(text, &root).map(drop)
@@ -87,35 +95,40 @@ fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
 
 fn read(reading: &mut Reading) -> Result<(), Malformed> {
     let text = reading.text;
+    if yarn::wrote(text) {
+        return yarn::read(reading);
+    }
     let root = json::stream(text, ENTRIES, UNREAD, &mut |key, node| {
         key.into_iter().for_each(|key| dependency(reading, key, node));
     })?;
     let (key, tool) = form(text, &root)?;
-    // Totals may count paths rather than entries, so only zero against not zero is compared.
-    if let Some(totals) = at(&root, &["metadata", "vulnerabilities"])
-        && reading.entries.is_empty()
-        && !totals
-            .members()
-            .is_some_and(|all| all.iter().all(|n| number_at(&n.node, &[]) == Some(0)))
-    {
-        reading.gap(totals, "the report lists no vulnerability, but its totals are not zero");
-    }
-    let worst = reading.entries.iter().map(|entry| entry.severity).max();
-    let totals = at(&root, &["metadata", "vulnerabilities"]).and_then(Node::members);
-    let counted = totals.into_iter().flatten().filter(|n| number_at::<u64>(&n.node, &[]) > Some(0));
-    // pnpm leaves the advisories that a project ignores in its totals.
-    if let Some(total) = counted.max_by_key(|total| severity(&total.key))
-        && key == "vulnerabilities"
-        && worst.is_some()
-        && severity(&total.key) > worst
-    {
-        reading.gap(&total.node, "the totals count a higher severity than any entry has");
-    }
     reading.notes.push(tool.into());
-    let around = reading.around;
-    let mut places = PLACES.into_iter().map(|name| format!("{}{name}", around.folder));
-    reading.default_path = places.find(|path| around.manifest.get(path).is_some());
+    if let Some(totals) = at(&root, &["metadata", "vulnerabilities"]) {
+        totals::check_unlisted(reading, totals);
+        // pnpm leaves the advisories that a project ignores in its totals.
+        if key == "vulnerabilities" {
+            totals::check_worst(reading, totals);
+        }
+    }
+    show_at_first(reading, &PLACES);
     Ok(())
+}
+
+fn show_at_first(reading: &mut Reading, files: &[&str]) {
+    let around = reading.around;
+    let mut places = files.iter().map(|name| format!("{}{name}", around.folder));
+    reading.default_path = places.find(|path| around.manifest.get(path).is_some());
+}
+
+/// What an audit says of one package.
+struct Vulnerable<'a> {
+    name: &'a str,
+    /// Of its own advisories.
+    ids: BTreeSet<String>,
+    /// The vulnerable packages that it depends on.
+    through: BTreeSet<&'a str>,
+    title: Option<&'a str>,
+    severity: Option<&'a str>,
 }
 
 /// An entry of `vulnerabilities` is a package, and one of `advisories` is an advisory.
@@ -123,17 +136,27 @@ fn dependency(reading: &mut Reading, key: &str, node: &Node) {
     if node.members().is_none() {
         return reading.gap(node, "the entry is not an object");
     }
-    if !reading.admits() {
-        return;
-    }
     let via = items_at(node, &["via"]);
     let (name, advisories) = match text_at(node, &["module_name"]) {
         Some(name) => (name, vec![node]),
         None => (key, via.iter().filter(|cause| cause.members().is_some()).collect()),
     };
-    let ids: BTreeSet<_> = advisories.iter().map(|advisory| advisory_id(advisory, key)).collect();
-    // A package that is named here has an entry of its own, so cycles need no following.
-    let through: BTreeSet<_> = via.iter().filter_map(Node::text).collect();
+    let vulnerable = Vulnerable {
+        name,
+        ids: advisories.iter().map(|advisory| advisory_id(advisory, key)).collect(),
+        // A package that is named here has an entry of its own, so cycles need no following.
+        through: via.iter().filter_map(Node::text).collect(),
+        title: if let [only] = advisories[..] { text_at(only, &["title"]) } else { None },
+        severity: text_at(node, &["severity"]),
+    };
+    add(reading, node, vulnerable);
+}
+
+fn add(reading: &mut Reading, node: &Node, vulnerable: Vulnerable) {
+    if !reading.admits() {
+        return;
+    }
+    let Vulnerable { name, ids, through, title, severity: word } = vulnerable;
     let mut print = Frame::new("assize.npm-audit.v1");
     let mut said = format!("{} is vulnerable", quoted(name));
     print.field(name);
@@ -145,11 +168,11 @@ fn dependency(reading: &mut Reading, key: &str, node: &Node) {
     for (index, package) in through.iter().enumerate() {
         said.extend([if index == 0 { " through " } else { ", " }, &quoted(package)]);
     }
-    if let [only] = advisories[..] {
-        said.extend(text_at(only, &["title"]).into_iter().flat_map(|title| [": ", title]));
+    if let Some(title) = title {
+        said.extend([": ", title]);
     }
 
-    let severity = text_at(node, &["severity"]).and_then(severity);
+    let severity = word.and_then(severity);
     if severity.is_none() {
         reading.gap(node, "the entry has no known `severity`");
     }
@@ -171,11 +194,15 @@ fn dependency(reading: &mut Reading, key: &str, node: &Node) {
 
 /// The GHSA id where there is one, since the registry's own numbers change over time.
 fn advisory_id(advisory: &Node, key: &str) -> String {
-    let linked = text_at(advisory, &["url"]).map(file_name).filter(|id| id.starts_with("GHSA-"));
+    let linked = text_at(advisory, &["url"]).and_then(linked_id);
     let number = || ["source", "id"].iter().find_map(|key| number_at::<u64>(advisory, &[key]));
     let named = || ["source", "title"].iter().find_map(|key| text_at(advisory, &[key]));
     match text_at(advisory, &["github_advisory_id"]).or(linked) {
         Some(id) => id.into(),
         None => number().map_or_else(|| named().unwrap_or(key).into(), |n| format!("advisory {n}")),
     }
+}
+
+fn linked_id(url: &str) -> Option<&str> {
+    Some(file_name(url)).filter(|id| id.starts_with("GHSA-"))
 }

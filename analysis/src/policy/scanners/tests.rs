@@ -30,6 +30,7 @@ fn examine(format: &Format, report: impl ToString) -> Examination {
         folder: "",
         prefix: "app/",
         apart_as: None,
+        fail_on: None,
     };
     format.examine(&row("report"), bytes, "a report", &around).unwrap()
 }

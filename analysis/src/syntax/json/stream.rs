@@ -3,7 +3,7 @@
 use std::{collections::HashSet, rc::Rc};
 
 use super::Reader;
-use crate::syntax::{self, Malformed, Member, Node, Nodes, Value, text::Text};
+use crate::syntax::{self, Malformed, Member, Node, Value, text::Text};
 
 /// One step from a document's root towards its entries.
 pub(crate) enum Step {
@@ -22,9 +22,22 @@ pub(crate) fn stream(
     unread: &[&str],
     each: &mut dyn FnMut(Option<&str>, &Node),
 ) -> Result<Node, Malformed> {
-    let mut reader = Reader { text, at: 0, nodes: Nodes::default(), unread };
+    let mut reader = Reader { unread, ..Reader::new(text) };
     let root = reader.outline(path, 0, each)?;
     reader.end().map(|()| root)
+}
+
+/// Hands `each` the values of a file that has one after another, as in JSON Lines.
+pub(crate) fn values(
+    text: &Text,
+    unread: &[&str],
+    each: &mut dyn FnMut(&Node) -> Result<(), Malformed>,
+) -> Result<(), Malformed> {
+    let mut reader = Reader { unread, ..Reader::new(text) };
+    while reader.peek().is_some() {
+        each(&reader.entry(0)?)?;
+    }
+    Ok(())
 }
 
 impl Reader<'_> {
@@ -101,8 +114,7 @@ mod tests {
     #[test]
     fn entries_are_handed_over_and_leave_the_node_count() {
         let text = Text::decode(br#"[{"a":[[1,2],[3,4],[5,6],[7,8]]}]"#).unwrap();
-        let mut reader =
-            Reader { text: &text, at: 0, nodes: Nodes(limits::NODES - 4), unread: &[] };
+        let mut reader = Reader { nodes: syntax::Nodes(limits::NODES - 4), ..Reader::new(&text) };
         let mut entries = Vec::new();
         let rest = reader.outline(PATH, 0, &mut |_, node| entries.push(plain(node))).unwrap();
         assert_eq!(serde_json::json!(entries).to_string(), "[[1,2],[3,4],[5,6],[7,8]]");
