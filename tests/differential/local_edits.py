@@ -38,7 +38,6 @@ EDITS: list[tuple[str, list[str], Any]] = [
     (NESTED, ["dependencies"], {"bee": "1"}),
     (WORKSPACE, ["packageExtensions", "folder", "dependencies", "elk"], "^1.0.0"),
     (WORKSPACE, ["peersSuffixMaxLength"], 10),
-    (WORKSPACE, ["excludeLinksFromLockfile"], None),
     (PATCH, [], DIFF.format("two")),
     (PNPMFILE, [], "module.exports = {hooks: {readPackage: (it) => it}} // edited"),
     (PNPMFILE, [], None),
@@ -61,7 +60,6 @@ def generate(version: str, *, with_tools: bool) -> dict[str, Any]:
         },
         WORKSPACE: {
             "packages": ["packages/*"],
-            "excludeLinksFromLockfile": True,
             "packageExtensions": {"folder": extension},
             "patchedDependencies": {"elk": PATCH},
             "pmOnFail": "ignore",

@@ -78,6 +78,10 @@ def compare(assize: Assize, binary: Path, folder: Path, seeds: range) -> list[st
                 done = pnpm.install(root, "--frozen-lockfile")
                 outdated = any(code in done.stdout for code in OUTDATED)
                 expected = "FAILED" if outdated else "an error" if done.returncode else "SATISFIED"
+                # pnpm 12 locks a peer that is also an ignored optional dependency, then objects.
+                if outdated and files is locked and "ignoredOptionalDependencies" in str(locked):
+                    print(f"pnpm {pnpm.version}, {name}: skipped, as pnpm refuses its own lockfile")
+                    break
                 counts[expected] += 1
                 if verdict != expected:
                     messages = [finding["message"] for finding in findings]

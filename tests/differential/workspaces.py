@@ -101,6 +101,9 @@ def edit(random: Random, files: Files) -> str:
             return f"override {selector} with {value}"
         case "switch":
             key = random.choice(["autoInstallPeers", "excludeLinksFromLockfile"])
+            if random.random() < 0.5:
+                del files[WORKSPACE][key]
+                return f"unset {key}"
             files[WORKSPACE][key] = not files[WORKSPACE][key]
             return f"switch {key}"
         case "delete":

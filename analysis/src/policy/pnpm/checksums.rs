@@ -26,7 +26,7 @@ const PNPMFILES: [&str; 2] = [".pnpmfile.mjs", ".pnpmfile.cjs"];
 
 /// Only these files are kept when a subject is frozen, which is before any setting is read.
 pub(super) fn reads(path: &str) -> bool {
-    let is_patch = path.ends_with(".patch") && path.split('/').any(|name| name == "patches");
+    let is_patch = path.ends_with(".patch") && path.contains("patches");
     is_patch || PNPMFILES.contains(&path)
 }
 
@@ -72,7 +72,10 @@ impl<'a> Sums<'a, '_> {
                 Some(sum) if const_hex::encode(sum) != recorded => "is not the one that is locked",
                 _ => return,
             },
-            _ => return self.skipped += 1,
+            _ => {
+                self.skipped += 1;
+                return;
+            }
         };
         let message = format!("the patch {} of {} {fault}", quoted(path), quoted(key));
         self.input.finding(&DRIFT, key_span, &[b"patchedDependencies", key.as_bytes()], message);
@@ -100,7 +103,8 @@ impl<'a> Sums<'a, '_> {
     /// `sum` is none if `what` is gone.
     fn compare(&mut self, locked: &Member, what: &str, sum: Option<Sum>) {
         let Some(recorded) = locked.node.text().and_then(|it| it.strip_prefix("sha256-")) else {
-            return self.skipped += 1;
+            self.skipped += 1;
+            return;
         };
         if sum.is_none_or(|sum| BASE64_STANDARD.encode(sum) != recorded) {
             let key = &locked.key;
