@@ -16,7 +16,7 @@ import workspaces
 from support import Assize, write
 
 EDITS = 4
-OUTDATED = ("_OUTDATED_LOCKFILE", "_LOCKFILE_CONFIG_MISMATCH", "_NO_IMPORTER")
+OUTDATED = ("_OUTDATED_LOCKFILE", "_LOCKFILE_CONFIG_MISMATCH", "_NO_IMPORTER", "not up to date")
 
 
 class Pnpm:

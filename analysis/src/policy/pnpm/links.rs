@@ -54,11 +54,13 @@ impl<'l> Links<'l> {
     }
 
     /// Reports at the manifest in `folder`, where the change was made.
-    pub(super) fn check(&self, input: &mut Input, root: &Node, folder: &str) {
+    pub(super) fn check(&self, input: &mut Input, root: &Node, folder: &str, settings: &Settings) {
         let (own_name, own_version) = (root.get("name"), root.get("version"));
         let version = own_version.and_then(Node::text).filter(|it| it.len() <= LENGTH);
         for Link { importer, alias, name, range } in self.0.get(folder).into_iter().flatten() {
-            let (place, fault) = if own_name.and_then(Node::text) != Some(name) {
+            // pnpm 11 keeps a link to a project that was renamed.
+            let is_renamed = settings.since_12 && own_name.and_then(Node::text) != Some(name);
+            let (place, fault) = if is_renamed {
                 (own_name, format!("by the name {}, which it does not have", quoted(name)))
             } else if !specifier::admits_project(range, version) {
                 (own_version, format!("by {}, which its version is outside", quoted(range)))

@@ -104,7 +104,7 @@ pub(super) fn check(
                 }
                 if is_project {
                     drift::check_manifest(input, root, folder, lock, settings);
-                    links.check(input, root, folder);
+                    links.check(input, root, folder, settings);
                 }
                 if let Some(package) = packages.get(folder).filter(|_| input.gaps() == 0) {
                     package.check(input, root, folder, settings);
