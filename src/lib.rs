@@ -81,10 +81,10 @@ pub use service::{
     Query, Receipt, Repository, Resume, Start, Token, Verify, new_signing_key,
 };
 pub use view::{
-    Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage, Diff, Egress,
-    Entry, Exception, Excerpt, Fault, Finding, FlowStep, Gate, Imported, Listed, Listing, Migration,
-    MigrationPlan, Preflight, Pruned, Rebuilt, Recipient, Restored, Role, SentFile, StoreStatus,
-    Subject, Tally, Unexamined, Usage, Verification,
+    AlsoFound, Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage, Diff,
+    Egress, Entry, Exception, Excerpt, Fault, Finding, FlowStep, Gate, Imported, Listed, Listing,
+    Migration, MigrationPlan, Preflight, Pruned, Rebuilt, Recipient, Restored, Role, SentFile,
+    StoreStatus, Subject, Tally, Unexamined, Usage, Verification,
 };
 
 /// The variable from which the command takes a token. Local roles never inherit it.

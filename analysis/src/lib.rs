@@ -13,7 +13,7 @@ pub use freeze::{
 pub use identity::{Gone, Matching, Outline, Outlines, Side, match_findings};
 pub use policy::{Advice, Details, Extent, Step, web_link};
 pub use policy::{
-    Examination, Finding, Format, POLICIES, Policy, Rule, Surroundings, View, policy,
+    Examination, Finding, Format, POLICIES, Policy, Rule, Surroundings, View, policy, same_as,
     speaks_of_secrets,
 };
 pub use syntax::{

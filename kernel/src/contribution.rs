@@ -24,6 +24,9 @@ pub struct Contribution {
     /// The names of the tools that wrote the report which it read.
     #[serde(default, skip_serializing_if = "is_default")]
     pub tools: Vec<String>,
+    /// Its report leaves out the findings up to this severity, none of which could block.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lists_above: Option<Severity>,
 }
 
 impl Contribution {
@@ -36,6 +39,7 @@ impl Contribution {
             report: None,
             calls: vec![],
             tools: vec![],
+            lists_above: None,
         }
     }
 }

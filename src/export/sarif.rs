@@ -90,6 +90,8 @@ impl Sarif<'_> {
             properties: json!({
                 "assessment": self.view.id,
                 "verdict": self.view.verdict,
+                "unexamined": self.view.unexamined,
+                "rules": self.view.gate.rules,
                 "head": self.view.head,
                 "subject": self.view.subject.digest,
             }),
@@ -124,6 +126,7 @@ impl Sarif<'_> {
         let complete = notices.is_empty()
             && self.view.tally.unresolved == 0
             && self.view.coverage.iter().any(|check| check.counts);
+        notices.push(notice("note", self.view.scope().join(". ")));
         if waived > 0 {
             let waived = counted(waived, "finding");
             let text = format!("Left out as excepted, accepted or in the baseline: {waived}.");

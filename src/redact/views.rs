@@ -34,6 +34,7 @@ impl Redact for Finding {
         self.message.redact(redactor);
         self.justification.redact(redactor);
         self.rule.redact(redactor);
+        self.also_found_by.iter_mut().for_each(|other| other.rule.redact(redactor));
         self.help.redact(redactor);
         // With a part cut out, it would lead nowhere.
         self.link.take_if(|link| redactor.cut(link) != **link);

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use assize_analysis::{Examination, Surroundings, View};
+use assize_analysis::{Examination, Rule, Surroundings, View};
 use assize_kernel::{
     Anchor, Builtin, Candidate, CandidateId, Command, Contribution, Digest, Disposition, Manifest,
-    Plan, Progress, Proof, ProofResult, Purpose, Report, Role, Rules, State, Stated, limits,
+    Plan, Progress, Proof, ProofResult, Purpose, Report, Role, RuleSetting, Rules, State, Stated,
+    limits,
 };
 use assize_recovery::Assessment;
 
@@ -68,6 +69,8 @@ fn examine(
     let plan = &assessment.state.plan;
     let (exclude, read) = (glob_set(&plan.exclude)?, |digest: &Digest| assize.blob(digest));
     let view = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
+    let is_rated_anew =
+        |rule: &Rule| matches!(plan.gate.rules.get(rule.id), Some(RuleSetting::Severity(_)));
     let examination = match (&builtin.report, policy.format(), assessment.state.report_for(role)) {
         (None, ..) => policy.examine(&view),
         (Some(report), Some(format), Some(row)) => assize.store().read(|reader| {
@@ -78,6 +81,8 @@ fn examine(
                 folder: report.folder(),
                 prefix: &plan.subject.prefix,
                 apart_as: apart_as(plan, builtin),
+                // If the configuration rates a rule anew, the report's severities say nothing.
+                fail_on: plan.gate.fail_on.filter(|_| !policy.rules.iter().any(is_rated_anew)),
             };
             Ok::<_, Error>(format.examine(row, reader.blob(&row.digest)?, &origin(report), &around))
         })?,
@@ -123,7 +128,7 @@ fn propose(
     manifest: &Manifest,
     rules: Rules,
 ) -> Submission {
-    let Examination { mut findings, mut gaps, notes, tools } = examination;
+    let Examination { mut findings, mut gaps, notes, tools, lists_above } = examination;
     if findings.len() > room {
         // What blocks is kept before what does not.
         findings.sort_by_key(|finding| (finding.advisory, std::cmp::Reverse(finding.severity)));
@@ -138,6 +143,7 @@ fn propose(
     let candidate = |(number, finding): (usize, assize_analysis::Finding)| {
         let assize_analysis::Finding { rule, severity, advisory, path, guessed, .. } = finding;
         let (file, span) = finding.anchor;
+        let same_as = assize_analysis::same_as(&rule).iter().map(|&rule| rule.into()).collect();
         let candidate = Candidate {
             id: number.to_string(),
             weakness: POLICY_WEAKNESS.into(),
@@ -147,7 +153,7 @@ fn propose(
             evidence: vec![],
             fingerprint: finding.fingerprint,
             line: finding.line,
-            stated: Some(Stated { rule, severity, advisory, path, guessed, same_as: vec![] }),
+            stated: Some(Stated { rule, severity, advisory, path, guessed, same_as }),
             // Under the first rules its finder may have run already, and it gave none.
             identity: (rules != Rules::FIRST).then_some(finding.identity),
         };
@@ -155,7 +161,8 @@ fn propose(
     };
     let (candidates, claims) = (1..).zip(findings).map(candidate).unzip();
     let disposition = if gaps.is_empty() { Disposition::Complete } else { Disposition::Partial };
-    let contribution = Contribution { candidates, tools, ..Contribution::empty(disposition) };
+    let contribution =
+        Contribution { candidates, tools, lists_above, ..Contribution::empty(disposition) };
     let prose = Prose { gaps, notes, claims, imported, ..Prose::default() };
     Submission { contribution, prose, files }
 }

@@ -33,14 +33,18 @@ impl FindingFilter {
     /// Whether a finding passes.
     pub fn matches(&self, finding: &Finding) -> bool {
         let texts = [finding.name(), finding.path.as_deref().unwrap_or_default(), &finding.message];
+        let others = || finding.also_found_by.iter();
         (finding.blocking || !self.blocking)
             && finding.severity >= self.severity
             && self.state.is_none_or(|state| state == finding.state)
-            && (self.rule.is_none() || self.rule == finding.rule)
-            && self
-                .policy
-                .as_ref()
-                .is_none_or(|id| *id == finding.policy || self.policy == finding.scanner)
+            && (self.rule.is_none()
+                || self.rule == finding.rule
+                || others().any(|other| self.rule.as_ref() == Some(&other.rule)))
+            && self.policy.as_ref().is_none_or(|id| {
+                *id == finding.policy
+                    || self.policy == finding.scanner
+                    || others().any(|other| *id == other.scanner)
+            })
             && self.text.as_ref().is_none_or(|part| texts.iter().any(|text| text.contains(part)))
     }
 }

@@ -1,6 +1,6 @@
 //! Findings, joined with their text and their rule's advice.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use assize_analysis::{Details, web_link};
 use assize_kernel::{self as kernel, GateAt, Known, Manifest, Outcome, Report, Time};
@@ -31,6 +31,8 @@ pub struct Finding {
     pub policy: String,
     /// For a finding in a scanner's report, the role that printed it, or else its file's name.
     pub scanner: Option<String>,
+    /// The scanners that report the same thing at the same place as this built-in rule.
+    pub also_found_by: Vec<AlsoFound>,
     /// Its rule, or its contract. `None` if no single contract matches it.
     pub rule: Option<String>,
     /// `None` if no single contract matches it.
@@ -88,6 +90,18 @@ pub struct Finding {
     pub source: Option<Excerpt>,
 }
 
+/// A further source of a finding.
+#[derive(Clone, Debug, Serialize, JsonSchema)]
+#[non_exhaustive]
+pub struct AlsoFound {
+    /// The role that printed its report, or else the report's file name.
+    pub scanner: String,
+    /// The scanner's own rule.
+    pub rule: String,
+    /// Its own fingerprint. An exception may name this or the rule in place of the finding's.
+    pub fingerprint: String,
+}
+
 /// One place in a finding's code flow.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[non_exhaustive]
@@ -121,6 +135,8 @@ pub(crate) fn findings(reader: &Reader, loaded: &Assessment, now: Time) -> Resul
     let gate = state.gate(now);
     let diff = subject.base.as_ref().map(|base| reader.manifest(&base.diff)).transpose()?;
     let mut findings = Vec::new();
+    // A scanner's repeat lends its details to the built-in finding, whichever comes first.
+    let (mut repeated, mut repeats) = (Vec::new(), HashMap::new());
     for (index, role) in state.plan.roles.iter().enumerate() {
         if state.progress[index].candidates() == 0 {
             continue;
@@ -129,6 +145,12 @@ pub(crate) fn findings(reader: &Reader, loaded: &Assessment, now: Time) -> Resul
         let mut claims = text.claims.into_iter();
         let mut details = text.imported.into_details();
         for finding in state.findings_of(index) {
+            let (message, details) = (claims.next(), details.next().unwrap_or_default());
+            if !finding.is_listed() {
+                repeats.insert(finding.id, details);
+                continue;
+            }
+            repeated.extend(finding.twins.iter().map(|twin| (findings.len(), twin)));
             let first = state.approvals.get(&finding.id).filter(|terms| now < terms.expires);
             let approval = first.filter(|_| finding.decision.is_none()).map(|terms| Approval {
                 by: terms.approver.clone().unwrap_or_default(),
@@ -136,15 +158,35 @@ pub(crate) fn findings(reader: &Reader, loaded: &Assessment, now: Time) -> Resul
                 controls: terms.controls.clone(),
             });
             let touched = |diff: &Manifest| finding.path().map(|path| diff.get(path).is_some());
-            findings.push(Finding {
-                message: claims.next().unwrap_or_default(),
+            let mut shown = Finding {
+                message: message.unwrap_or_default(),
                 changed: diff.as_ref().and_then(touched),
                 approval,
-                ..Finding::new(&finding, role, &gate).with(details.next().unwrap_or_default())
-            });
+                ..Finding::new(&finding, role, &gate)
+            };
+            shown.add(details);
+            findings.push(shown);
         }
     }
+    for (index, twin) in repeated {
+        let finding = &mut findings[index];
+        if finding.also_found_by.is_empty() {
+            finding.add(repeats.remove(&twin.id).unwrap_or_default());
+        }
+        finding.also_found_by.push(AlsoFound {
+            scanner: scanner(&state.plan.roles[twin.id.role]).unwrap_or_default(),
+            rule: twin.rule.clone(),
+            fingerprint: twin.fingerprint.to_string(),
+        });
+    }
     Ok(findings)
+}
+
+fn scanner(role: &kernel::Role) -> Option<String> {
+    Some(match role.builtin()?.report.as_ref()? {
+        Report::FromRole(role) => role.clone(),
+        Report::Given(row) | Report::Own(row) | Report::InSubject(row) => shown_path(&row.path),
+    })
 }
 
 impl Finding {
@@ -167,14 +209,8 @@ impl Finding {
             id: finding.id.to_string(),
             fingerprint: finding.candidate.fingerprint.to_string(),
             policy: builtin.map_or(&role.id, |builtin| &builtin.policy).clone(),
-            scanner: builtin.and_then(|builtin| builtin.report.as_ref()).map(
-                |report| match report {
-                    Report::FromRole(role) => role.clone(),
-                    Report::Given(row) | Report::Own(row) | Report::InSubject(row) => {
-                        shown_path(&row.path)
-                    }
-                },
-            ),
+            scanner: scanner(role),
+            also_found_by: Vec::new(),
             rule: finding.rule().map(String::from),
             severity: finding.severity(),
             weakness: match builtin {
@@ -210,7 +246,7 @@ impl Finding {
         }
     }
 
-    fn with(mut self, Details { advice, extent, flow }: Details) -> Self {
+    fn add(&mut self, Details { advice, extent, flow }: Details) {
         self.column = extent.column;
         self.end_line = extent.end_line;
         self.end_column = extent.end_column;
@@ -222,15 +258,14 @@ impl Finding {
         });
         self.flow = steps.collect();
 
-        let Some(advice) = advice else { return self };
+        let Some(advice) = advice else { return };
         self.cwes = advice.cwes.iter().map(|number| format!("CWE-{number}")).collect();
-        self.weakness = self.weakness.or(self.cwes.first().cloned());
+        self.weakness = self.weakness.take().or(self.cwes.first().cloned());
         self.help = advice.help.clone();
         // The text may have come in a stranger's bundle, so the reader's check is made again.
         self.link = advice.link.clone().filter(|link| web_link(link).as_ref() == Some(link));
         if self.help.is_some() && self.fix == Some(SCANNERS_FIX) {
             self.fix = None;
         }
-        self
     }
 }

@@ -7,7 +7,8 @@ use assize_governance::check_name;
 use assize_kernel::counted;
 
 use crate::{
-    Assessment, CoverageStatus, Finding, FindingState, FlowStep, Status, Unexamined, Verdict, Waiver,
+    Assessment, CoverageStatus, Finding, FindingState, FlowStep, Status, Unexamined, Verdict,
+    Waiver,
 };
 
 impl Assessment {
@@ -145,7 +146,10 @@ impl Finding {
             }
             (state, None) => state.name().to_lowercase(),
         };
+        let others = self.also_found_by.iter();
+        let others = others.map(|it| format!(", also found by {} as {}", it.scanner, it.rule));
         standing
+            + &others.collect::<String>()
             + if self.models_only { ", by models alone" } else { "" }
             + if self.path_guessed { ", at a guessed path" } else { "" }
             + if self.changed == Some(true) { ", in a changed file" } else { "" }

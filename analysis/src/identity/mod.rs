@@ -80,12 +80,18 @@ pub fn match_findings<'a>(old: &Side<'a>, new: &Side<'a>) -> io::Result<Matching
     let twins = new.state.findings().flat_map(|finding| finding.twins);
     let twins: HashSet<_> = twins.map(|twin| twin.fingerprint).collect();
     let is_off = |rule: &str| new.state.plan.gate.rules.get(rule) == Some(&RuleSetting::Off);
+    let mut lists_above = HashMap::new();
+    for (&(role, _), &group) in &groups.new {
+        let read = new.state.progress[role].contribution.as_ref();
+        lists_above.extend(read.and_then(|read| Some((group, read.lists_above?))));
+    }
     let gone = pairing.old.iter().map(|item| {
         let file = &files.all[item.file];
         let is_unproved =
             item.text(file, &file.old).is_none() && unpaired.contains(&(item.kind, item.file));
         let is_hidden = twins.contains(&item.finding.candidate.fingerprint)
-            || item.finding.rule().is_some_and(is_off);
+            || item.finding.rule().is_some_and(is_off)
+            || lists_above.get(&item.group).is_some_and(|&it| item.finding.severity() <= Some(it));
         let may_remain = is_unproved || is_hidden || !groups.is_repeated[item.group];
         Gone { finding: item.finding, may_remain }
     });

@@ -6,6 +6,7 @@ mod node;
 mod pnpm;
 mod publish;
 mod report;
+mod same_as;
 mod scanners;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use std::{io, ops::Range};
 use assize_kernel::{Digest, FileRow, Identity, Manifest, Severity, is_within};
 
 use self::report::Report;
+pub use self::same_as::same_as;
 pub use self::scanners::{
     Format, Surroundings,
     details::{Advice, Details, Extent, Step, web_link},
@@ -142,6 +144,8 @@ pub struct Examination {
     pub notes: Vec<String>,
     /// The tools that wrote its report, if that names any.
     pub tools: Vec<String>,
+    /// Its report leaves out the findings up to this severity.
+    pub lists_above: Option<Severity>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -81,7 +81,12 @@ impl Report {
             self.gaps.push(format!("findings past the limit of {limit} are not listed"));
         }
         self.findings.sort_by(|a, b| (&a.path, a.anchor.1.start).cmp(&(&b.path, b.anchor.1.start)));
-        Examination { findings: self.findings, gaps: self.gaps, notes: self.notes, tools: vec![] }
+        Examination {
+            findings: self.findings,
+            gaps: self.gaps,
+            notes: self.notes,
+            ..Examination::default()
+        }
     }
 }
 

@@ -54,6 +54,9 @@ impl Results<'_> {
                 "security-severity": score(finding.severity),
             },
         });
+        if !finding.also_found_by.is_empty() {
+            result["properties"]["also_found_by"] = json!(finding.also_found_by);
+        }
         if !self.rules.hold_advice_of(finding) {
             add_advice(&mut result, finding);
         }

@@ -42,6 +42,8 @@ pub(super) struct Reading<'a> {
     pub(super) tools: Vec<String>,
     /// The tool that wrote it, and what was set aside.
     pub(super) notes: Vec<String>,
+    /// The report leaves out the findings up to this severity.
+    pub(super) lists_above: Option<Severity>,
     gaps: Vec<(u32, &'static str)>,
     unlisted: usize,
     admitted: usize,
@@ -57,6 +59,7 @@ impl<'a> Reading<'a> {
             default_path: None,
             tools: Vec::new(),
             notes: Vec::new(),
+            lists_above: None,
             gaps: Vec::new(),
             unlisted: 0,
             admitted: 0,
@@ -94,7 +97,13 @@ impl<'a> Reading<'a> {
             let (all, limit) = (self.admitted, limits::FINDINGS);
             gaps.push(format!("{name}: it has {all} findings, past the limit of {limit}"));
         }
-        Ok(Examination { findings, gaps, notes: self.notes, tools: self.tools })
+        Ok(Examination {
+            findings,
+            gaps,
+            notes: self.notes,
+            tools: self.tools,
+            lists_above: self.lists_above,
+        })
     }
 
     /// One gap for each file and cause. `name` stands for a file whose path is of no use.
