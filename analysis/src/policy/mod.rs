@@ -25,6 +25,7 @@ pub static POLICIES: &[Policy] = &[
     scanners::npm_audit::POLICY,
     scanners::gitleaks::POLICY,
     scanners::sarif::POLICY,
+    actions::injection::POLICY,
 ];
 
 pub fn policy(id: &str) -> Option<&'static Policy> {
@@ -52,7 +53,8 @@ impl Policy {
 
     /// The folder at the top of a repository in which its inputs lie, if they count only there.
     pub fn folder_at_top(&self) -> Option<&'static str> {
-        (self.id == actions::POLICY.id).then_some(".github/workflows")
+        let reads_workflows = [actions::POLICY.id, actions::injection::POLICY.id];
+        reads_workflows.contains(&self.id).then_some(".github/workflows")
     }
 
     /// The error says why the policy does not apply.

@@ -150,6 +150,11 @@ impl Input<'_> {
         }
     }
 
+    /// The file's text at `span`, as it was written.
+    pub(super) fn source(&self, span: &Span) -> &str {
+        self.text.as_str().get(span.clone()).unwrap_or_default()
+    }
+
     /// How many gaps the file has so far.
     pub(super) fn gaps(&self) -> usize {
         self.gaps.len() + self.unlisted

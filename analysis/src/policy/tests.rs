@@ -87,6 +87,10 @@ fn jobs() {
         ("permissions:", "gap"),
         ("uses: [o/r@v1]", "gap"),
         ("uses: ''", "gap"),
+        (r"steps: [{uses: .\tools\x}]", ""),
+        ("steps: [{uses: r@SHA}, {uses: r@v1}, {uses: /r@SHA}, {uses: o/@SHA}]", "gap gap gap gap"),
+        ("uses: r@feature/x", "gap"),
+        ("uses: ${{ x }}", "action-not-pinned:4"),
         ("steps: {uses: o/r@v1}", "gap"),
         ("steps: [x, {uses: o/r@v1}, {parallel: x}]", "action-not-pinned:4 gap gap"),
         ("steps:\n- ${{ 'uses' }}: o/r@v1", "gap"),
@@ -99,9 +103,10 @@ fn jobs() {
 #[test]
 fn workflows() {
     for (text, expected) in [
-        ("permissions: read-all\njobs: {}", ""),
-        ("permissions: write-all\njobs: {}", "workflow-permissions-write:1"),
-        ("on: push\njobs: {}", "workflow-permissions-missing:2"),
+        ("permissions: read-all\njobs: {a: {}}", ""),
+        ("permissions: read-all\njobs: {}", "gap"),
+        ("permissions: write-all\njobs: {a: {}}", "workflow-permissions-write:1"),
+        ("on: push\njobs: {a: {}}", "workflow-permissions-missing:2"),
         ("{}", "workflow-permissions-missing:1 gap"),
         ("permissions: {}\njobs: []", "gap"),
         ("---\n", "gap"),

@@ -1,9 +1,11 @@
 //! YAML as a spanned tree. Scalars stay text, aliases are resolved, merge keys are refused.
+//!
+//! Like GitHub, the parser takes quoted scalars and bracketed lists that continue at any indent.
 
 use std::{cell::Cell, collections::HashMap, str::Chars};
 
 use assize_kernel::limits;
-use saphyr_parser::{BufferedInput, Event, Parser, ScalarStyle};
+use granit_parser::{BufferedInput, Event, Parser, ScalarStyle};
 
 use super::{Malformed, Member, Node, Nodes, Span, Value, text::Text};
 
@@ -42,7 +44,6 @@ pub(crate) fn documents(text: &Text, aliases: Aliases) -> Result<Vec<Node>, Malf
     let marks = Cell::new(0);
     let mut reader = Reader {
         text,
-        // Not `new_from_str`, whose markers drift after a directive that is not ASCII.
         parser: Parser::new_from_iter(Metered { letters: text.as_str().chars(), marks: &marks }),
         marks: &marks,
         nodes: Nodes::default(),
@@ -54,14 +55,14 @@ pub(crate) fn documents(text: &Text, aliases: Aliases) -> Result<Vec<Node>, Malf
     let mut documents = Vec::new();
     loop {
         match reader.event()?.0 {
-            Event::StreamEnd => return Ok(documents),
-            Event::DocumentStart(_) => {
+            Event::StreamEnd { .. } => return Ok(documents),
+            Event::DocumentStart { .. } => {
                 if let Some((root, _)) = reader.node(0)? {
                     reader.nodes.add(text, root.span.start)?;
                     documents.push(root);
                 }
             }
-            Event::DocumentEnd => reader.anchors.clear(),
+            Event::DocumentEnd { .. } => reader.anchors.clear(),
             _ => {}
         }
     }
@@ -122,23 +123,25 @@ impl<'a> Reader<'a> {
         let (event, mut span) = self.event()?;
         let mut size = Size { nodes: 1, bytes: 0, depth: 1 };
         let (value, anchor) = match event {
-            Event::Alias(anchor) => return self.alias(anchor, span, depth).map(Some),
-            Event::Scalar(text, style, anchor, tag) => {
+            Event::Alias { anchor_id, .. } => return self.alias(anchor_id, span, depth).map(Some),
+            Event::Scalar { value: text, style, anchor_id: anchor, tag, .. } => {
                 size = Size { nodes: 1, bytes: text.len(), depth: 0 };
                 let source = self.text.as_str().get(span.clone()).unwrap_or_default();
-                span.end = span.start + scalar_length(source, style);
-                let null = style == ScalarStyle::Plain
-                    && tag.is_none_or(|tag| tag.suffix == "null")
+                span.end = span.start + source.trim_end().len();
+                let null = matches!(style, ScalarStyle::Plain { .. })
+                    && tag.is_none_or(|tag| tag.suffix() == "null")
                     && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
                 (if null { Value::Null } else { Value::Text(text.into()) }, anchor)
             }
-            Event::SequenceStart(..) | Event::MappingStart(..) if depth == limits::NESTING => {
+            Event::SequenceStart { .. } | Event::MappingStart { .. }
+                if depth == limits::NESTING =>
+            {
                 return Err(self.text.malformed(span.start, super::too_deep()));
             }
-            Event::SequenceStart(anchor, _) => {
+            Event::SequenceStart { anchor_id: anchor, .. } => {
                 (Value::List(self.children(depth, &mut size)?.into()), anchor)
             }
-            Event::MappingStart(anchor, _) => {
+            Event::MappingStart { anchor_id: anchor, .. } => {
                 let children = self.children(depth, &mut size)?;
                 (self.map(children)?, anchor)
             }
@@ -222,7 +225,7 @@ impl<'a> Reader<'a> {
                 let at = self.offset(error.marker().index());
                 Err(self.text.malformed(at, format!("invalid YAML: {}", error.info())))
             }
-            None => Ok((Event::StreamEnd, 0..0)),
+            None => Err(self.text.malformed(self.cursor.1, "invalid YAML: it ends early")),
         }
     }
 
@@ -238,24 +241,6 @@ impl<'a> Reader<'a> {
         }
         *bytes
     }
-}
-
-/// The parser's span of a quoted scalar takes in the comment after it.
-fn scalar_length(source: &str, style: ScalarStyle) -> usize {
-    let (quote, escape) = match style {
-        ScalarStyle::SingleQuoted => (b'\'', b'\''),
-        ScalarStyle::DoubleQuoted => (b'"', b'\\'),
-        _ => return source.trim_end().len(),
-    };
-    let mut bytes = source.bytes().zip(1..).skip(1).peekable();
-    while let Some((byte, end)) = bytes.next() {
-        let escapes =
-            byte == escape && bytes.next_if(|&(next, _)| next == quote || next == escape).is_some();
-        if byte == quote && !escapes {
-            return end;
-        }
-    }
-    source.len()
 }
 
 #[cfg(test)]
@@ -275,6 +260,20 @@ mod tests {
                     "{source}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn quotes_and_brackets_continue_at_any_indent() {
+        for indent in ["", "  ", "    "] {
+            let source =
+                "a:\n  b: \"x\n_y\"\n  c: 'x\n_y'\n  d: [\n_\"x\",\n_y\n_]\n  e: {\n_f: x\n_}\n";
+            let source = source.replace('_', indent);
+            let root = read(&Text::decode(source.as_bytes()).unwrap()).unwrap();
+            let get = |key| root.get("a").unwrap().get(key).unwrap();
+            assert_eq!([get("b").text(), get("c").text()], [Some("x y"); 2]);
+            assert_eq!(get("d").items().unwrap().len(), 2);
+            assert_eq!(get("e").get("f").unwrap().text(), Some("x"));
         }
     }
 

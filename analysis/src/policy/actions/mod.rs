@@ -1,21 +1,24 @@
 //! `security/github-actions-supply-chain`: what workflows run, and with which rights.
 
+pub(super) mod injection;
+mod model;
 mod permissions;
 mod pinning;
 
 use std::io;
 
-use assize_kernel::{Digest, FileRow, counted};
+use assize_kernel::{FileRow, counted};
 
+use self::model::{Action, Workflow};
 use super::{
     Policy, View, file_name,
-    report::{Input, Report, quoted},
+    report::{Input, Report},
 };
-use crate::syntax::{Member, Node, yaml};
+use crate::syntax::{Node, yaml};
 
 pub(super) const POLICY: Policy = Policy {
     id: "security/github-actions-supply-chain",
-    version: 1,
+    version: 2,
     summary: "GitHub workflows pin what they run, and hold a read-only token",
     rules: &[
         permissions::MISSING,
@@ -74,76 +77,15 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
     Ok(())
 }
 
-/// A job, as findings name it.
-struct Job {
-    name: String,
-    /// Of the id, which is hashed once however long it is.
-    identity: Digest,
-}
-
 fn workflow(input: &mut Input, root: &Node) {
-    let Some(members) = fields(input, root, "the workflow") else { return };
-    match root.member("permissions") {
-        Some(block) => permissions::check(input, block, None),
-        None => {
-            let place = root.member("jobs").or(members.first());
-            permissions::missing(input, place.map_or(&root.span, |member| &member.key_span));
-        }
-    }
-    let Some(jobs) = root.get("jobs") else {
-        return input.gap(&root.span, "the workflow has no `jobs`");
-    };
-    for member in input.members(jobs, "`jobs`").unwrap_or_default() {
-        let name = format!("job {}", quoted(&member.key));
-        job(input, &member.node, &Job { name, identity: Digest::of(member.key.as_bytes()) });
-    }
-}
-
-fn job(input: &mut Input, node: &Node, job: &Job) {
-    for member in fields(input, node, &job.name).unwrap_or_default() {
-        match &*member.key {
-            "permissions" => permissions::check(input, member, Some(job)),
-            "uses" => pinning::uses(input, &member.node, Some(job)),
-            "steps" => steps(input, member, Some(job)),
-            "container" => pinning::image(input, &member.node, job),
-            "services" => {
-                for service in member.node.members().unwrap_or_default() {
-                    pinning::image(input, &service.node, job);
-                }
-            }
-            _ => {}
-        }
+    let Some(workflow) = Workflow::read(input, root) else { return };
+    permissions::check(input, &workflow);
+    for job in &workflow.jobs {
+        pinning::check_job(input, job);
     }
 }
 
 fn local_action(input: &mut Input, root: &Node) {
-    if let Some(list) = root.get("runs").and_then(|runs| runs.member("steps")) {
-        steps(input, list, None);
-    }
-}
-
-/// The steps of a job, or with none, of a composite action.
-fn steps(input: &mut Input, list: &Member, job: Option<&Job>) {
-    for step in input.items(&list.node, &quoted(&list.key)).unwrap_or_default() {
-        for member in fields(input, step, "a step").unwrap_or_default() {
-            match &*member.key {
-                "uses" => pinning::uses(input, &member.node, job),
-                "parallel" => steps(input, member, job),
-                _ => {}
-            }
-        }
-    }
-}
-
-/// The members of a mapping whose keys decide the verdict. A computed key could be any of them.
-fn fields<'n>(input: &mut Input, node: &'n Node, what: &str) -> Option<&'n [Member]> {
-    let members = input.members(node, what)?;
-    for member in members.iter().filter(|member| has_expression(&member.key)) {
-        input.gap(&member.key_span, format_args!("a key of {what} is an expression"));
-    }
-    Some(members)
-}
-
-fn has_expression(text: &str) -> bool {
-    text.contains("${{")
+    let action = Action::read(input, root);
+    pinning::check_action(input, &action);
 }

@@ -2,13 +2,13 @@
 
 use assize_kernel::Severity;
 
-use super::Job;
+use super::model::Workflow;
 use crate::{
     policy::{
         Rule,
         report::{Input, identity, quoted},
     },
-    syntax::{Member, Span, Value},
+    syntax::{Member, Value},
 };
 
 pub(super) const MISSING: Rule = Rule {
@@ -38,36 +38,62 @@ pub(super) const JOB_WRITE: Rule = Rule {
     weakness: "CWE-250",
     summary: "A job's permissions allow writing",
     why: "Any step of the job, if compromised, can write with the job's token.",
-    fix: "Lower each scope that the job does not need to `read` or `none`.",
+    fix: "Lower each scope that the job does not need to `read` or `none`. If it needs them \
+        all, as a job that publishes does, set `job-permissions-write = \"advisory\"` under \
+        `[rules]` in the configuration.",
 };
 
 /// What `write-all` grants. Naming some of them in its place is no new finding.
 const SCOPES: &str = "actions attestations checks contents deployments discussions id-token issues \
     packages pages pull-requests repository-projects security-events statuses";
 
-pub(super) fn missing(input: &mut Input, at: &Span) {
-    input.finding(&MISSING, at, &[], "the workflow has no top-level `permissions`".into());
+pub(super) fn check(input: &mut Input, workflow: &Workflow) {
+    if let Some(block) = workflow.permissions {
+        let scopes = write_scopes(input, block);
+        if !scopes.is_empty() {
+            let message = format!("the workflow has write permissions: {}", listed(&scopes));
+            report(input, &WORKFLOW_WRITE, block, &[], scopes, message);
+        }
+    } else {
+        let message = "the workflow has no top-level `permissions`";
+        input.finding(&MISSING, workflow.place, &[], message.into());
+    }
+    for job in &workflow.jobs {
+        let Some(block) = job.permissions else { continue };
+        let scopes = write_scopes(input, block);
+        if !scopes.is_empty() {
+            let message = format!(
+                "{} has write permissions: {}; if it needs them, set \
+                 `job-permissions-write = \"advisory\"` under `[rules]` in the configuration",
+                job.name,
+                listed(&scopes),
+            );
+            report(input, &JOB_WRITE, block, &[&job.identity.0], scopes, message);
+        }
+    }
 }
 
-/// Checks the `permissions` of a job, or with none, of the workflow.
-pub(super) fn check(input: &mut Input, block: &Member, job: Option<&Job>) {
-    let mut scopes = write_scopes(input, block);
-    if scopes.is_empty() {
-        return;
-    }
-    scopes.sort_unstable();
-    let (rule, holder) =
-        job.map_or((&WORKFLOW_WRITE, "the workflow"), |job| (&JOB_WRITE, &job.name));
-    let message = format!("{holder} has write permissions: {}", quoted(&scopes.join(", ")));
-    let owner = Vec::from_iter(job.map(|job| &job.identity.0[..]));
-    let mut marks = owner.clone();
+fn listed(scopes: &[&str]) -> String {
+    quoted(&scopes.join(", "))
+}
+
+fn report(
+    input: &mut Input,
+    rule: &Rule,
+    block: &Member,
+    owner: &[&[u8]],
+    mut scopes: Vec<&str>,
+    message: String,
+) {
+    let mut marks = owner.to_vec();
     marks.extend(scopes.iter().map(|scope| scope.as_bytes()));
     if scopes == ["write-all"] {
         scopes.extend(SCOPES.split(' '));
     }
-    input.finding_as(identity(&owner, scopes), rule, &block.key_span, &marks, message);
+    input.finding_as(identity(owner, scopes), rule, &block.key_span, &marks, message);
 }
 
+/// In alphabetical order.
 fn write_scopes<'a>(input: &mut Input, block: &'a Member) -> Vec<&'a str> {
     let mut scopes = Vec::new();
     match &block.node.value {
@@ -87,5 +113,6 @@ fn write_scopes<'a>(input: &mut Input, block: &'a Member) -> Vec<&'a str> {
         }
         _ => input.gap(&block.key_span, "`permissions` is not read-all, write-all or a mapping"),
     }
+    scopes.sort_unstable();
     scopes
 }

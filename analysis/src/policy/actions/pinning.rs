@@ -2,13 +2,10 @@
 
 use assize_kernel::Severity;
 
-use super::{Job, has_expression};
-use crate::{
-    policy::{
-        Rule,
-        report::{Input, identity, quoted},
-    },
-    syntax::Node,
+use super::model::{Action, Job, Target, Uses, has_expression};
+use crate::policy::{
+    Rule,
+    report::{Input, identity, quoted},
 };
 
 pub(super) const ACTION: Rule = Rule {
@@ -51,45 +48,49 @@ pub(super) const LOCAL_ACTION: Rule = Rule {
     fix: "Pin an action to its full commit id, and an image to its sha256 digest.",
 };
 
-/// Checks a `uses` in a job, or with none, in a composite action.
-pub(super) fn uses(input: &mut Input, node: &Node, job: Option<&Job>) {
-    let Some(reference) = input.text(node, "`uses`").map(str::trim) else { return };
-    if reference.is_empty() {
-        return input.gap(&node.span, "`uses` is empty");
+pub(super) fn check_job(input: &mut Input, job: &Job) {
+    let steps = job.steps.iter().filter_map(|step| step.uses.as_ref());
+    for uses in job.uses.iter().chain(steps) {
+        if let Some(rule) = broken_rule(input, uses) {
+            report(input, rule, uses, &job.identity.0);
+        }
     }
-    let (rule, pin, pinned) = if reference.starts_with("docker://") {
-        (&CONTAINER_ACTION, "a sha256 digest", has_digest(reference))
-    } else {
-        let local = reference.starts_with("./") || reference.starts_with("$/");
-        (&ACTION, "a full commit id", local || ends_in_hex(reference, "@", 40))
-    };
-    if pinned && !has_expression(reference) {
-        return;
+    for image in job.images.iter().filter(|image| !has_digest(image.name)) {
+        let message = format!("the image {} is not pinned to a sha256 digest", quoted(image.name));
+        let name = image.name.as_bytes();
+        let marks = [&job.identity.0, name];
+        input.finding_as(identity(&[name], []), &JOB_IMAGE, image.span, &marks, message);
     }
-    let (rule, owner) = job.map_or((&LOCAL_ACTION, &[][..]), |job| (rule, &job.identity.0));
-    let message = format!("{} is not pinned to {pin}", quoted(reference));
-    // A step that moves to another job is the same finding.
-    let (reference, at) = (reference.as_bytes(), &node.span);
-    input.finding_as(identity(&[reference], []), rule, at, &[owner, reference], message);
 }
 
-/// Checks a `container` or a service. The rule is advisory, so other shapes are no gap.
-pub(super) fn image(input: &mut Input, container: &Node, job: &Job) {
-    let node = container.get("image").unwrap_or(container);
-    // An empty image means no container.
-    if let Some(image) = node.text().map(str::trim).filter(|image| !image.is_empty())
-        && !has_digest(image)
-    {
-        let message = format!("the image {} is not pinned to a sha256 digest", quoted(image));
-        let marks = [&job.identity.0, image.as_bytes()];
-        input.finding_as(
-            identity(&[image.as_bytes()], []),
-            &JOB_IMAGE,
-            &node.span,
-            &marks,
-            message,
-        );
+pub(super) fn check_action(input: &mut Input, action: &Action) {
+    for uses in action.steps.iter().filter_map(|step| step.uses.as_ref()) {
+        if broken_rule(input, uses).is_some() {
+            report(input, &LOCAL_ACTION, uses, &[]);
+        }
     }
+}
+
+fn broken_rule(input: &mut Input, uses: &Uses) -> Option<&'static Rule> {
+    let is_computed = has_expression(uses.reference);
+    match uses.target {
+        Target::Image if is_computed || !has_digest(uses.reference) => Some(&CONTAINER_ACTION),
+        _ if is_computed => Some(&ACTION),
+        Target::Repository(_) if !ends_in_hex(uses.reference, "@", 40) => Some(&ACTION),
+        Target::Ownerless => {
+            input.gap(uses.span, "`uses` names no owner and repository, as in `owner/name@ref`");
+            None
+        }
+        Target::Image | Target::Repository(_) | Target::Local(_) => None,
+    }
+}
+
+fn report(input: &mut Input, rule: &Rule, uses: &Uses, owner: &[u8]) {
+    let pin = if uses.target == Target::Image { "a sha256 digest" } else { "a full commit id" };
+    let message = format!("{} is not pinned to {pin}", quoted(uses.reference));
+    // A step that moves to another job is the same finding.
+    let reference = uses.reference.as_bytes();
+    input.finding_as(identity(&[reference], []), rule, uses.span, &[owner, reference], message);
 }
 
 fn has_digest(image: &str) -> bool {
