@@ -1,6 +1,6 @@
 //! Findings, joined with their text and their rule's advice.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc};
 
 use assize_analysis::{Details, web_link};
 use assize_kernel::{self as kernel, GateAt, Known, Manifest, Outcome, Report, Time};
@@ -136,7 +136,7 @@ pub(crate) fn findings(reader: &Reader, loaded: &Assessment, now: Time) -> Resul
     let diff = subject.base.as_ref().map(|base| reader.manifest(&base.diff)).transpose()?;
     let mut findings = Vec::new();
     // A scanner's repeat lends its details to the built-in finding, whichever comes first.
-    let (mut repeated, mut repeats) = (Vec::new(), HashMap::new());
+    let (mut repeated, mut repeats) = (Vec::new(), BTreeMap::new());
     for (index, role) in state.plan.roles.iter().enumerate() {
         if state.progress[index].candidates() == 0 {
             continue;

@@ -130,6 +130,7 @@ struct Vulnerable<'a> {
     through: BTreeSet<&'a str>,
     title: Option<&'a str>,
     severity: Option<&'a str>,
+    advice: Option<Arc<Advice>>,
 }
 
 /// An entry of `vulnerabilities` is a package, and one of `advisories` is an advisory.
@@ -149,6 +150,7 @@ fn dependency(reading: &mut Reading, key: &str, node: &Node) {
         through: via.iter().filter_map(Node::text).collect(),
         title: if let [only] = advisories[..] { text_at(only, &["title"]) } else { None },
         severity: text_at(node, &["severity"]),
+        advice: advice(&advisories),
     };
     add(reading, node, vulnerable);
 }
@@ -157,7 +159,7 @@ fn add(reading: &mut Reading, node: &Node, vulnerable: Vulnerable) {
     if !reading.admits() {
         return;
     }
-    let Vulnerable { name, ids, through, title, severity: word } = vulnerable;
+    let Vulnerable { name, ids, through, title, severity: word, advice } = vulnerable;
     let mut print = Frame::new("assize.npm-audit.v1");
     let mut said = format!("{} is vulnerable", quoted(name));
     print.field(name);
@@ -190,7 +192,7 @@ fn add(reading: &mut Reading, node: &Node, vulnerable: Vulnerable) {
         says: Digest::of(name.as_bytes()),
         advisories: digests(ids.iter().map(String::as_str)),
         print: print.finish(),
-        details: Details { advice: advice(&advisories), ..Details::default() },
+        details: Details { advice, ..Details::default() },
     });
 }
 

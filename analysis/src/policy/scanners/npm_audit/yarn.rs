@@ -5,7 +5,9 @@ use std::collections::{BTreeSet, HashSet};
 
 use assize_kernel::counted;
 
-use super::{UNREAD, Vulnerable, add, advisory_id, linked_id, show_at_first, totals};
+use super::{
+    Advice, UNREAD, Vulnerable, add, advice, advisory_id, linked_id, show_at_first, totals,
+};
 use crate::{
     policy::scanners::{at, number_at, reading::Reading, text_at},
     syntax::{Malformed, Node, json, text::Text},
@@ -68,6 +70,7 @@ fn of_yarn_1<'a>(kind: &str, node: &'a Node) -> Result<Line<'a>, &'static str> {
                 through: BTreeSet::new(),
                 title: text_at(advisory, &["title"]),
                 severity: text_at(advisory, &["severity"]),
+                advice: advice(&[advisory]),
             }))
         }
         "auditSummary" => at(node, &["data", "vulnerabilities"])
@@ -94,6 +97,7 @@ fn of_yarn_4(node: &Node) -> Result<Line<'_>, &'static str> {
         through: BTreeSet::new(),
         title: text_at(advisory, &["Issue"]),
         severity: text_at(advisory, &["Severity"]),
+        advice: Advice::new("", text_at(advisory, &["URL"]), std::iter::empty()),
     }))
 }
 
