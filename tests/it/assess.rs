@@ -214,7 +214,7 @@ fn a_malformed_file_is_a_gap_and_the_rest_is_assessed() {
     sandbox.write("repo/b/package.json", SCRIPT);
     let output = sandbox.run(&["assess", "repo"], "");
     let view = sandbox.ok(&["status", "latest"]);
-    assert_eq!(column(&view["coverage"], "status"), json!(["GAP", "GAP"]));
+    assert_eq!(column(&view["coverage"], "status"), json!(["GAP", "GAP", "GAP"]));
     assert_eq!(found(&sandbox, "rule"), json!(["action-not-pinned", "install-script"]));
     let text = String::from_utf8(output.stdout).unwrap();
     insta::assert_snapshot!("gaps", text.replace(view["id"].as_str().unwrap(), "[id]"));

@@ -17,7 +17,10 @@ fn a_policy_that_comes_to_apply_runs_and_it_never_overwrites() {
     assert!(!sandbox.path("store").exists());
     let text = sandbox.read("repo/assize.toml");
     assert!(assize::catalog().policies.iter().all(|policy| text.contains(policy.id)), "{text}");
-    assert_eq!(column(&sandbox.ok(&words(ASSESS))["coverage"], "obligation"), json!([ACTIONS]));
+    assert_eq!(
+        column(&sandbox.ok(&words(ASSESS))["coverage"], "obligation"),
+        json!([ACTIONS, "security/github-actions-injection"])
+    );
     sandbox.write("repo/package.json", SCRIPT);
     sandbox.exits(1, &words(ASSESS));
 

@@ -24,12 +24,14 @@ pub(super) const RULE: Rule = Rule {
 };
 
 /// Actions that run one of their inputs as a script.
-const SCRIPTS: [(&str, &str); 6] = [
+const SCRIPTS: [(&str, &str); 8] = [
     ("actions/github-script", "script"),
     ("addnab/docker-run-action", "run"),
+    ("amadevus/pwsh-script", "script"),
     ("appleboy/ssh-action", "script"),
     ("azure/cli", "inlineScript"),
     ("azure/powershell", "inlineScript"),
+    ("mikefarah/yq", "cmd"),
     ("nick-fields/retry", "command"),
 ];
 

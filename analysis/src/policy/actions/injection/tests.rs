@@ -110,6 +110,7 @@ fn text_is_followed_to_each_script() {
         ),
         ("- run: \"\\x24{{ env.T }}\"", "text:7"),
         ("- uses: Actions/GitHub-Script@v7\n  with:\n    Script: f('${{ env.T }}')", "text:9"),
+        ("- uses: mikefarah/yq@v4\n  with:\n    cmd: ${{ env.T }}", "text:9"),
         ("- uses: o/r@v1\n  with:\n    title: ${{ env.T }}", ""),
         ("- run: echo \"U=$T\" >> $GITHUB_ENV\n- run: ${{ env.U }}", "text:8"),
         ("- run: echo \"U=$(wc -c <<< $T)\" >> $GITHUB_ENV\n- run: ${{ env.U }}", ""),
