@@ -12,7 +12,6 @@ use crate::{
 };
 
 const ROUNDS: usize = 11;
-const ACTIONS: &str = "security/github-actions-supply-chain";
 
 pub(crate) fn all() {
     let Some(trees) = env::var_os("ASSIZE_BENCH_TREES") else {
@@ -43,7 +42,7 @@ fn beside_zizmor(tree: &Path) {
         return println!("  zizmor is not on the PATH");
     }
     let [own, theirs] = by_turns(ROUNDS, |side| match side {
-        0 => run(assize(scratch().path(), &["assess", "--policy", ACTIONS]).arg(tree), "").ms,
+        0 => run(assize(scratch().path(), &["assess"]).arg(tree), "").ms,
         _ => {
             let mut zizmor = Command::new("zizmor");
             zizmor.args(["--offline", "--format=json"]).arg(tree.join(".github/workflows"));
@@ -52,7 +51,10 @@ fn beside_zizmor(tree: &Path) {
             scan.ms
         }
     });
-    println!("  Actions policy: {own:.0} ms, zizmor {theirs:.0} ms, ratio {:.2}", own / theirs);
+    println!(
+        "  by turns with zizmor: {own:.0} ms, zizmor {theirs:.0} ms, ratio {:.2}",
+        own / theirs
+    );
 }
 
 /// With a worker in the plan, every file is kept.

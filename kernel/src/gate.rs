@@ -175,7 +175,11 @@ impl<'a> GateAt<'a> {
         let accepted = finding.decision.and_then(|decision| decision.accepted.as_ref());
         let is_advisory = match finding.setting {
             Some(setting) => setting == RuleSetting::Advisory,
-            None => finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory),
+            // A rule that is advisory by itself must not hide a scanner's blocking finding.
+            None => {
+                finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory)
+                    && finding.twins.iter().all(|twin| twin.advisory)
+            }
         };
         if is_advisory {
             Some(Waiver::Advisory)

@@ -10,6 +10,7 @@ pub struct Twin {
     pub id: CandidateId,
     pub rule: String,
     pub severity: Severity,
+    pub advisory: bool,
     pub fingerprint: Digest,
 }
 
@@ -44,6 +45,7 @@ impl Twins {
                         id: finding.id,
                         rule: stated.rule.clone(),
                         severity,
+                        advisory: finding.setting == Some(RuleSetting::Advisory),
                         fingerprint: finding.candidate.fingerprint,
                     };
                     let place = (Some(&**rule), finding.path(), finding.candidate.line);
@@ -57,10 +59,7 @@ impl Twins {
                 state.plan.roles[*role].builtin().is_some_and(|it| it.report.is_none())
             };
             let built_in = roles().filter(reads_subject).flat_map(|role| state.findings_of(role));
-            // A rule that is advisory by itself would hide a scanner's blocking finding.
-            let may_block =
-                |it: &Finding| it.candidate.stated.as_ref().is_some_and(|it| !it.advisory);
-            for finding in built_in.filter(counts).filter(may_block) {
+            for finding in built_in.filter(counts) {
                 let place = (finding.rule(), finding.path(), finding.candidate.line);
                 let Some(line) = waiting.get_mut(&place) else { continue };
                 if let Some(twin) =

@@ -2,7 +2,12 @@
 
 const SAME_AS: &[(&str, &[&str])] = &[
     ("zizmor/template-injection", &["template-injection"]),
-    ("zizmor/unpinned-uses", &["action-not-pinned"]),
+    (
+        "zizmor/unpinned-uses",
+        &["action-not-pinned", "local-action-not-pinned", "container-action-not-pinned"],
+    ),
+    ("zizmor/unpinned-images", &["job-image-not-pinned", "container-action-not-pinned"]),
+    ("zizmor/excessive-permissions", &["workflow-permissions-write", "job-permissions-write"]),
 ];
 
 /// The built-in rules of which a scanner's finding may be a repeat.
