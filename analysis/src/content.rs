@@ -8,7 +8,7 @@ use crate::policy::file_name;
 pub const SECRETS: &str = "secrets";
 /// The known vulnerabilities of the packages that lockfiles and manifests name.
 pub const DEPENDENCIES: &str = "dependencies";
-/// Those of the [`DEPENDENCIES`] that `npm audit` knows.
+/// Those of the [`DEPENDENCIES`] that `npm audit` at the root covers.
 pub const NPM_DEPENDENCIES: &str = "npm dependencies";
 /// Containers, and infrastructure as code.
 pub const INFRASTRUCTURE: &str = "infrastructure";
@@ -92,7 +92,9 @@ pub fn is_language(kind: &str) -> bool {
 pub fn count<'a>(paths: impl Iterator<Item = &'a str>) -> BTreeMap<String, u64> {
     let mut counts = BTreeMap::new();
     for path in paths {
-        let npm = lists(NPM_FILES, file_name(path)).then_some(NPM_DEPENDENCIES);
+        // An audit reads the root's lockfile, which also covers the packages of its workspace.
+        let is_audited = lists(NPM_FILES, path) || file_name(path) == "package.json";
+        let npm = is_audited.then_some(NPM_DEPENDENCIES);
         for kind in [Some(SECRETS), kind_of(path), npm].into_iter().flatten() {
             *counts.entry(kind).or_default() += 1;
         }

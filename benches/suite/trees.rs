@@ -41,20 +41,24 @@ fn beside_zizmor(tree: &Path) {
     if which::which("zizmor").is_err() {
         return println!("  zizmor is not on the PATH");
     }
-    let [own, theirs] = by_turns(ROUNDS, |side| match side {
-        0 => run(assize(scratch().path(), &["assess"]).arg(tree), "").ms,
-        _ => {
-            let mut zizmor = Command::new("zizmor");
-            zizmor.args(["--offline", "--format=json"]).arg(tree.join(".github/workflows"));
-            let scan = run(zizmor.stderr(Stdio::null()), "");
-            assert!(scan.json.is_array(), "zizmor failed");
-            scan.ms
-        }
-    });
-    println!(
-        "  by turns with zizmor: {own:.0} ms, zizmor {theirs:.0} ms, ratio {:.2}",
-        own / theirs
-    );
+    let zizmor = || {
+        let mut zizmor = Command::new("zizmor");
+        zizmor.args(["--offline", "--format=json"]).arg(tree.join(".github/workflows"));
+        let scan = run(zizmor.stderr(Stdio::null()), "");
+        assert!(scan.json.is_array(), "zizmor failed");
+        scan.ms
+    };
+    let assess = |folder: &Path| run(assize(folder, &["assess"]).arg(tree), "").ms;
+    let used = scratch();
+    assess(used.path());
+    for store in ["new", "used"] {
+        let [own, theirs] = by_turns(ROUNDS, |side| match (side, store) {
+            (0, "new") => assess(scratch().path()),
+            (0, _) => assess(used.path()),
+            _ => zizmor(),
+        });
+        println!("  {store} store: {own:.0} ms, zizmor {theirs:.0} ms, ratio {:.2}", own / theirs);
+    }
 }
 
 /// With a worker in the plan, every file is kept.

@@ -162,7 +162,10 @@ impl<'a> GateAt<'a> {
     pub fn names(&self, index: usize, finding: &Finding) -> bool {
         let exception = &self.gate.exceptions[index];
         let at_path = |path| self.globs[index].as_ref().is_some_and(|glob| glob.is_match(path));
-        let twins = finding.twins.iter().map(|twin| (Some(&*twin.rule), twin.fingerprint));
+        // A scanner's exception must not let through what the built-in rule alone would block.
+        let is_advisory = finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory);
+        let twins = finding.twins.iter().filter(|_| is_advisory && finding.setting.is_none());
+        let twins = twins.map(|twin| (Some(&*twin.rule), twin.fingerprint));
         let mut sources = twins.chain([(finding.rule(), finding.candidate.fingerprint)]);
         sources.any(|(rule, fingerprint)| {
             exception.rule.as_deref().is_none_or(|named| Some(named) == rule)
@@ -178,7 +181,7 @@ impl<'a> GateAt<'a> {
             // A rule that is advisory by itself must not hide a scanner's blocking finding.
             None => {
                 finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory)
-                    && finding.twins.iter().all(|twin| twin.advisory)
+                    && finding.twins.is_empty()
             }
         };
         if is_advisory {

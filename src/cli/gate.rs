@@ -166,6 +166,12 @@ pub(crate) fn terms(page: &mut Page, gate: &Gate) {
     for (rule, setting) in &gate.rules {
         page.line(format_args!("  {DIM}rule     {} = {setting}{DIM:#}", Plain(rule)));
     }
+    for rule in &gate.unused_rules {
+        page.line(format_args!(
+            "  {YELLOW}unused  {YELLOW:#} no finding has the rule {}",
+            Plain(rule)
+        ));
+    }
     if let Some(id) = &gate.baseline {
         page.line(format_args!("  {DIM}baseline {}{DIM:#}", Plain(id)));
     }

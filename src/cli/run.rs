@@ -153,7 +153,7 @@ async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
     // A mistake should not leave a new store behind.
     let store = shell.store()?;
     if !store.exists().await? {
-        start.check(store).await?;
+        start = start.prechecked(store).await?;
     }
     let assize = shell.open().await?;
     // The key that signs here is trusted for a baseline too.

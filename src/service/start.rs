@@ -2,8 +2,10 @@
 
 use std::{
     collections::BTreeMap,
+    fmt,
     os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
+    sync::{Arc, Mutex},
 };
 
 use assize_analysis::{Source, Tree};
@@ -70,6 +72,23 @@ pub struct Start {
     pub(super) name: Option<String>,
     /// What a remote caller asked for, which a key then remembers in place of all this.
     pub(crate) request: Option<Digest>,
+    pub(super) listed: Listed,
+}
+
+/// The result of a check, kept for the one start that follows it at once.
+#[derive(Clone, Default)]
+pub(super) struct Listed(Arc<Mutex<Option<Checked>>>);
+
+impl Listed {
+    fn take(&self) -> Option<Checked> {
+        self.0.lock().ok()?.take()
+    }
+}
+
+impl fmt::Debug for Listed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("..")
+    }
 }
 
 /// A request that has passed every check that needs no store.
@@ -94,7 +113,23 @@ impl Start {
         blocking(move || start.checked(store.folder()).map(drop)).await
     }
 
+    /// Like [`check`](Self::check), for a start that is made next and unchanged. That one then
+    /// need not list the subject again.
+    #[doc(hidden)]
+    pub async fn prechecked(mut self, store: impl Into<Location>) -> Result<Self> {
+        let store = store.into();
+        blocking(move || {
+            let checked = self.checked(store.folder())?;
+            self.listed = Listed(Arc::new(Mutex::new(Some(checked))));
+            Ok(self)
+        })
+        .await
+    }
+
     pub(super) fn checked(&self, store: &Path) -> Result<Checked> {
+        if let Some(checked) = self.listed.take() {
+            return Ok(checked);
+        }
         let named = Some(&self.policies[..]).filter(|ids| !ids.is_empty());
         let selection = Selection::new(named.or(self.config.policies.as_deref()))?;
         let roles = self.roles()?;

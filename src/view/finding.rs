@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use assize_analysis::{Details, web_link};
+use assize_analysis::{Details, speaks_of_secrets, web_link};
 use assize_kernel::{self as kernel, GateAt, Known, Manifest, Outcome, Report, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
@@ -18,6 +18,7 @@ use crate::{
 /// The advice for a rule that is a scanner's, and so is not in the catalog.
 const SCANNERS_FIX: &str =
     "Look the rule up in the scanner's manual, and scan again once it is met.";
+const SECRETS_FIX: &str = "If it is a real secret, revoke it first, and then remove it.";
 
 /// A candidate, and what became of it.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -98,7 +99,7 @@ pub struct AlsoFound {
     pub scanner: String,
     /// The scanner's own rule.
     pub rule: String,
-    /// Its own fingerprint. An exception may name this or the rule in place of the finding's.
+    /// Its own fingerprint.
     pub fingerprint: String,
 }
 
@@ -196,6 +197,9 @@ impl Finding {
             builtin.and_then(|b| assize_analysis::policy(&b.policy)).map_or(&[][..], |p| p.rules);
         let rule = rules.iter().find(|rule| Some(rule.id) == finding.rule());
         let exception = gate.exceptions(finding).map(|(_, e)| e).max_by_key(|e| e.expires);
+        let is_secret = finding.rule().is_some_and(speaks_of_secrets)
+            && finding.candidate.identity.as_ref().is_some_and(|identity| identity.secret);
+        let scanners_fix = if is_secret { SECRETS_FIX } else { SCANNERS_FIX };
         let inherited = finding.known.and_then(|known| known.until);
         let (justification, expires) = match (finding.decision, exception, inherited) {
             (Some(decision), ..) => {
@@ -241,7 +245,7 @@ impl Finding {
             changed: None,
             message: String::new(),
             why: rule.map(|rule| rule.why),
-            fix: rule.map(|rule| rule.fix).or(builtin.map(|_| SCANNERS_FIX)),
+            fix: rule.map(|rule| rule.fix).or(builtin.map(|_| scanners_fix)),
             source: None,
         }
     }

@@ -1,6 +1,6 @@
 //! The terms on which findings are let through.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use assize_kernel::{State, Time};
 use schemars::JsonSchema;
@@ -17,6 +17,8 @@ pub struct Gate {
     pub fail_on: Option<Severity>,
     /// Each rule that the configuration sets, with `advisory`, `off` or a severity.
     pub rules: BTreeMap<String, String>,
+    /// Those of the `rules` that are neither built in nor a contract, and that no scanner reported.
+    pub unused_rules: Vec<String>,
     /// The assessment whose findings are known.
     pub baseline: Option<String>,
     /// Whether blocking findings wait for a person's decision.
@@ -74,6 +76,7 @@ impl Gate {
                 unused: complete && findings == 0,
             });
         Self {
+            unused_rules: if complete { unused_rules(state) } else { vec![] },
             fail_on: terms.fail_on,
             rules: terms.rules.iter().map(|(rule, to)| (rule.clone(), to.name().into())).collect(),
             baseline: terms.baseline.as_ref().map(|baseline| baseline.assessment.clone()),
@@ -81,4 +84,18 @@ impl Gate {
             exceptions: exceptions.collect(),
         }
     }
+}
+
+fn unused_rules(state: &State) -> Vec<String> {
+    let mut unused: BTreeSet<_> = state.plan.gate.rules.keys().map(String::as_str).collect();
+    if unused.is_empty() {
+        return vec![];
+    }
+    let built_in = assize_analysis::POLICIES.iter().flat_map(|it| it.rules).map(|rule| rule.id);
+    let contracts = state.plan.contracts.iter().map(|contract| contract.id.as_str());
+    let found = (0..state.progress.len()).flat_map(|role| state.findings_of(role));
+    for rule in built_in.chain(contracts).chain(found.filter_map(|finding| finding.rule())) {
+        unused.remove(rule);
+    }
+    unused.into_iter().map(String::from).collect()
 }

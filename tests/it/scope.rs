@@ -37,7 +37,7 @@ fn a_verdict_names_the_content_that_nothing_examined() {
         "assess repo --config c.toml --report sarif=b.sarif --report gitleaks=leaks.json --report npm-audit=audit.json",
     );
     assert_eq!(unexamined(&sandbox.ok(&scanned)), json!(["infrastructure"]));
-    sandbox.write("repo/Cargo.lock", "");
+    sandbox.write("repo/api/package-lock.json", "");
     assert_eq!(unexamined(&sandbox.ok(&scanned)), json!(["dependencies", "infrastructure"]));
 }
 
@@ -62,6 +62,10 @@ fn a_rule_is_set_in_the_configuration_and_shown_in_coverage() {
     let diff = sandbox.ok(&["diff", plain.as_str().unwrap(), "latest"]);
     assert_eq!((&diff["fixed"], column(&diff["unchecked"], "id")), (&json!([]), json!(["c1.1"])));
     assert_eq!(sandbox.ok(&["verify"])["valid"], true);
+
+    sandbox.write("c.toml", "[rules]\naction-not-pined = 'off'\njob-permissions-write = 'off'");
+    let view = sandbox.exits(1, &words("assess repo --config c.toml"));
+    assert_eq!(view["gate"]["unused_rules"], json!(["action-not-pined"]));
 
     sandbox.write("c.toml", "[rules]\naction-not-pinned = 'warn'");
     let (code, reply) = sandbox.json(&words("assess repo --config c.toml"), "");

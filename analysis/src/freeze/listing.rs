@@ -7,9 +7,11 @@ use std::{
     io::ErrorKind,
     os::unix::ffi::OsStrExt,
     path::Path,
+    sync::atomic::{AtomicUsize, Ordering},
 };
 
 use assize_kernel::limits;
+use rayon::prelude::*;
 
 use super::{
     FreezeError, as_path,
@@ -40,26 +42,31 @@ impl Index {
         scope: &Scope,
     ) -> Result<Option<Self>, FreezeError> {
         let prefix = &*repository.prefix;
-        let mut index = Self { is_work_tree: true, ..Self::default() };
-        repository.records(&["ls-files", "-z", "-t", "--stage"], |record| {
-            let ([tag, mode, id, _], path) = split_record(record)
-                .ok_or_else(|| repository.error("the index's listing is cut short"))?;
-            if let Some(path) = path.strip_prefix(prefix) {
-                check_is_seen(scope, path, tag == "S")?;
-                index.tracked.insert(path.into(), (mode == "160000").then(|| id.into()));
-            }
-            Ok(())
-        })?;
-        let mut all_ignored = false;
+        let (mut tracked, mut ignored, mut all_ignored) = (BTreeMap::new(), HashSet::new(), false);
+        let read_tracked = || {
+            repository.records(&["ls-files", "-z", "-t", "--stage"], |record| {
+                let ([tag, mode, id, _], path) = split_record(record)
+                    .ok_or_else(|| repository.error("the index's listing is cut short"))?;
+                if let Some(path) = path.strip_prefix(prefix) {
+                    check_is_seen(scope, path, tag == "S")?;
+                    tracked.insert(path.into(), (mode == "160000").then(|| id.into()));
+                }
+                Ok(())
+            })
+        };
         let args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-        repository.records(&args, |path| {
-            all_ignored |= path.ends_with(b"/") && prefix.starts_with(path);
-            if let Some(path) = path.strip_prefix(prefix) {
-                index.ignored.insert(path.strip_suffix(b"/").unwrap_or(path).into());
-            }
-            Ok(())
-        })?;
-        Ok((!all_ignored).then_some(index))
+        let read_ignored = || {
+            repository.records(&args, |path| {
+                all_ignored |= path.ends_with(b"/") && prefix.starts_with(path);
+                if let Some(path) = path.strip_prefix(prefix) {
+                    ignored.insert(path.strip_suffix(b"/").unwrap_or(path).into());
+                }
+                Ok(())
+            })
+        };
+        let (second, first) = rayon::join(read_ignored, read_tracked);
+        first.and(second)?;
+        Ok((!all_ignored).then_some(Self { tracked, ignored, is_work_tree: true }))
     }
 
     fn tracks_inside(&self, folder: &[u8]) -> bool {
@@ -103,44 +110,62 @@ fn is_repository(folder: &Path) -> bool {
 
 /// Every file that is not hidden; those of one folder are next to each other.
 pub(super) fn walk(scope: &Scope, index: &Index) -> Result<Vec<Entry>, FreezeError> {
-    let mut entries = Vec::new();
-    let mut folders = vec![Vec::new()];
-    while let Some(prefix) = folders.pop() {
-        let folder = scope.root.join(as_path(&prefix));
-        let unreadable = |cause: std::io::Error| match cause.kind() {
-            ErrorKind::NotFound => {
-                FreezeError::Changing(format!("{} changed while it was listed", folder.display()))
-            }
-            _ => FreezeError::unreadable(&folder, cause),
-        };
-        for child in fs::read_dir(&folder).map_err(unreadable)? {
-            let child = child.map_err(unreadable)?;
-            let name = child.file_name();
-            let path = [&prefix, name.as_bytes()].concat();
-            if name == ".git" || index.hides(&path) {
-                continue;
-            }
-            let mut submodule = None;
-            if child.file_type().map_err(unreadable)?.is_dir() {
-                let inner = [&path[..], b"/"].concat();
-                if scope.is_store_path(&inner) {
-                    continue;
-                }
-                submodule = index.submodule(&path, &child.path());
-                if submodule.is_none() {
-                    folders.push(inner);
-                    continue;
-                }
-            } else if scope.is_store_path(&path)
-                || scope.is_store_file(&child.metadata().map_err(unreadable)?)
-            {
-                continue;
-            }
-            if entries.len() == limits::FILES {
-                return Err(FreezeError::too_many_files(&scope.root));
-            }
-            entries.push(Entry { path, submodule });
+    let (mut entries, count) = (Vec::new(), AtomicUsize::new(0));
+    let mut level = vec![Vec::new()];
+    while !level.is_empty() {
+        let listed = level.par_iter().map(|prefix| list(scope, index, prefix, &count));
+        let listed = listed.collect::<Result<Vec<_>, _>>()?;
+        level.clear();
+        for (files, folders) in listed {
+            entries.extend(files);
+            level.extend(folders);
         }
     }
     Ok(entries)
+}
+
+/// The entries of one folder, and the folders in it. `count` is of the whole walk's entries.
+fn list(
+    scope: &Scope,
+    index: &Index,
+    prefix: &[u8],
+    count: &AtomicUsize,
+) -> Result<(Vec<Entry>, Vec<Vec<u8>>), FreezeError> {
+    let (mut entries, mut folders) = (Vec::new(), Vec::new());
+    let folder = scope.root.join(as_path(prefix));
+    let unreadable = |cause: std::io::Error| match cause.kind() {
+        ErrorKind::NotFound => {
+            FreezeError::Changing(format!("{} changed while it was listed", folder.display()))
+        }
+        _ => FreezeError::unreadable(&folder, cause),
+    };
+    for child in fs::read_dir(&folder).map_err(unreadable)? {
+        let child = child.map_err(unreadable)?;
+        let name = child.file_name();
+        let path = [prefix, name.as_bytes()].concat();
+        if name == ".git" || index.hides(&path) {
+            continue;
+        }
+        let mut submodule = None;
+        if child.file_type().map_err(unreadable)?.is_dir() {
+            let inner = [&path[..], b"/"].concat();
+            if scope.is_store_path(&inner) {
+                continue;
+            }
+            submodule = index.submodule(&path, &child.path());
+            if submodule.is_none() {
+                folders.push(inner);
+                continue;
+            }
+        } else if scope.is_store_path(&path)
+            || scope.is_store_file(&child.metadata().map_err(unreadable)?)
+        {
+            continue;
+        }
+        if count.fetch_add(1, Ordering::Relaxed) >= limits::FILES {
+            return Err(FreezeError::too_many_files(&scope.root));
+        }
+        entries.push(Entry { path, submodule });
+    }
+    Ok((entries, folders))
 }

@@ -10,7 +10,7 @@ fn found(id: &str, rule: &str, severity: Severity, line: u32) -> Candidate {
     Candidate { stated, line: Some(line), ..candidate(id) }
 }
 
-/// A built-in rule finds line 1 LOW, and a scanner finds it HIGH, twice over, and line 2 too.
+/// A built-in rule finds lines 1 and 2 LOW. A scanner finds line 1 HIGH, and line 2 twice over.
 fn judged(edit: impl FnOnce(&mut Gate)) -> String {
     let reader = builtin(Some(Report::Given(row("src/a.rs", FileKind::File))));
     let mut plan = plan(vec![
@@ -21,8 +21,11 @@ fn judged(edit: impl FnOnce(&mut Gate)) -> String {
     plan.contracts = vec![Contract { severity: None, validators: names("check"), ..contract() }];
     edit(&mut plan.gate);
     let mut case = Case::start(plan);
-    case.complete("own", proposing(vec![found("a", "ours", Severity::Low, 1)]));
-    let theirs = [("b", 1), ("c", 1), ("d", 2)];
+    case.complete(
+        "own",
+        proposing(vec![found("a", "ours", Severity::Low, 1), found("e", "ours", Severity::Low, 2)]),
+    );
+    let theirs = [("b", 1), ("c", 2), ("d", 2)];
     let theirs = theirs.map(|(id, line)| found(id, "theirs", Severity::High, line));
     case.complete("scan", proposing(theirs.into()));
     case.advance();
@@ -39,26 +42,34 @@ fn judged(edit: impl FnOnce(&mut Gate)) -> String {
     shown.collect::<Vec<_>>().join(", ")
 }
 
+const SECOND_LINE: &str = "c+0 HIGH blocks, d+0 HIGH blocks";
+
 #[test]
-fn a_repeated_finding_is_one_with_the_higher_severity() {
-    let all = "a+1 HIGH blocks, c+0 HIGH blocks, d+0 HIGH blocks";
-    assert_eq!(judged(|gate| gate.fail_on = Some(Severity::High)), all);
-    let exception =
-        Exception { rule: Some("theirs".into()), path: None, ..exception(START.plus(DAY)) };
-    assert_eq!(
-        judged(|gate| gate.exceptions = vec![exception]),
-        all.replace("blocks", "exception")
-    );
+fn a_finding_that_is_alone_on_its_line_and_repeated_is_one_with_the_higher_severity() {
+    let expected = format!("a+1 HIGH blocks, e+0 LOW below_threshold, {SECOND_LINE}");
+    assert_eq!(judged(|gate| gate.fail_on = Some(Severity::High)), expected);
+}
+
+#[test]
+fn only_the_built_in_rules_exception_covers_both_sources() {
+    for (rule, expected) in [("ours", "a+1 HIGH exception"), ("theirs", "a+1 HIGH blocks")] {
+        let exception = Exception { rule: Some(rule.into()), ..exception(START.plus(DAY)) };
+        assert!(judged(|gate| gate.exceptions = vec![exception]).starts_with(expected));
+    }
 }
 
 #[test]
 fn a_rule_can_be_advisory_off_or_of_another_severity() {
-    let others = "c+0 HIGH blocks, d+0 HIGH blocks";
+    let info = RuleSetting::Severity(Severity::Info);
     for (rule, setting, expected) in [
-        ("ours", RuleSetting::Advisory, format!("a+1 HIGH advisory, {others}")),
-        ("ours", RuleSetting::Off, format!("b+0 HIGH blocks, {others}")),
-        ("ours", RuleSetting::Severity(Severity::Info), format!("a+1 INFO blocks, {others}")),
-        ("theirs", RuleSetting::Off, "a+0 LOW blocks".into()),
+        (
+            "ours",
+            RuleSetting::Advisory,
+            format!("a+1 HIGH advisory, e+0 LOW advisory, {SECOND_LINE}"),
+        ),
+        ("ours", RuleSetting::Off, format!("b+0 HIGH blocks, {SECOND_LINE}")),
+        ("ours", info, format!("a+1 INFO blocks, e+0 INFO blocks, {SECOND_LINE}")),
+        ("theirs", RuleSetting::Off, "a+0 LOW blocks, e+0 LOW blocks".into()),
     ] {
         assert_eq!(judged(|gate| gate.rules = [(rule.into(), setting)].into()), expected);
     }
