@@ -108,7 +108,8 @@ class Case:
 
 def zizmor(case: Case) -> None:
     found = [".github/workflows/a.yml", "ignored/.github/workflows/b.yml"]
-    case.plant(WORKFLOW, *found)
+    case.plant(WORKFLOW, found[0])
+    case.plant("\ufeff" + WORKFLOW, found[1])
     case.plant("ignored/\n", ".gitignore")
     case.plant("rules: {template-injection: {disable: true}}", "zizmor.yml", ".github/zizmor.yml")
     case.plant("runs: [\n a: :", "broken/syntax/action.yml")
@@ -131,13 +132,14 @@ def semgrep(case: Case) -> None:
     case.plant("eval(input())\n" + "# padding\n" * 120_000, "large.py")
     case.plant("eval(input())  # nosemgrep\n", "comment.py")
     case.plant("# NO\u017fEM\neval(input())\n", "above.py")
+    case.plant("y = noseMask(eval(input()))\n", "name.py")
     case.plant("ignored/\n", ".semgrepignore")
     case.plant("*\n", "deep/.semgrepignore")
     case.plant("git/\n", ".gitignore")
     case.plant("rules: []", "rules.yml")
     case.plant("evaluate = eval\ndef (:\n", "broken/a.py")
     found = [*skipped, "large.py", "comment.py", "above.py", "ignored/a.py", "deep/a.py"]
-    case.expect(found, ["broken/a.py"], [*skipped, "large.py"])
+    case.expect([*found, "name.py"], ["broken/a.py"], [*skipped, "large.py"])
 
 
 def bandit(case: Case) -> None:

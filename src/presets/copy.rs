@@ -6,11 +6,14 @@ use std::{
     path::Path,
 };
 
+use assize_analysis::content::WORKFLOWS;
 use assize_kernel::{Digest, FileRow, Manifest, Preset};
 use regex::bytes::Regex;
 
 use super::pattern;
 use crate::{Result, planning::glob_set};
+
+const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Tells whether a file is among those that the preset hides. Some file systems ignore case.
 pub(super) fn hidden(preset: &Preset) -> Result<impl Fn(&FileRow) -> bool> {
@@ -31,9 +34,17 @@ pub(crate) fn unpack(
     let comments = preset.comments.as_deref().map(pattern).transpose().map_err(io::Error::other)?;
 
     let shown = files.rows().iter().filter(|row| !exclude.is_match(&row.path) && !is_hidden(row));
-    let read = |digest: &Digest| match &comments {
-        Some(comments) => Ok(disarmed(read(digest)?, comments)),
-        None => read(digest),
+    let reads_workflows = preset.examines.iter().any(|kind| kind == WORKFLOWS);
+    let read = |digest: &Digest| {
+        let mut bytes = read(digest)?;
+        // GitHub runs a workflow that begins with the mark, and zizmor cannot parse it.
+        if reads_workflows && bytes.starts_with(BYTE_ORDER_MARK) {
+            bytes.drain(..BYTE_ORDER_MARK.len());
+        }
+        match &comments {
+            Some(comments) => Ok(disarmed(bytes, comments)),
+            None => Ok(bytes),
+        }
     };
     assize_analysis::unpack(&Manifest::new(shown.cloned().collect()), &read, into)?;
 

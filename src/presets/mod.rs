@@ -1,5 +1,6 @@
 //! Scanners that run by name. Each is described by a data file in this folder.
 
+mod arguments;
 mod copy;
 mod coverage;
 
@@ -10,7 +11,7 @@ use assize_kernel::{self as kernel, Manifest, ReportKind, Role, Worker};
 use globset::GlobSet;
 use serde::Deserialize;
 
-pub(crate) use self::{copy::unpack, coverage::Scan};
+pub(crate) use self::{arguments::check_arguments, copy::unpack, coverage::Scan};
 use crate::{Error, ErrorCode, Result, planning::glob_set};
 
 const FILES: [&str; 8] = [
@@ -41,6 +42,8 @@ pub(crate) struct Preset {
     /// The kinds that it examines only if its arguments list a word, each with that word.
     #[serde(default)]
     only_with: BTreeMap<String, String>,
+    /// The rules with which it examines those kinds. What other rules cover is not known.
+    known_rules: Option<String>,
     /// Globs of the files that it reads, if those are not all of the kinds that it examines.
     #[serde(default)]
     inputs: Vec<String>,
@@ -92,8 +95,7 @@ pub(crate) fn named(name: &str) -> Result<&'static Preset> {
 
 /// What a tool examines, whatever its arguments, by the name that it has in its SARIF.
 pub(crate) fn examined_by_tool<'a>(tool: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-    let tool = tool.to_lowercase();
-    let known = all().iter().find(|preset| tool.starts_with(&preset.tool));
+    let known = all().iter().find(|preset| preset.is_tool(tool) && !preset.depends_on_rules());
     known.into_iter().flat_map(|preset| {
         preset
             .examines
@@ -103,7 +105,27 @@ pub(crate) fn examined_by_tool<'a>(tool: &str) -> impl Iterator<Item = &'a str> 
     })
 }
 
+/// A guarded scanner's report, in which no result is suppressed. Semgrep marks one so for any
+/// ` nosem` on its line, even within code, which the copy therefore cannot disarm.
+pub(crate) fn unsuppressed(preset: &kernel::Preset, report: Vec<u8>) -> Result<Vec<u8>> {
+    if preset.trusts_subject {
+        return Ok(report);
+    }
+    // Only a key matches, since a quote within a JSON string has a backslash before it.
+    let key = pattern(r#""suppressions"\s*:"#)?;
+    Ok(key.replace_all(&report, &br#""ignoredSuppressions":"#[..]).into_owned())
+}
+
 impl Preset {
+    /// Whether a report that names this tool is from its scanner.
+    pub(crate) fn is_tool(&self, tool: &str) -> bool {
+        tool.to_lowercase().starts_with(&self.tool)
+    }
+
+    pub(crate) fn depends_on_rules(&self) -> bool {
+        self.known_rules.is_some()
+    }
+
     pub(crate) fn program(&self) -> &str {
         self.command.first().map_or("", String::as_str)
     }
@@ -122,7 +144,9 @@ impl Preset {
 
         let lists =
             |word: &String| argv.iter().flat_map(|arg| arg.split([',', '='])).any(|it| it == word);
-        let is_examined = |kind: &&String| self.only_with.get(*kind).is_none_or(lists);
+        let is_examined = |kind: &&String| {
+            self.only_with.get(*kind).into_iter().chain(&self.known_rules).all(lists)
+        };
         let preset = kernel::Preset {
             name: self.name.clone(),
             install: self.install.clone(),
@@ -146,8 +170,11 @@ impl Preset {
 /// Why a role has nothing to scan among these files, if it is a preset and has nothing.
 pub(crate) fn idle(role: &Role, files: &Manifest, exclude: &GlobSet) -> Result<Option<String>> {
     let Some(preset) = &role.preset else { return Ok(None) };
-    let inputs = glob_set(&named(&preset.name)?.inputs)?;
-    let examines = |kind: &str| preset.examines.iter().any(|examined| examined == kind);
+    let data = named(&preset.name)?;
+    let inputs = glob_set(&data.inputs)?;
+    // Rules that earn no credit may still be for any of its languages.
+    let kinds = if data.depends_on_rules() { &data.examines } else { &preset.examines };
+    let examines = |kind: &str| kinds.iter().any(|examined| examined == kind);
     let is_input = |path: &str| {
         if inputs.is_empty() {
             examines(content::SECRETS) || content::kind_of(path).is_some_and(examines)

@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     Error, ErrorCode, SERVER_VARIABLE, TOKEN_VARIABLE,
-    presets::Scan,
+    presets::{Scan, unsuppressed},
     prose::{Prose, Submission},
     service::names_of,
     worker::{self, Task},
@@ -68,7 +68,7 @@ pub(super) async fn work(
         }
         prose.gaps.push(format!("{exit}, so its report may lack other files too"));
     }
-    let mut submission = submission(local, output).await?;
+    let mut submission = submission(local, unsuppressed(preset, output)?).await?;
     if !prose.gaps.is_empty() {
         submission.contribution.disposition = Disposition::Partial;
     }

@@ -36,6 +36,7 @@ pub(super) fn applicable(
     let mut kept = Vec::new();
     for role in roles {
         let Some(why) = presets::idle(role, head, exclude)? else {
+            presets::check_arguments(role, head)?;
             kept.push(role.clone());
             continue;
         };

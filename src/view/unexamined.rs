@@ -17,7 +17,7 @@ pub struct Unexamined {
     pub kind: String,
     /// How many files may hold it.
     pub files: u64,
-    /// The presets that would examine it.
+    /// The presets that would examine it, and that are not in use already.
     pub presets: Vec<String>,
 }
 
@@ -34,13 +34,25 @@ pub(super) fn unexamined(state: &State) -> Vec<Unexamined> {
         if kind == DEPENDENCIES && examined.contains(NPM_DEPENDENCIES) {
             files = files.saturating_sub(files_of(NPM_DEPENDENCIES));
         }
-        let fits = |preset: &&Preset| preset.examines.iter().any(|it| it == kind);
+        let fits = |preset: &&Preset| {
+            preset.examines.iter().any(|it| it == kind) && !is_in_use(state, preset)
+        };
         let presets = presets::all().iter().filter(fits).map(|preset| preset.name.clone());
         if files > 0 {
             all.push(Unexamined { kind: kind.into(), files, presets: presets.collect() });
         }
     }
     all
+}
+
+/// Whether a role has the preset, or a report was read that its scanner made with unknown rules.
+fn is_in_use(state: &State, preset: &Preset) -> bool {
+    let mut used = state.plan.roles.iter().flat_map(|role| &role.preset);
+    let read = state.progress.iter().flat_map(|progress| &progress.contribution);
+    let mut tools = read.flat_map(|read| &read.tools);
+    used.any(|used| used.name == preset.name)
+        || state.plan.left_out.contains_key(&preset.name)
+        || (preset.depends_on_rules() && tools.any(|tool| preset.is_tool(tool)))
 }
 
 /// A preset is credited through the role that reads its report, since only that finds anything.

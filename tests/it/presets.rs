@@ -94,9 +94,82 @@ fn comments_are_disarmed_and_the_environment_is_cleaned() {
     install(&sandbox, "trivy", NO_RESULTS);
     install(&sandbox, "npm", &format!("[ -z \"$NODE_ENV\" ] && {NO_ADVISORIES}"));
     with_tools(&sandbox, 0, "assess repo --scanner trivy --scanner npm-audit --scanner semgrep");
-    assert_eq!(sandbox.read("semgrep.copy/a.py"), "a # xosemgrep\nb # XOSEM");
+    assert_eq!(sandbox.read("semgrep.copy/a.py"), "a # nosemgrep\nb # NOSEM");
     let disarmed = "#xrivy:ignore:* xfsec:exp:2099-01-01:ignore:a\naquasec/trivy:1";
     assert_eq!(sandbox.read("trivy.copy/main.tf"), disarmed);
+}
+
+#[test]
+fn code_is_scanned_as_written_and_only_a_trusted_subject_suppresses_a_result() {
+    let sandbox = Sandbox::new();
+    let code = "y = noseMask(diagnoseMemory(x))";
+    sandbox.write("repo/a.py", code);
+    let place = json!({"physicalLocation": {"artifactLocation": {"uri": "a.py"}}});
+    let mut result = json!({"ruleId": "a", "message": {"text": "a"}, "locations": [place]});
+    result["suppressions"] = json!([{"kind": "inSource"}]);
+    install(&sandbox, "semgrep", &NO_RESULTS.replace("[]", &format!("[{result}]")));
+    with_tools(&sandbox, 1, "assess repo --scanner semgrep");
+    assert_eq!(sandbox.read("semgrep.copy/a.py"), code);
+    sandbox.write("assize.toml", "[[role]]\nuses = 'semgrep'\ntrust_subject = true");
+    with_tools(&sandbox, 0, CONFIGURED);
+}
+
+#[test]
+fn an_argument_names_a_path_in_the_subject_only_if_that_is_trusted() {
+    let sandbox = Sandbox::new();
+    for file in ["scan/a.py", "r.yml", "rules/a.yml"] {
+        sandbox.write(&format!("repo/{file}"), "");
+    }
+    install(&sandbox, "semgrep", NO_RESULTS);
+    for arg in ["r.yml", "--config=r.yml", "-cr.yml", "rules/", "scan/../r.yml", "."] {
+        sandbox.write("assize.toml", format!("[[role]]\nuses = 'semgrep'\nargs = ['{arg}']"));
+        let error = with_tools(&sandbox, 2, CONFIGURED);
+        assert!(error.to_string().contains("write `./"), "{error}");
+    }
+    for rest in ["args = ['--config=./r.yml']", "args = ['r.yml']\ntrust_subject = true"] {
+        sandbox.write("assize.toml", format!("[[role]]\nuses = 'semgrep'\n{rest}"));
+        with_tools(&sandbox, 0, CONFIGURED);
+    }
+    sandbox.write("repo/p/default", "");
+    with_tools(&sandbox, 2, "assess repo --scanner semgrep");
+}
+
+#[test]
+fn semgrep_is_credited_only_for_known_rules_and_no_preset_in_use_is_advised() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/a.py", "");
+    install(&sandbox, "semgrep", NO_RESULTS);
+    let first = |line: &str| with_tools(&sandbox, 0, line)["unexamined"][0].take();
+    assert_eq!(first("assess repo --scanner semgrep")["kind"], "secrets");
+
+    let python = json!({"kind": "Python", "files": 1, "presets": ["bandit"]});
+    sandbox.write("assize.toml", "[[role]]\nuses = 'semgrep'\nargs = ['--config', './r.yml']");
+    assert_eq!(first(CONFIGURED), python);
+    assert!(sandbox.read("semgrep.args").ends_with("/r.yml .\n"));
+    sandbox.write("s.sarif", crate::identity::scan("Semgrep OSS", "r", "", &[]));
+    assert_eq!(first("assess repo --report sarif=s.sarif"), python);
+}
+
+#[test]
+fn zizmor_sees_no_byte_order_mark() {
+    let sandbox = with_workflow(&format!("\u{feff}{CLEAN}"));
+    install(&sandbox, "zizmor", NO_RESULTS);
+    with_tools(&sandbox, 0, "assess repo --scanner zizmor");
+    assert_eq!(sandbox.read(&WORKFLOW.replace("repo/", "zizmor.copy/")), CLEAN);
+}
+
+#[test]
+fn the_manual_names_what_coverage_says_is_skipped() {
+    let manual = include_str!("../../docs/presets.md").replace('`', "").to_lowercase();
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/a.py", "");
+    for name in ["semgrep", "trivy"] {
+        install(&sandbox, name, NO_RESULTS);
+        let view = with_tools(&sandbox, 0, &format!("assess repo --scanner {name}"));
+        let notes = coverage(&view, name)["notes"].as_array().unwrap();
+        let skips = notes.iter().find_map(|note| note.as_str()?.split_once(" skips ")).unwrap().1;
+        assert!(manual.contains(&format!("| {name} | {} |", skips.to_lowercase())), "{skips}");
+    }
 }
 
 #[test]
