@@ -5,16 +5,15 @@ use std::collections::HashMap;
 use assize_kernel::Severity;
 
 use super::{
-    clean_path, expression,
+    clean_path, expression, programs,
     scope::Scope,
     shell::{Command, Script},
-    template,
     threats::Threats,
 };
 use crate::{
     policy::{
         Rule,
-        actions::model::{Step, Target, entries, has_expression},
+        actions::model::{Step, entries, has_expression},
         report::{Input, quoted},
     },
     syntax::{Node, Span},
@@ -35,33 +34,6 @@ pub(super) const RULE: Rule = Rule {
 /// Checkouts that one job may hold at a time.
 const HELD: usize = 64;
 
-/// Commands that run nothing from the working tree.
-const INERT: &str = ": [ [[ basename break case cat cd chmod continue cp curl cut date diff \
-    dirname du echo esac exit false for gh git grep head jq ls mkdir mv printf pwd read rm set \
-    sha256sum sleep sort tail tee test touch tr true uniq wc";
-
-/// Actions that build the working tree, or load code from it.
-const BUILDERS: [&str; 14] = [
-    "actions/jekyll-build-pages",
-    "bahmutov/npm-install",
-    "borales/actions-yarn",
-    "changesets/action",
-    "chromaui/action",
-    "cloudflare/wrangler-action",
-    "cypress-io/github-action",
-    "docker/bake-action",
-    "docker/build-push-action",
-    "github/codeql-action/autobuild",
-    "goreleaser/goreleaser-action",
-    "pre-commit/action",
-    "preactjs/compressed-size-action",
-    "pypa/cibuildwheel",
-];
-
-/// Inputs that make an action run a command or an installer.
-const BUILD_INPUTS: [&str; 6] =
-    ["arguments", "bundler-cache", "cmd", "command", "run", "run_install"];
-
 struct Checkout {
     span: Span,
     /// What it checks out, or the command that does.
@@ -69,6 +41,8 @@ struct Checkout {
     /// Empty for the root of the workspace.
     folder: String,
     threats: Threats,
+    /// Whether its files may also lie where a later checkout does not replace them.
+    is_copied: bool,
 }
 
 /// The outsider's code that a job holds, as its steps go by.
@@ -110,12 +84,19 @@ impl<'a> Workspace<'a> {
                     let what = command.words[..command.words.len().min(3)].join(" ");
                     let what = what.split(" $").next().unwrap_or_default().into();
                     let span = run.span.clone();
-                    self.hold(input, Checkout { span, what, folder: String::new(), threats });
-                } else if !INERT.split(' ').any(|inert| inert == command.words[0]) {
+                    self.hold(
+                        input,
+                        Checkout { span, what, folder: String::new(), threats, is_copied: false },
+                    );
+                } else if programs::command_runs_tree(&command.words) {
                     self.run(input, reach);
+                } else if matches!(command.words[0].as_str(), "cp" | "mv" | "rsync") {
+                    for checkout in self.checkouts.iter_mut().filter(|it| it.folder.is_empty()) {
+                        checkout.is_copied = true;
+                    }
                 }
             }
-        } else if runs_workspace(step) {
+        } else if programs::action_runs_tree(step) {
             self.run(input, reach);
         }
     }
@@ -129,8 +110,10 @@ impl<'a> Workspace<'a> {
             if (threats & reach).any() {
                 let what = node.text().unwrap_or_default().trim().into();
                 let threats = threats & reach;
-                return self
-                    .hold(input, Checkout { span: node.span.clone(), what, folder, threats });
+                return self.hold(
+                    input,
+                    Checkout { span: node.span.clone(), what, folder, threats, is_copied: false },
+                );
             }
             // An approved commit is the same in whichever repository it is looked for.
             if (threats & Threats::COMMIT).any() {
@@ -139,7 +122,7 @@ impl<'a> Workspace<'a> {
         }
         let replaces = step.condition.is_none() && step.argument("clean").is_none();
         if replaces && path.is_empty() {
-            self.checkouts.clear();
+            self.checkouts.retain(|checkout| checkout.is_copied);
         }
     }
 
@@ -203,20 +186,6 @@ impl<'a> Workspace<'a> {
     }
 }
 
-fn runs_workspace(step: &Step) -> bool {
-    let Some(uses) = &step.uses else { return false };
-    if step.is("actions/github-script") {
-        let script = template::script(step).and_then(Node::text).unwrap_or_default();
-        let loads = ["require('.", "require(\".", "require(`", "import(", "exec."];
-        return loads.iter().any(|call| script.contains(call));
-    }
-    let is_on = |name| step.argument(name).is_some_and(|value| value.text() != Some("false"));
-    // `$/` takes an action from the workflow's own commit, but that too may build the tree.
-    matches!(uses.target, Target::Local(_))
-        || BUILDERS.iter().any(|action| step.is(action))
-        || BUILD_INPUTS.into_iter().any(is_on)
-}
-
 /// Whether a step names a folder, or works in one that is computed.
 fn mentions(step: &Step, folder: &str) -> bool {
     let values = entries(step.env).iter().chain(entries(step.with)).map(|it| &it.node);
@@ -224,8 +193,27 @@ fn mentions(step: &Step, folder: &str) -> bool {
         .chain(step.working_directory)
         .chain(step.uses.as_ref().map(|uses| uses.reference));
     let top = folder.split('/').next().unwrap_or(folder);
-    let ends_name = |c: char| !c.is_alphanumeric() && !"_-.".contains(c);
     top.contains(ends_name)
         || step.working_directory.is_some_and(has_expression)
-        || texts.any(|text| text.split(ends_name).any(|name| name == top))
+        || texts.any(|text| text.lines().any(|line| has_path(line.trim(), top)))
+}
+
+/// Whether a line has `name` where it may be a path: not as prose, nor as the `pr` of `gh pr`.
+fn has_path(line: &str, name: &str) -> bool {
+    let only_prints = line.starts_with("echo ") && !line.contains(['>', '|', ';', '&', '(', '`']);
+    if only_prints || line.starts_with('#') {
+        return false;
+    }
+    let mut is_subcommand = false;
+    for word in line.split_whitespace() {
+        if word.split(ends_name).any(|it| it == name) && !(is_subcommand && word == name) {
+            return true;
+        }
+        is_subcommand = matches!(word.rsplit(['(', '`']).next(), Some("gh" | "git" | "hub"));
+    }
+    false
+}
+
+fn ends_name(letter: char) -> bool {
+    !letter.is_alphanumeric() && !"_-.".contains(letter)
 }

@@ -4,6 +4,7 @@ mod checkout;
 mod expression;
 mod fields;
 mod guards;
+mod programs;
 mod scope;
 mod shell;
 mod template;
@@ -11,6 +12,7 @@ mod template;
 mod tests;
 mod threats;
 mod walk;
+mod words;
 
 use std::io;
 

@@ -7,10 +7,11 @@ use super::{
     fields,
     scope::Scope,
     threats::{Taint, Threats},
+    words::{assignment, commands, commands_by_line, is_among, name_at, substitutions},
 };
 
-/// Words that come before a command's name.
-const KEYWORDS: &str = "if then elif else fi do done while until ! { } time sudo export local";
+/// Commands whose output is their input, or a part of it.
+const RELAYS: &str = ": cat cut echo head printf sort tail tee uniq";
 
 pub(super) struct Command {
     /// Its name and arguments, without quotes.
@@ -44,8 +45,10 @@ impl Script {
 
         let mut script = Self::default();
         let mut printed = Printed::default();
-        for line in plain.replace("\\\n", " ").lines().map(str::trim) {
-            if line.starts_with('#') {
+        let plain = plain.replace("\\\n", " ");
+        let lines: Vec<_> = plain.lines().map(str::trim).collect();
+        for (line, commands) in lines.iter().copied().zip(commands_by_line(&lines)) {
+            if line.starts_with('#') && commands.is_empty() {
                 continue;
             }
             let taint = line_taint(line, &variables, scope);
@@ -55,9 +58,7 @@ impl Script {
                 variables.insert(name.into(), taint | before.copied().unwrap_or_default());
             }
             printed.read(line, taint, &mut script);
-            script
-                .commands
-                .extend(commands(line).into_iter().map(|words| Command { words, taint }));
+            script.commands.extend(commands.into_iter().map(|words| Command { words, taint }));
         }
         script
     }
@@ -98,19 +99,6 @@ impl Printed {
     }
 }
 
-/// The name that `name=` or `name<<` begins with, and whether it is the second form.
-fn assignment(text: &str) -> Option<(&str, bool)> {
-    let name = name_at(text);
-    let rest = &text[name.len()..];
-    let is_open = rest.starts_with("<<");
-    let is_name = (1..=256).contains(&name.len()) && !name.starts_with('-');
-    (is_name && (is_open || rest.starts_with('='))).then_some((name, is_open))
-}
-
-fn name_at(text: &str) -> &str {
-    text.split(|c: char| !c.is_ascii_alphanumeric() && !"_-".contains(c)).next().unwrap_or_default()
-}
-
 /// The variables that a line reads, but for those that it filters, as `${name//x/y}` does.
 fn names_in(line: &str) -> impl Iterator<Item = &str> {
     line.split('$').skip(1).filter_map(|rest| {
@@ -122,17 +110,26 @@ fn names_in(line: &str) -> impl Iterator<Item = &str> {
 }
 
 fn line_taint(line: &str, variables: &HashMap<String, Taint>, scope: &Scope) -> Taint {
-    let mut taint = Taint::default();
-    for name in names_in(line) {
-        taint |= match variables.get(name) {
-            Some(taint) => *taint,
-            None if name == "GITHUB_HEAD_REF" => fields::github(&["head_ref".into()]),
-            None => scope.env(&[name.to_lowercase()]),
-        };
-    }
-    // What another program makes of a text is not known.
-    if line.contains("$(") || line.contains('`') {
-        taint.text = Threats::NONE;
+    let taint_of = |text: &str| {
+        let mut taint = Taint::default();
+        for name in names_in(text) {
+            taint |= match variables.get(name) {
+                Some(taint) => *taint,
+                None if name == "GITHUB_HEAD_REF" => fields::github(&["head_ref".into()]),
+                None => scope.env(&[name.to_lowercase()]),
+            };
+        }
+        taint
+    };
+    let (outside, inside) = substitutions(line);
+    let mut taint = taint_of(&outside);
+    for inner in inside {
+        let mut given = taint_of(inner);
+        // What another program makes of a text is not known.
+        if !commands(inner).iter().all(|words| is_among(RELAYS, &words[0])) {
+            given.text = Threats::NONE;
+        }
+        taint |= given;
     }
     if asks_for_pull_request(line) && line.contains("head") {
         taint.code = taint.code | Threats::BRANCH;
@@ -143,46 +140,4 @@ fn line_taint(line: &str, variables: &HashMap<String, Taint>, scope: &Scope) -> 
 /// Whether a script looks up a pull request through GitHub's API.
 pub(super) fn asks_for_pull_request(script: &str) -> bool {
     ["gh pr view", "/pulls/", "pulls.get("].iter().any(|call| script.contains(call))
-}
-
-/// The words of each command on a line, also of those inside `$( )`.
-fn commands(line: &str) -> Vec<Vec<String>> {
-    let mut parts = vec![String::new()];
-    // The quote that is open, and the one around each open bracket.
-    let mut quote = None;
-    let mut outer = Vec::new();
-    let mut last = ' ';
-    for letter in line.chars() {
-        let mut next = None;
-        match (letter, quote) {
-            _ if last == '\\' => {}
-            ('"' | '\'', None) => quote = Some(letter),
-            (_, Some(open)) if letter == open => quote = None,
-            ('#', None) if last == ' ' => break,
-            ('(', None | Some('"')) if quote.is_none() || last == '$' => {
-                outer.push(quote.take());
-                next = Some("");
-            }
-            (')', None) => {
-                quote = outer.pop().flatten();
-                // What follows is the rest of the outer command, and `:` does nothing.
-                next = Some(": ");
-            }
-            ('&', None) if last == '>' => {}
-            (';' | '|' | '&' | '`', None) => next = Some(""),
-            _ => {}
-        }
-        match (next, parts.last_mut()) {
-            (None, Some(part)) if !matches!(letter, '"' | '\'') => part.push(letter),
-            (Some(start), _) => parts.push(start.into()),
-            _ => {}
-        }
-        last = letter;
-    }
-    let comes_first =
-        |word: &&str| KEYWORDS.split(' ').any(|it| it == *word) || assignment(word).is_some();
-    let words = |part: &String| -> Vec<String> {
-        part.split_whitespace().skip_while(comes_first).map(Into::into).collect()
-    };
-    parts.iter().map(words).filter(|words| !words.is_empty()).collect()
 }

@@ -177,6 +177,114 @@ fn a_checkout_counts_once_something_runs_it() {
     }
 }
 
+fn step(script: &str) -> String {
+    format!("- run: |\n    {}", script.replace('\n', "\n    "))
+}
+
+fn is_run_by(steps: &str) -> bool {
+    let outcome = outcome(TARGET, &format!("steps:\n{HEAD}\n{steps}"));
+    assert!(matches!(&*outcome, "" | "code:5"), "{steps}: {outcome}");
+    !outcome.is_empty()
+}
+
+#[test]
+fn an_action_counts_if_it_loads_from_the_tree() {
+    let script = |code| format!("- uses: actions/github-script@v7\n  with:\n    script: {code}");
+    for code in ["require(root + '/x')", "require('a' + b)", "import(`${d}/x`)", "require('/w/x')"]
+    {
+        assert!(is_run_by(&script(code)), "{code}");
+    }
+    for code in ["require('fs')", "await import( \"node:path\" )", "require('@actions/core')"] {
+        assert!(!is_run_by(&script(code)), "{code}");
+    }
+    assert!(is_run_by("- uses: super-linter/super-linter/slim@v7"));
+    assert!(is_run_by("- uses: oxsecurity/megalinter/flavors/go@v8"));
+}
+
+#[test]
+fn a_copy_outlives_the_next_checkout() {
+    for copy in ["cp -a src ../kept", "mv src ../kept", "rsync -a src/ ../kept"] {
+        let steps = format!("- run: {copy}\n- uses: actions/checkout@v4");
+        assert!(!is_run_by(&steps), "{copy}");
+        assert!(is_run_by(&format!("{steps}\n- run: ../kept/build")), "{copy}");
+    }
+}
+
+#[test]
+fn some_commands_run_code_only_with_certain_arguments() {
+    for script in ["sed -i -e 's/old/new/g' notes", "sed -n '$p' notes", "find docs -type f"] {
+        assert!(!is_run_by(&step(script)), "{script}");
+    }
+    for script in [
+        "sed -nf edits notes",
+        "sed --file=edits notes",
+        "sed 's/^/x/ge' notes",
+        "sed 1e notes",
+        "sed \"$(cat edits)\" notes",
+        "find . -execdir make ';'",
+        "find $(pwd) -exec make ';'",
+        "rsync -e ./tunnel a b:",
+    ] {
+        assert!(is_run_by(&step(script)), "{script}");
+    }
+}
+
+#[test]
+fn a_here_document_is_data_unless_a_shell_reads_it() {
+    for script in [
+        "cat <<END\nAll is well (really)\nrun \\`make\\` next\nEND",
+        "tee note <<- 'END'\n$(make)\nEND",
+        "gh pr comment -b \"$(cat <<'END'\nWell done\nEND\n)\"",
+    ] {
+        assert!(!is_run_by(&step(script)), "{script}");
+    }
+    for script in [
+        "cat <<END\nwords\nEND\nmake",
+        "cat <<END\n# it's $(./version)\nEND",
+        "cat <<END\n`./version`\nEND",
+        "cat <<END\nmake",
+        "echo 'a <<END'\nmake\ncat <<END\nEND",
+        "cat <<< END\nmake\ncat <<END\nEND",
+    ] {
+        assert!(is_run_by(&step(script)), "{script}");
+    }
+    let fed = step("cat <<END | bash\ngh pr checkout 1\nmake\nEND");
+    assert!(outcome(TARGET, &format!("steps:\n{fed}")).starts_with("code:"));
+}
+
+#[test]
+fn a_folder_is_named_only_where_a_path_may_stand() {
+    let aside = HEAD.replace("'}}", "', path: pr}}");
+    for (script, expected) in [
+        ("gh pr edit 7", ""),
+        ("N=$(gh pr list)", ""),
+        ("# the pr\necho a fine pr", ""),
+        ("gh pr edit 7; cd pr", "code:5"),
+        ("echo pr >> $GITHUB_PATH", "code:5"),
+        ("D=pr", "code:5"),
+    ] {
+        let steps = format!("steps:\n{aside}\n{}\n- run: make", step(script));
+        assert_eq!(outcome(TARGET, &steps), expected, "{script}");
+    }
+}
+
+#[test]
+fn text_survives_a_substitution_that_only_relays_it() {
+    for (value, expected) in [
+        ("$(printf %s \"$T\" | tail -n 2 | cut -c 1-80)", "text:9"),
+        ("$(echo \"$(cat <<< $T)\")", "text:9"),
+        ("`echo $T`", "text:9"),
+        ("$(date) $T", "text:9"),
+        ("$(echo \"$T\" | sha256sum)", ""),
+        ("$(tr -d ')' <<< $T) $(echo x)", ""),
+    ] {
+        let export = step(&format!("echo \"U={value}\" >> $GITHUB_ENV"));
+        let job =
+            format!("env:\n  T: ${{{{ PR.title }}}}\nsteps:\n{export}\n- run: ${{{{ env.U }}}}");
+        assert_eq!(outcome(TARGET, &job), expected, "{value}");
+    }
+}
+
 #[test]
 fn only_a_guard_that_holds_hides_a_checkout() {
     let steps = HEAD.replace("head.sha", "head.sha || RUN.head_sha") + "\n- run: make";
