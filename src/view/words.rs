@@ -56,15 +56,21 @@ impl Assessment {
         }
     }
 
-    /// A sentence on the checks behind the verdict, and one on what none of them examined.
+    /// Sentences on the checks behind the verdict, and on what none of them examined.
     pub(crate) fn scope(&self) -> Vec<String> {
         let mut sentences = Vec::new();
-        let checks = self.coverage.iter().filter(|check| check.counts);
-        let checks = checks.map(|check| check.obligation.trim_start_matches("security/"));
-        // An imported plan may name a check anything, and this text is printed as it is.
-        let checks: Vec<_> = checks.filter(|name| check_name(name).is_ok()).collect();
-        if !checks.is_empty() {
-            sentences.push(format!("Checked by {}", checks.join(", ")));
+        let beginnings = [
+            (CoverageStatus::Complete, "Checked by"),
+            (CoverageStatus::Gap, "Not fully checked by"),
+        ];
+        for (status, beginning) in beginnings {
+            let checks = self.coverage.iter().filter(|it| it.counts && it.status == status);
+            let checks = checks.map(|check| check.obligation.trim_start_matches("security/"));
+            // An imported plan may name a check anything, and this text is printed as it is.
+            let checks: Vec<_> = checks.filter(|name| check_name(name).is_ok()).collect();
+            if !checks.is_empty() {
+                sentences.push(format!("{beginning} {}", checks.join(", ")));
+            }
         }
         let with_preset = |content: &Unexamined| match content.presets.first() {
             Some(preset) => format!("{} (--scanner {preset})", content.title()),

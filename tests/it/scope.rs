@@ -30,6 +30,10 @@ fn a_verdict_names_the_content_that_nothing_examined() {
         assert!(text.contains("Checked by github-actions-supply-chain"), "{text}");
     }
 
+    let partial = sandbox.run(&words("assess repo --report sarif=absent.sarif"), "").stdout;
+    let partial = String::from_utf8(partial).unwrap();
+    assert!(partial.contains("injection. Not fully checked by sarif-report."), "{partial}");
+
     sandbox.write("b.sarif", scan("Bandit", "r", "", &[]));
     sandbox.write("leaks.json", "[]");
     sandbox.write("audit.json", r#"{"auditReportVersion": 2, "vulnerabilities": {}}"#);
