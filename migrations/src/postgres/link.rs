@@ -3,18 +3,16 @@
 use std::{
     cell::RefCell,
     collections::HashMap,
-    future::poll_fn,
     pin::pin,
     sync::{LazyLock, mpsc},
-    time::Duration,
 };
 
 use futures_executor::{block_on, block_on_stream};
 use futures_util::{FutureExt, TryStreamExt, future};
 use tokio::runtime::{Builder, Runtime};
-use tokio_postgres::{AsyncMessage, Client, Statement, error::SqlState};
+use tokio_postgres::{Client, Statement, error::SqlState};
 
-use super::{Address, Call};
+use super::{Address, Call, dial::Failure};
 use crate::{Error, Row};
 
 /// It is not the caller's, so that a caller on any runtime, or on none, can wait for it.
@@ -27,6 +25,7 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
 });
 
 pub struct Link {
+    pub(super) address: Address,
     client: Client,
     statements: RefCell<HashMap<String, Statement>>,
     notifications: mpsc::Receiver<String>,
@@ -43,30 +42,12 @@ impl Rows {
 }
 
 impl Link {
-    pub(super) fn new(address: &Address) -> Result<Self, String> {
-        let runtime = RUNTIME.as_ref().map_err(ToString::to_string)?;
-        let (Address { config, tls, .. }, (notify, notifications)) =
-            (address.clone(), mpsc::channel());
-        // The driver's own limit is for each host, and ends once a socket is open.
-        let each = config.get_connect_timeout().copied().unwrap_or(Duration::MAX);
-        let limit = each.saturating_mul(config.get_hosts().len().max(1) as u32);
-        let connect = async move {
-            let connected = tokio::time::timeout(limit, config.connect(tls)).await;
-            let (client, mut connection) =
-                connected.map_err(|_| "it does not answer")?.map_err(|why| explain(&why))?;
-            tokio::spawn(async move {
-                while let Some(Ok(message)) =
-                    poll_fn(|context| connection.poll_message(context)).await
-                {
-                    if let AsyncMessage::Notification(told) = message {
-                        let _ = notify.send(told.payload().to_owned());
-                    }
-                }
-            });
-            Ok::<_, String>(client)
-        };
-        let client = block_on(runtime.spawn(connect)).map_err(|lost| lost.to_string())??;
-        Ok(Self { client, statements: RefCell::default(), notifications })
+    pub(super) fn new(address: &Address) -> Result<Self, Failure> {
+        let _context = RUNTIME.as_ref().map_err(Failure::passing)?.enter();
+        let (notify, notifications) = mpsc::channel();
+        // A caller's task cannot yield here, so tokio must not ask it to.
+        let client = block_on(tokio::task::unconstrained(address.dialer.connect(&notify)))?;
+        Ok(Self { address: address.clone(), client, statements: RefCell::default(), notifications })
     }
 
     pub fn is_closed(&self) -> bool {

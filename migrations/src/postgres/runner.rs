@@ -1,8 +1,8 @@
 //! Opening a store on PostgreSQL, which creates or migrates it first if need be.
 
-use std::{collections::BTreeSet, path::Path};
+use std::{collections::BTreeSet, path::Path, time::Duration};
 
-use super::Link;
+use super::{Link, watchdog::Watchdog};
 use crate::{
     Db, Error, Progress, Schema, VERSION, backup::back_up_rows, check, copy::content_digest,
     history, runner::migrate_with, steps,
@@ -20,6 +20,10 @@ pub const fn store_lock(shared: bool) -> &'static str {
 
 /// The constraints that PostgreSQL names by itself, and that the record rests on.
 const KEYS: [&str; 3] = ["journal_stream_revision_key", "blobs_digest_key", "heads_pkey"];
+
+/// How much longer than the lease a migration or a copy may be silent. Its work is costly to lose,
+/// but it must be ended within the patience of those that wait for it.
+const GRACE: Duration = Duration::from_secs(10);
 
 /// Takes the store to the current version. Its backups go under `local`, in the folder with its id.
 pub fn open(link: &Link, local: &Path, progress: Progress) -> Result<Schema, Error> {
@@ -62,17 +66,28 @@ fn open_at(link: &Link, version: u32, local: &Path, progress: Progress) -> Resul
     }
 }
 
-/// Runs `work` in one transaction, with every other writer shut out.
+/// Runs `work` in one transaction, with every other writer shut out. It may take any time while its
+/// process runs, but a wait for a lock ends in [`Error::Busy`].
 pub(crate) fn alone(
     link: &Link,
     work: impl FnOnce(Schema) -> Result<(), Error>,
 ) -> Result<(), Error> {
-    let begin = format!("BEGIN; SET LOCAL lock_timeout = 0; {}", store_lock(false));
+    alone_unless_silent(link, link.address.lease + GRACE, work)
+}
+
+fn alone_unless_silent(
+    link: &Link,
+    silence: Duration,
+    work: impl FnOnce(Schema) -> Result<(), Error>,
+) -> Result<(), Error> {
+    link.script("BEGIN")?;
+    let _watchdog = Watchdog::start(link, silence).inspect_err(|_| link.roll_back())?;
     let done = link
-        .script(&begin)
+        .script(store_lock(false))
         .and_then(|()| work(inspect(link)?))
         .and_then(|()| link.script("COMMIT"));
-    done.inspect_err(|_| link.roll_back())
+    // It waits, since the watchdog would end a session that is still in the transaction.
+    done.inspect_err(|_| drop(link.script("ROLLBACK")))
 }
 
 /// The history of the store in the connection's current schema. It creates and changes nothing.

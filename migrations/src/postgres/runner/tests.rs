@@ -1,6 +1,10 @@
 //! Migrations on the server that `ASSIZE_TEST_POSTGRES` names. `.ci/postgres` starts one.
 
-use std::thread;
+use std::{
+    io::{BufRead, BufReader},
+    process::{Command, Stdio},
+    thread,
+};
 
 use tempfile::TempDir;
 
@@ -93,4 +97,60 @@ fn the_journal_takes_only_its_next_entry() {
         assert!(matches!(link.script(sql), Err(Error::Corrupt(_))), "{sql}");
     }
     link.script("UPDATE journal SET body = NULL").unwrap();
+}
+
+const SILENCE: Duration = Duration::from_secs(2);
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn healthy_work_outlasts_every_limit_and_those_behind_it_are_told_to_retry() {
+    let (address, link, _local) = old_store();
+    let other = address.connect().unwrap();
+    other.script("SET lock_timeout = 100").unwrap();
+    link.script("SET idle_in_transaction_session_timeout = 1000; SET statement_timeout = 1000")
+        .unwrap();
+    alone_unless_silent(&link, SILENCE, |_| {
+        assert!(matches!(alone(&other, |_| Ok(())), Err(Error::Busy)));
+        thread::sleep(SILENCE * 2);
+        link.script("SELECT pg_sleep(1.5)")
+    })
+    .unwrap();
+    alone(&other, |_| Ok(())).unwrap();
+    assert_eq!(inspect(&link).unwrap().version(), 1);
+}
+
+/// The test runs itself as the process that is stopped, with the URL in this variable.
+const STOPPED: &str = "ASSIZE_TEST_STOPPED";
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn the_server_ends_the_work_of_a_stopped_process_even_while_it_sends_it_rows() {
+    if let Ok(url) = std::env::var(STOPPED) {
+        let link = Address::parse(&url).unwrap().connect().unwrap();
+        let _ = alone_unless_silent(&link, SILENCE, |_| {
+            link.script("UPDATE journal SET body = NULL")?;
+            let rows = "SELECT repeat('x', 100000) FROM generate_series(1, 10000)";
+            Db::Postgres(&link).each(rows, &[], &mut |_| {
+                eprintln!("stopping");
+                Ok(Command::new("sh").args(["-c", "kill -STOP $PPID"]).status().unwrap().success())
+            })
+        });
+        return;
+    }
+    let (address, link, _local) = old_store();
+    let socket = std::env::var("ASSIZE_TEST_POSTGRES_FOLDER").unwrap();
+    let mut child = Command::new(std::env::current_exe().unwrap())
+        .args(["--ignored", "--nocapture", "the_server_ends_the_work_of_a_stopped_process"])
+        .env(STOPPED, format!("{}&host={socket}", address.secret_url()))
+        .stdout(Stdio::null())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let said = BufReader::new(child.stderr.as_mut().unwrap()).lines().next();
+    let next = alone(&link, |_| Ok(()));
+    child.kill().unwrap();
+    child.wait().unwrap();
+    assert_eq!(said.unwrap().unwrap(), "stopping");
+    next.unwrap();
+    assert!(Db::Postgres(&link).value::<bool>("SELECT body IS NOT NULL FROM journal").unwrap());
 }
