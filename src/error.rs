@@ -8,6 +8,8 @@ use assize_store::migrations;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+const FREEING: &str = "`assize cancel`, `resume --skip` and `store prune` work on a full disk";
+
 /// The result of every call of the library.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -39,7 +41,7 @@ named! {
         CorruptStore = "CORRUPT_STORE",
         /// The database is from a newer Assize, or from another program.
         UnsupportedSchema = "UNSUPPORTED_SCHEMA",
-        /// A commit failed and may still have taken effect. Reopen, and repeat it with its key.
+        /// A commit failed and may still have taken effect. Repeat it with its key.
         OutcomeUnknown = "OUTCOME_UNKNOWN",
         /// The store or a file cannot be used at the moment. Earlier steps of the call may stand.
         Unavailable = "UNAVAILABLE",
@@ -90,6 +92,11 @@ impl Error {
         Self { message: reword(&self.message), hint: self.hint.as_deref().map(reword), ..self }
     }
 
+    /// The store, a file or a server cannot be used. `may_pass` says whether that is worth waiting out.
+    pub(crate) fn unavailable(message: impl fmt::Display, may_pass: bool) -> Self {
+        Self { retryable: may_pass, ..Self::new(ErrorCode::Unavailable, message) }
+    }
+
     pub(crate) fn invalid(message: impl fmt::Display) -> Self {
         Self::new(ErrorCode::InvalidRequest, message)
     }
@@ -101,14 +108,13 @@ impl Error {
     /// A failure to `action` a file.
     pub(crate) fn file(action: &str, path: &Path, cause: io::Error) -> Self {
         use io::ErrorKind::{IsADirectory, NotADirectory, NotFound, PermissionDenied};
-        let code = match cause.kind() {
-            NotFound => ErrorCode::NotFound,
-            IsADirectory | NotADirectory | PermissionDenied => ErrorCode::InvalidRequest,
-            _ => ErrorCode::Unavailable,
-        };
-        let own = cause.downcast::<Self>();
-        own.unwrap_or_else(|cause| {
-            Self::new(code, format!("cannot {action} {}: {cause}", path.display()))
+        cause.downcast::<Self>().unwrap_or_else(|cause| {
+            let message = format!("cannot {action} {}: {cause}", path.display());
+            match cause.kind() {
+                NotFound => Self::new(ErrorCode::NotFound, message),
+                IsADirectory | NotADirectory | PermissionDenied => Self::invalid(message),
+                _ => Self::unavailable(message, migrations::is_passing(&cause)),
+            }
         })
     }
 
@@ -157,8 +163,9 @@ impl From<migrations::Error> for Error {
             }
             Address(_) | Nul => Self::invalid(error),
             Conflict(_) => Self::new(ErrorCode::Conflict, error),
-            Busy | Full(_) | Io { .. } | Sql(_) | Postgres(_) | Disconnected(_) => {
-                Self::new(ErrorCode::Unavailable, error)
+            Full(_) => Self::new(ErrorCode::Unavailable, error).with_hint(FREEING),
+            Busy | Deadlock | Io { .. } | Sql(_) | Postgres(_) | Forbidden(_) | Disconnected(_) => {
+                Self::unavailable(&error, error.is_passing())
             }
         }
     }
@@ -171,7 +178,8 @@ impl From<assize_store::Error> for Error {
             Database(cause) => cause.into(),
             OutcomeUnknown(_) => Self::new(ErrorCode::OutcomeUnknown, error)
                 .with_hint("repeat the command with the same --key: it then applies once"),
-            RolledBack | Stopped => Self::new(ErrorCode::Unavailable, error),
+            RolledBack => Self::new(ErrorCode::Unavailable, error).with_hint(FREEING),
+            Stopped | ReadOnly => Self::unavailable(error, false),
             InUse => Self::new(ErrorCode::Unavailable, error)
                 .with_hint("stop `assize serve`, and any run"),
             Moved(_) | MissingBlob(_) => Self::new(ErrorCode::CorruptStore, error),
@@ -196,7 +204,7 @@ impl From<assize_recovery::Error> for Error {
             ),
             TooLarge(..) => Self::new(ErrorCode::LimitExceeded, error),
             Diverged(_) => Self::new(ErrorCode::Conflict, error),
-            Output(_) | Erased => Self::new(ErrorCode::Unavailable, error),
+            Output(_) | Erased | NotRewritten(_) => Self::new(ErrorCode::Unavailable, error),
             Refused { refusal, revision, status } => match code_of(&refusal) {
                 ErrorCode::Conflict => {
                     let message = format!("{refusal} (it is {status} at revision {revision})");

@@ -42,6 +42,11 @@ pub(crate) fn is_loopback(url: &Url) -> bool {
     host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }
 
+/// Whether the clock is set after 1970. The libraries for HTTP and TLS take that for granted.
+pub(crate) fn has_date() -> bool {
+    assize_recovery::now().0 > 0
+}
+
 /// A client for one server. It follows no redirect, which would take a credential elsewhere.
 pub(crate) fn client(url: &Url) -> Result<Client> {
     // An embedding program may have chosen a provider already, such as one with post-quantum keys.
@@ -54,6 +59,9 @@ pub(crate) fn client(url: &Url) -> Result<Client> {
         .pool_idle_timeout(IDLE);
     if url.scheme() == "http" {
         builder = builder.tls_certs_only([]);
+    } else if !has_date() {
+        let why = "the clock is set before 1970, so no certificate can be checked";
+        return Err(Error::new(ErrorCode::Unavailable, why));
     }
     if is_loopback(url) {
         builder = builder.no_proxy();
@@ -78,5 +86,15 @@ pub(crate) fn unreachable(error: reqwest::Error) -> Error {
     let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();
     let server = error.url().map_or("the server".into(), |url| url.origin().ascii_serialization());
     let why = format!("no answer from {server}: {}", cause.unwrap_or(&error));
-    Error::new(ErrorCode::Unavailable, why)
+    // A certificate that is not trusted stays so.
+    let may_pass = !cause.is_some_and(is_of_tls);
+    Error::unavailable(why, may_pass)
+}
+
+fn is_of_tls(cause: &(dyn std::error::Error + 'static)) -> bool {
+    // An I/O error does not give what it wraps as its source.
+    match cause.downcast_ref::<std::io::Error>().and_then(std::io::Error::get_ref) {
+        Some(inner) => is_of_tls(inner),
+        None => cause.is::<rustls::Error>(),
+    }
 }

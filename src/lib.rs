@@ -39,6 +39,7 @@ mod outlines;
 mod page;
 #[doc(hidden)]
 pub mod parse;
+mod patience;
 mod plain;
 mod planning;
 mod presets;
@@ -72,6 +73,7 @@ pub use export::{Export, Format};
 #[doc(no_inline)]
 pub use jiff::Timestamp;
 pub use notice::Notice;
+pub use patience::{DEFAULT_PATIENCE, outwait};
 pub use plain::Plain;
 pub use remote::Hosting;
 pub use runner::Run;
@@ -92,6 +94,9 @@ const TOKEN_VARIABLE: &str = "ASSIZE_TOKEN";
 
 /// The variable that names the server of a remote worker's commands.
 const SERVER_VARIABLE: &str = "ASSIZE_SERVER";
+
+/// The variable from which the command takes its patience. Command roles get their runner's.
+const PATIENCE_VARIABLE: &str = "ASSIZE_PATIENCE";
 
 /// The variable from which the command takes a signing key. Command roles never inherit it.
 pub const SIGNING_KEY_VARIABLE: &str = "ASSIZE_SIGNING_KEY";

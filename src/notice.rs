@@ -25,7 +25,7 @@ pub enum Notice<'a> {
         role: &'a str,
         /// What went wrong.
         reason: &'a str,
-        /// The end of its standard error, which is stored nowhere.
+        /// The end of its standard error, without the secrets that were found in it.
         stderr: &'a str,
     },
 }

@@ -107,6 +107,27 @@ pub(crate) fn read<T: DeserializeOwned + Default>(
     }
 }
 
+/// The text of a failed attempt.
+pub(crate) struct Farewell {
+    pub(crate) reason: String,
+    /// The end of its standard error, redacted.
+    pub(crate) stderr: String,
+}
+
+impl Farewell {
+    /// The reason, and then any standard error after a NUL.
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let reason = self.reason.replace('\0', "\u{fffd}");
+        if self.stderr.is_empty() { reason } else { format!("{reason}\0{}", self.stderr) }.into()
+    }
+
+    pub(crate) fn decode(body: &[u8]) -> Self {
+        let text = String::from_utf8_lossy(body);
+        let (reason, stderr) = text.split_once('\0').unwrap_or((&text, ""));
+        Self { reason: reason.into(), stderr: stderr.into() }
+    }
+}
+
 /// A contribution that is ready for the kernel.
 pub(crate) struct Submission {
     pub(crate) contribution: Contribution,

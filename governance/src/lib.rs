@@ -7,7 +7,15 @@ pub mod repository;
 pub mod token;
 pub mod trust;
 
+use assize_kernel::Time;
 pub use fold::{Fold, Refusal, check_name};
+
+/// Whether a clock is too far behind a time that has passed to be anything but wrong. By such a
+/// clock, whatever expires would last too long.
+fn is_far_behind(now: Time, past: Time) -> bool {
+    const HOUR_MS: u64 = 60 * 60 * 1000;
+    past.since(now) > HOUR_MS
+}
 
 /// Whether a path has a `..` part, in any spelling that a provider might decode.
 fn climbs(path: &str) -> bool {

@@ -62,11 +62,16 @@ impl Rights {
     }
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Change {
-    Created { digest: Digest, rights: Rights },
+    Created {
+        digest: Digest,
+        rights: Rights,
+    },
     Revoked {},
+    /// It was refused as expired, which no step of a clock takes back.
+    Expired {},
 }
 
 /// The latest token of one name.
@@ -75,16 +80,28 @@ pub struct Token {
     digest: Digest,
     pub rights: Option<Rights>,
     pub revoked: bool,
+    pub expired: bool,
+    created_at: Time,
 }
 
 impl Token {
     pub fn current(&self, now: Time) -> Option<&Rights> {
-        self.rights.as_ref().filter(|rights| !self.revoked && now < rights.expires)
+        self.rights.as_ref().filter(|rights| !self.revoked && !self.expired && now < rights.expires)
     }
 
     /// Only digests are compared, so the time that it takes says nothing about the secret.
     pub fn admit(&self, digest: Digest, now: Time) -> Option<&Rights> {
-        self.current(now).filter(|_| self.digest == digest)
+        let can_judge = !crate::is_far_behind(now, self.created_at);
+        self.current(now).filter(|_| self.digest == digest && can_judge)
+    }
+
+    /// Whether this secret is refused for its age alone, and no entry says so yet.
+    pub fn has_just_expired(&self, digest: Digest, now: Time) -> bool {
+        self.digest == digest && self.is_overdue(now)
+    }
+
+    fn is_overdue(&self, now: Time) -> bool {
+        !self.revoked && !self.expired && self.rights.as_ref().is_some_and(|it| it.expires <= now)
     }
 }
 
@@ -109,6 +126,9 @@ impl Fold for Token {
             Change::Revoked {} if self.revoked => {
                 Refusal::Conflict("this token is revoked already".into())
             }
+            Change::Expired {} if !self.is_overdue(event.at) => {
+                Refusal::Conflict("this token has not just expired".into())
+            }
             _ => return Ok(()),
         })
     }
@@ -116,8 +136,10 @@ impl Fold for Token {
     fn apply(&mut self, _: u64, event: Event<Change>) {
         match event.change {
             Change::Created { digest, rights } => {
-                *self = Self { digest, rights: Some(rights), revoked: false };
+                let created_at = event.at;
+                *self = Self { digest, rights: Some(rights), created_at, ..Self::default() };
             }
+            Change::Expired {} => self.expired = true,
             Change::Revoked {} => self.revoked = true,
         }
     }

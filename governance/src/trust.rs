@@ -67,7 +67,7 @@ pub struct Registration {
     pub observation: Observation,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Change {
     Registered(Arc<Registration>),

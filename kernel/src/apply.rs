@@ -9,6 +9,9 @@ use crate::{
 /// [`audit`](crate::audit)'s job, but no event makes it or a later question panic.
 pub fn apply(state: &mut State, revision: u64, event: &Event) {
     state.revision = revision;
+    if !matches!(event.change, Change::Recorded { .. }) {
+        state.latest_at = state.latest_at.max(event.at);
+    }
     match &event.change {
         Change::Created { plan } => {
             let progress = vec![Progress::default(); plan.roles.len()];
@@ -63,9 +66,9 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
                 state.progress[attempt.role].contribution = Some(contribution.clone());
             }
         }
-        Change::AttemptFailed { attempt, cause } => {
+        Change::AttemptFailed { attempt, cause, last_seen } => {
             if let Some(attempt) = state.attempts.get_mut(attempt.0) {
-                end(attempt, AttemptState::Failed, revision, event.at);
+                end(attempt, AttemptState::Failed, revision, last_seen.unwrap_or(event.at));
                 attempt.cause = Some(*cause);
                 state.progress[attempt.role].failures += 1;
                 let is_model = state.plan.roles[attempt.role].model().is_some();
@@ -90,6 +93,11 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
                     Progress { latest, version: Some(*version), ..Progress::default() };
             }
             state.twins = Twins::find(state).into();
+        }
+        Change::ModelUpgraded(release) => {
+            for role in state.parts_before(release) {
+                state.progress[role].release = Some(release.clone());
+            }
         }
         Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, .. } => {
             state.added_tokens = state.added_tokens.saturating_add(*added_tokens);

@@ -20,6 +20,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
     };
     let require = |holds: bool, fault: &str| if holds { Ok(()) } else { Err(fault.to_owned()) };
 
+    let mut expected = event.change.clone();
     let command = match event.change.clone() {
         Change::Created { plan } => Command::Start(plan),
         Change::Began {} => return require(state.revision == 1, "it does not follow the creation"),
@@ -50,8 +51,13 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
         Change::ContributionAdmitted { attempt, submission, contribution, .. } => {
             Command::Submit { fence: running(&attempt)?, submission, contribution }
         }
-        Change::AttemptFailed { attempt, cause } => {
-            Command::Fail { fence: running(&attempt)?, cause }
+        Change::AttemptFailed { attempt, cause, last_seen } => {
+            let fence = running(&attempt)?;
+            let started = state.attempts[attempt.0].started_at;
+            let life = started..=event.at.max(started);
+            require(last_seen.is_none_or(|at| life.contains(&at)), "it was not alive then")?;
+            expected = Change::failure(attempt, cause);
+            Command::Fail { fence, cause }
         }
         Change::StopAcknowledged { attempt } => {
             require(state.cancel_requested, "no cancellation was requested")?;
@@ -79,6 +85,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
         }
         Change::Compared(comparison) => Command::Compare(comparison),
         Change::Upgraded { role, version } => Command::Upgrade { role, version },
+        Change::ModelUpgraded(release) => Command::UpgradeModel(release),
         Change::CancelRequested { reason } => Command::RequestCancel { reason },
         Change::Canceled {} => Command::Revoke,
         Change::RiskApproved { finding, decision } | Change::RiskDecided { finding, decision } => {
@@ -89,7 +96,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
     };
     let decision = judge(state, command, &context);
     decision.result.map_err(|refusal| refusal.to_string())?;
-    require(decision.changes.first() == Some(&event.change), "replay decides otherwise")
+    require(decision.changes.first() == Some(&expected), "replay decides otherwise")
 }
 
 /// Why a resume was accepted depends on who was alive, so only what it did is checked.

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use crate::{
     AttemptId, CandidateId, Cause, Change, Comparison, Contribution, Digest, FileRow, Plan,
     Refusal, RiskDecision, Time,
-    model::{Invocation, Proposal},
+    model::{Invocation, Proposal, Release},
 };
 
 /// A fence is always given by the digest of its token.
@@ -53,6 +53,8 @@ pub enum Command {
         role: String,
         version: u32,
     },
+    /// Moves the unfinished parts of a model role to a newer version.
+    UpgradeModel(Release),
     /// Records interruptions and expiries, and nothing else.
     Reconcile,
     Resume(Resume),
@@ -67,6 +69,22 @@ pub enum Command {
     },
     /// Ends every running attempt, in a store that is being restored.
     Revoke,
+}
+
+impl Command {
+    /// The fence of the attempt that gives it, if one does.
+    pub fn fence(&self) -> Option<Digest> {
+        match self {
+            Self::Claim { fence, .. }
+            | Self::Heartbeat { fence }
+            | Self::Record { fence }
+            | Self::Submit { fence, .. }
+            | Self::Fail { fence, .. }
+            | Self::Call { fence, .. }
+            | Self::Settle { fence, .. } => Some(*fence),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -95,16 +113,26 @@ pub struct Context {
     pub owner_alive: bool,
     /// The assessment of the change's base, which is its baseline, has not ended.
     pub awaits_base: bool,
-    /// The latest sign of life of each running outside attempt that gave one.
+    /// The latest sign of life of each running attempt that gave one.
     pub heartbeats: BTreeMap<AttemptId, Time>,
+    /// When each of those began by the clock of `now`, which may have stepped since.
+    pub starts: BTreeMap<AttemptId, Time>,
+    pub outage: Option<Outage>,
     /// The manifest's rows for the paths that a contribution or a grant cites, in the order of their text.
     pub files: Vec<FileRow>,
     /// The author of each record that a contribution cites, by revision.
     pub records: BTreeMap<u64, AttemptId>,
 }
 
-/// Changes to append, and a receipt or a refusal. Only a rejected admission has both changes
-/// and a refusal.
+/// The latest time in which workers may have been unable to give a sign of life.
+#[derive(Clone, Copy, Debug)]
+pub struct Outage {
+    pub ended: Time,
+    pub millis: u64,
+}
+
+/// Changes to append, and a receipt or a refusal. Only a rejected admission, and the refusal of a
+/// worker whose time has just run out, have both.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     pub changes: Vec<Change>,

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     AttemptId, CandidateId, Comparison, Contribution, Digest, FileRow, Outcome, Plan, Rejection,
     Seal, Time, is_default,
-    model::{Check, Invocation, Proposal},
+    model::{Check, Invocation, Proposal, Release},
 };
 
 /// The version of the payloads that this build writes.
@@ -111,6 +111,9 @@ pub enum Change {
     AttemptFailed {
         attempt: AttemptId,
         cause: Cause,
+        /// For an attempt that lapsed, its last sign of life, which is when it ended.
+        #[serde(default, skip_serializing_if = "is_default")]
+        last_seen: Option<Time>,
     },
     ContractsResolved {
         role: String,
@@ -127,6 +130,8 @@ pub enum Change {
         role: String,
         version: u32,
     },
+    /// The unfinished parts of a model role go on with a newer prompt and schema.
+    ModelUpgraded(Release),
     Resumed {
         reopened: Vec<String>,
         skipped: Vec<String>,
@@ -156,6 +161,11 @@ pub enum Change {
 }
 
 impl Change {
+    /// The failure of an attempt that ends now.
+    pub fn failure(attempt: AttemptId, cause: Cause) -> Self {
+        Self::AttemptFailed { attempt, cause, last_seen: None }
+    }
+
     /// The name under which it is serialised.
     pub fn kind(&self) -> &'static str {
         match self {
@@ -174,6 +184,7 @@ impl Change {
             Self::OutcomesDerived { .. } => "outcomes_derived",
             Self::Compared(_) => "compared",
             Self::Upgraded { .. } => "upgraded",
+            Self::ModelUpgraded(_) => "model_upgraded",
             Self::Resumed { .. } => "resumed",
             Self::CancelRequested { .. } => "cancel_requested",
             Self::StopAcknowledged { .. } => "stop_acknowledged",

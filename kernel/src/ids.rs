@@ -12,6 +12,15 @@ impl Time {
     pub fn plus(self, millis: u64) -> Self {
         Self(self.0.saturating_add_unsigned(millis))
     }
+
+    pub fn minus(self, millis: u64) -> Self {
+        Self(self.0.saturating_sub_unsigned(millis))
+    }
+
+    /// The milliseconds since an earlier time. 0 if that one is later.
+    pub fn since(self, earlier: Self) -> u64 {
+        self.0.saturating_sub(earlier.0).try_into().unwrap_or(0)
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

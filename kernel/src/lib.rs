@@ -34,7 +34,7 @@ mod verdict;
 pub use admission::Rejection;
 pub use apply::apply;
 pub use audit::audit;
-pub use command::{Command, Context, Decision, Resume};
+pub use command::{Command, Context, Decision, Outage, Resume};
 pub use comparison::{Comparison, Known};
 pub use contribution::{
     Anchor, Candidate, Contribution, Disposition, Identity, Proof, ProofResult, Purpose, Stated,

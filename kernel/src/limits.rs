@@ -27,7 +27,7 @@ pub const ALIAS_NODES: usize = 100_000;
 /// Bytes of a name that a worker puts in the journal: an id, weakness, control or condition.
 pub const NAME: usize = 200;
 /// Calls of a model in one attempt, with its retries.
-pub const CALLS: usize = 16;
+pub const CALLS: usize = 256;
 /// Files that an attempt may ask for.
 pub const SLICE_REQUESTS: usize = 4;
 /// Bytes of a reason that a person gives.

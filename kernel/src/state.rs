@@ -8,7 +8,7 @@ use std::{
 use crate::{
     Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Digest, FileRow, Outcome,
     Plan, Report, RiskDecision, Role, Seal, Time, Twins,
-    model::{Call, Check},
+    model::{Call, Check, Release},
 };
 
 /// Cheap to clone: what is large is shared.
@@ -16,6 +16,8 @@ use crate::{
 pub struct State {
     pub revision: u64,
     pub created_at: Time,
+    /// The latest time in any change since its creation.
+    pub latest_at: Time,
     pub plan: Arc<Plan>,
     pub began: bool,
     /// The runner that owns it. 0 before the first.
@@ -91,6 +93,8 @@ pub struct Progress {
     pub timeout_ms: Option<u64>,
     /// The version of its policy to which an upgrade moved it.
     pub version: Option<u32>,
+    /// The same, for a part of a model role.
+    pub release: Option<Release>,
     pub contribution: Option<Arc<Contribution>>,
     pub matches: Option<Arc<[Vec<usize>]>>,
     pub outcomes: Option<Arc<[Outcome]>>,
@@ -225,10 +229,27 @@ impl State {
         &self.plan.roles[attempt.role]
     }
 
-    /// When an attempt times out, with any extension that a resume gave its role.
-    pub fn timeout_of(&self, attempt: &Attempt) -> Option<Time> {
-        let timeout = self.progress[attempt.role].timeout_ms.or(self.role_of(attempt).timeout_ms);
-        timeout.map(|millis| attempt.started_at.plus(millis))
+    /// How long an attempt of a role may take, with any extension that a resume gave it.
+    pub fn timeout_ms(&self, role: usize) -> Option<u64> {
+        self.progress[role].timeout_ms.or(self.plan.roles[role].timeout_ms)
+    }
+
+    /// The time by which to decide. If the clock has stepped back, it stays at the last deadline
+    /// that an entry has seen pass.
+    pub fn clock(&self, now: Time) -> Time {
+        if self.latest_at <= now {
+            return now;
+        }
+        let exceptions = self.plan.gate.exceptions.iter().map(|it| it.expires);
+        let decided = self.decisions.values().filter_map(|it| it.accepted.as_ref());
+        let acceptances = decided.chain(self.approvals.values()).map(|it| it.expires);
+        let known = self.comparison.iter().flat_map(|it| it.known.values());
+        let destinations = self.plan.deep.iter().flat_map(|deep| &deep.destinations);
+        let deadlines = exceptions
+            .chain(acceptances)
+            .chain(known.filter_map(|it| it.until))
+            .chain(destinations.map(|it| it.until));
+        deadlines.filter(|&deadline| deadline <= self.latest_at).fold(now, Time::max)
     }
 
     /// The frozen report that a built-in role reads, once there is one.

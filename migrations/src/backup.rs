@@ -5,7 +5,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use rusqlite::backup::{Backup, StepResult};
+use rusqlite::{
+    Connection,
+    backup::{Backup, StepResult},
+};
 
 use crate::{
     Db, Error, IoContext, Progress, check, connect, connect_read_only, files::restrict, sync_folder,
@@ -44,11 +47,29 @@ pub fn back_up(
     name: impl FnOnce(&str) -> PathBuf,
     progress: Progress,
 ) -> Result<VerifiedBackup, Error> {
-    verified(copy(source, staging, progress), staging, name, progress)
+    // A connection of its own, in one read transaction: from the writer's connection a backup
+    // hangs, and without the transaction each commit beside it would start it again.
+    let mut reader = connect_read_only(source)?;
+    let snapshot = reader.transaction()?;
+    back_up_snapshot(Db::Sqlite(&snapshot), staging, name, progress)
 }
 
-/// Like [`back_up`], of a snapshot on either engine. The backup is a SQLite file all the same.
-pub fn back_up_rows(
+/// Like [`back_up`], of a read transaction on either engine. The backup is always a SQLite file.
+pub fn back_up_snapshot(
+    source: Db,
+    staging: &Path,
+    name: impl FnOnce(&str) -> PathBuf,
+    progress: Progress,
+) -> Result<VerifiedBackup, Error> {
+    match source {
+        Db::Sqlite(snapshot) => {
+            verified(copy(snapshot, staging, progress), staging, name, progress)
+        }
+        Db::Postgres(_) => back_up_rows(source, staging, name, progress),
+    }
+}
+
+pub(crate) fn back_up_rows(
     source: Db,
     staging: &Path,
     name: impl FnOnce(&str) -> PathBuf,
@@ -97,11 +118,7 @@ fn verified(
 }
 
 /// Gives the state digest of the snapshot that it copied.
-fn copy(source: &Path, staging: &Path, progress: Progress) -> Result<String, Error> {
-    // A connection of its own, in one read transaction: from the writer's connection a backup
-    // hangs, and without the transaction each commit beside it would start it again.
-    let mut reader = connect_read_only(source)?;
-    let snapshot = reader.transaction()?;
+fn copy(snapshot: &Connection, staging: &Path, progress: Progress) -> Result<String, Error> {
     let size: u64 = snapshot.query_row(
         "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
         [],
@@ -115,7 +132,7 @@ fn copy(source: &Path, staging: &Path, progress: Progress) -> Result<String, Err
     }
     let mut target = connect(staging)?;
     target.execute_batch("PRAGMA journal_mode = OFF")?;
-    let backup = Backup::new(&snapshot, &mut target)?;
+    let backup = Backup::new(snapshot, &mut target)?;
     loop {
         match backup.step(PAGES_PER_STEP)? {
             StepResult::Done => break,
@@ -134,5 +151,5 @@ fn copy(source: &Path, staging: &Path, progress: Progress) -> Result<String, Err
     drop(target);
     // The copy's header still says WAL. A backup should be one file, readable anywhere.
     connect(staging)?.execute_batch("PRAGMA journal_mode = DELETE")?;
-    check::state_digest(&snapshot)
+    check::state_digest(snapshot)
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, fs, path::Path};
 
 use rusqlite::{Connection, types::ValueRef};
 
-use crate::{Db, Error, IoContext, Migration, VERSION, history, steps};
+use crate::{Db, Error, IoContext, Migration, VERSION, files::log_of, history, steps};
 
 /// "ASZE".
 pub(crate) const APPLICATION_ID: i32 = 0x4153_5a45;
@@ -59,12 +59,9 @@ pub fn inspect_file(connection: &Connection, path: &Path) -> Result<Schema, Erro
     let snapshot = connection.unchecked_transaction()?;
     let schema = inspect(&snapshot)?;
     let page: u64 = snapshot.query_row("PRAGMA page_size", [], |row| row.get(0))?;
-    let file = fs::canonicalize(path).at(path)?;
     // A checkpoint that was cut short can leave part of a page, but then the log has all of it.
-    let mut log = file.clone().into_os_string();
-    log.push("-wal");
-    let logged = fs::metadata(log).is_ok_and(|log| log.len() > 0);
-    if !logged && !fs::metadata(file).at(path)?.len().is_multiple_of(page) {
+    let logged = fs::metadata(log_of(path)?).is_ok_and(|log| log.len() > 0);
+    if !logged && !fs::metadata(path).at(path)?.len().is_multiple_of(page) {
         return Err(Error::Corrupt("the file was cut short, or is no database".into()));
     }
     Ok(schema)

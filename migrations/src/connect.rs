@@ -2,18 +2,20 @@
 
 use std::{path::Path, time::Duration};
 
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
 use rusqlite::{Connection, OpenFlags, config::DbConfig};
 
 use crate::{Error, IoContext};
 
 const BUSY_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// Opens or creates a database. Every commit is synced, and what is deleted is overwritten.
+/// Opens or creates a database. Every commit is synced. Freed pages are not overwritten, which
+/// would take room in the log when a prune has none: [`scrub`](crate::scrub) rewrites the file.
 pub fn connect(path: &Path) -> Result<Connection, Error> {
     let connection = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
     connection.execute_batch(
         "PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; PRAGMA temp_store = MEMORY;
-         PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = ON;",
+         PRAGMA journal_size_limit = 67108864; PRAGMA secure_delete = FAST;",
     )?;
     Ok(connection)
 }
@@ -22,10 +24,21 @@ pub fn connect_read_only(path: &Path) -> Result<Connection, Error> {
     open(path, OpenFlags::SQLITE_OPEN_READ_ONLY)
 }
 
+/// Like [`connect_read_only`], with a parameter of SQLite's URIs.
+pub(crate) fn connect_with(path: &Path, parameter: &str) -> Result<Connection, Error> {
+    let path = std::path::absolute(path).at(path)?;
+    let escaped = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+    open_named(format!("file:{escaped}?{parameter}").as_ref(), flags)
+}
+
 fn open(path: &Path, flags: OpenFlags) -> Result<Connection, Error> {
     // An absolute path cannot be mistaken for a `file:` URI.
-    let path = std::path::absolute(path).at(path)?;
-    let connection = Connection::open_with_flags(path, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    open_named(&std::path::absolute(path).at(path)?, flags)
+}
+
+fn open_named(name: &Path, flags: OpenFlags) -> Result<Connection, Error> {
+    let connection = Connection::open_with_flags(name, flags | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     connection.busy_timeout(BUSY_TIMEOUT)?;
     connection.set_prepared_statement_cache_capacity(64);
     // Until the file is known to be ours, closing must leave it byte for byte as it was.

@@ -14,7 +14,7 @@ use crate::{
     steps, sync_folder,
 };
 
-/// The version that brought each table, its name, its columns and its order.
+/// The version that brought each table, its name, the columns that a copy takes, and its order.
 const TABLES: [(u32, &str, &str, &str); 8] = [
     (1, "journal", "stream, revision, kind, key, digest, payload, body", "rowid"),
     (1, "blobs", "digest, bytes", "rowid"),

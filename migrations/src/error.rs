@@ -17,6 +17,8 @@ pub enum Error {
     Corrupt(String),
     #[error("another process has held a lock of the database for too long")]
     Busy,
+    #[error("two hosts waited for each other's locks")]
+    Deadlock,
     #[error("there is not enough free disk space: {0}")]
     Full(String),
     #[error("{}: {source}", path.display())]
@@ -29,10 +31,37 @@ pub enum Error {
     Conflict(String),
     #[error("{0}")]
     Postgres(String),
-    #[error("the connection to PostgreSQL was lost: {0}")]
+    /// Unlike [`Postgres`](Self::Postgres), it would be refused again.
+    #[error("{0}")]
+    Forbidden(String),
+    #[error("{0}")]
     Disconnected(String),
     #[error("PostgreSQL cannot hold a text that has a NUL")]
     Nul,
+}
+
+impl Error {
+    /// Whether the same call may succeed later.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Busy | Self::Deadlock | Self::Full(_) | Self::Sql(_) => true,
+            Self::Postgres(_) | Self::Disconnected(_) => true,
+            Self::Io { source, .. } => is_passing(source),
+            _ => false,
+        }
+    }
+}
+
+/// Whether a call on a file may succeed later, with nothing changed but the state of its disk.
+pub fn is_passing(error: &io::Error) -> bool {
+    use io::ErrorKind::*;
+    let is_of_the_file = matches!(
+        error.kind(),
+        NotFound | AlreadyExists | PermissionDenied | IsADirectory | NotADirectory
+    );
+    let is_of_the_call =
+        matches!(error.kind(), InvalidFilename | InvalidInput | InvalidData | FileTooLarge | Other);
+    !is_of_the_file && !is_of_the_call
 }
 
 impl From<rusqlite::Error> for Error {

@@ -4,8 +4,9 @@
 
 use std::{
     fs::{self, DirBuilder, File, OpenOptions},
+    io::ErrorKind,
     os::unix::fs::{DirBuilderExt, OpenOptionsExt},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use crate::{Error, IoContext};
@@ -36,6 +37,24 @@ pub fn lock_file(store: &Path, name: &str) -> Result<File, Error> {
     }
     let path = folder.join(format!("{name}.lock"));
     OpenOptions::new().append(true).create(true).mode(0o600).open(&path).at(&path)
+}
+
+/// Takes a shared lock on `locks/NAME.lock`, if it is there. It writes nothing.
+pub fn lock_to_read(store: &Path, name: &str) -> Result<Option<File>, Error> {
+    let path = store.join(format!("locks/{name}.lock"));
+    let file = match File::open(&path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
+        opened => opened.at(&path)?,
+    };
+    fs4::FileExt::lock_shared(&file).at(&path)?;
+    Ok(Some(file))
+}
+
+/// The write-ahead log of a database. SQLite keeps it beside the real file, if that is a link.
+pub(crate) fn log_of(database: &Path) -> Result<PathBuf, Error> {
+    let mut log = fs::canonicalize(database).at(database)?.into_os_string();
+    log.push("-wal");
+    Ok(log.into())
 }
 
 pub(crate) fn restrict(path: &Path, mode: u32) -> Result<(), Error> {

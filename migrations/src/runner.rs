@@ -1,13 +1,16 @@
 //! Opening a store's database, which creates or migrates it first if need be.
 
-use std::path::{Path, PathBuf};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+};
 
 use rusqlite::{Connection, TransactionBehavior, config::DbConfig};
 
 use crate::{
     Db, Error, IoContext, Progress, Schema, VERSION, VerifiedBackup, back_up,
     check::{self, APPLICATION_ID},
-    connect, connect_read_only,
+    connect,
     files::restrict,
     history, inspect, lock_file, private_folder, steps, sync_folder,
 };
@@ -19,14 +22,8 @@ pub const BACKUPS: &str = "backups";
 
 /// Gives a connection to the store at `folder`, at the current schema version.
 pub fn open(folder: &Path, progress: Progress) -> Result<(Connection, Schema), Error> {
-    let path = folder.join(DATABASE);
-    let lock = lock_file(folder, "migration")?;
-    fs4::FileExt::lock_shared(&lock).at(folder)?;
-    let mut connection = connect(&path)?;
-    let mut schema = check::inspect_file(&connection, &path)?;
-
-    let mode: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
-    if schema.version() < VERSION || mode != "wal" {
+    let (lock, mut connection, mut schema) = open_as_it_is(folder)?;
+    if !is_current(&connection, &schema)? {
         fs4::FileExt::unlock(&lock).at(folder)?;
         fs4::FileExt::lock(&lock).at(folder)?;
         // Whoever held the lock before may have done the work.
@@ -40,19 +37,41 @@ pub fn open(folder: &Path, progress: Progress) -> Result<(Connection, Schema), E
         use_wal(&connection)?;
         schema = inspect(&connection)?;
     }
-    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
-    Ok((connection, schema))
+    adopt(connection, schema)
 }
 
-/// The history of the store at `folder`, with nothing created or migrated.
-pub fn peek(folder: &Path) -> Result<Schema, Error> {
-    let path = folder.join(DATABASE);
-    if !path.try_exists().at(&path)? {
-        return Ok(Schema::default());
+/// Like [`open`], but a store that it would change is left as it is, and gives `None`.
+pub fn open_if_current(
+    folder: &Path,
+    progress: Progress,
+) -> Result<Option<(Connection, Schema)>, Error> {
+    let (lock, connection, schema) = open_as_it_is(folder)?;
+    if schema.version() == 0 {
+        drop((lock, connection));
+        return open(folder, progress).map(Some);
     }
+    is_current(&connection, &schema)?.then(|| adopt(connection, schema)).transpose()
+}
+
+/// With a shared lock, which keeps migrations out.
+fn open_as_it_is(folder: &Path) -> Result<(File, Connection, Schema), Error> {
+    let path = folder.join(DATABASE);
     let lock = lock_file(folder, "migration")?;
     fs4::FileExt::lock_shared(&lock).at(folder)?;
-    check::inspect_file(&connect_read_only(&path)?, &path)
+    let connection = connect(&path)?;
+    let schema = check::inspect_file(&connection, &path)?;
+    Ok((lock, connection, schema))
+}
+
+fn is_current(connection: &Connection, schema: &Schema) -> Result<bool, Error> {
+    let mode: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
+    Ok(schema.version() == VERSION && mode == "wal")
+}
+
+/// The file is ours, so closing may fold the log into it.
+fn adopt(connection: Connection, schema: Schema) -> Result<(Connection, Schema), Error> {
+    connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok((connection, schema))
 }
 
 fn use_wal(connection: &Connection) -> Result<(), Error> {

@@ -19,7 +19,7 @@ macro_rules! steps {
 
 /// Each version has the same tables and columns on both engines, so that a store can move.
 const STEPS: &[(&str, &str, &str)] =
-    steps!["V1__journal", "V2__workers", "V3__open_work", "V4__comparisons"];
+    steps!["V1__journal", "V2__workers", "V3__open_work", "V4__comparisons", "V5__uptime"];
 
 /// The schema version that this build writes.
 pub const VERSION: u32 = STEPS.len() as u32;

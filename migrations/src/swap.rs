@@ -2,17 +2,36 @@
 
 use std::{
     fs::{self, File},
-    io::ErrorKind,
+    io::ErrorKind::{InvalidInput, NotFound, ReadOnlyFilesystem},
     path::Path,
 };
 
-use crate::{DATABASE, Error, IoContext, connect, private_folder, sync_folder};
+use crate::{DATABASE, Error, IoContext, connect, files::log_of, private_folder, sync_folder};
 
-/// Writes the database afresh, so that its files hold nothing but its rows. `secure_delete` is not
-/// enough: it misses the copies that a row leaves behind when it moves from one page to another.
+/// Writes the database afresh, so that its files hold nothing but its rows. `secure_delete` would
+/// not do: it misses the copies that a row leaves behind when it moves from one page to another.
 pub fn scrub(database: &Path) -> Result<(), Error> {
-    connect(database)?.execute_batch("PRAGMA temp_store = FILE; VACUUM")?;
-    empty_log(database)
+    let rewrite = || Ok(connect(database)?.execute_batch("PRAGMA temp_store = FILE; VACUUM")?);
+    let rewritten = rewrite().or_else(|error| match error {
+        // The log may hold the room that is needed.
+        Error::Full(_) => empty_log(database).and_then(|()| rewrite()),
+        other => Err(other),
+    });
+    let emptied = empty_log(database);
+    rewritten.and(emptied)
+}
+
+/// Syncs the commits that can be read. One whose process died before its sync could otherwise
+/// still be lost to a power cut. It needs no room, and SQLite holds no lock on the log.
+pub fn sync_log(database: &Path) -> Result<(), Error> {
+    let log = log_of(database)?;
+    match File::open(&log).and_then(|file| file.sync_all()) {
+        // There is no log, or its file system takes no writes.
+        Err(error) if matches!(error.kind(), NotFound | ReadOnlyFilesystem | InvalidInput) => {
+            Ok(())
+        }
+        synced => synced.at(&log),
+    }
 }
 
 /// Moves every commit from the write-ahead log into the database file, and empties the log.
@@ -47,7 +66,7 @@ pub fn swap(folder: &Path, staged: &Path, keep: &Path) -> Result<(), Error> {
     }
     for path in [log, format!("{DATABASE}-shm")].map(|name| folder.join(name)) {
         match fs::remove_file(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            Err(error) if error.kind() == NotFound => {}
             removed => removed.at(&path)?,
         }
     }

@@ -31,6 +31,10 @@ pub enum Error {
     TooLarge(PathBuf, String),
     #[error("a prune erased files while they were being frozen")]
     Erased,
+    #[error(
+        "all was erased and its room will be used again, but its bytes stay in the file until a prune can rewrite that: {0}"
+    )]
+    NotRewritten(assize_store::Error),
     #[error("the store has another journal under the id {0}")]
     Diverged(String),
     #[error("cannot write the output: {0}")]
@@ -45,10 +49,9 @@ impl Error {
         }
     }
 
-    /// Whether another process held the write lock for too long, so that nothing was written.
-    pub fn is_busy(&self) -> bool {
-        use assize_store::{Error::Database, migrations::Error::Busy};
-        matches!(self, Self::Store(Database(Busy)))
+    /// Whether it is the store's, and the same call may succeed later.
+    pub fn is_passing(&self) -> bool {
+        matches!(self, Self::Store(cause) if cause.is_passing())
     }
 }
 

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use assize_kernel::{Context, Digest, Refusal};
-use assize_store::{Location, Reader, Scope, Store, Writer, migrations::Progress};
+use assize_store::{Location, Owner, Reader, Scope, Store, Writer, migrations::Progress};
 
-use crate::{Assessment, Error, Receipt, Request, Session, cache::Cache, session};
+use crate::{Assessment, Error, Receipt, Request, Session, cache::Cache, heartbeats, session};
 
 pub struct Ledger {
     store: Store,
@@ -18,6 +18,11 @@ impl Ledger {
         Ok(Self { store: Store::open(location, progress)?, cache: Cache::new().into() })
     }
 
+    /// See [`Store::open_to_read`].
+    pub fn open_to_read(location: impl Into<Location>, progress: Progress) -> Result<Self, Error> {
+        Ok(Self { store: Store::open_to_read(location, progress)?, cache: Cache::new().into() })
+    }
+
     pub fn store(&self) -> &Store {
         &self.store
     }
@@ -27,18 +32,16 @@ impl Ledger {
     }
 
     /// Runs `work` in the write transaction. If it fails, nothing of it is kept, but for the
-    /// entry of a rejected admission.
+    /// entry of a rejected admission or of an expiry.
     pub async fn write<T: Send + 'static>(
         &self,
         scope: Scope,
-        work: impl FnOnce(&Session) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&Session) -> Result<T, Error> + Clone + Send + 'static,
     ) -> Result<T, Error> {
         let cache = self.cache.clone();
         let pending =
             self.store.write_in(scope, move |writer| match work(&Session::new(writer, &cache)) {
-                Err(error) if !matches!(error.refusal(), Some(Refusal::Rejected { .. })) => {
-                    Err(error)
-                }
+                Err(error) if !error.refusal().is_some_and(may_be_journaled) => Err(error),
                 kept => Ok(kept),
             });
         pending.await?
@@ -47,7 +50,7 @@ impl Ledger {
     /// Blocks, so it must not be called from async code. If `work` fails, nothing of it is kept.
     pub(crate) fn write_blocking<T: Send + 'static>(
         &self,
-        work: impl FnOnce(&Session) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&Session) -> Result<T, Error> + Clone + Send + 'static,
     ) -> Result<T, Error> {
         let cache = self.cache.clone();
         self.store
@@ -74,20 +77,27 @@ impl Ledger {
         self.store.read(|reader| self.cache.fenced(reader, fence))
     }
 
+    /// What is known of an assessment's latest runner.
+    pub fn owner(&self, id: &str) -> Result<Owner, Error> {
+        self.store.read(|reader| Ok(reader.owner(id, self.load(reader, id)?.state.generation)?))
+    }
+
     /// The latest state, with the time and who is alive. It writes nothing.
     pub fn observe(&self, id: &str) -> Result<(Arc<Assessment>, Context), Error> {
         let mut dead = 0;
         loop {
             let (assessment, context) = self.store.read(|reader| {
-                let (now, assessment) = (reader.now(), self.load(reader, id)?);
+                let assessment = self.load(reader, id)?;
                 let state = &assessment.state;
                 let owner_alive = !state.is_final()
                     && state.generation != dead
                     && reader.is_owned(id, state.generation)?;
-                let heartbeats = session::heartbeats(reader, &assessment)?;
                 let awaits_base = session::awaits_base(reader, state)?;
-                let context =
-                    Context { now, owner_alive, awaits_base, heartbeats, ..Context::default() };
+                let now = state.clock(reader.now());
+                let mut context = Context { now, owner_alive, awaits_base, ..Context::default() };
+                if state.running().any(|attempt| attempt.generation.is_none()) {
+                    heartbeats::read(reader, id, heartbeats::uptime().as_ref(), &mut context)?;
+                }
                 Ok::<_, Error>((assessment, context))
             })?;
             // An owner may have finished and left after the snapshot, so look once more.
@@ -98,4 +108,8 @@ impl Ledger {
             dead = state.generation;
         }
     }
+}
+
+fn may_be_journaled(refusal: &Refusal) -> bool {
+    matches!(refusal, Refusal::Rejected { .. } | Refusal::StaleFence)
 }

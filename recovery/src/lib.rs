@@ -9,6 +9,7 @@ mod error;
 mod evidence;
 mod extract;
 mod fence;
+mod heartbeats;
 mod key;
 mod ledger;
 mod missions;
@@ -26,7 +27,7 @@ mod verify;
 mod workspace;
 
 pub use assessment::Assessment;
-pub use assize_store::{Ownership, now};
+pub use assize_store::{Owner, Ownership, now};
 pub use bundle::{Bundle, write_bundle};
 pub use checkpoint::{Checkpoint, write_checkpoint};
 pub use entry::{body, decode};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use assize_governance::{
     Refusal,
     lease::{
-        LONGEST_CHAIN, Lease,
+        self, LONGEST_CHAIN, Lease,
         account::{self, Account, Census, CensusChange, Change, Funds, Share, Tally},
     },
 };
@@ -48,6 +48,11 @@ impl Chain {
         self.0.iter().map(|(_, lease)| &lease.state).collect()
     }
 
+    /// The time by which to judge under it. See [`lease::clock`].
+    pub fn clock(&self, now: Time) -> Time {
+        lease::clock(&self.leases(), now)
+    }
+
     /// Its missions, the root's first.
     pub fn shares(&self) -> Vec<Share<'_>> {
         account::shares(&self.leases())
@@ -84,6 +89,11 @@ impl Session<'_> {
     /// A line of delegation, for its terms. It locks nothing.
     pub fn peek_chain(&self, id: &str) -> Result<Chain, Error> {
         self.cache.chain(self.writer, id)
+    }
+
+    /// The time for an entry of a lease.
+    pub fn now_under(&self, id: &str) -> Result<Time, Error> {
+        Ok(self.peek_chain(id)?.clock(self.now()))
     }
 
     /// Whether one of a line's missions was revoked as a whole. It locks nothing, so that requests

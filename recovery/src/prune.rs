@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     time::{Duration, UNIX_EPOCH},
 };
 
@@ -11,7 +11,7 @@ use assize_governance::lease::Lease;
 use assize_kernel::{Digest, Subject, Time};
 use assize_store::{
     Reader, Scope, Store,
-    migrations::{BACKUPS, IoContext, Progress},
+    migrations::{BACKUPS, IoContext, Progress, is_short_of_room},
 };
 use serde::de::IgnoredAny;
 
@@ -22,6 +22,8 @@ use crate::{
 
 /// Assessments, leases or blobs in one transaction, so that other writers get their turn.
 const BATCH: usize = 256;
+/// The same on a disk that is short of room, where a transaction must fit in the reserve.
+const SMALL_BATCH: usize = 4;
 
 /// What a prune erased, or would erase.
 #[derive(Debug, Default)]
@@ -108,13 +110,9 @@ pub fn prune(
     let (backups, backups_left) = old_backups(store, before);
     let leases = old_leases(store, before)?;
     let mut pruned = Pruned { assessments, leases, backups, backups_left, ..Pruned::default() };
+    let batch = if is_short_of_room(store.folder()) { SMALL_BATCH } else { BATCH };
     if !dry_run {
-        for ids in pruned.assessments.chunks(BATCH) {
-            Step { assessments: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
-        }
-        for ids in pruned.leases.chunks(BATCH) {
-            Step { leases: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
-        }
+        // These go first, since the room that they give back is there at once.
         if !pruned.backups.is_empty() {
             Step { backups: pruned.backups.clone(), ..Step::default() }
                 .take(store, before, actor)?;
@@ -122,17 +120,23 @@ pub fn prune(
         for path in pruned.backups.iter().map(|name| store.folder().join(BACKUPS).join(name)) {
             fs::remove_file(&path).at(&path)?;
         }
+        for ids in pruned.assessments.chunks(batch) {
+            Step { assessments: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
+        }
+        for ids in pruned.leases.chunks(batch) {
+            Step { leases: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
+        }
     }
-    erase_blobs(store, needed, dry_run, &mut pruned, progress)?;
+    erase_blobs(store, needed, batch, dry_run, &mut pruned, progress)?;
     if !dry_run {
         progress("rewriting the database", 0, 0);
-        store.scrub()?;
+        store.scrub().map_err(Error::NotRewritten)?;
     }
     Ok(pruned)
 }
 
 /// What one entry of a prune names.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Step {
     assessments: Vec<String>,
     leases: Vec<String>,
@@ -208,21 +212,27 @@ fn survey(store: &Store, before: Time, progress: Progress) -> Result<(Vec<String
 
 fn erase_blobs(
     store: &Store,
-    mut needed: Needed,
+    needed: Needed,
+    batch: usize,
     dry_run: bool,
     pruned: &mut Pruned,
     progress: Progress,
 ) -> Result<(), Error> {
+    let shared = Arc::new(Mutex::new(needed));
     let mut after = i64::MIN;
     loop {
-        let mut page = store.read(|reader| reader.blobs(after, BATCH))?;
+        let mut page = store.read(|reader| reader.blobs(after, batch))?;
         let Some(&(last, _)) = page.last() else { return Ok(()) };
         after = last;
+        let needed = shared.lock().unwrap_or_else(PoisonError::into_inner);
         page.retain(|(_, digest)| !needed.blobs.contains(digest));
+        drop(needed);
         if page.is_empty() {
             continue;
         }
+        let shared = shared.clone();
         let written = store.write_in(Scope::Store, move |writer| {
+            let mut needed = shared.lock().unwrap_or_else(PoisonError::into_inner);
             needed.catch_up(writer)?;
             let mut sizes = Vec::new();
             for (_, digest) in page.iter().filter(|(_, digest)| !needed.blobs.contains(digest)) {
@@ -231,10 +241,9 @@ fn erase_blobs(
                     writer.erase_blob(digest)?;
                 }
             }
-            Ok::<_, Error>((needed, sizes))
+            Ok::<_, Error>(sizes)
         });
-        let sizes;
-        (needed, sizes) = written.wait()?;
+        let sizes = written.wait()?;
         pruned.blobs += sizes.len() as u64;
         pruned.bytes += sizes.iter().sum::<u64>();
         progress("erasing blobs", pruned.blobs, 0);

@@ -1,18 +1,15 @@
 //! One command, inside the write transaction: load, decide, append, project.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use assize_kernel::{
-    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency,
-    Refusal, State, Status, Time, Worker, decide,
+    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency, State,
+    Status, Time, decide,
 };
-use assize_store::{Entry, Reader, Writer};
+use assize_store::{Entry, Reader, Uptime, Writer};
 use serde::de::IgnoredAny;
 
-use crate::{Assessment, Error, Ownership, cache::Cache, decode, entry};
-
-/// A lease never ends early, and at most this much, or a hundredth of itself, late.
-const LONGEST_GRACE_MS: u64 = 100;
+use crate::{Assessment, Error, Ownership, cache::Cache, decode, entry, heartbeats};
 
 /// A command, with what its caller adds to the context.
 #[derive(Clone)]
@@ -81,6 +78,23 @@ impl<'a> Session<'a> {
     pub fn now(&self) -> Time {
         self.clock.unwrap_or_else(|| self.writer.now())
     }
+
+    pub(crate) fn uptime(&self) -> Option<Uptime> {
+        heartbeats::uptime().filter(|_| self.clock.is_none())
+    }
+
+    /// Whether a command whose commit was in doubt took effect. `receipt` is what it was to get.
+    pub fn has_applied(&self, receipt: &Receipt) -> Result<bool, Error> {
+        let Assessment { id, head, .. } = &*receipt.assessment;
+        // This waits for a commit that is still under way.
+        self.writer.head(id)?;
+        let is_there = receipt.changed && self.writer.head_at(id, head.revision)? == Some(*head);
+        if is_there {
+            self.writer.confirm()?;
+        }
+        Ok(is_there)
+    }
+
     pub fn load(&self, id: &str) -> Result<Arc<Assessment>, Error> {
         self.cache.load(self.writer, id)
     }
@@ -137,18 +151,11 @@ impl<'a> Session<'a> {
         let (polls, sign_of_life) = match request.command {
             Command::Heartbeat { fence } => (true, Some(fence)),
             Command::Record { fence } => (false, Some(fence)),
+            Command::Claim { fence, .. } if request.runner.is_none() => (false, Some(fence)),
             Command::Advance | Command::Reconcile | Command::FinishCancel => (true, None),
             _ => (false, None),
         };
         let state = &assessment.state;
-        // A runner that has lost its lock or its lease is deposed, though no one has replaced it.
-        if request.runner == Some(state.generation) && !context.owner_alive {
-            return Err(Error::Refused {
-                refusal: Refusal::Deposed,
-                revision: state.revision,
-                status: state.status(),
-            });
-        }
         let decision = decide(state, request.command, &context);
         let mut events: Vec<_> = (decision.changes.into_iter())
             .map(|change| Event::new(context.now, &request.actor, change))
@@ -188,12 +195,9 @@ impl<'a> Session<'a> {
     ) -> Result<(), Error> {
         let attempt = fence.and_then(|fence| after.state.attempt_with(&fence));
         if let Some(attempt) = attempt
-            && let Worker::Outside { lease_ms } = after.state.role_of(attempt).worker
-            && context.heartbeats.get(&attempt.id).is_none_or(|seen| *seen < context.now)
+            && let Some(beat) = heartbeats::next(&after.state, attempt, self.uptime(), context)
         {
-            // It is dated a little ahead, so that a burst of records renews it only once.
-            let ahead = context.now.plus((lease_ms / 100).min(LONGEST_GRACE_MS));
-            self.writer.set_heartbeat(&after.id, attempt.id, ahead)?;
+            self.writer.set_heartbeat(&after.id, attempt.id, beat)?;
         }
         for &id in context.heartbeats.keys() {
             if !after.state.attempts.get(id.0).is_some_and(|attempt| attempt.is_running()) {
@@ -206,25 +210,31 @@ impl<'a> Session<'a> {
     fn context(&self, assessment: &Assessment, request: &Request) -> Result<Context, Error> {
         let (id, state) = (&assessment.id, &assessment.state);
         let owner_matters = matches!(request.command, Command::Own | Command::Resume(_))
-            || request.runner.is_some()
             || state.running().any(|attempt| attempt.generation.is_some());
         let records = match &request.command {
             Command::Submit { contribution, .. } => authors(self.writer, id, contribution)?,
             _ => vec![],
         };
-        Ok(Context {
-            now: self.now(),
+        // A runner that nobody has replaced is the owner, even if it has lost its lock for a while.
+        let owner_alive = request.runner == Some(state.generation)
+            || (owner_matters && self.writer.is_owned(id, state.generation)?);
+        let mut context = Context {
+            now: state.clock(self.now()),
             origin: assessment.origin,
             head: assessment.head.digest,
             expected_revision: request.expected_revision,
             runner: request.runner,
-            owner_alive: owner_matters && self.writer.is_owned(id, state.generation)?,
+            owner_alive,
             awaits_base: matches!(request.command, Command::Resume(_))
                 && awaits_base(self.writer, state)?,
-            heartbeats: heartbeats(self.writer, assessment)?,
             files: request.files.clone(),
             records: records.into_iter().collect(),
-        })
+            ..Context::default()
+        };
+        if state.running().next().is_some() {
+            heartbeats::read(self.writer, id, self.uptime().as_ref(), &mut context)?;
+        }
+        Ok(context)
     }
 
     fn append(
@@ -278,17 +288,6 @@ pub(crate) fn awaits_base(reader: &Reader, state: &State) -> Result<bool, Error>
     let Some(base) = state.plan.base_assessment().filter(|_| waits) else { return Ok(false) };
     let has_ended = |status| matches!(status, Status::Sealed | Status::Canceled);
     Ok(reader.summary(base)?.is_some_and(|base| !has_ended(base.status)))
-}
-
-/// The last signs of life of an assessment's outside workers.
-pub(crate) fn heartbeats(
-    reader: &Reader,
-    assessment: &Assessment,
-) -> Result<BTreeMap<AttemptId, Time>, Error> {
-    match assessment.state.running().any(|attempt| attempt.generation.is_none()) {
-        true => Ok(reader.heartbeats(&assessment.id)?),
-        false => Ok(BTreeMap::new()),
-    }
 }
 
 /// The assessment that an earlier start with this key and request created.

@@ -8,11 +8,10 @@ use assize_governance::{
     trust::{self, Agent},
 };
 use assize_kernel::{
-    Attempt, AttemptId, Change, Context, Digest, Event, Frame, Outcome, Time, lapsed,
+    Attempt, AttemptId, Cause, Change, Context, Digest, Event, Frame, Outcome, lapsed,
 };
-use assize_store::Reader;
 
-use crate::{Assessment, Chain, Error, Session};
+use crate::{Assessment, Chain, Error, Session, heartbeats};
 
 /// The id of the lease of the attempt that has this fence.
 pub fn lease_of(fence: &Digest) -> String {
@@ -105,16 +104,18 @@ impl Session<'_> {
         Ok(earlier.map(|id| lease_of(&attempts[id.0].fence)).collect())
     }
 
-    /// Whether the attempt that a lease is tied to has lapsed, though no entry says so yet.
-    pub fn has_lapsed(&self, origin: &Origin, now: Time) -> Result<bool, Error> {
-        let (reader, state): (&Reader, _) = (self.writer, &self.load(&origin.assessment)?.state);
-        let context = Context {
-            now,
-            owner_alive: reader.is_owned(&origin.assessment, state.generation)?,
-            heartbeats: reader.heartbeats(&origin.assessment)?,
+    /// Why the attempt that a lease is tied to has lapsed, if it has and no entry says so yet.
+    pub fn lapse_of(&self, origin: &Origin) -> Result<Option<Cause>, Error> {
+        let id = &origin.assessment;
+        let state = &self.load(id)?.state;
+        let mut context = Context {
+            now: state.clock(self.now()),
+            owner_alive: self.writer.is_owned(id, state.generation)?,
             ..Context::default()
         };
-        Ok(lapsed(state, &context).any(|(attempt, _)| attempt.id == origin.attempt))
+        heartbeats::read(self.writer, id, self.uptime().as_ref(), &mut context)?;
+        let own = lapsed(state, &context).find(|(attempt, _)| attempt.id == origin.attempt);
+        Ok(own.map(|(_, cause)| cause))
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
 
 pub const STORE_STREAM: &str = "store";
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum StoreChange {
     /// `backup` is the digest of its file, and `kept` the folder with the database it replaced.

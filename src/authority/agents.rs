@@ -240,7 +240,7 @@ impl Assize {
         id: &str,
         key: Option<&str>,
         digest: assize_kernel::Digest,
-        record: impl FnOnce(&trust::Agent, Time) -> Record + Send + 'static,
+        record: impl FnOnce(&trust::Agent, Time) -> Record + Clone + Send + 'static,
     ) -> Result<(Record, Head)> {
         let (id, stream, actor) =
             (id.to_owned(), stream_of::<trust::Agent>(id), self.actor.clone());

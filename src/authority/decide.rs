@@ -9,7 +9,7 @@ use assize_governance::{
         Rules, Via, account::Account,
     },
 };
-use assize_kernel::{Digest, Event, Idempotency, limits};
+use assize_kernel::{Cause, Command, Digest, Event, Idempotency, limits};
 use assize_recovery::{self as recovery, Chain, Folded, Session, stream_of};
 use assize_store::Scope;
 
@@ -17,6 +17,7 @@ use super::{Checked, receipt::judged_in};
 use crate::{Assize, Error, ErrorCode, Permission, Result, plain::without_paths};
 
 /// A request on its way to a decision.
+#[derive(Clone)]
 pub(crate) struct Case {
     request: Request,
     via: Via,
@@ -171,12 +172,20 @@ fn decide(
     idempotency: Option<Idempotency>,
 ) -> Result<Checked, recovery::Error> {
     let chain = Chain::load(id, |id| session.folded(id))?;
-    let (leases, now) = (chain.leases(), session.now());
+    let leases = chain.leases();
+    let now = chain.clock(session.now());
     let mut judgement = lease::judge(&leases, &request, hash, now, Rules::NEWEST);
     let mut vetoes = Vec::from_iter(veto);
+    if leases.iter().any(|lease| lease.distrusts(now)) {
+        let why = "the clock is far behind the lease's creation, so its expiry cannot be judged";
+        vetoes.push((Code::StoreUnavailable, why.into()));
+    }
+    let mut expired_in = None;
     for origin in leases.iter().flat_map(|lease| &lease.origin) {
-        if session.has_lapsed(origin, now)? {
-            vetoes.push((Code::TaskLeaseExpired, "its attempt has lapsed".into()));
+        let Some(cause) = session.lapse_of(origin)? else { continue };
+        vetoes.push((Code::TaskLeaseExpired, "its attempt has lapsed".into()));
+        if cause != Cause::Interrupted {
+            expired_in = Some(origin.assessment.clone());
         }
     }
     let mut accounts = Vec::new();
@@ -224,6 +233,10 @@ fn decide(
     let idempotency = idempotency.filter(|_| code == Code::Allowed);
     let event = Event { idempotency, body: Some(hash), ..Event::new(now, actor, change) };
     let after = session.extend::<Lease>(id, event, Some(&body))?;
+    // With an entry for the expiry, no step of a clock brings the attempt or its lease back.
+    if let Some(assessment) = expired_in {
+        session.execute(&assessment, recovery::Request::new(&actor.into(), Command::Reconcile))?;
+    }
     Ok(Checked { reason, ..Checked::new(id, &after.state, after.head, judged) })
 }
 

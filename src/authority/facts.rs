@@ -77,7 +77,8 @@ impl Assize {
         let recorded = self.ledger.write(
             Scope::of(stream_of::<lease::Lease>(&receipt.lease), None),
             move |session| {
-                let (id, of, now) = (&receipt.lease, receipt.revision, session.now());
+                let (id, of, now) =
+                    (&receipt.lease, receipt.revision, session.now_under(&receipt.lease)?);
                 let spent = session.folded::<lease::Lease>(id)?.state.spent;
                 let change =
                     Change::Recorded(Record { spent, entry: Entry::Effect { of, succeeded } });
@@ -174,6 +175,9 @@ fn add_fact(
     };
     let derived =
         Derived { fact: Fact { fact_id, kind, value }, receipt, from, selector, host_supplied };
-    let event = Event { idempotency, ..Event::new(session.now(), actor, Change::Derived(derived)) };
+    let event = Event {
+        idempotency,
+        ..Event::new(session.now_under(id)?, actor, Change::Derived(derived))
+    };
     session.extend::<lease::Lease>(id, event, None).map(drop)
 }

@@ -103,7 +103,8 @@ impl Assize {
             }
             let change =
                 Change::Approved(Approval { request: judged.request, code: judged.code, expires });
-            let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
+            let event =
+                Event { idempotency, ..Event::new(session.now_under(&own)?, &actor, change) };
             session.extend::<lease::Lease>(&own, event, None).map(drop)
         });
         approved.await?;

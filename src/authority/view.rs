@@ -70,7 +70,8 @@ pub struct Pending {
 impl Lease {
     pub(super) fn new(assize: &Assize, reader: &Reader, id: &str) -> Result<Self> {
         let chain = Chain::load(id, |id| assize.ledger.folded(reader, id))?;
-        let (own, stream, now) = (&chain.0[0].1, stream_of::<lease::Lease>(id), recovery::now());
+        let (own, stream) = (&chain.0[0].1, stream_of::<lease::Lease>(id));
+        let now = chain.clock(reader.now());
         let revoked = assize.ledger.revoked_at(reader, &chain)?.map(|_| Code::MissionRevoked);
         let ended = chain.leases().iter().filter_map(|lease| lease.end(now)).chain(revoked).min();
         let terms = own.state.terms();

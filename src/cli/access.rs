@@ -65,7 +65,8 @@ pub(crate) enum TokenCommand {
 pub(crate) async fn repo(shell: &Shell, command: RepoCommand) -> Result<ExitCode> {
     let assize = match command {
         RepoCommand::Add { .. } => shell.open().await?,
-        _ => shell.open_to_read().await?,
+        RepoCommand::List => shell.read().await?,
+        _ => shell.open_with_hint().await?,
     };
     let changed = match command {
         RepoCommand::Add { name, path, config, key } => {
@@ -95,7 +96,8 @@ fn repositories(page: &mut Page, all: &[Repository]) {
 pub(crate) async fn token(shell: &Shell, command: TokenCommand) -> Result<ExitCode> {
     let assize = match command {
         TokenCommand::Create { .. } => shell.open().await?,
-        _ => shell.open_to_read().await?,
+        TokenCommand::List => shell.read().await?,
+        _ => shell.open_with_hint().await?,
     };
     match command {
         TokenCommand::Create { name, allow, expires } => {

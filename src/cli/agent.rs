@@ -83,7 +83,10 @@ pub(crate) enum Outcome {
 pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode> {
     let assize = match command {
         AgentCommand::Register { .. } => shell.open().await?,
-        _ => shell.open_to_read().await?,
+        AgentCommand::Show { .. } | AgentCommand::List | AgentCommand::History { .. } => {
+            shell.read().await?
+        }
+        _ => shell.open_with_hint().await?,
     };
     let one = |agent: Agent| {
         shell.print(&agent, 0, |page, agent| table(page, std::slice::from_ref(agent)))

@@ -1,6 +1,6 @@
 //! The list of commands, and the options that many of them share.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use assize::Guard;
 use clap::{Args, Parser, Subcommand};
@@ -57,6 +57,17 @@ pub(crate) struct Cli {
         help_heading = "Global options"
     )]
     pub(crate) token: Option<String>,
+    /// How long a run or a worker waits for a store, a server or a model that does not answer
+    #[arg(
+        long,
+        global = true,
+        env = "ASSIZE_PATIENCE",
+        default_value = "10m",
+        value_name = "TIME",
+        value_parser = values::patience,
+        help_heading = "Global options"
+    )]
+    pub(crate) patience: Duration,
     /// What to log to standard error: off, error, warn, info or debug
     #[arg(
         long,

@@ -90,7 +90,7 @@ pub(crate) async fn run(
 ) -> Result<ExitCode> {
     let line = &match server {
         Some(url) => Line::Server(shell.client(&url)?),
-        None => Line::Store(shell.open().await?),
+        None => Line::Store(shell.patient(|| shell.open()).await?),
     };
     let receipt = match command {
         AttemptCommand::Claim { id, role, fence, no_copy, expect_revision } => {

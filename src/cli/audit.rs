@@ -115,7 +115,7 @@ pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> 
                 None => args.signers.public_keys,
             };
             verify.id = id.map(|id| id.to_string_lossy().into());
-            shell.open_existing().await?.verify(verify).await?
+            shell.read_existing().await?.verify(verify).await?
         }
     };
     shell.print(&result, u8::from(!result.valid), |page, result| {
@@ -136,7 +136,7 @@ pub(crate) fn is_file(word: &Path) -> bool {
 }
 
 pub(crate) async fn checkpoint(shell: &Shell, path: PathBuf) -> Result<ExitCode> {
-    let assize = signing(shell.open_existing().await?)?;
+    let assize = signing(shell.read_existing().await?)?;
     shell.print(&assize.checkpoint(path).await?, 0, |page, checkpoint| {
         let (heads, path) = (counted(checkpoint.streams, "head"), Plain(checkpoint.path.display()));
         page.line(format_args!("Wrote {heads} to {path}, signed by {}", checkpoint.signer));
@@ -152,13 +152,13 @@ pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> 
             return shell.print(&both, 0, |page, _| page.line(key.secret()));
         }
         KeyCommand::Generate { print: false } => shell.open().await?.generate_key().await?,
-        KeyCommand::Show => signing(shell.open_to_read().await?)?.public_key().await?,
+        KeyCommand::Show => signing(shell.read().await?)?.public_key().await?,
     };
     shell.print(&json!({"public_key": public}), 0, |page, _| page.line(public))
 }
 
 pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> {
-    let (assize, mut export) = (signing(shell.open_existing().await?)?, Export::new(args.format));
+    let (assize, mut export) = (signing(shell.read_existing().await?)?, Export::new(args.format));
     export.with_text = args.with_text;
     export.with_waived = args.with_waived;
     let id = assize.status(&args.id).await?.id;

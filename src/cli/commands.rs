@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(crate) async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
-    let shell = Shell::new(cli.store, cli.token, output);
+    let shell = Shell::new(cli.store, cli.token, cli.patience, output);
     let result = dispatch(&shell, cli.command).await;
     shell.live.clear();
     result
@@ -30,7 +30,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         Command::Run { id, run, guard } => run::run(shell, &id, run, guard).await,
         Command::Resume(args) => run::resume(shell, args).await,
         Command::Cancel { id, reason, guard } => {
-            shell.summary(&shell.open_existing().await?.cancel(&id, reason, guard.into()).await?)
+            shell.summary(&shell.open_to_free().await?.cancel(&id, reason, guard.into()).await?)
         }
         Command::Attempt { server, command } => attempt::run(shell, server, command).await,
         Command::List(args) => read::list(shell, args).await,
@@ -38,7 +38,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         Command::Findings(args) => read::findings(shell, args).await,
         Command::Log { id, follow } => read::log(shell, &id, follow).await,
         Command::Diff { old, new } => {
-            shell.print(&shell.open_existing().await?.diff(&old, &new).await?, 0, gate::diff)
+            shell.print(&shell.read_existing().await?.diff(&old, &new).await?, 0, gate::diff)
         }
         Command::Risk(command) => gate::risk(shell, command).await,
         Command::Init { path } => gate::init(shell, path),

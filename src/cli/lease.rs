@@ -109,23 +109,27 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
             let mut derive = Derive::default();
             (derive.fact_id, derive.kind, derive.receipt) = (fact, kind, receipt);
             (derive.from, derive.selector, derive.value) = (from, selector, value);
-            shell.open_to_read().await?.derive(&id, derive, key.key.as_deref()).await?
+            shell.open_with_hint().await?.derive(&id, derive, key.key.as_deref()).await?
         }
         LeaseCommand::Approve { id, receipt, expires, key } => {
-            shell.open_to_read().await?.approve(&id, &receipt, expires, key.key.as_deref()).await?
+            shell
+                .open_with_hint()
+                .await?
+                .approve(&id, &receipt, expires, key.key.as_deref())
+                .await?
         }
         LeaseCommand::Complete { id, key } => {
-            shell.open_to_read().await?.complete_lease(&id, key.key.as_deref()).await?
+            shell.open_with_hint().await?.complete_lease(&id, key.key.as_deref()).await?
         }
         LeaseCommand::Revoke { id, mission: true, key } => {
-            shell.open_to_read().await?.revoke_mission(&id, key.key.as_deref()).await?
+            shell.open_with_hint().await?.revoke_mission(&id, key.key.as_deref()).await?
         }
         LeaseCommand::Revoke { id, mission: false, key } => {
-            shell.open_to_read().await?.revoke_lease(&id, key.key.as_deref()).await?
+            shell.open_with_hint().await?.revoke_lease(&id, key.key.as_deref()).await?
         }
-        LeaseCommand::Show { id } => shell.open_to_read().await?.lease(&id).await?,
+        LeaseCommand::Show { id } => shell.read().await?.lease(&id).await?,
         LeaseCommand::Pending => {
-            let all = shell.open_to_read().await?.pending_approvals().await?;
+            let all = shell.read().await?.pending_approvals().await?;
             return shell.print(&json!({"pending": all}), 0, |page, _| match all.is_empty() {
                 true => page.line("No request waits for approval."),
                 false => pending(page, &all),

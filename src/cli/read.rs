@@ -27,6 +27,9 @@ pub(crate) struct ListArgs {
     /// Only those that are created, running, blocked, sealed or canceled
     #[arg(long)]
     state: Option<Status>,
+    /// Only those whose runner is gone and left work undone
+    #[arg(long)]
+    interrupted: bool,
     /// Only those created on or after this date (UTC) or instant
     #[arg(long, value_name = "TIME", value_parser = parse::from_time)]
     since: Option<Timestamp>,
@@ -66,7 +69,7 @@ pub(crate) struct FindingsArgs {
 }
 
 pub(crate) async fn status(shell: &Shell, id: &str, at: Option<u64>) -> Result<ExitCode> {
-    let assize = shell.open_existing().await?;
+    let assize = shell.read_existing().await?;
     let view = match at {
         Some(revision) => assize.status_at(id, revision).await?,
         None => assize.status(id).await?,
@@ -78,13 +81,15 @@ pub(crate) async fn list(shell: &Shell, args: ListArgs) -> Result<ExitCode> {
     let filtered = !args.labels.is_empty()
         || args.commit.is_some()
         || args.state.is_some()
+        || args.interrupted
         || args.since.or(args.until).is_some()
         || args.cursor.is_some();
     let mut query = Query::default();
     (query.labels, query.commit, query.state) = (args.labels, args.commit, args.state);
+    query.interrupted = args.interrupted;
     (query.since, query.until) = (args.since, args.until);
     (query.cursor, query.limit) = (args.cursor, args.limit);
-    shell.print(&shell.open_to_read().await?.list(query).await?, 0, |page, listing| {
+    shell.print(&shell.read().await?.list(query).await?, 0, |page, listing| {
         match listing.assessments[..] {
             [] if filtered => page.line("There are no such assessments."),
             [] => page.line("The store has no assessment yet. `assize assess PATH` makes one."),
@@ -98,7 +103,7 @@ pub(crate) async fn findings(shell: &Shell, args: FindingsArgs) -> Result<ExitCo
     struct Findings {
         findings: Vec<Finding>,
     }
-    let assize = shell.open_existing().await?;
+    let assize = shell.read_existing().await?;
     let mut findings = match shell.output.json {
         true => assize.findings(&args.id).await?,
         false => assize.findings_with_source(&args.id).await?,
@@ -119,7 +124,7 @@ pub(crate) async fn log(shell: &Shell, id: &str, follow: bool) -> Result<ExitCod
     struct Log {
         entries: Vec<Entry>,
     }
-    let assize = shell.open_existing().await?;
+    let assize = shell.read_existing().await?;
     let id = assize.status(id).await?.id;
     let (mut entries, mut after, mut ended) = (Vec::new(), 0, false);
     loop {

@@ -61,7 +61,21 @@ pub(crate) fn status(page: &mut Page, view: &Assessment, assize: &str) {
         }));
         page.line("");
     }
+    standard_errors(page, view);
     summary(page, view, assize);
+}
+
+/// Of each role whose latest attempt failed.
+fn standard_errors(page: &mut Page, view: &Assessment) {
+    let latest: BTreeMap<_, _> = view.attempts.iter().map(|it| (&it.role, it)).collect();
+    for (role, attempt) in latest {
+        let Some(stderr) = &attempt.stderr else { continue };
+        page.line(format_args!("Standard error of {}, `{}`:", attempt.id, Plain(role)));
+        for line in stderr.lines() {
+            page.line(format_args!("  {DIM}|{DIM:#} {}", Plain(line)));
+        }
+        page.line("");
+    }
 }
 
 pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
@@ -184,7 +198,8 @@ pub(crate) fn listing(page: &mut Page, listing: &Listing) {
     let rows = listing.assessments.iter().map(|row| {
         let labels: Vec<_> =
             row.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
-        let state = row.verdict.map_or(row.state.name(), Verdict::name).into();
+        let word = row.verdict.map_or(row.state.name(), Verdict::name);
+        let state = if row.interrupted { format!("{word} (interrupted)") } else { word.into() };
         let commit = format!("{:.12}", row.commit.as_deref().unwrap_or_default());
         [row.id.clone(), when(row.created_at), state, row.name.clone(), commit, labels.join(" ")]
     });

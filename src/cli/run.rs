@@ -126,7 +126,7 @@ pub(crate) async fn run(
     args: RunArgs,
     guard: GuardArgs,
 ) -> Result<ExitCode> {
-    let assize = shell.open_existing().await?;
+    let assize = shell.patient(|| shell.open_existing()).await?;
     outcome(shell, &assize, assize.run(id, options(args), guard.into()).await?).await
 }
 
@@ -155,7 +155,7 @@ async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
     if !store.exists().await? {
         start = start.prechecked(store).await?;
     }
-    let assize = shell.open().await?;
+    let assize = shell.open().await?.with_patience(shell.patience);
     // The key that signs here is trusted for a baseline too.
     let has_bundle = matches!(start.baseline, Some(Baseline::Bundle(_)));
     Ok((if has_bundle { signing(assize)? } else { assize }, start))
@@ -164,7 +164,7 @@ async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
 async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<ExitCode> {
     let findings = match shell.output.json {
         true => vec![],
-        false => assize.findings_with_source(&view.id).await?,
+        false => assize::outwait(shell.patience, || assize.findings_with_source(&view.id)).await?,
     };
     let code = match view.verdict {
         Some(Verdict::Satisfied) => 0,
@@ -181,7 +181,7 @@ pub(crate) async fn resume(shell: &Shell, args: ResumeArgs) -> Result<ExitCode> 
     resume.add_tokens = args.add_tokens.unwrap_or(0);
     resume.timeouts = args.timeouts.into_iter().collect();
     let run = (!args.no_run).then(|| options(args.run));
-    let assize = shell.open_existing().await?;
+    let assize = shell.patient(|| shell.open_to_free()).await?;
     let view = assize.resume(&args.id, resume, run, args.guard.into()).await?;
     if args.no_run { shell.summary(&view) } else { outcome(shell, &assize, view).await }
 }

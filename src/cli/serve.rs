@@ -69,7 +69,7 @@ async fn open(shell: &Shell) -> Result<Assize> {
             live.show(notice);
         }
     };
-    signing(shell.open_observed(failures).await?)
+    signing(shell.open_observed(failures).await?.with_patience(shell.patience))
 }
 
 pub(crate) async fn serve(shell: &Shell, args: ServeArgs) -> Result<ExitCode> {

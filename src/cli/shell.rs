@@ -3,6 +3,7 @@
 use std::{
     path::{Path, PathBuf},
     process::ExitCode,
+    time::Duration,
 };
 
 use assize::{Assessment, Assize, Error, ErrorCode, Location, Notice, Result, worker::Client};
@@ -23,10 +24,16 @@ pub(crate) struct Shell {
     /// How a printed command begins, so that it finds this store again.
     pub(crate) invocation: String,
     token: Option<String>,
+    pub(crate) patience: Duration,
 }
 
 impl Shell {
-    pub(crate) fn new(named: Option<PathBuf>, token: Option<String>, output: Output) -> Self {
+    pub(crate) fn new(
+        named: Option<PathBuf>,
+        token: Option<String>,
+        patience: Duration,
+        output: Output,
+    ) -> Self {
         let inherited = std::env::var_os("ASSIZE_STORE").map(PathBuf::from);
         let invocation = match named.as_ref().filter(|_| named != inherited) {
             Some(store) if is_url(store) => "assize --store postgres://…".into(),
@@ -34,27 +41,42 @@ impl Shell {
             None => "assize".into(),
         };
         let store = named.map_or_else(data_folder, Ok).and_then(location);
-        Self { store, output, live: Live::new(), invocation, token }
+        Self { store, output, live: Live::new(), invocation, token, patience }
     }
 
     pub(crate) fn store(&self) -> Result<Location> {
         self.store.clone()
     }
 
-    pub(crate) async fn open(&self) -> Result<Assize> {
+    fn observer(&self) -> impl Fn(Notice) + Send + Sync + 'static {
         let live = self.live.clone();
-        self.open_observed(move |notice| live.show(notice)).await
+        move |notice| live.show(notice)
+    }
+
+    pub(crate) async fn open(&self) -> Result<Assize> {
+        self.open_observed(self.observer()).await
     }
 
     pub(crate) async fn open_observed(
         &self,
         observer: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Result<Assize> {
-        let assize = Assize::open_observed(self.store()?, observer).await?;
+        self.as_caller(Assize::open_observed(self.store()?, observer).await?).await
+    }
+
+    async fn as_caller(&self, assize: Assize) -> Result<Assize> {
         match &self.token {
             Some(token) => assize.with_token(token).await,
             None => Ok(assize),
         }
+    }
+
+    /// Waits until `open` succeeds, and gives a store that goes on waiting out its errors.
+    pub(crate) async fn patient<F: Future<Output = Result<Assize>>>(
+        &self,
+        open: impl FnMut() -> F,
+    ) -> Result<Assize> {
+        Ok(assize::outwait(self.patience, open).await?.with_patience(self.patience))
     }
 
     pub(crate) fn client(&self, server: &str) -> Result<Client> {
@@ -62,25 +84,54 @@ impl Shell {
             Error::new(ErrorCode::Unauthorized, "a server needs a token with the permission `work`")
                 .with_hint("set ASSIZE_TOKEN")
         };
-        Client::new(server, self.token.as_deref().ok_or_else(none)?)
+        let client = Client::new(server, self.token.as_deref().ok_or_else(none)?)?;
+        Ok(client.with_patience(self.patience))
     }
 
     /// For a command that has no use for a new store, as a mistyped path would give it.
     pub(crate) async fn open_existing(&self) -> Result<Assize> {
-        let store = self.store()?;
-        if !store.exists().await? {
-            return Err(Error::new(ErrorCode::NotFound, format!("there is no store in {store}")));
-        }
+        self.require_store().await?;
         self.open().await
     }
 
+    /// For a command that may be given in order to free a full disk.
+    pub(crate) async fn open_to_free(&self) -> Result<Assize> {
+        self.store()?.release_reserve();
+        self.open_existing().await
+    }
+
     /// For a command that works on an empty store, but is seldom the first to be given.
-    pub(crate) async fn open_to_read(&self) -> Result<Assize> {
+    pub(crate) async fn open_with_hint(&self) -> Result<Assize> {
+        self.hint_if_new().await?;
+        self.open().await
+    }
+
+    /// Like [`open_with_hint`](Self::open_with_hint), for a command that only reads.
+    pub(crate) async fn read(&self) -> Result<Assize> {
+        self.hint_if_new().await?;
+        self.as_caller(Assize::open_to_read(self.store()?, self.observer()).await?).await
+    }
+
+    /// Like [`open_existing`](Self::open_existing), for a command that only reads.
+    pub(crate) async fn read_existing(&self) -> Result<Assize> {
+        self.require_store().await?;
+        self.as_caller(Assize::open_to_read(self.store()?, self.observer()).await?).await
+    }
+
+    async fn require_store(&self) -> Result<()> {
+        let store = self.store()?;
+        if store.exists().await? {
+            return Ok(());
+        }
+        Err(Error::new(ErrorCode::NotFound, format!("there is no store in {store}")))
+    }
+
+    async fn hint_if_new(&self) -> Result<()> {
         let store = self.store()?;
         if !store.exists().await? {
             output::hint(format_args!("there was no store in {store}, so this is a new one"));
         }
-        self.open().await
+        Ok(())
     }
 
     pub(crate) fn print<T: Serialize>(

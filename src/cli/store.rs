@@ -17,7 +17,7 @@ use crate::{
 pub(crate) enum StoreCommand {
     /// Show the schema version, the migration history and the size
     Status,
-    /// Migrate now, as any command would on first use
+    /// Migrate now, as the first command that writes would
     Migrate {
         /// Only say what would be done
         #[arg(long)]
@@ -65,9 +65,7 @@ pub(crate) enum StoreCommand {
 
 pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode> {
     match command {
-        StoreCommand::Status => {
-            shell.print(&shell.open_to_read().await?.store_status().await?, 0, status)
-        }
+        StoreCommand::Status => shell.print(&shell.read().await?.store_status().await?, 0, status),
         StoreCommand::Migrate { dry_run } => {
             let plan = Assize::plan_migration(shell.store()?).await?;
             if !dry_run {
@@ -76,7 +74,7 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
             shell.print(&plan, 0, |page, plan| migration(page, *plan, dry_run))
         }
         StoreCommand::Backup { output } => {
-            shell.print(&shell.open_existing().await?.back_up(output).await?, 0, |page, backup| {
+            shell.print(&shell.read_existing().await?.back_up(output).await?, 0, |page, backup| {
                 let path = Plain(backup.path.display());
                 page.line(format_args!("Wrote and verified {path}. It holds no signing key."));
             })
@@ -136,7 +134,7 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
         StoreCommand::Prune { before, older_than, dry_run } => {
             let ago = older_than.and_then(|age| Timestamp::now().checked_sub(age).ok());
             let before = before.or(ago).unwrap_or(Timestamp::MIN);
-            shell.print(&shell.open_existing().await?.prune(before, dry_run).await?, 0, pruned)
+            shell.print(&shell.open_to_free().await?.prune(before, dry_run).await?, 0, pruned)
         }
     }
 }

@@ -26,3 +26,7 @@ pub(crate) fn deadline(text: &str) -> assize::Result<Duration> {
         Err(_) => parse::duration(text),
     }
 }
+
+pub(crate) fn patience(text: &str) -> assize::Result<Duration> {
+    if matches!(text, "0" | "0s") { Ok(Duration::ZERO) } else { parse::duration(text) }
+}

@@ -1,11 +1,17 @@
 //! One attempt of a model role, from its briefing to its contribution.
 
 use assize_kernel::{
-    Cause, Contribution, Disposition,
+    Cause, Command, Contribution, Disposition, State,
     model::{Category, Terms},
 };
 
-use super::{briefing::Briefing, call::call, repair, reply::Reply};
+use super::{
+    briefing::Briefing,
+    call::call,
+    repair,
+    reply::Reply,
+    roles::{ROLES, VERSION},
+};
 use crate::{
     Error,
     prose::{Prose, Submission},
@@ -20,6 +26,16 @@ fn bad_output(why: impl ToString) -> Failure {
     Failure::new(Cause::BadOutput, why)
 }
 
+/// The command that moves a model role to this build's version, if one is behind.
+pub(crate) fn upgrade(state: &State) -> Option<Command> {
+    let mut models = state.plan.roles.iter().filter_map(|role| role.model());
+    if models.all(|model| model.version >= VERSION) {
+        return None;
+    }
+    let mut releases = ROLES.iter().map(|definition| definition.release());
+    releases.find(|release| state.can_upgrade_model(release)).map(Command::UpgradeModel)
+}
+
 /// Dropping it aborts the call in flight, whose reservation then stays charged.
 pub(crate) async fn work(local: &Local) -> Result<Submission, Failure> {
     let examined = local.role().model().and_then(|model| model.examines.as_ref());
@@ -31,13 +47,15 @@ pub(crate) async fn work(local: &Local) -> Result<Submission, Failure> {
         return Ok(Submission { contribution, prose: Prose::default(), files: vec![] });
     }
     let (assessment, id) = (local.assessment.clone(), local.id);
-    let mut briefing =
-        local.assize.blocking(move |assize| Briefing::new(assize, assessment, id)).await?;
+    let mut briefing = local
+        .assize()
+        .patiently(move |assize| Briefing::new(assize, assessment.clone(), id))
+        .await?;
     let (mut may_repair, mut rounds) = (local.role().model().is_some_and(|model| model.repair), 0);
     let reply = loop {
         let screen = move |assize: &_| Ok((briefing.screened(assize)?, briefing));
         let screened;
-        (screened, briefing) = local.assize.blocking(screen).await?;
+        (screened, briefing) = local.assize().blocking(screen).await?;
         let text = (&*briefing.definition.prompt, briefing.message());
         let (text, grant) =
             call(local, &briefing, text, (briefing.terms.clone(), screened)).await?;
@@ -45,10 +63,11 @@ pub(crate) async fn work(local: &Local) -> Result<Submission, Failure> {
         if rounds == ROUNDS || reply.need().is_empty() {
             break reply;
         }
-        let (now, paths) = (local.assize.load(&local.assessment.id).await?, reply.need().to_vec());
+        let (now, paths) =
+            (local.assize().load(&local.assessment.id).await?, reply.need().to_vec());
         let widen = move |assize: &_| Ok((briefing.widen(assize, &now, grant, &paths)?, briefing));
         let widened;
-        (widened, briefing) = local.assize.blocking(widen).await?;
+        (widened, briefing) = local.assize().blocking(widen).await?;
         if !widened {
             break reply;
         }
@@ -56,9 +75,9 @@ pub(crate) async fn work(local: &Local) -> Result<Submission, Failure> {
     };
 
     let written = reply.contribution(&briefing).map_err(bad_output)?.to_string();
-    let (own, now) = (local.clone(), local.assize.load(&local.assessment.id).await?);
-    let submission = local.assize.blocking(move |assize| {
-        let mut submission = worker::submission(assize, &now, own.role(), written.into())?;
+    let (own, now) = (local.clone(), local.assize().load(&local.assessment.id).await?);
+    let submission = local.assize().patiently(move |assize| {
+        let mut submission = worker::submission(assize, &now, own.role(), written.as_bytes())?;
         submission.contribution.calls =
             now.state.calls_of(own.id).map(|(number, _)| number).collect();
         Ok::<_, Error>(submission)

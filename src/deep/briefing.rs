@@ -55,14 +55,12 @@ impl Briefing {
             .model()
             .zip(plan.destination_of(role))
             .ok_or_else(|| Error::internal("it is no model role"))?;
-        let definition = ROLES
-            .iter()
-            .find(|it| it.id == model.definition && it.digests() == [model.prompt, model.schema]);
+        let release = state.release_of(state.attempts[attempt.0].role);
+        let definition = ROLES.iter().find(|it| Some(it.release()) == release);
         let absent = || {
-            Error::invalid(format!(
-                "this build does not have version {} of {}",
-                model.version, model.definition
-            ))
+            let version = release.as_ref().map_or(model.version, |it| it.version);
+            let name = &model.definition;
+            Error::invalid(format!("this build does not have version {version} of {name}"))
         };
         let destinations = plan.deep.iter().flat_map(|deep| &deep.destinations);
         let mut briefing = Self {
@@ -184,7 +182,8 @@ impl Briefing {
 
     /// What redaction did to each slice.
     pub(super) fn screened(&self, assize: &Assize) -> Result<Vec<Screened>> {
-        let key = Frame::new("assize.redaction.v1").field(assize.signing_key()?.secret()).finish();
+        let key = assize.wait().repeat_blocking(|| assize.signing_key())?;
+        let key = Frame::new("assize.redaction.v1").field(key.secret()).finish();
         Ok(self
             .terms
             .slices
@@ -272,8 +271,8 @@ impl Briefing {
             + self.message().len();
         let room = (self.to.input_bytes as usize).saturating_sub(used + SPARE);
         let small = row.is_some_and(|row| row.size <= LARGEST_FILE as u64);
-        let bytes =
-            small.then(|| assize.store().read(|reader| reader.blob(&digest))).transpose()?;
+        let read = || Ok(assize.store().read(|reader| reader.blob(&digest))?);
+        let bytes = small.then(|| assize.wait().repeat_blocking(read)).transpose()?;
         let source = bytes.ok_or("it is too large").and_then(|bytes| Source::new(path, &bytes));
         let allowed = source.and_then(|source| match &source.slices(path, digest, room)?[..] {
             _ if !self.to.takes(path, source.sensitivity) => {

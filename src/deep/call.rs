@@ -19,15 +19,13 @@ use super::{
     tokens,
 };
 use crate::{
-    Error,
-    runner::{Failure, Local, POLL},
+    Assize, Error,
+    patience::Wait,
+    runner::{Failure, Local, POLL, kept},
 };
 
-/// Tries of one call, when the provider limits its rate or fails.
-const TRIES: u32 = 4;
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-/// A provider that asks for a longer wait blocks the assessment, which an operator can resume.
-const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// The first and the longest pause between two tries of a call.
+const PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(60));
 const SCANNER_TIME: Duration = Duration::from_secs(120);
 
 /// The right to send one reviewed text, once, before a deadline. Only [`reserve`] makes one, and
@@ -69,31 +67,61 @@ pub(super) async fn call(
     };
     let (rows, grant) = (briefing.rows(&terms), Grant::new(terms));
     let (proposal, fence) = (Arc::new(Proposal { grant, material }), fence_digest(&local.fence));
-    let mut tried = 0;
+    let name = format!("{:.32}", proposal.material.digest);
+    let mut earlier = kept_answer(local, name.clone()).await?;
+    let patience = local.assize().patience.limit();
+    let mut wait = Wait::new("the model's provider", patience).with_pauses(PAUSES.0, PAUSES.1);
     loop {
         let capability = reserve(local, briefing, &prompt, &proposal, &rows).await?;
-        let Answer { invocation, text, retry } = capability.spend(briefing).await;
+        let Answer { invocation, text, retry } = match earlier.take() {
+            Some(answer) => answer,
+            None => capability.spend(briefing).await,
+        };
         let outcome = invocation.outcome;
         let whole = check_whole(&prompt, &invocation);
+        if outcome == CallOutcome::Answered && invocation.usage.is_some() && whole.is_ok() {
+            keep_answer(local, name.clone(), invocation.clone(), text.clone()).await?;
+        }
         let settled =
-            local.execute(local.assize.request(Command::Settle { fence, invocation })).await;
+            local.execute(local.assize().request(Command::Settle { fence, invocation })).await;
         let state = &settled.map_err(Error::from)?.assessment.state;
         whole?;
         if state.calls_of(local.id).last().is_some_and(|(_, call)| call.counts()) {
             return Ok((text, proposal.grant.digest()));
         }
-        let wait = retry.map(|asked| asked.unwrap_or(FIRST_BACKOFF * (1 << tried)));
-        tried += 1;
-        match (wait, outcome) {
-            (Some(wait), _) if tried < TRIES && wait <= LONGEST_WAIT => sleep(wait).await,
-            (_, CallOutcome::Answered) => {
+        match (retry.and_then(|asked| wait.next(briefing.clean(&text), asked)), outcome) {
+            (Some(pause), _) => sleep(pause).await,
+            (None, CallOutcome::Answered) => {
                 let why = "the provider gave no usage, or one that cannot be true, so the whole reservation is charged";
                 return Err(Failure::new(Cause::Provider, why));
             }
-            (_, CallOutcome::Unfinished) => return Err(Failure::new(Cause::BadOutput, text)),
-            _ => return Err(Failure::new(Cause::Provider, briefing.clean(&text))),
+            (None, CallOutcome::Unfinished) => return Err(Failure::new(Cause::BadOutput, text)),
+            (None, _) => return Err(Failure::new(Cause::Provider, briefing.clean(&text))),
         }
     }
+}
+
+/// The reply that an interrupted attempt got to the very same text, which is not paid for again.
+async fn kept_answer(local: &Local, name: String) -> Result<Option<Answer>, Error> {
+    let own = local.clone();
+    let find =
+        move |assize: &Assize| Ok(kept::find(assize, &own.assessment, own.attempt().role, &name));
+    let Some((invocation, text)) = local.assize().blocking(find).await? else { return Ok(None) };
+    Ok(String::from_utf8(text).ok().map(|text| Answer { invocation, text, retry: None }))
+}
+
+async fn keep_answer(
+    local: &Local,
+    name: String,
+    invocation: Invocation,
+    text: String,
+) -> Result<(), Error> {
+    let own = local.clone();
+    let keep = move |_: &Assize| {
+        kept::keep(&own, &name, &invocation, text.as_bytes());
+        Ok(())
+    };
+    local.assize().blocking(keep).await
 }
 
 /// Fails if the provider counted too few tokens to have read the whole prompt. Its count includes
@@ -122,7 +150,7 @@ async fn reserve(
     let unready = |error| Failure::new(Cause::Provider, error);
     let request = provider::request(&briefing.to, prompt).map_err(unready)?;
     let command = Command::Call { fence: fence_digest(&local.fence), proposal: proposal.clone() };
-    let command = Request { files: rows.into(), ..local.assize.request(command) };
+    let command = Request { files: rows.into(), ..local.assize().request(command) };
     let receipt = loop {
         match local.execute(command.clone()).await {
             Err(error) if error.refusal() == Some(&Refusal::BudgetHeld) => sleep(POLL * 4).await,

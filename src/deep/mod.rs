@@ -11,6 +11,6 @@ pub(crate) mod roles;
 mod source;
 mod tokens;
 
-pub(crate) use attempt::work;
+pub(crate) use attempt::{upgrade, work};
 pub(crate) use plan::{Settings, Survey};
 use source::Source;

@@ -9,7 +9,7 @@ use assize_kernel::{
 use reqwest::{RequestBuilder, StatusCode, header::HeaderMap};
 use serde_json::{Value, json};
 
-use crate::{Result, Timestamp, http};
+use crate::{Error, Result, Timestamp, http};
 
 const LARGEST_ANSWER: usize = 4 << 20;
 
@@ -41,6 +41,10 @@ impl Answer {
         };
         Self { invocation, text: why.to_string(), retry: None }
     }
+
+    fn lost(outcome: CallOutcome, error: Error) -> Self {
+        Self { retry: error.is_retryable().then_some(None), ..Self::none(outcome, error) }
+    }
 }
 
 pub(super) fn credential(to: &Destination) -> Result<Option<String>, String> {
@@ -51,7 +55,7 @@ pub(super) fn credential(to: &Destination) -> Result<Option<String>, String> {
 }
 
 pub(super) fn request(to: &Destination, prompt: &Prompt) -> Result<RequestBuilder> {
-    let (base, key) = (http::base_url(&to.url)?, credential(to).map_err(crate::Error::invalid)?);
+    let (base, key) = (http::base_url(&to.url)?, credential(to).map_err(Error::invalid)?);
     let (client, user) = (http::client(&base)?, json!({"role": "user", "content": prompt.message}));
     let mut body = json!({"model": to.model});
     // OpenAI's newer models refuse the old name, and Ollama does not know the new one.
@@ -84,14 +88,14 @@ pub(super) async fn exchange(api: Api, request: RequestBuilder) -> Answer {
     let response = match request.send().await {
         Ok(response) => response,
         Err(error) if error.is_connect() => {
-            return Answer::none(CallOutcome::Declined, http::unreachable(error));
+            return Answer::lost(CallOutcome::Declined, http::unreachable(error));
         }
-        Err(error) => return Answer::none(CallOutcome::Unknown, http::unreachable(error)),
+        Err(error) => return Answer::lost(CallOutcome::Unknown, http::unreachable(error)),
     };
     let (status, wait) = (response.status(), asked_wait(response.headers()));
     let bytes = match http::body(response, LARGEST_ANSWER).await {
         Ok(bytes) => bytes,
-        Err(error) => return Answer::none(CallOutcome::Unknown, error),
+        Err(error) => return Answer::lost(CallOutcome::Unknown, error),
     };
     let json = serde_json::from_slice(&bytes).unwrap_or_default();
     let mut answer =
@@ -104,9 +108,9 @@ pub(super) async fn exchange(api: Api, request: RequestBuilder) -> Answer {
 fn refusal(status: StatusCode, json: &Value, wait: Option<Duration>) -> Answer {
     let error = &json["error"];
     let words = [&error["message"], error, &json["message"]].into_iter().find_map(Value::as_str);
-    // A server's error may come after the model has done its work.
-    let outcome =
-        if status.is_server_error() { CallOutcome::Unknown } else { CallOutcome::Declined };
+    // A server's error may come after the model has done its work, unless it says "overloaded".
+    let may_have_worked = status.is_server_error() && !matches!(status.as_u16(), 503 | 529);
+    let outcome = if may_have_worked { CallOutcome::Unknown } else { CallOutcome::Declined };
     // OpenAI answers 429 for an account with no money too, and waiting does not mend that.
     let limited = status == StatusCode::TOO_MANY_REQUESTS && error["code"] != "insufficient_quota";
     let why = format!(

@@ -4,7 +4,10 @@ use std::sync::LazyLock;
 
 use assize_kernel::{
     Digest, Severity,
-    model::Category::{self, *},
+    model::{
+        Category::{self, *},
+        Release,
+    },
 };
 use schemars::JsonSchema;
 use serde_json::Value;
@@ -121,6 +124,11 @@ impl Definition {
     pub(crate) fn digests(&self) -> [Digest; 2] {
         [&self.prompt, &self.schema.to_string()].map(|text| Digest::of(text.as_bytes()))
     }
+
+    pub(super) fn release(&self) -> Release {
+        let [prompt, schema] = self.digests();
+        Release { definition: self.id.into(), version: VERSION, prompt, schema }
+    }
 }
 
 /// Only the keywords that every provider's constrained output takes.
@@ -141,7 +149,7 @@ fn strict_schema<T: JsonSchema>() -> Value {
 mod tests {
     use super::*;
 
-    /// An unfinished assessment can go on only with the prompts that it was planned with.
+    /// An unfinished assessment moves to other prompts only with a new version.
     #[test]
     fn a_changed_prompt_or_schema_is_a_new_version() {
         let all: Vec<_> =

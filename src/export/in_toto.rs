@@ -44,7 +44,7 @@ pub(super) fn envelope(
         },
     });
 
-    let (payload, key) = (statement.to_string(), assize.signing_key()?);
+    let (payload, key) = (statement.to_string(), assize.key_for_export()?);
     let signed =
         format!("DSSEv1 {} {PAYLOAD_TYPE} {} {payload}", PAYLOAD_TYPE.len(), payload.len());
     let signature = BASE64_STANDARD.encode(key.sign(signed.as_bytes()));

@@ -156,7 +156,7 @@ impl Assize {
                                permission `disclose`";
                     return Err(Error::new(ErrorCode::Unauthorized, why));
                 }
-                let (store, key) = (self.store(), self.signing_key()?);
+                let (store, key) = (self.store(), self.key_for_export()?);
                 return Ok(recovery::write_bundle(store, &sealed, export.with_text, &key, out)?);
             }
             Format::InToto => in_toto::envelope(self, &sealed, &status()?)?,
@@ -179,7 +179,7 @@ impl Assize {
             return Err(Error::new(ErrorCode::Conflict, why));
         }
         // Nor anything that a power cut could still take back.
-        self.store().write(|writer| writer.confirm()).wait()?;
+        self.store().make_durable()?;
         Ok(assessment)
     }
 }

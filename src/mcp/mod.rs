@@ -175,7 +175,7 @@ impl Assize {
     /// ready. It runs the assessments that its client starts or resumes, and no others.
     pub async fn serve_mcp(&self, hosting: Hosting, stop: impl Future<Output = ()>) -> Result<()> {
         let host = Host::new(hosting);
-        let tools = Tools(Some(Caller::new(self.clone(), host.clone())));
+        let tools = Tools(Some(Caller::new(self.impatient(), host.clone())));
         let talk = async {
             let result = tokio::select! { result = on_stdio(tools) => result, () = stop => Ok(()) };
             host.stop();

@@ -9,6 +9,7 @@ use crate::{
 
 impl Redact for Assessment {
     fn redact(&mut self, redactor: &Redactor) {
+        self.attempts.iter_mut().for_each(|attempt| attempt.stderr = None);
         let reasons = self.attempts.iter_mut().flat_map(|attempt| &mut attempt.reason);
         let coverage = self.coverage.iter_mut().flat_map(|coverage| {
             coverage.gaps.iter_mut().chain(&mut coverage.notes).chain(&mut coverage.reason)

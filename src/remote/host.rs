@@ -52,6 +52,7 @@ pub(crate) struct Board {
     pub(crate) running: usize,
     pub(crate) waiting: usize,
     pub(crate) unfinished: usize,
+    pub(crate) interrupted: usize,
 }
 
 /// The streams that have grown. `None` if any may have.
@@ -85,6 +86,10 @@ impl Host {
     /// Looks after assessments until [`stop`](Self::stop): every one of the store, or else only
     /// those that it is handed. No worker outlives the call.
     pub(crate) async fn keep(&self, assize: Assize, whole_store: bool) {
+        if whole_store {
+            // Remote workers may have been knocking while no server was up.
+            assize.store().forgive_silence();
+        }
         Keeper::new(self.clone(), assize, whole_store).run().await;
     }
 

@@ -47,14 +47,15 @@ pub(super) struct Keeper {
     tended: BTreeMap<String, Tended>,
     /// Those that would run if there were room. Ids sort by age.
     waiting: BTreeSet<String>,
+    interrupted: BTreeSet<String>,
     tasks: JoinSet<Result<()>>,
     chores: HashMap<Id, (String, Chore)>,
 }
 
 impl Keeper {
     pub(super) fn new(host: Host, assize: Assize, whole_store: bool) -> Self {
-        let (tended, waiting, tasks, chores) = Default::default();
-        Self { host, assize, whole_store, tended, waiting, tasks, chores }
+        let (tended, waiting, interrupted, tasks, chores) = Default::default();
+        Self { host, assize, whole_store, tended, waiting, interrupted, tasks, chores }
     }
 
     pub(super) async fn run(mut self) {
@@ -89,6 +90,7 @@ impl Keeper {
         let (running, mut board) = (self.running(), self.host.board());
         (board.running, board.waiting) = (running, self.waiting.len());
         board.unfinished = self.tended.len();
+        board.interrupted = self.interrupted.len();
         Ok(())
     }
 
@@ -164,6 +166,7 @@ impl Keeper {
 
     fn tend(&mut self, id: String, state: &State, context: &Context) {
         self.advertise(&id, state);
+        self.count_interrupted(&id, state.is_interrupted(context));
         if state.is_final() {
             self.tended.remove(&id);
             return;
@@ -193,6 +196,15 @@ impl Keeper {
                 self.chores.insert(self.tasks.spawn(work).id(), (id, chore));
             }
             None => {}
+        }
+    }
+
+    fn count_interrupted(&mut self, id: &str, is_interrupted: bool) {
+        if !is_interrupted {
+            self.interrupted.remove(id);
+        } else if self.interrupted.insert(id.into()) {
+            let interrupted = self.interrupted.len();
+            tracing::warn!(assessment = id, interrupted, "an assessment is interrupted");
         }
     }
 

@@ -78,6 +78,8 @@ pub(crate) struct ListAssessments {
     /// Only those of the commit whose id begins so.
     commit: Option<String>,
     pub(crate) state: Option<Status>,
+    /// Only those whose runner is gone and left work undone.
+    pub(crate) interrupted: Option<bool>,
     /// Only those created on or after this date (UTC) or instant.
     since: Option<String>,
     /// Only those created by the end of this date (UTC), or before this instant.
@@ -99,6 +101,7 @@ impl Operation for ListAssessments {
             labels: label.into_iter().chain(repository).collect(),
             commit: self.commit,
             state: self.state,
+            interrupted: self.interrupted.unwrap_or(false),
             since: self.since.as_deref().map(parse::from_time).transpose()?,
             until: self.until.as_deref().map(parse::until_time).transpose()?,
             cursor: self.cursor,

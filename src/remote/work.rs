@@ -83,6 +83,9 @@ pub(crate) struct FailAttempt {
     /// What went wrong.
     #[serde(default)]
     reason: String,
+    /// The standard error of the worker's command. Its last lines are kept.
+    #[serde(default)]
+    stderr: String,
     /// Refuse unless the assessment is at this revision.
     expect_revision: Option<u64>,
     /// Any text of your own. Repeated with it, the request applies once.
@@ -95,6 +98,6 @@ impl Operation for FailAttempt {
 
     async fn run(self, caller: &Caller) -> Result<Receipt> {
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
-        caller.assize.fail(&self.assize_fence, &self.reason, guard).await
+        caller.assize.fail_with(&self.assize_fence, &self.reason, &self.stderr, guard).await
     }
 }

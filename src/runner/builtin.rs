@@ -1,6 +1,6 @@
 //! The two roles of a built-in policy: a finder, and a validator that trusts nothing it says.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, io};
 
 use assize_analysis::{Examination, Rule, Surroundings, View};
 use assize_kernel::{
@@ -10,22 +10,45 @@ use assize_kernel::{
 };
 use assize_recovery::Assessment;
 
+use super::{Failure, Local};
 use crate::{
     Assize, Error, Result,
     outlines::Outlines,
+    patience::Stop,
     planning::{DERIVED_AGAIN, POLICY_WEAKNESS, glob_set},
     prose::{self, Imported, Prose, Submission},
 };
 
-pub(super) fn work(
+/// Once `stop` is ready, the policy's thread ends at the next file that it asks for.
+pub(super) async fn run(
+    local: &Local,
+    builtin: &Builtin,
+    stop: impl Future<Output = Failure>,
+) -> Result<Submission, Failure> {
+    let ended = Stop::default();
+    let (own, builtin, seen) = (local.clone(), builtin.clone(), ended.clone());
+    let work = local
+        .assize()
+        .patiently(move |assize| work(assize, &own.assessment, own.role(), &builtin, &seen));
+    tokio::select! {
+        done = work => Ok(done?),
+        failure = stop => {
+            ended.request("the attempt has ended");
+            Err(failure)
+        }
+    }
+}
+
+fn work(
     assize: &Assize,
     assessment: &Assessment,
     role: &Role,
     builtin: &Builtin,
+    ended: &Stop,
 ) -> Result<Submission> {
     let (state, plan) = (&assessment.state, &assessment.state.plan);
     let manifest = assize.store().read(|reader| reader.manifest(&plan.subject.digest))?;
-    let examination = examine(assize, assessment, role, builtin, &manifest)?;
+    let examination = examine(assize, assessment, role, builtin, &manifest, ended)?;
     let Some(finder) = &builtin.validates else {
         let room =
             limits::FINDINGS.saturating_sub(state.progress.iter().map(Progress::candidates).sum());
@@ -58,6 +81,7 @@ fn examine(
     role: &Role,
     builtin: &Builtin,
     manifest: &Manifest,
+    ended: &Stop,
 ) -> Result<Examination> {
     let (id, state) = (&builtin.policy, &assessment.state);
     let version = state.plan.role_index(&role.id).and_then(|index| state.version_of(index));
@@ -67,7 +91,9 @@ fn examine(
         Error::invalid(format!("this build does not have version {version} of {id}"))
     })?;
     let plan = &assessment.state.plan;
-    let (exclude, read) = (glob_set(&plan.exclude)?, |digest: &Digest| assize.blob(digest));
+    let exclude = glob_set(&plan.exclude)?;
+    let goes_on = || ended.reason().map_or(Ok(()), |why| Err(io::Error::other(why)));
+    let read = |digest: &Digest| goes_on().and_then(|()| assize.blob(digest));
     let view = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
     let is_rated_anew =
         |rule: &Rule| matches!(plan.gate.rules.get(rule.id), Some(RuleSetting::Severity(_)));
@@ -77,7 +103,7 @@ fn examine(
             let stored = Outlines::new(reader, &plan.subject)?;
             let around = Surroundings {
                 manifest,
-                outlines: &|file| stored.get(file),
+                outlines: &|file| goes_on().and_then(|()| stored.get(file)),
                 folder: report.folder(),
                 prefix: &plan.subject.prefix,
                 apart_as: apart_as(plan, builtin),

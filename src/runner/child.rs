@@ -17,7 +17,7 @@ use tokio::{
     process::{Child, Command},
 };
 
-use super::Failure;
+use super::{Failure, stderr};
 use crate::{
     Error, SIGNING_KEY_VARIABLE,
     service::blocking,
@@ -27,8 +27,6 @@ use crate::{
 /// Holds the command back until a first line arrives, which is sent once its process is on
 /// disk. If the runner dies before that, the pipe closes and nothing runs.
 const GATE: &str = r#"read -r _ && exec "$@""#;
-pub(crate) const STDERR_BYTES: usize = 4096;
-const STDERR_LINES: usize = 20;
 /// How long output is waited for after the command has ended, while its children hold the pipe.
 const LINGER: Duration = Duration::from_millis(250);
 
@@ -89,14 +87,14 @@ pub(crate) struct Exited {
 }
 
 /// Runs a [`command`] once its process is `registered`, and keeps `log_bytes` of its standard
-/// error. However it ends, `stderr` is left with the last lines of that.
+/// error. However it ends, `last_lines` is left with the end of that, redacted.
 pub(crate) async fn run(
     mut command: Command,
     task: &Task,
     ok_exit_codes: &[i32],
     log_bytes: usize,
     registered: impl AsyncFnOnce(Process) -> Result<(), Error>,
-    stderr: &mut String,
+    last_lines: &mut String,
     stop: impl Future<Output = Failure>,
 ) -> Result<Exited, Failure> {
     let mut input = b"\n".to_vec();
@@ -105,6 +103,7 @@ pub(crate) async fn run(
 
     let cannot_start =
         |error: io::Error| Failure::new(Cause::Error, format!("it cannot be started: {error}"));
+    let secrets = stderr::secrets_of(&command);
     let mut child = command.spawn().map_err(cannot_start)?;
     let leader = process::identify(child.id().unwrap_or_default()).map_err(cannot_start)?;
     registered(leader.clone()).await?;
@@ -125,7 +124,7 @@ pub(crate) async fn run(
         supervise(&mut child, processes, read, stop).await
     };
     feed.abort();
-    *stderr = last_lines(&errors);
+    *last_lines = stderr::last_lines(&errors, &secrets);
     let status = ended?;
     match status.code().filter(|code| ok_exit_codes.contains(code)) {
         Some(code) => Ok(Exited { code, output, log: errors }),
@@ -190,19 +189,13 @@ async fn read_tail(
     tail: &mut Vec<u8>,
 ) -> Result<(), Failure> {
     let Some(mut pipe) = pipe else { return Ok(()) };
-    tail.reserve(16 * STDERR_BYTES);
+    tail.reserve(stderr::SEARCHED);
     while pipe.read_buf(tail).await.is_ok_and(|read| read > 0) {
         if tail.len() > 2 * bytes {
             tail.drain(..tail.len() - bytes);
         }
     }
     Ok(())
-}
-
-fn last_lines(tail: &[u8]) -> String {
-    let text = String::from_utf8_lossy(&tail[tail.len().saturating_sub(STDERR_BYTES)..]);
-    let lines: Vec<_> = text.trim_end().lines().collect();
-    lines[lines.len().saturating_sub(STDERR_LINES)..].join("\n")
 }
 
 fn describe(status: ExitStatus) -> String {

@@ -2,24 +2,21 @@
 
 use std::{
     collections::BTreeMap,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
+    sync::Arc,
+    time::{Duration, Instant},
 };
 
-use assize_kernel::{
-    AttemptId, Cause, Command, Context, Refusal, Stage, State, Status, Time, Worker, lapsed,
-};
+use assize_kernel::{AttemptId, Cause, Command, Context, Refusal, Stage, State, Status, lapsed};
 use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
-use super::{Failure, POLL, Stop, Workers, attempt::Local, builtin, child::Executable};
-use crate::{Assize, Error, ErrorCode, Result, service::blocking, worker::new_fence};
+use super::{Failure, POLL, Runner, attempt::Local, builtin, command::Source};
+use crate::{Assize, Error, ErrorCode, Result, deep, worker::new_fence};
 
-const FIRST_BACKOFF_MS: u64 = 500;
-const LONGEST_BACKOFF_MS: u64 = 60_000;
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// The timeout of a built-in role, unless a resume gives it another.
+const BUILTIN_TIMEOUT_MS: u64 = 60 * 60 * 1000;
 
 /// Whether a runner would find anything to do or to wait for.
 pub(crate) fn has_work(state: &State, context: &Context) -> bool {
@@ -36,77 +33,81 @@ pub(crate) fn has_local_work(state: &State) -> bool {
     live.any(|role| state.plan.roles[role].is_local())
 }
 
-/// Works until there is nothing more for this owner to do, or until `stop`, in which case it
-/// gives true. No worker outlives the call.
-pub(crate) async fn drive(
-    assize: &Assize,
-    id: &str,
-    ownership: Ownership,
-    workers: Workers,
-    stop: &mut Stop,
-) -> Result<bool> {
+/// Works until there is nothing more for this owner to do, or until the run is stopped. No worker
+/// outlives the call.
+pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Result<()> {
+    let assize = &runner.assize;
     // A dead runner's workers go before their replacements come.
     assize.sweep(id).await?;
     let generation = ownership.generation();
     let mut driver = Driver {
+        runner,
         assize,
         id,
         generation,
-        workers,
         tasks: JoinSet::new(),
-        stops: BTreeMap::new(),
+        watched: BTreeMap::new(),
+        ended_at: BTreeMap::new(),
         seen: 0,
-        stalled: false,
         barred: BTreeMap::new(),
-        leaving: Arc::default(),
     };
-    let mut result = driver.work(stop).await;
-    driver.leaving.store(true, Ordering::Relaxed);
+    let mut result = driver.work().await;
+    if result.is_err() {
+        runner.stop.request("its runner failed");
+    }
 
-    let reason = result.as_ref().ok().copied().flatten().unwrap_or("its runner failed");
-    for stop in std::mem::take(&mut driver.stops).into_values() {
-        let _ = stop.send(Failure::new(Cause::Interrupted, reason));
+    let reason = runner.stop.reason().unwrap_or("its runner has no more to do");
+    for watched in std::mem::take(&mut driver.watched).into_values() {
+        let _ = watched.stop.send(Failure::new(Cause::Interrupted, reason));
     }
     while let Some(ended) = driver.tasks.join_next().await {
-        result = result.and_then(|why| ended.map_err(Error::internal).flatten().map(|()| why));
+        result = result.and(ended.map_err(Error::internal).flatten().map(drop));
     }
-    let stopped = result?.is_some();
+    result?;
     // A deposed runner writes nothing more.
     if assize.load(id).await?.state.generation == generation {
         assize.sweep(id).await?;
     }
-    Ok(stopped)
+    Ok(())
+}
+
+/// An attempt whose worker is at work. Its time is taken by the monotonic clock.
+struct Watched {
+    began: Instant,
+    stop: oneshot::Sender<Failure>,
 }
 
 struct Driver<'a> {
+    runner: &'a Runner,
     assize: &'a Assize,
     id: &'a str,
     generation: u32,
-    workers: Workers,
-    tasks: JoinSet<Result<()>>,
-    stops: BTreeMap<AttemptId, oneshot::Sender<Failure>>,
+    /// Each gives its role.
+    tasks: JoinSet<Result<usize>>,
+    watched: BTreeMap<AttemptId, Watched>,
+    /// When each role's last attempt under this owner ended. `None` until it has.
+    ended_at: BTreeMap<usize, Option<Instant>>,
     /// The weight of the state at the last look. Any change but a record adds to it.
     seen: usize,
-    /// The last write found the store busy.
-    stalled: bool,
     /// The roles whose agents may claim nothing, each with its refusal.
     barred: BTreeMap<usize, Error>,
-    leaving: Arc<AtomicBool>,
 }
 
 impl Driver<'_> {
-    /// Gives the reason if it was told to stop.
-    async fn work(&mut self, stop: &mut Stop) -> Result<Option<&'static str>> {
+    async fn work(&mut self) -> Result<()> {
         let mut pause = Duration::ZERO;
         loop {
             tokio::select! {
                 biased;
-                why = &mut *stop => return Ok(Some(why)),
-                Some(ended) = self.tasks.join_next() => ended.map_err(Error::internal).flatten()?,
+                _ = self.runner.stop.requested() => return Ok(()),
+                Some(ended) = self.tasks.join_next() => {
+                    let role = ended.map_err(Error::internal).flatten()?;
+                    self.ended_at.insert(role, Some(Instant::now()));
+                }
                 () = sleep(pause) => {}
             }
             if !self.step().await? {
-                return Ok(None);
+                return Ok(());
             }
             pause = POLL;
         }
@@ -114,34 +115,31 @@ impl Driver<'_> {
 
     /// Does all that can be done without waiting. False once the run is over.
     async fn step(&mut self) -> Result<bool> {
-        loop {
-            if std::mem::take(&mut self.stalled) {
-                self.seen = 0;
-                return Ok(true);
-            }
+        while self.runner.stop.reason().is_none() {
             let (assessment, context) = self.assize.observe(self.id).await?;
             let state = &assessment.state;
-            let deposed = state.generation != self.generation || !context.owner_alive;
-            if state.is_final() || state.cancel_requested || deposed {
+            if state.is_final() || state.cancel_requested || state.generation != self.generation {
                 return Ok(false);
             }
+            // It may have lost its lock for a while, but nobody has replaced it.
+            let context = Context { owner_alive: true, ..context };
             let news = std::mem::replace(&mut self.seen, assessment.weight) != assessment.weight;
             if news {
                 self.assize.show(self.id).await?;
             }
-            self.stop_overdue(state, context.now);
+            self.stop_overdue(state);
 
             if lapsed(state, &context).next().is_some() {
                 self.execute(Command::Reconcile).await?;
-            } else if let Some(upgrade) = builtin::upgrade(state) {
+            } else if let Some(upgrade) = builtin::upgrade(state).or_else(|| deep::upgrade(state)) {
                 self.execute(upgrade).await?;
             } else if news && state.can_advance(context.now) {
                 while self.execute(Command::Advance).await?.is_some_and(|receipt| receipt.changed) {
                 }
             } else if let Some(comparison) = self.assize.comparison(&assessment).await? {
                 self.compare(comparison).await?;
-            } else if let Some(role) = self.next_role(state, context.now) {
-                match self.start(state, role).await {
+            } else if let Some(role) = self.next_role(state) {
+                match self.start(&assessment, role).await {
                     Err(error) if error.code() == ErrorCode::Unauthorized => {
                         _ = self.barred.insert(role, error)
                     }
@@ -151,92 +149,83 @@ impl Driver<'_> {
                 && let Some((_, refusal)) = self.barred.pop_first()
             {
                 return Err(refusal);
-            } else if self.workers.local_only {
+            } else if self.runner.local_only {
                 return Ok(!self.tasks.is_empty() || has_local_work(state));
             } else {
                 let waits = state.status() == Status::Running || !self.tasks.is_empty();
                 return Ok(waits || has_work(state, &context));
             }
         }
+        Ok(false)
     }
 
     /// Stops the workers that are out of time, or whose attempts someone else has failed.
-    fn stop_overdue(&mut self, state: &State, now: Time) {
-        self.stops.retain(|_, stop| !stop.is_closed());
-        let overdue = |id: &AttemptId, _: &mut _| {
-            let attempt = &state.attempts[id.0];
-            attempt.cause.is_some() || state.timeout_of(attempt).is_some_and(|end| end <= now)
+    fn stop_overdue(&mut self, state: &State) {
+        self.watched.retain(|_, watched| !watched.stop.is_closed());
+        let overdue = |id: &AttemptId, watched: &mut Watched| {
+            let Some(attempt) = state.attempts.get(id.0) else { return true };
+            let usual = state.role_of(attempt).builtin().map(|_| BUILTIN_TIMEOUT_MS);
+            let timeout = state.timeout_ms(attempt.role).or(usual).map(Duration::from_millis);
+            attempt.cause.is_some() || timeout.is_some_and(|it| watched.began.elapsed() >= it)
         };
-        for (_, stop) in self.stops.extract_if(.., overdue) {
-            let _ = stop.send(Failure::new(Cause::Timeout, "it ran past its timeout"));
+        for (_, watched) in self.watched.extract_if(.., overdue) {
+            let _ = watched.stop.send(Failure::new(Cause::Timeout, "it ran past its timeout"));
         }
     }
 
     /// A local role that is ready, if there is room for it and its backoff is over.
-    fn next_role(&self, state: &State, now: Time) -> Option<usize> {
-        let rested = |role: usize| match state.progress[role].failures.checked_sub(1) {
-            None => true,
-            Some(earlier) => {
-                let wait = (FIRST_BACKOFF_MS << earlier.min(16)).min(LONGEST_BACKOFF_MS);
-                let ended = state.latest(role).and_then(|attempt| attempt.ended_at);
-                // A clock that was set back must not hold a retry up.
-                ended.is_none_or(|ended| !(ended..ended.plus(wait)).contains(&now))
-            }
+    fn next_role(&self, state: &State) -> Option<usize> {
+        let rested = |role: usize| {
+            let Some(ended) = self.ended_at.get(&role) else { return true };
+            let backoff = match state.progress[role].failures.checked_sub(1) {
+                Some(earlier) => LONGEST_BACKOFF.min(FIRST_BACKOFF * (1 << earlier.min(16))),
+                None => Duration::ZERO,
+            };
+            ended.is_some_and(|ended| ended.elapsed() >= backoff)
         };
         let mut ready =
-            state.roles_at(Stage::Ready).filter(|_| self.tasks.len() < self.workers.jobs);
+            state.roles_at(Stage::Ready).filter(|_| self.tasks.len() < self.runner.jobs);
         ready.find(|&role| {
             state.plan.roles[role].is_local() && rested(role) && !self.barred.contains_key(&role)
         })
     }
 
     /// Commits an attempt, and only then starts its worker.
-    async fn start(&mut self, state: &State, role: usize) -> Result<()> {
+    async fn start(&mut self, before: &Arc<recovery::Assessment>, role: usize) -> Result<()> {
         let token = new_fence()?;
-        let (fence, role) = (fence_digest(&token), &state.plan.roles[role]);
-        let found = match &role.worker {
-            Worker::Command { .. } => {
-                let role = role.clone();
-                blocking(move || Ok(Executable::of(&role))).await?
-            }
-            _ => None,
-        };
-        let found = found.unwrap_or_else(|| Err("it is no command".into()));
-        let executable = found.as_ref().ok().map(|found| found.digest);
-        let claim = Command::Claim { role: role.id.clone(), fence, executable };
+        let fence = fence_digest(&token);
+        let source = Source::find(self.assize, before, role).await?;
+        let name = before.state.plan.roles[role].id.clone();
+        let claim = Command::Claim { role: name, fence, executable: source.executable() };
         if let Some(Receipt { assessment, .. }) = self.execute(claim).await?
             && let Some(id) = assessment.state.attempt_with(&fence).map(|attempt| attempt.id)
         {
             let (stop, stopped) = oneshot::channel();
-            self.stops.insert(id, stop);
-            let (assize, environment) = (self.assize.clone(), self.workers.environment.clone());
-            let leaving = self.leaving.clone();
-            let local = Local { assize, assessment, id, fence: token, environment, leaving };
-            self.tasks.spawn(local.run(found.map(|found| found.path), stopped));
+            self.watched.insert(id, Watched { began: Instant::now(), stop });
+            self.ended_at.insert(role, None);
+            let local = Local { runner: self.runner.clone(), assessment, id, fence: token };
+            self.tasks.spawn(async move { local.run(source, stopped).await.map(|()| role) });
         }
         Ok(())
     }
 
     /// Nobody else can make a comparison invalid, so a refusal of one would only be repeated.
-    async fn compare(&mut self, comparison: Command) -> Result<()> {
-        let request = Request { runner: Some(self.generation), ..self.assize.request(comparison) };
-        match self.assize.ledger.execute(self.id, request).await {
-            Err(error) if error.is_busy() || error.refusal() == Some(&Refusal::Deposed) => Ok(()),
+    async fn compare(&self, comparison: Command) -> Result<()> {
+        match self.assize.command(self.id, self.request(comparison)).await {
+            Err(error) if error.refusal() == Some(&Refusal::Deposed) => Ok(()),
             result => Ok(result.map(drop)?),
         }
     }
 
-    /// `None` if another process changed the assessment first, or holds the store.
-    async fn execute(&mut self, command: Command) -> Result<Option<Receipt>> {
-        let request = Request { runner: Some(self.generation), ..self.assize.request(command) };
-        match self.assize.ledger.execute(self.id, request).await {
+    /// `None` if another process changed the assessment first.
+    async fn execute(&self, command: Command) -> Result<Option<Receipt>> {
+        match self.assize.command(self.id, self.request(command)).await {
             Err(recovery::Error::Refused { .. }) => Ok(None),
-            Err(error) if error.is_busy() => {
-                tracing::warn!(%error, "waiting to write");
-                self.stalled = true;
-                Ok(None)
-            }
             result => Ok(Some(result?)),
         }
+    }
+
+    fn request(&self, command: Command) -> Request {
+        Request { runner: Some(self.generation), ..self.assize.request(command) }
     }
 }

@@ -6,18 +6,27 @@ pub(crate) mod child;
 mod command;
 mod drive;
 mod failure;
+pub(crate) mod kept;
+mod own;
+pub(crate) mod stderr;
 
-use std::{ffi::OsString, fmt, future, pin::Pin, sync::Arc, time::Duration};
+use std::{
+    ffi::OsString,
+    fmt, future,
+    pin::{Pin, pin},
+    sync::Arc,
+    time::Duration,
+};
 
 pub(crate) use attempt::Local;
-pub(crate) use drive::{drive, has_local_work, has_work};
+pub(crate) use drive::has_local_work;
 pub(crate) use failure::Failure;
+pub(crate) use own::Reopened;
+
+use crate::{Assize, patience::Stop};
 
 /// How often the journal is read for what other processes have written.
 pub(crate) const POLL: Duration = Duration::from_millis(50);
-
-/// Ready, with the reason, once a run should stop.
-pub(crate) type Stop = Pin<Box<dyn Future<Output = &'static str> + Send>>;
 
 /// How to run an assessment.
 #[derive(Default)]
@@ -38,8 +47,12 @@ pub struct Run {
 
 type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
 
-/// How a runner starts its workers.
-pub(crate) struct Workers {
+/// A run that is under way.
+#[derive(Clone)]
+pub(crate) struct Runner {
+    /// It waits out the store, until the run is stopped.
+    pub(crate) assize: Assize,
+    stop: Stop,
     jobs: usize,
     local_only: bool,
     environment: Arc<Environment>,
@@ -58,49 +71,32 @@ impl Run {
         Self { signal: Some(Box::pin(signal)), ..self }
     }
 
-    /// The same options for a run that comes before this one. The signal stops both.
-    pub(crate) fn share(&mut self) -> Self {
-        let signal = Arc::new(tokio::sync::Mutex::new(self.signal.take()));
-        let wait = |signal: Arc<tokio::sync::Mutex<Option<Signal>>>| -> Signal {
-            Box::pin(async move {
-                let mut signal = signal.lock().await;
-                match signal.as_mut() {
-                    Some(signal) => signal.await,
-                    None => future::pending().await,
-                }
-                // A future must not be polled once it has ended.
-                *signal = Some(Box::pin(future::ready(())));
-            })
-        };
-        self.signal = Some(wait(signal.clone()));
-        Self {
-            environment: self.environment.clone(),
-            hidden: self.hidden.clone(),
-            signal: Some(wait(signal)),
-            ..*self
-        }
-    }
-
-    /// Starts the clock.
-    pub(crate) fn begin(self) -> (Workers, Stop) {
+    /// Starts the clock, and gives `work` its runner. At the signal or the deadline, `work` is told
+    /// to stop, and is still awaited.
+    pub(crate) async fn carry_out<T>(
+        self,
+        assize: &Assize,
+        work: impl AsyncFnOnce(Runner) -> T,
+    ) -> T {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let stop = Stop::default();
+        let mut work = pin!(work(Runner {
+            assize: assize.until_stopped(stop.clone()),
+            stop: stop.clone(),
+            jobs: self.jobs.unwrap_or(cores.max(4)).max(1),
+            local_only: self.local_only,
+            environment: Environment { added: self.environment, hidden: self.hidden }.into(),
+        }));
         let signal = self.signal.unwrap_or_else(|| Box::pin(future::pending()));
-        let deadline = tokio::time::sleep(self.deadline.unwrap_or(Duration::MAX));
-        let stop = async {
-            tokio::select! {
-                () = signal => "its runner was stopped",
-                () = deadline => "the run's deadline passed",
+        tokio::select! {
+            biased;
+            () = signal => stop.request("its runner was stopped"),
+            () = tokio::time::sleep(self.deadline.unwrap_or(Duration::MAX)) => {
+                stop.request("the run's deadline passed");
             }
-        };
-        let jobs = self.jobs.unwrap_or(cores.max(4)).max(1);
-        (
-            Workers {
-                jobs,
-                local_only: self.local_only,
-                environment: Environment { added: self.environment, hidden: self.hidden }.into(),
-            },
-            Box::pin(stop),
-        )
+            done = &mut work => return done,
+        }
+        work.await
     }
 }
 

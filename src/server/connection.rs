@@ -53,6 +53,8 @@ async fn talk(stream: TcpStream, router: Router, stopped: impl Future<Output = (
     let service = service_fn(move |request| router.clone().call(request));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(LARGEST_HEAD);
+    // A date before 1970 would panic.
+    builder.auto_date_header(crate::http::has_date());
     let mut connection = pin!(builder.serve_connection(TokioIo::new(stream), service));
     tokio::select! {
         _ = &mut connection => {}

@@ -65,6 +65,11 @@ pub(super) async fn show(caller: Caller, incoming: Incoming) -> Result<Response>
             "Assessments whose local roles this server runs.",
             one(board.running),
         ),
+        (
+            "assessments_interrupted",
+            "Assessments whose runner is gone, and that wait for a resume.",
+            one(board.interrupted),
+        ),
         ("assessments_waiting", "Assessments that wait for their turn to run.", one(board.waiting)),
     ] {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };

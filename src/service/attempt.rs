@@ -8,8 +8,11 @@ use assize_store::Scope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::names_of;
 use crate::{
     Assize, Error, ErrorCode, Guard, Permission, Result,
+    prose::Farewell,
+    runner::stderr,
     worker::{self, Task},
 };
 
@@ -56,7 +59,9 @@ impl Assize {
         let fence = fence_digest(&token);
         let command = Command::Claim { role: claim.role, fence, executable: None };
         let request = Request { expected_revision: claim.expect_revision, ..self.request(command) };
-        let assessment = self.start_attempt(id, fence, request).await?;
+        // The fence makes it safe to repeat.
+        let assessment =
+            self.wait().repeat(|| self.start_attempt(id, fence, request.clone())).await?;
         let taken = || Error::internal("the attempt did not start");
         let attempt = assessment.state.attempt_with(&fence).ok_or_else(taken)?.clone();
         if claim.no_copy && Task::is_bare(&assessment.state, &attempt) {
@@ -68,8 +73,9 @@ impl Assize {
         };
 
         let own = token.clone();
-        let task =
-            self.blocking(move |this| Task::new(this, &assessment, &attempt, own, !claim.no_copy));
+        let task = self.patiently(move |this| {
+            Task::new(this, &assessment, &attempt, own.clone(), !claim.no_copy)
+        });
         tokio::pin!(task);
         // Copying a large subject must not use up the worker's lease.
         loop {
@@ -77,8 +83,8 @@ impl Assize {
                 Ok(Ok(task)) => return Ok(task),
                 Ok(Err(error)) => {
                     // Otherwise the role would be held until the lease ran out.
-                    let _ =
-                        self.end(&token, Cause::Error, error.to_string(), Guard::default()).await;
+                    let farewell = Farewell { reason: error.to_string(), stderr: String::new() };
+                    let _ = self.end(&token, Cause::Error, farewell, Guard::default()).await;
                     return Err(error);
                 }
                 Err(_) => _ = self.heartbeat(&token).await?,
@@ -108,7 +114,7 @@ impl Assize {
                 } else if session.writer.fenced(&fence)?.is_some() {
                     let why = "this fence was used in another assessment";
                     return Ok(Err(Error::new(ErrorCode::Conflict, why)));
-                } else if current && state.can_advance(session.now()) {
+                } else if current && state.can_advance(state.clock(session.now())) {
                     return Ok(Ok(ControlFlow::Continue(assessment)));
                 }
                 Ok(Ok(ControlFlow::Break(session.execute(&assessment.id, claim)?.assessment)))
@@ -164,12 +170,12 @@ impl Assize {
         }
         let last = requests.pop().unwrap_or_else(|| self.request(Command::Heartbeat { fence }));
         let scope = self.scope_of(fence, requests.iter().chain([&last])).await?;
-        let written = self.ledger.write(scope, move |session| {
+        let written = self.commit(scope, move |session| {
             let execute = |request| session.execute_fenced(&fence, request);
             requests.into_iter().try_for_each(|request| execute(request).map(drop))?;
-            Ok(Receipt { revision: execute(last)?.revision })
+            execute(last)
         });
-        Ok(written.await?)
+        Ok(Receipt { revision: written.await?.revision })
     }
 
     /// Completes an attempt with its contribution, or its report, and takes the assessment as
@@ -182,12 +188,14 @@ impl Assize {
     ) -> Result<Receipt> {
         let (token, fence, output) = (fence, fence_digest(fence), output.into());
         let prepared = self.blocking(move |this| {
-            let assessment = this.ledger.fenced(&fence)?;
+            let assessment = this.wait().repeat_blocking(|| Ok(this.ledger.fenced(&fence)?))?;
             let attempt =
                 assessment.state.attempt_with(&fence).ok_or(recovery::Error::UnknownFence)?;
-            let submission =
-                worker::submission(this, &assessment, assessment.state.role_of(attempt), output)?;
-            submission.request(&this.actor, fence)
+            let role = assessment.state.role_of(attempt);
+            let folders = names_of(&this.ledger.copy_folder(&assessment.id, attempt.id));
+            let output = worker::cleaned(role, output, &folders)?;
+            let read = || worker::submission(this, &assessment, role, &output);
+            this.wait().repeat_blocking(read)?.request(&this.actor, fence)
         });
         let (request, digest) = match prepared.await {
             Ok(prepared) => prepared,
@@ -204,24 +212,36 @@ impl Assize {
     /// Ends an attempt with no result. After a cancellation request, it says that the worker
     /// has stopped.
     pub async fn fail(&self, fence: &str, reason: &str, guard: Guard) -> Result<Receipt> {
+        self.fail_with(fence, reason, "", guard).await
+    }
+
+    /// Like [`fail`](Self::fail), with the standard error of the worker's command.
+    pub(crate) async fn fail_with(
+        &self,
+        fence: &str,
+        reason: &str,
+        stderr: &str,
+        guard: Guard,
+    ) -> Result<Receipt> {
         if reason.len() > limits::REASON {
             let why = format!("a reason may have {} bytes", limits::REASON);
             return Err(Error::new(ErrorCode::LimitExceeded, why));
         }
-        self.end(fence, Cause::GaveUp, reason.into(), guard).await
+        let stderr = stderr::last_lines(stderr.as_bytes(), &[fence.into()]);
+        self.end(fence, Cause::GaveUp, Farewell { reason: reason.into(), stderr }, guard).await
     }
 
     async fn end(
         &self,
         fence: &str,
         cause: Cause,
-        reason: String,
+        farewell: Farewell,
         guard: Guard,
     ) -> Result<Receipt> {
-        let (fence, digest) =
-            (fence_digest(fence), Frame::new("assize.fail.v1").field(&reason).finish());
+        let (fence, text) = (fence_digest(fence), farewell.encode());
+        let digest = Frame::new("assize.fail.v1").field(&text).finish();
         let request = self.request(Command::Fail { fence, cause });
-        let request = if reason.is_empty() { request } else { request.with_body(reason.into()) };
+        let request = if text.is_empty() { request } else { request.with_body(text) };
         let receipt =
             self.as_worker(fence, self.guarded(request, &fence.0, guard, digest)?).await?;
         self.remove_copies(receipt.assessment).await?;
@@ -230,7 +250,7 @@ impl Assize {
 
     async fn as_worker(&self, fence: Digest, request: Request) -> Result<recovery::Receipt> {
         let scope = self.scope_of(fence, [&request].into_iter()).await?;
-        Ok(self.ledger.write(scope, move |session| session.execute_fenced(&fence, request)).await?)
+        Ok(self.commit(scope, move |session| session.execute_fenced(&fence, request)).await?)
     }
 
     async fn scope_of(
@@ -240,7 +260,7 @@ impl Assize {
     ) -> Result<Scope> {
         let id = match self.ledger.place_of(&fence) {
             Some(id) => id.to_string(),
-            None => self.blocking(move |this| Ok(this.ledger.fenced(&fence)?.id.clone())).await?,
+            None => self.patiently(move |this| Ok(this.ledger.fenced(&fence)?.id.clone())).await?,
         };
         Ok(Scope::Stream(id, requests.filter_map(|it| Some(it.idempotency?.key)).collect()))
     }
@@ -250,12 +270,13 @@ impl Assize {
         // The store's clock may not agree with this host's that a step is due.
         let mut changed = true;
         while changed {
+            let state = &assessment.state;
             let command = match self.comparison(&assessment).await? {
                 Some(comparison) => comparison,
-                None if assessment.state.can_advance(recovery::now()) => Command::Advance,
+                None if state.can_advance(state.clock(recovery::now())) => Command::Advance,
                 None => break,
             };
-            let receipt = self.ledger.execute(&assessment.id, self.request(command)).await?;
+            let receipt = self.command(&assessment.id, self.request(command)).await?;
             (assessment, changed) = (receipt.assessment, receipt.changed);
         }
         Ok(assessment)

@@ -1,13 +1,13 @@
 //! A change and its base are one job. Both are created in one transaction, the base first, so
 //! `latest` names the change. Whatever runs, resumes or cancels the change does so to its base too.
 
-use std::time::Instant;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use assize_kernel::{self as kernel, Command, State};
 use assize_recovery::{self as recovery, Ownership, Receipt, Request};
 use assize_store::Scope;
 
-use crate::{Assessment, Assize, Guard, Result, Run, Start};
+use crate::{Assessment, Assize, Result, Start};
 
 impl Start {
     /// The start that assesses this change's base. It gets no report, since one about the head
@@ -29,37 +29,9 @@ impl Start {
 
 impl Assize {
     /// The id of the base's assessment, while a change waits for it.
-    pub(super) async fn open_base(&self, id: &str) -> Result<Option<String>> {
+    pub(crate) async fn open_base(&self, id: &str) -> Result<Option<String>> {
         let (change, context) = self.observe(id).await?;
         Ok(change.state.plan.base_assessment().filter(|_| context.awaits_base).map(String::from))
-    }
-
-    /// Runs a base as its owner, or if it was just resumed, follows a live one. The time that this
-    /// takes comes off `run`'s deadline.
-    pub(super) async fn run_base(&self, base: &str, run: &mut Run, how: BaseRun) -> Result<()> {
-        let began = Instant::now();
-        match how {
-            BaseRun::Own => self.run_alone(base, run.share(), Guard::default()).await?,
-            BaseRun::Resumed(ownership) => {
-                self.carry_on(base, ownership, run.share(), true).await?
-            }
-        };
-        run.deadline = run.deadline.map(|deadline| deadline.saturating_sub(began.elapsed()));
-        Ok(())
-    }
-
-    /// Runs a change whose base has just been run. A server may be quicker, and is then followed.
-    pub(super) async fn run_after_base(
-        &self,
-        id: &str,
-        ownership: Option<Ownership>,
-        run: Run,
-    ) -> Result<Assessment> {
-        if self.open_base(id).await?.is_some() {
-            drop(ownership);
-            return self.status(id).await;
-        }
-        self.carry_on(id, ownership, run, true).await
     }
 
     /// Resumes a change and its base in one transaction. Added tokens go to the base.
@@ -75,21 +47,27 @@ impl Assize {
             resume.added_tokens = 0;
         }
         let (id, base, actor) = (id.to_owned(), base.to_owned(), self.actor.clone());
-        let written = self.ledger.write(Scope::of(&id, request.idempotency), move |session| {
+        let base_ownership = Arc::new(Mutex::new(None));
+        let slot = base_ownership.clone();
+        let written = self.commit(Scope::of(&id, request.idempotency), move |session| {
+            let mut ownership = slot.lock().unwrap_or_else(PoisonError::into_inner);
+            *ownership = None;
             let receipt = session.execute(&id, request)?;
             if !receipt.changed {
-                return Ok((receipt, None));
+                return Ok(receipt);
             }
             let state = &session.load(&base)?.state;
             of_base.skip.retain(|role| has_work_for(state, role));
             of_base.timeouts_ms.retain(|role, _| has_work_for(state, role));
             match session.execute(&base, Request::new(&actor, Command::Resume(of_base))) {
-                Ok(resumed) => Ok((receipt, resumed.ownership)),
-                Err(error) if needs_no_resume(&error) => Ok((receipt, None)),
-                Err(error) => Err(error),
+                Ok(resumed) => *ownership = resumed.ownership,
+                Err(error) if needs_no_resume(&error) => {}
+                Err(error) => return Err(error),
             }
+            Ok(receipt)
         });
-        Ok(written.await?)
+        let receipt = written.await?;
+        Ok((receipt, base_ownership.lock().unwrap_or_else(PoisonError::into_inner).take()))
     }
 
     /// Shows in a change's view what holds up its base.
@@ -101,12 +79,6 @@ impl Assize {
         view.blockers.extend(base.blockers.iter().map(of_base));
         Ok(())
     }
-}
-
-pub(super) enum BaseRun {
-    Own,
-    /// With the ownership that a forced resume took.
-    Resumed(Option<Ownership>),
 }
 
 fn has_work_for(state: &State, name: &str) -> bool {

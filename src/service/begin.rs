@@ -1,11 +1,13 @@
 //! The first commit of an assessment, and the key that makes a start safe to repeat.
 
-use assize_kernel::{Command, Digest, Frame, Idempotency};
+use std::{sync::Mutex, time::Duration};
+
+use assize_kernel::{Command, Digest, Frame, Idempotency, Time};
 use assize_recovery::{Receipt, Request};
 use assize_store::Scope;
+use uuid::{ContextV7, Uuid};
 
-use super::base::BaseRun;
-use crate::{Assessment, Assize, Permission, Result, Run, Start};
+use crate::{Assessment, Assize, Guard, Permission, Result, Run, Start};
 
 /// What a start writes.
 pub(super) struct Creation {
@@ -14,8 +16,11 @@ pub(super) struct Creation {
     pub(super) base: Option<(String, Request)>,
 }
 
-pub(super) fn new_id() -> String {
-    uuid::Uuid::now_v7().to_string()
+/// It is not given the system's time, since that panics before 1970.
+pub(crate) fn new_id() -> String {
+    static ORDER: Mutex<ContextV7> = Mutex::new(ContextV7::new());
+    let now = Duration::from_millis(assize_recovery::now().since(Time(0)));
+    Uuid::new_v7(uuid::Timestamp::from_unix(&ORDER, now.as_secs(), now.subsec_nanos())).to_string()
 }
 
 impl Assize {
@@ -26,12 +31,13 @@ impl Assize {
 
     /// Like [`start`](Self::start). `run` is for the assessment that
     /// [`Baseline::Base`](crate::Baseline::Base) needs.
-    pub async fn start_with(&self, start: Start, mut run: Run) -> Result<Assessment> {
+    pub async fn start_with(&self, start: Start, run: Run) -> Result<Assessment> {
         let receipt = self.begin(start).await?;
         let id = receipt.assessment.id.clone();
         if let Some(base) = self.open_base(&id).await? {
             self.reopen_if_repeated(&receipt, &base).await?;
-            self.run_base(&base, &mut run, BaseRun::Own).await?;
+            run.carry_out(self, async |runner| runner.run_alone(&base, Guard::default()).await)
+                .await?;
         }
         self.blocking(move |this| this.view(&id)).await
     }
@@ -49,6 +55,7 @@ impl Assize {
     }
 
     fn creation(&self, start: &Start) -> Result<Creation> {
+        self.ledger.make_room();
         if !self.has_started(start.key.as_deref())? {
             return self.prepare(start);
         }

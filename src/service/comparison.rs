@@ -18,7 +18,7 @@ impl Assize {
         let assessment = assessment.clone();
         let compare =
             move |this: &Self| this.store().read(|reader| this.compare(reader, &assessment.state));
-        Ok(self.blocking(compare).await?.map(|comparison| Command::Compare(comparison.into())))
+        Ok(self.patiently(compare).await?.map(|comparison| Command::Compare(comparison.into())))
     }
 
     fn compare(&self, reader: &Reader, state: &State) -> Result<Option<Comparison>> {

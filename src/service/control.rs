@@ -1,15 +1,18 @@
 //! What an operator calls: run, resume and cancel.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use assize_kernel::{self as kernel, Cause, Command, Digest, Frame, Refusal, Stage, lapsed};
-use assize_recovery::{self as recovery, Ownership};
+use assize_kernel::{self as kernel, Cause, Command, Digest, Refusal, Stage, lapsed};
+use assize_recovery::{self as recovery, Owner};
 use tokio::time::sleep;
 
-use super::base::BaseRun;
 use crate::{
     Assessment, Assize, Error, Guard, Permission, Result, Run, Start, parse,
-    runner::{self, POLL, Stop},
+    runner::{POLL, Reopened},
 };
 
 /// How to resume an assessment.
@@ -34,9 +37,12 @@ impl Assize {
     pub async fn assess(&self, start: Start, run: Run) -> Result<Assessment> {
         let receipt = self.begin(start).await?;
         let id = &receipt.assessment.id;
-        let base = self.open_base(id).await?;
-        self.reopen_if_repeated(&receipt, base.as_ref().unwrap_or(id)).await?;
-        self.run(id, run, Guard::default()).await
+        run.carry_out(self, async |runner| {
+            let base = runner.assize.open_base(id).await?;
+            runner.assize.reopen_if_repeated(&receipt, base.as_ref().unwrap_or(id)).await?;
+            runner.run(id, Guard::default()).await
+        })
+        .await
     }
 
     /// If a start was found again by its key, reopens what was interrupted in assessment `id`.
@@ -53,18 +59,19 @@ impl Assize {
 
     pub(crate) async fn resume_interrupted(&self, id: &str) -> Result<()> {
         let resume = kernel::Resume { interrupted_only: true, ..kernel::Resume::default() };
-        self.ledger.execute(id, self.request(Command::Resume(resume))).await?;
+        self.command(id, self.request(Command::Resume(resume))).await?;
         Ok(())
     }
 
     /// Records interruptions and expiries, and clears up after them.
     pub(crate) async fn reconcile(&self, id: &str) -> Result<()> {
-        let receipt = self.ledger.execute(id, self.request(Command::Reconcile)).await?;
+        let receipt = self.command(id, self.request(Command::Reconcile)).await?;
         self.advance(receipt.assessment).await?;
         self.sweep(id).await
     }
 
     async fn was_interrupted(&self, id: &str) -> Result<bool> {
+        self.settle_owner(id).await?;
         let (assessment, context) = self.observe(id).await?;
         let state = &assessment.state;
         let recorded = state.roles_at(Stage::Failed).filter_map(|role| state.latest(role)?.cause);
@@ -76,37 +83,9 @@ impl Assize {
     /// Runs the local roles and waits for the outside ones. It returns once the assessment is
     /// sealed, canceled, taken over or blocked, or once `run` says to stop.
     /// A change whose baseline is its base runs that first.
-    pub async fn run(&self, id: &str, mut run: Run, guard: Guard) -> Result<Assessment> {
+    pub async fn run(&self, id: &str, run: Run, guard: Guard) -> Result<Assessment> {
         self.require(Permission::Start)?;
-        let id = self.resolve(id).await?;
-        let Some(base) = self.open_base(&id).await? else {
-            return self.run_alone(&id, run, guard).await;
-        };
-        if guard.expect_revision.is_some() {
-            self.ledger.execute(&id, self.run_request(&id, Command::Reconcile, guard)?).await?;
-        }
-        self.run_base(&base, &mut run, BaseRun::Own).await?;
-        self.run_after_base(&id, None, run).await
-    }
-
-    pub(super) async fn run_alone(&self, id: &str, run: Run, guard: Guard) -> Result<Assessment> {
-        let (assessment, context) = self.observe(id).await?;
-        let mut ownership = None;
-        let has_work = runner::has_work(&assessment.state, &context);
-        if has_work || guard.expect_revision.is_some() {
-            let command = if has_work { Command::Own } else { Command::Reconcile };
-            ownership = self.own(id, self.run_request(id, command, guard)?).await?;
-        }
-        self.carry_on(id, ownership, run, false).await
-    }
-
-    fn run_request(&self, id: &str, command: Command, guard: Guard) -> Result<recovery::Request> {
-        self.guarded(
-            self.request(command),
-            id.as_bytes(),
-            guard,
-            Frame::new("assize.run.v1").finish(),
-        )
+        run.carry_out(self, async |runner| runner.run(id, guard).await).await
     }
 
     /// Reopens the roles that failed, were interrupted or expired, and keeps all finished work.
@@ -119,6 +98,22 @@ impl Assize {
         guard: Guard,
     ) -> Result<Assessment> {
         self.require(Permission::Resume)?;
+        let Some(run) = run else {
+            let Reopened { id, base, .. } = self.reopen(id, resume, guard).await?;
+            for id in base.iter().chain([&id]) {
+                self.advance(self.load(id).await?).await?;
+                self.sweep(id).await?;
+            }
+            return self.status(&id).await;
+        };
+        run.carry_out(self, async |runner| {
+            runner.follow_up(runner.assize.reopen(id, resume, guard).await?).await
+        })
+        .await
+    }
+
+    /// The first half of a resume.
+    async fn reopen(&self, id: &str, resume: Resume, guard: Guard) -> Result<Reopened> {
         let id = self.resolve(id).await?;
         let Resume { force, skip, timeouts, add_tokens: added_tokens, reason } = resume;
         let timeouts_ms =
@@ -135,25 +130,38 @@ impl Assize {
         let request =
             self.guarded(self.request(Command::Resume(resume)), id.as_bytes(), guard, digest)?;
         let base = self.open_base(&id).await?;
+        if !force {
+            self.settle_owner(base.as_ref().unwrap_or(&id)).await?;
+        }
+        self.free_disk().await?;
         let (receipt, base_ownership) = match &base {
             Some(base) => self.resume_with_base(&id, base, request).await?,
-            None => (self.ledger.execute(&id, request).await?, None),
+            None => (self.command(&id, request).await?, None),
         };
-        match (run, base) {
-            (Some(run), None) => self.carry_on(&id, receipt.ownership, run, true).await,
-            (Some(mut run), Some(base)) => {
-                self.run_base(&base, &mut run, BaseRun::Resumed(base_ownership)).await?;
-                self.run_after_base(&id, receipt.ownership, run).await
+        Ok(Reopened { id, ownership: receipt.ownership, base, base_ownership })
+    }
+
+    /// Waits until a runner that has lost its connection is back, or counts as gone.
+    pub(crate) async fn settle_owner(&self, id: &str) -> Result<()> {
+        let Some(address) = self.store().postgres() else { return Ok(()) };
+        let began = Instant::now();
+        while began.elapsed() < address.patience() {
+            let id = id.to_owned();
+            if self.patiently(move |this| Ok(this.ledger.owner(&id)?)).await? != Owner::InDoubt {
+                break;
             }
-            (None, base) => {
-                drop((receipt.ownership, base_ownership));
-                for id in base.iter().chain([&id]) {
-                    self.advance(self.load(id).await?).await?;
-                    self.sweep(id).await?;
-                }
-                self.status(&id).await
-            }
+            self.progress()("waiting to see if its runner comes back", 0, 0);
+            sleep(POLL).await;
         }
+        Ok(())
+    }
+
+    async fn free_disk(&self) -> Result<()> {
+        self.blocking(|this| {
+            this.make_room();
+            Ok(())
+        })
+        .await
     }
 
     /// Shuts out every later result, waits until all work has stopped, and commits CANCELED.
@@ -177,9 +185,10 @@ impl Assize {
     ) -> Result<String> {
         self.require(Permission::Cancel)?;
         let id = self.resolve(id).await?;
+        self.free_disk().await?;
         let digest = digest_of(&("cancel", &reason))?;
         let request = self.request(Command::RequestCancel { reason });
-        self.ledger.execute(&id, self.guarded(request, id.as_bytes(), guard, digest)?).await?;
+        self.command(&id, self.guarded(request, id.as_bytes(), guard, digest)?).await?;
         Ok(id)
     }
 
@@ -187,8 +196,7 @@ impl Assize {
     pub(crate) async fn finish_cancel(&self, id: &str) -> Result<()> {
         if let Some(base) = self.open_base(id).await? {
             let reason = Some(format!("its change, {id}, was canceled"));
-            match self.ledger.execute(&base, self.request(Command::RequestCancel { reason })).await
-            {
+            match self.command(&base, self.request(Command::RequestCancel { reason })).await {
                 Err(error) if matches!(error.refusal(), Some(Refusal::WrongStatus(_))) => {}
                 requested => {
                     requested?;
@@ -206,7 +214,7 @@ impl Assize {
         loop {
             let (assessment, context) = self.observe(id).await?;
             if assessment.state.is_quiet(&context) {
-                match self.ledger.execute(id, self.request(Command::FinishCancel)).await {
+                match self.command(id, self.request(Command::FinishCancel)).await {
                     Err(error) if error.refusal() == Some(&Refusal::NotQuiet) => {}
                     result => return self.remove_copies(result?.assessment).await,
                 }
@@ -216,73 +224,9 @@ impl Assize {
         }
     }
 
-    /// The later phase of a run or a resume. With `follow`, a live owner is waited for.
-    pub(super) async fn carry_on(
-        &self,
-        id: &str,
-        mut ownership: Option<Ownership>,
-        run: Run,
-        follow: bool,
-    ) -> Result<Assessment> {
-        let (workers, mut stop) = run.begin();
-        let mut stopped = false;
-        while ownership.is_none() && !stopped {
-            let (assessment, context) = self.observe(id).await?;
-            if !runner::has_work(&assessment.state, &context) {
-                break;
-            } else if follow && context.owner_alive {
-                self.show(id).await?;
-                stopped = tokio::time::timeout(POLL * 4, &mut stop).await.is_ok();
-            } else {
-                match self.own(id, self.request(Command::Own)).await {
-                    Err(error) if follow && error.refusal() == Some(&Refusal::Owned) => {}
-                    result => ownership = result?,
-                }
-            }
-        }
-        let generation = ownership.as_ref().map(Ownership::generation);
-        if let Some(ownership) = ownership {
-            stopped = runner::drive(self, id, ownership, workers, &mut stop).await?;
-        } else {
-            self.sweep(id).await?;
-        }
-        let current = self.load(id).await?.state.generation;
-        let deposed = generation.is_some_and(|own| own != current);
-        self.finish_run(id, stopped || deposed, stop).await
-    }
-
-    /// A runner that sees a cancellation finishes it, in case its caller could not.
-    async fn finish_run(&self, id: &str, stopped: bool, stop: Stop) -> Result<Assessment> {
-        let view = self.status(id).await?;
-        if stopped || !view.cancel_requested {
-            return Ok(view);
-        }
-        tokio::select! {
-            finished = self.finish_cancel(id) => finished?,
-            _ = stop => {}
-        }
-        self.status(id).await
-    }
-
-    /// `None` if the assessment ended first, or if the request's key was used before.
-    async fn own(
-        &self,
-        id: &str,
-        request: recovery::Request,
-    ) -> Result<Option<Ownership>, recovery::Error> {
-        match self.ledger.execute(id, request).await {
-            Err(error)
-                if matches!(error.refusal(), Some(Refusal::WrongStatus(_) | Refusal::Canceled)) =>
-            {
-                Ok(None)
-            }
-            result => Ok(result?.ownership),
-        }
-    }
-
     pub(crate) async fn sweep(&self, id: &str) -> Result<()> {
         let id = id.to_owned();
-        self.blocking(move |this| Ok(this.ledger.sweep(&id)?)).await
+        self.patiently(move |this| Ok(this.ledger.sweep(&id)?)).await
     }
 
     pub(crate) async fn observe(
@@ -290,7 +234,7 @@ impl Assize {
         id: &str,
     ) -> Result<(Arc<recovery::Assessment>, kernel::Context)> {
         let id = id.to_owned();
-        self.blocking(move |this| Ok(this.ledger.observe(&id)?)).await
+        self.patiently(move |this| Ok(this.ledger.observe(&id)?)).await
     }
 
     /// Tells the observer where the assessment stands.

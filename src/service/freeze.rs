@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     io,
-    sync::{Mutex, MutexGuard, PoisonError},
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
 use assize_analysis::{Frozen, Keep, Tree};
@@ -85,7 +85,8 @@ impl<'a> BlobSink<'a> {
         let mut held = std::mem::take(batch).blobs;
         let digests: Vec<_> = held.keys().copied().collect();
         let missing = self.assize.store().read(|reader| reader.missing_blobs(&digests))?;
-        let blobs: Vec<_> = missing.iter().filter_map(|digest| held.remove_entry(digest)).collect();
+        let blobs: Arc<[_]> =
+            missing.iter().filter_map(|digest| held.remove_entry(digest)).collect();
         if blobs.is_empty() {
             return Ok(());
         }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use assize_store::migrations::{DATABASE, postgres::Address};
+use assize_store::migrations::{DATABASE, postgres::Address, release_reserve};
 
 use crate::{Error, Result};
 
@@ -39,6 +39,14 @@ impl Location {
         match self.0.postgres {
             None => Ok(self.checked()?.folder.join(DATABASE).exists()),
             Some(_) => Ok(crate::Assize::plan_migration(self.clone()).await?.from > 0),
+        }
+    }
+
+    /// If its disk is short of room, gives back the reserve that the store keeps there. Call it
+    /// before you open a store in order to cancel, skip or prune, since opening needs room too.
+    pub fn release_reserve(&self) {
+        if self.0.postgres.is_none() {
+            release_reserve(&self.0.folder);
         }
     }
 

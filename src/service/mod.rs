@@ -23,6 +23,7 @@ mod stream;
 mod tokens;
 mod upkeep;
 mod verify;
+mod waiting;
 
 use std::{ffi::OsStr, path::Path, sync::Arc};
 
@@ -32,6 +33,7 @@ use assize_store::{Filter, Reader, Store};
 
 pub use attempt::{Claim, Receipt};
 pub use baseline::Baseline;
+pub(crate) use begin::new_id;
 pub use change::Expected;
 pub use control::Resume;
 pub(crate) use control::digest_of;
@@ -40,7 +42,7 @@ pub(crate) use findings::FindingPage;
 pub(crate) use freeze::BlobSink;
 pub use location::Location;
 pub use read::Query;
-pub(crate) use reports::{names_of, store_report};
+pub(crate) use reports::{names_of, store_scrubbed};
 pub(crate) use repositories::REPOSITORY_LABEL;
 pub use repositories::Repository;
 pub use risk::{Decision, Expiry};
@@ -50,10 +52,16 @@ pub(crate) use tokens::TRUSTED_FOR;
 pub use tokens::Token;
 pub(crate) use tokens::refuse_a_role;
 pub use verify::Verify;
+use waiting::Patience;
 
 use crate::{Error, ErrorCode, Notice, Result, SigningKey};
 
 type Observer = dyn Fn(Notice) + Send + Sync;
+
+enum Purpose {
+    Reading,
+    Writing,
+}
 
 /// An open store. Clones share it.
 ///
@@ -66,6 +74,7 @@ pub struct Assize {
     /// Used in place of the store's own.
     key: Option<Arc<SigningKey>>,
     identity: Option<Arc<tokens::Identity>>,
+    pub(crate) patience: Patience,
 }
 
 impl std::fmt::Debug for Assize {
@@ -94,7 +103,7 @@ impl Guard {
 impl Assize {
     /// Opens a store, creating or migrating it if need be. A path is a location.
     pub async fn open(location: impl Into<Location>) -> Result<Self> {
-        Self::connect(location.into(), None).await
+        Self::connect(location.into(), Purpose::Writing, None).await
     }
 
     /// Like [`open`](Self::open), with an observer of long work. It is called from any thread.
@@ -102,16 +111,39 @@ impl Assize {
         location: impl Into<Location>,
         observer: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Result<Self> {
-        Self::connect(location.into(), Some(Arc::new(observer))).await
+        Self::connect(location.into(), Purpose::Writing, Some(Arc::new(observer))).await
     }
 
-    async fn connect(location: Location, observer: Option<Arc<Observer>>) -> Result<Self> {
+    /// Like [`open_observed`](Self::open_observed), and it never migrates. An older store, and one
+    /// on a full or read-only disk, can then be read, verified, exported and backed up.
+    pub async fn open_to_read(
+        location: impl Into<Location>,
+        observer: impl Fn(Notice) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        Self::connect(location.into(), Purpose::Reading, Some(Arc::new(observer))).await
+    }
+
+    async fn connect(
+        location: Location,
+        purpose: Purpose,
+        observer: Option<Arc<Observer>>,
+    ) -> Result<Self> {
         blocking(move || {
             let progress = |step: &str, done, total| {
                 observer.iter().for_each(|tell| tell(Notice::Progress { step, done, total }));
             };
-            let ledger = Ledger::open(location.checked()?, &progress)?.into();
-            Ok(Self { ledger, actor: local_actor(), observer, key: None, identity: None })
+            let ledger = match purpose {
+                Purpose::Reading => Ledger::open_to_read(location.checked()?, &progress)?,
+                Purpose::Writing => Ledger::open(location.checked()?, &progress)?,
+            };
+            Ok(Self {
+                ledger: ledger.into(),
+                actor: local_actor(),
+                observer,
+                key: None,
+                identity: None,
+                patience: Patience::default(),
+            })
         })
         .await
     }
@@ -156,8 +188,11 @@ impl Assize {
         work: impl FnOnce(&Self, String) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let id = id.to_owned();
-        self.blocking(move |this| work(this, this.store().read(|reader| resolve(reader, &id))?))
-            .await
+        self.blocking(move |this| {
+            let full = || this.store().read(|reader| resolve(reader, &id));
+            work(this, this.wait().repeat_blocking(full)?)
+        })
+        .await
     }
 
     pub(crate) async fn resolve(&self, id: &str) -> Result<String> {
@@ -200,12 +235,13 @@ impl Assize {
         let load = move |this: &Self| {
             this.store().read(|reader| Ok(this.ledger.load(reader, &resolve(reader, &id)?)?))
         };
-        self.blocking(load).await
+        self.patiently(load).await
     }
 
     /// Reads blobs for a callback of the analysis crate.
     pub(crate) fn blob(&self, digest: &Digest) -> std::io::Result<Vec<u8>> {
-        Ok(self.store().read(|reader| reader.blob(digest)).map_err(Error::from)?)
+        let read = || Ok(self.store().read(|reader| reader.blob(digest))?);
+        Ok(self.wait().repeat_blocking(read)?)
     }
 }
 

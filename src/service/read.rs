@@ -6,7 +6,8 @@ use assize_store::Filter;
 
 use super::resolve;
 use crate::{
-    Assessment, Assize, Entry, Error, ErrorCode, Listed, Listing, Result, Status, Timestamp, view,
+    Assessment, Assize, Entry, Error, ErrorCode, Listed, Listing, Permission, Result, Status,
+    Timestamp, view,
 };
 
 const PAGE: usize = 50;
@@ -22,6 +23,8 @@ pub struct Query {
     pub commit: Option<String>,
     /// The state.
     pub state: Option<Status>,
+    /// Only those whose runner is gone and left work undone.
+    pub interrupted: bool,
     /// Created at or after this time.
     pub since: Option<Timestamp>,
     /// Created before this time.
@@ -46,29 +49,60 @@ impl Assize {
                 .with_hint("`git rev-parse` gives the id of a branch or tag"));
         }
         self.blocking(move |this| {
-            this.store().read(|reader| {
-                let filter = Filter {
-                    labels: query.labels,
-                    commit: query.commit.map(|id| id.to_ascii_lowercase()),
-                    status: query.state,
-                    since: query.since.map(view::time),
-                    until: query.until.map(view::time),
-                    before: query.cursor.map(|id| resolve(reader, &id)).transpose()?,
-                };
-                let mut rows = reader.list(&filter, limit + 1)?;
-                let more = rows.len() > limit;
-                rows.truncate(limit);
-                let cursor = rows.last().filter(|_| more).map(|row| row.stream.clone());
-                let listed = rows.into_iter().map(|row| Listed::new(reader, row));
-                Ok(Listing { assessments: listed.collect::<Result<_>>()?, cursor })
-            })
+            let cursor = query.cursor.map(|id| this.store().read(|reader| resolve(reader, &id)));
+            let mut filter = Filter {
+                labels: query.labels,
+                commit: query.commit.map(|id| id.to_ascii_lowercase()),
+                status: query.state,
+                unfinished: query.interrupted,
+                since: query.since.map(view::time),
+                until: query.until.map(view::time),
+                before: cursor.transpose()?,
+            };
+            let mut assessments = Vec::new();
+            while assessments.len() <= limit {
+                let page = this.listed(&filter, limit + 1)?;
+                let is_last = page.len() <= limit;
+                filter.before = page.last().map(|row| row.id.clone());
+                assessments
+                    .extend(page.into_iter().filter(|row| row.interrupted || !query.interrupted));
+                if is_last {
+                    break;
+                }
+            }
+            let more = assessments.len() > limit;
+            assessments.truncate(limit);
+            let cursor = assessments.last().filter(|_| more).map(|row| row.id.clone());
+            Ok(Listing { assessments, cursor })
         })
         .await
     }
 
+    fn listed(&self, filter: &Filter, limit: usize) -> Result<Vec<Listed>> {
+        let mut page: Vec<_> = self.store().read(|reader| {
+            let rows = reader.list(filter, limit)?;
+            rows.into_iter().map(|row| Listed::new(reader, row)).collect::<Result<_>>()
+        })?;
+        for row in &mut page {
+            let has_ended = matches!(row.state, Status::Sealed | Status::Canceled);
+            // One damaged assessment must not hide the others. `status` and `verify` tell of it.
+            row.interrupted = !has_ended && self.is_interrupted(&row.id).unwrap_or(false);
+        }
+        Ok(page)
+    }
+
+    /// A change counts as interrupted while the base that it waits for is.
+    fn is_interrupted(&self, id: &str) -> Result<bool> {
+        let (assessment, context) = self.ledger.observe(id)?;
+        match assessment.state.plan.base_assessment().filter(|_| context.awaits_base) {
+            Some(base) => self.is_interrupted(base),
+            None => Ok(assessment.state.is_interrupted(&context)),
+        }
+    }
+
     /// Where an assessment stands.
     pub async fn status(&self, id: &str) -> Result<Assessment> {
-        self.with_id(id, |this, id| this.view(&id)).await
+        self.with_id(id, |this, id| this.wait().repeat_blocking(|| this.view(&id))).await
     }
 
     /// Where an assessment stood at a past revision.
@@ -83,7 +117,8 @@ impl Assize {
                 // Who was alive then is not in the journal, so nothing shows as lapsed or owned.
                 let heartbeats = past.state.running().map(|attempt| (attempt.id, now)).collect();
                 let context = Context { now, owner_alive: true, heartbeats, ..Context::default() };
-                Ok(Assessment { owned: false, ..Assessment::new(reader, &past, &context)? })
+                let view = Assessment { owned: false, ..Assessment::new(reader, &past, &context)? };
+                Ok(this.as_permitted(view))
             })
         })
         .await
@@ -97,7 +132,14 @@ impl Assize {
         {
             self.add_base(&mut view, base)?;
         }
-        Ok(view)
+        Ok(self.as_permitted(view))
+    }
+
+    fn as_permitted(&self, mut view: Assessment) -> Assessment {
+        if !self.may(Permission::Disclose) {
+            view.attempts.iter_mut().for_each(|attempt| attempt.stderr = None);
+        }
+        view
     }
 
     /// The next entries of an assessment's journal after a revision. Empty at its end.

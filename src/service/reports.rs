@@ -33,14 +33,17 @@ pub(crate) fn names_of(folder: &Path) -> Vec<PathBuf> {
 }
 
 /// Stores a report without its secrets. `folders` are where the subject was when it was scanned.
-pub(crate) fn store_report(
+fn store_report(
     sink: &BlobSink,
     kind: ReportKind,
     name: String,
     raw: Vec<u8>,
     folders: &[PathBuf],
 ) -> Result<FileRow> {
-    let bytes = format(kind)?.scrubbed(raw, folders);
+    store_scrubbed(sink, name, format(kind)?.scrubbed(raw, folders))
+}
+
+pub(crate) fn store_scrubbed(sink: &BlobSink, name: String, bytes: Vec<u8>) -> Result<FileRow> {
     Ok(FileRow {
         path: name,
         kind: FileKind::File,

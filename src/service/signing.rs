@@ -11,7 +11,9 @@ use assize_recovery as recovery;
 use assize_store::migrations::sync_folder;
 
 use super::output::TEMPORARY;
-use crate::{Assize, Checkpoint, Error, ErrorCode, Permission, PublicKey, Result, SigningKey};
+use crate::{
+    Assize, Checkpoint, Error, ErrorCode, Permission, Plain, PublicKey, Result, SigningKey,
+};
 
 /// Beside the database, so that no backup holds it.
 const KEY_FILE: &str = "signing.key";
@@ -78,6 +80,22 @@ impl Assize {
             return Ok(new);
         }
         read_key(&path)
+    }
+
+    /// A store that has no key yet, on a disk where none can be written, signs with one for this
+    /// export alone. Nobody can have pinned another.
+    pub(crate) fn key_for_export(&self) -> Result<SigningKey> {
+        self.signing_key().or_else(|error| {
+            if !matches!(self.folder().join(KEY_FILE).try_exists(), Ok(false)) {
+                return Err(error);
+            }
+            let key = new_signing_key()?;
+            let (why, public) = (Plain(error), key.public());
+            tracing::warn!(
+                "the store has no key, so {public} signs this export and no other: {why}"
+            );
+            Ok(key)
+        })
     }
 
     /// `None` if there is one already. The file appears whole or not at all.

@@ -13,7 +13,7 @@ use crate::{Assize, Result};
 
 impl Assize {
     /// Appends one change, unless its key has done so before.
-    pub(crate) async fn change<F: Fold<Change: Send>>(
+    pub(crate) async fn change<F: Fold<Change: Clone + Send>>(
         &self,
         name: &str,
         change: F::Change,
@@ -34,7 +34,7 @@ impl Assize {
 
     pub(crate) async fn folded<F: Fold>(&self, name: &str) -> Result<Arc<Folded<F>>> {
         let name = name.to_owned();
-        self.blocking(move |this| {
+        self.patiently(move |this| {
             Ok(this.store().read(|reader| this.ledger.folded(reader, &name))?)
         })
         .await

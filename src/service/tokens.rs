@@ -56,6 +56,10 @@ impl Assize {
 
     async fn identified(&self, name: &str, digest: Digest) -> Result<Self> {
         let stored = self.folded::<token::Token>(name).await?;
+        if stored.state.has_just_expired(digest, now()) {
+            // It is refused either way. The entry keeps it so if the clock steps back.
+            let _ = self.as_operator().change::<token::Token>(name, Change::Expired {}, None).await;
+        }
         let rights = stored.state.admit(digest, now()).ok_or_else(unknown)?.clone();
         let identity = Some(Arc::new(Identity { digest, rights }));
         Ok(Self { actor: name.into(), identity, ..self.clone() })
@@ -63,7 +67,7 @@ impl Assize {
 
     /// The same store, for work that the process does on its own account.
     pub(crate) fn as_operator(&self) -> Self {
-        Self { actor: super::local_actor(), identity: None, ..self.clone() }
+        Self { actor: super::local_actor(), identity: None, ..self.impatient() }
     }
 
     /// Refuses if the caller's token has ended since it was given.

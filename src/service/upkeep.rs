@@ -127,12 +127,19 @@ impl Assize {
         .await
     }
 
+    /// For a command that frees a full disk, and must first write to it. It blocks.
+    pub(crate) fn make_room(&self) {
+        migrations::release_reserve(self.folder());
+        self.ledger.make_room();
+    }
+
     /// Erases the source, reports and text that only assessments which ended before `before`
     /// cite, the requests and responses of leases that ended before then, and older migration
     /// backups. Their journals and verdicts still verify.
     pub async fn prune(&self, before: Timestamp, dry_run: bool) -> Result<Pruned> {
         self.require(Permission::Admin)?;
         self.blocking(move |this| {
+            this.make_room();
             let (before, progress) = (view::time(before), this.progress());
             let recovery::Pruned { assessments, leases, blobs, bytes, backups, backups_left } =
                 recovery::prune(this.store(), before, dry_run, &this.actor, &progress)?;

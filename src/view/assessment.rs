@@ -11,7 +11,10 @@ use serde::Serialize;
 use super::{
     Budget, Coverage, Gate, Unexamined, Usage, shown_path, timestamp, unexamined::unexamined,
 };
-use crate::{AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict};
+use crate::{
+    AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict,
+    prose::Farewell,
+};
 
 /// An assessment, as the fold of its journal.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
@@ -135,13 +138,16 @@ pub struct Attempt {
     pub cause: Option<Cause>,
     /// What was said of its failure.
     pub reason: Option<String>,
+    /// If it failed, the end of its standard error, without the secrets that were found in it.
+    /// Only those who may disclose get it.
+    pub stderr: Option<String>,
     /// What its calls of a model cost, if it made any.
     pub usage: Option<Usage>,
     /// When it started.
     #[schemars(with = "String")]
     #[serde(serialize_with = "crate::view::time_text")]
     pub started_at: Timestamp,
-    /// When it ended.
+    /// When it ended. If it was interrupted or its lease ran out, that is its last sign of life.
     #[schemars(with = "Option<String>")]
     #[serde(serialize_with = "crate::view::optional_time_text")]
     pub ended_at: Option<Timestamp>,
@@ -158,18 +164,15 @@ impl Assessment {
         let mut attempts = attempts.collect::<Result<Vec<_>>>()?;
         let mut stuck: Vec<_> =
             state.roles_at(Stage::Failed).filter_map(|role| state.latest(role)).collect();
-        let mut interrupted = false;
         for (attempt, cause) in lapsed(state, context) {
-            interrupted |= cause == Cause::Interrupted;
             attempts[attempt.id.0].cause = Some(cause);
             stuck.push(attempt);
         }
 
         let open = !state.is_final() && !state.cancel_requested;
         // With a retry left it is not BLOCKED, but with no runner nothing will retry it.
-        for attempt in state.unresumed().filter(|it| state.stage(it.role) == Stage::Ready) {
-            interrupted |= open && !context.owner_alive;
-            stuck.extend((!context.owner_alive).then_some(attempt));
+        if !context.owner_alive {
+            stuck.extend(state.unresumed().filter(|it| state.stage(it.role) == Stage::Ready));
         }
         let stuck = stuck.iter().filter(|_| open);
         let mut blockers: Vec<_> = stuck.map(|attempt| attempts[attempt.id.0].failure()).collect();
@@ -197,7 +200,7 @@ impl Assessment {
             head: loaded.head.digest.to_string(),
             verdict: state.seal.as_ref().map(|seal| seal.verdict),
             cancel_requested: state.cancel_requested,
-            interrupted,
+            interrupted: state.is_interrupted(context),
             owned: context.owner_alive,
             blockers,
             under_review,
@@ -256,17 +259,20 @@ impl Attempt {
         loaded: &recovery::Assessment,
         attempt: &kernel::Attempt,
     ) -> Result<Self> {
-        let reason = match attempt.state {
+        let text = match attempt.state {
             AttemptState::Failed => recovery::body(reader, &loaded.id, attempt.revision)?,
             _ => None,
         };
+        let Farewell { reason, stderr } = Farewell::decode(&text.unwrap_or_default());
+        let given = |text: String| (!text.is_empty()).then_some(text);
         Ok(Self {
             id: attempt.id.to_string(),
             role: loaded.state.role_of(attempt).id.clone(),
             state: attempt.state,
             parent: attempt.parent.map(|parent| parent.to_string()),
             cause: attempt.cause,
-            reason: reason.map(|text| String::from_utf8_lossy(&text).into_owned()),
+            reason: given(reason),
+            stderr: given(stderr),
             usage: Usage::new(&loaded.state, attempt.id),
             started_at: timestamp(attempt.started_at),
             ended_at: attempt.ended_at.map(timestamp),

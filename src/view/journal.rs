@@ -84,11 +84,14 @@ fn summary(change: &Change) -> String {
                 counted(c.proofs.len(), "proof")
             )
         }
-        Change::AttemptFailed { attempt, cause } => format!("{attempt}: {cause}"),
+        Change::AttemptFailed { attempt, cause, .. } => format!("{attempt}: {cause}"),
         Change::ContractsResolved { role, .. } | Change::OutcomesDerived { role, .. } => {
             role.clone()
         }
         Change::Upgraded { role, version } => format!("{role}, to version {version}"),
+        Change::ModelUpgraded(release) => {
+            format!("{}, to version {}", release.definition, release.version)
+        }
         Change::Compared(comparison) => {
             format!("the baseline has {}", counted(comparison.known.len(), "finding"))
         }

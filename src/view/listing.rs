@@ -27,6 +27,8 @@ pub struct Listed {
     pub id: String,
     /// Where it stands.
     pub state: Status,
+    /// Whether its runner is gone and left work undone.
+    pub interrupted: bool,
     /// The number of entries in its journal.
     pub revision: u64,
     /// `None` until it is sealed.
@@ -49,6 +51,7 @@ impl Listed {
             revision: reader.head(&row.stream)?.unwrap_or_default().revision,
             id: row.stream,
             state: row.status,
+            interrupted: false,
             verdict: row.verdict,
             created_at: timestamp(row.created_at),
             name: row.subject,

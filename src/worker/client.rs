@@ -1,25 +1,21 @@
 //! A worker's calls to `assize serve`.
 
-use std::{
-    fmt,
-    time::{Duration, Instant},
-};
+use std::{fmt, time::Duration};
 
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::json;
 
 use super::{Task, new_fence};
-use crate::{Claim, Error, ErrorCode, Guard, Receipt, Result, http};
+use crate::{
+    Claim, DEFAULT_PATIENCE, Error, ErrorCode, Guard, Receipt, Result, http, patience::Wait,
+};
 
-/// How long a call is repeated while the server is away, unless the lease says otherwise.
-const PATIENCE: Duration = Duration::from_secs(120);
-const PAUSE: Duration = Duration::from_millis(250);
 /// A large report on a slow link must fit in this.
 const LONGEST_CALL: Duration = Duration::from_secs(600);
 
 /// The worker's half of [`Assize`](crate::Assize), over HTTP. Every call is safe to repeat, and
-/// is repeated for two minutes while the server cannot answer.
+/// is repeated for ten minutes while the server cannot answer.
 #[derive(Clone)]
 pub struct Client {
     pub(super) http: reqwest::Client,
@@ -52,8 +48,17 @@ impl Client {
             http: http::client(&server)?,
             server,
             token: token.trim().into(),
-            patience: PATIENCE,
+            patience: DEFAULT_PATIENCE,
         })
+    }
+
+    /// Sets how long a call is repeated.
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
+    }
+
+    pub(super) fn wait(&self) -> Wait {
+        Wait::new("the server", self.patience)
     }
 
     /// Starts an attempt. Its task has no `subject_dir`.
@@ -93,8 +98,19 @@ impl Client {
 
     /// Like [`Assize::fail`](crate::Assize::fail).
     pub async fn fail(&self, fence: &str, reason: &str, guard: Guard) -> Result<Receipt> {
-        let body = json!({"reason": reason, "expect_revision": guard.expect_revision}).to_string();
-        self.send("fail", fence, body.into(), None, Guard { expect_revision: None, ..guard }).await
+        self.fail_with(fence, reason, "", guard).await
+    }
+
+    pub(super) async fn fail_with(
+        &self,
+        fence: &str,
+        reason: &str,
+        stderr: &str,
+        mut guard: Guard,
+    ) -> Result<Receipt> {
+        let expect_revision = guard.expect_revision.take();
+        let body = json!({"reason": reason, "stderr": stderr, "expect_revision": expect_revision});
+        self.send("fail", fence, body.to_string().into(), None, guard).await
     }
 
     async fn send(
@@ -131,18 +147,9 @@ impl Client {
     pub(super) async fn call<T: DeserializeOwned>(&self, request: RequestBuilder) -> Result<T> {
         let unfit =
             || Error::invalid("a token, fence or key that is sent cannot hold control characters");
-        let (began, mut warned) = (Instant::now(), false);
-        loop {
-            match once(request.try_clone().ok_or_else(unfit)?.timeout(LONGEST_CALL)).await {
-                Err(error) if error.is_retryable() && began.elapsed() < self.patience => {
-                    if !std::mem::replace(&mut warned, true) {
-                        tracing::warn!(%error, "waiting for the server");
-                    }
-                    tokio::time::sleep(PAUSE).await;
-                }
-                result => return result,
-            }
-        }
+        let send =
+            || async { once(request.try_clone().ok_or_else(unfit)?.timeout(LONGEST_CALL)).await };
+        self.wait().repeat(send).await
     }
 }
 

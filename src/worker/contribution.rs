@@ -1,8 +1,11 @@
 //! Reading what a worker submits. It carries no authority, so unknown fields are refused.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::PathBuf,
+};
 
-use assize_analysis::SourceText;
+use assize_analysis::{Format, SourceText};
 use assize_kernel::{
     self as kernel, Anchor, CandidateId, Contribution, Digest, Disposition, FileRow, Frame,
     ProofResult, Purpose, ReportKind, Role, limits,
@@ -15,7 +18,7 @@ use super::place::Place;
 use crate::{
     Assize, Error, ErrorCode, Result,
     prose::{Prose, Submission},
-    service::{BlobSink, names_of, store_report},
+    service::{BlobSink, store_scrubbed},
 };
 
 pub(crate) const MALFORMED: &str = "the output is no contribution";
@@ -73,24 +76,30 @@ pub(crate) fn output_limit(report: Option<ReportKind>) -> usize {
     if report.is_some() { limits::REPORT } else { limits::CONTRIBUTION }
 }
 
-/// A role's output, made ready for the kernel. A report is stored without its secrets, to be read later.
-pub(crate) fn submission(
-    assize: &Assize,
-    assessment: &Assessment,
-    role: &Role,
-    output: Vec<u8>,
-) -> Result<Submission> {
+/// A role's output as it may be kept: within its limit, and if it is a report, without its secrets.
+/// `folders` are where its copy of the subject was.
+pub(crate) fn cleaned(role: &Role, output: Vec<u8>, folders: &[PathBuf]) -> Result<Vec<u8>> {
     let limit = output_limit(role.prints);
     if output.len() > limit {
         let why = format!("the output is past the limit of {} MiB", limit >> 20);
         return Err(Error::new(ErrorCode::LimitExceeded, why));
     }
-    if let Some(kind) = role.prints {
-        let (state, sink) = (&assessment.state, BlobSink::new(assize));
-        let attempt = state.progress_of(&role.id).and_then(|progress| progress.latest);
-        let copy = attempt.map(|attempt| assize.ledger.copy_folder(&assessment.id, attempt));
-        let folders = copy.as_deref().map(names_of).unwrap_or_default();
-        let report = store_report(&sink, kind, role.id.clone(), output, &folders)?;
+    Ok(match role.prints.and_then(Format::of) {
+        Some(format) => format.scrubbed(output, folders),
+        None => output,
+    })
+}
+
+/// A role's [`cleaned`] output, made ready for the kernel. A report is stored, to be read later.
+pub(crate) fn submission(
+    assize: &Assize,
+    assessment: &Assessment,
+    role: &Role,
+    output: &[u8],
+) -> Result<Submission> {
+    if role.prints.is_some() {
+        let sink = BlobSink::new(assize);
+        let report = store_scrubbed(&sink, role.id.clone(), output.to_vec())?;
         sink.finish()?;
         let contribution =
             Contribution { report: Some(report), ..Contribution::empty(Disposition::Complete) };
@@ -101,7 +110,7 @@ pub(crate) fn submission(
         Error::invalid(format!("{MALFORMED}: {why}"))
             .with_hint(r#"the smallest one is {"disposition": "COMPLETE"}"#)
     };
-    let json = assize_analysis::json::parse(&output).map_err(|why| malformed(&why))?;
+    let json = assize_analysis::json::parse(output).map_err(|why| malformed(&why))?;
     let written: Written = serde_path_to_error::deserialize(json).map_err(|why| malformed(&why))?;
     if written
         .proofs

@@ -10,7 +10,7 @@ pub(crate) mod transfer;
 pub use client::Client;
 pub use remote::Work;
 
-pub(crate) use contribution::{MALFORMED, output_limit, submission};
+pub(crate) use contribution::{MALFORMED, cleaned, output_limit, submission};
 pub(crate) use task::write_copy;
 pub use task::{Anchor, Candidate, Contract, Task};
 

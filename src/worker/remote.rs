@@ -7,7 +7,7 @@ use assize_kernel::Cause;
 use futures_util::FutureExt;
 use reqwest::Method;
 use serde::Deserialize;
-use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tokio::time::sleep;
 
 use super::{
     Client, Task,
@@ -15,16 +15,17 @@ use super::{
     transfer,
 };
 use crate::{
-    Claim, Error, ErrorCode, Guard, Notice, Result, SERVER_VARIABLE, TOKEN_VARIABLE, http,
+    Claim, Error, ErrorCode, Guard, Notice, PATIENCE_VARIABLE, Result, SERVER_VARIABLE,
+    TOKEN_VARIABLE, http,
     runner::{
         Failure,
         child::{self, Executable},
+        stderr,
     },
     service::{blocking, names_of},
 };
 
 const POLL: Duration = Duration::from_millis(500);
-const RETRY: Duration = Duration::from_millis(200);
 /// How long a worker that is on its way out tries to tell the server.
 const FAREWELL: Duration = Duration::from_secs(3);
 
@@ -74,7 +75,7 @@ impl Client {
         tracing::info!(assessment = task.assessment, attempt = task.attempt, "claimed");
 
         let lease = Duration::from_millis(task.lease_ms.unwrap_or(u32::MAX.into()));
-        let client = Self { patience: lease, ..self.clone() };
+        let client = self.clone().with_patience(self.patience.max(lease));
         let (fence, mut stderr) = (task.fence.clone(), String::new());
         // The lease is kept until the command has stopped and the server has been told.
         let (lose, lost) = tokio::sync::oneshot::channel();
@@ -90,13 +91,25 @@ impl Client {
                 }
             };
             let failure = match client.attempt(work, &program.path, task, &mut stderr, halt).await {
-                Ok(()) => return true,
+                Ok(output) => match client.hand_in(&fence, output, stop.clone()).await {
+                    Ok(()) => return true,
+                    Err(failure) => failure,
+                },
                 Err(failure) => failure,
             };
             // After a cancellation this is the acknowledgement. If it is lost, the lease runs out.
-            let told = client.fail(&fence, &failure.reason, Guard::default());
+            let told = client.fail_with(&fence, &failure.reason, &stderr, Guard::default());
             let brief = matches!(failure.cause, Cause::Interrupted | Cause::LeaseExpired);
-            let _ = timeout(if brief { FAREWELL } else { lease }, told).await;
+            let gone = async {
+                if !brief {
+                    stop.clone().await;
+                }
+                sleep(FAREWELL).await;
+            };
+            tokio::select! {
+                _ = told => {}
+                () = gone => {}
+            }
             observer(Notice::Failed { role: &work.role, reason: &failure.reason, stderr: &stderr });
             false
         };
@@ -106,7 +119,7 @@ impl Client {
     }
 
     async fn next_task(&self, role: &str) -> Result<Task> {
-        let patient = Self { patience: Duration::MAX, ..self.clone() };
+        let patient = self.clone().with_patience(Duration::MAX);
         loop {
             let ready: Ready =
                 patient.call(self.request(Method::GET, &["roles", role, "ready"])).await?;
@@ -120,27 +133,30 @@ impl Client {
         }
     }
 
-    /// Sends signs of life, until the attempt is no longer this worker's.
+    /// Sends signs of life, until the attempt is no longer this worker's. While the server is away
+    /// the work goes on, since a server holds its own outage against no worker.
     async fn keep_lease(&self, fence: &str, lease: Duration) -> Failure {
-        let (mut renewed, mut pause) = (Instant::now(), lease / 3);
+        let mut wait = self.wait();
+        let mut pause = lease / 3;
         loop {
             let beat = async {
                 // A cancellation is noticed only by a heartbeat, so they are frequent.
                 sleep(pause.min(Duration::from_secs(1))).await;
                 let request = self.fenced(Method::POST, "heartbeat", fence).timeout(lease / 3);
-                let sent = Instant::now();
-                once::<serde::de::IgnoredAny>(request).await.map(|_| sent)
+                once::<serde::de::IgnoredAny>(request).await.map(drop)
             };
-            match timeout_at(renewed + lease, beat).await {
-                Ok(Ok(sent)) => (renewed, pause) = (sent, lease / 3),
-                Ok(Err(error)) if error.is_retryable() => pause = RETRY.min(lease / 10),
-                Ok(Err(error)) => return Failure::new(Cause::TakenOver, error),
-                Err(_) => {
-                    return Failure::new(
-                        Cause::LeaseExpired,
-                        "the server was away for a whole lease",
-                    );
+            match beat.await {
+                Ok(()) => {
+                    wait = self.wait();
+                    pause = lease / 3;
                 }
+                Err(error) if !error.is_retryable() => {
+                    return Failure::new(Cause::TakenOver, error);
+                }
+                Err(error) => match wait.next(&error, None) {
+                    Some(next) => pause = next.min(lease / 10),
+                    None => return Failure::new(Cause::LeaseExpired, error),
+                },
             }
         }
     }
@@ -152,7 +168,7 @@ impl Client {
         mut task: Task,
         stderr: &mut String,
         halt: impl Future<Output = Failure>,
-    ) -> Result<(), Failure> {
+    ) -> Result<Vec<u8>, Failure> {
         let mut halt = pin!(halt);
         let scratch = Scratch::new()?;
         let copy = scratch.0.path().join("subject");
@@ -166,15 +182,30 @@ impl Client {
         let mut command = child::command(program, work.command.get(1..).unwrap_or_default(), &task);
         command.envs(work.environment.iter().cloned());
         command.env(SERVER_VARIABLE, self.server.as_str()).env(TOKEN_VARIABLE, &self.token);
-        let (codes, log_bytes) = (&work.ok_exit_codes, child::STDERR_BYTES);
+        command.env(PATIENCE_VARIABLE, format!("{}s", self.patience.as_secs()));
+        let (codes, log_bytes) = (&work.ok_exit_codes, stderr::SEARCHED);
         let ran = child::run(command, &task, codes, log_bytes, async |_| Ok(()), stderr, halt);
         let mut output = ran.await?.output;
         // Only this host knows where the scanner ran, and its secrets need not leave it.
         if let Some(format) = task.report.and_then(Format::of) {
             output = blocking(move || Ok(format.scrubbed(output, &folders))).await?;
         }
-        self.submit(&task.fence, output, Guard::default()).await?;
-        Ok(())
+        Ok(output)
+    }
+
+    /// Submits a finished result. A worker that is told to stop goes on trying for a moment.
+    async fn hand_in(
+        &self,
+        fence: &str,
+        output: Vec<u8>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), Failure> {
+        tokio::select! {
+            submitted = self.submit(fence, output, Guard::default()) => Ok(submitted.map(drop)?),
+            () = stop.then(|()| sleep(FAREWELL)) => {
+                Err(Failure::new(Cause::Interrupted, "its worker was stopped"))
+            }
+        }
     }
 
     async fn fetch(&self, task: &Task, into: &Path) -> Result<()> {

@@ -15,6 +15,7 @@ use serde_json::value::RawValue;
 use crate::{
     Assize, Error, ErrorCode, ReportKind, Result, Severity, presets,
     prose::{self, Prose},
+    service::random,
 };
 
 /// All that a worker needs for one attempt.
@@ -147,7 +148,7 @@ pub(crate) fn write_copy(
     }
     let manifest =
         assize.store().read(|reader| reader.manifest(&assessment.state.plan.subject.kept))?;
-    let staging = folder.with_extension(uuid::Uuid::now_v7().simple().to_string());
+    let staging = folder.with_extension(format!("{:.32}", random()?));
     private_folder(&staging)?;
     let read = |digest: &_| match wanted() {
         true => assize.blob(digest),
@@ -160,6 +161,8 @@ pub(crate) fn write_copy(
     };
     unpacked
         .and_then(|()| fs::rename(&staging, folder))
+        // Half a copy may be what fills the disk.
+        .inspect_err(|_| _ = recovery::remove_copy(&staging))
         .or_else(|cause| if folder.exists() { Ok(()) } else { Err(cause) })
         .map_err(|cause| Error::file("copy the subject to", folder, cause))
 }

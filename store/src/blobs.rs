@@ -42,7 +42,7 @@ impl Reader<'_> {
         let largest = self.db().pick(IN_STATEMENT, u32::MAX as usize);
         let bytes =
             self.one(sql, params![largest, digest.0], |row| match (sql::bytes(row, 1)?, self.0) {
-                (None, Engine::Sqlite(connection, _)) => {
+                (None, Engine::Sqlite(connection)) => {
                     let blob =
                         connection.blob_open(MAIN_DB, "blobs", "bytes", row.get(0)?, true)?;
                     let mut bytes = vec![0; blob.len()];
@@ -76,9 +76,9 @@ impl Writer<'_> {
         debug_assert_eq!(Digest::of(bytes), *digest);
         let insert = "INSERT INTO blobs VALUES ($1, $2) ON CONFLICT DO NOTHING";
         let connection = match self.0.0 {
-            Engine::Sqlite(..) if self.has_blob(digest)? => return Ok(()),
-            Engine::Sqlite(connection, _) if bytes.len() > IN_STATEMENT => connection,
-            Engine::Sqlite(..) => return self.run(insert, params![digest.0, bytes]),
+            Engine::Sqlite(_) if self.has_blob(digest)? => return Ok(()),
+            Engine::Sqlite(connection) if bytes.len() > IN_STATEMENT => connection,
+            Engine::Sqlite(_) => return self.run(insert, params![digest.0, bytes]),
             Engine::Postgres(it) => return it.defer_blob(insert, params![digest.0, bytes]),
         };
         self.run("INSERT INTO blobs VALUES ($1, zeroblob($2))", params![digest.0, bytes.len()])?;
@@ -92,7 +92,7 @@ impl Writer<'_> {
     pub fn erase_blob(&self, digest: &Digest) -> Result<(), Error> {
         let delete = "DELETE FROM blobs WHERE digest = $1";
         match self.0.0 {
-            Engine::Sqlite(..) => self.run(delete, params![digest.0]),
+            Engine::Sqlite(_) => self.run(delete, params![digest.0]),
             Engine::Postgres(it) => it.defer_blob(delete, params![digest.0]),
         }
     }

@@ -13,12 +13,7 @@ impl Store {
     /// Writes one snapshot to `path` as a SQLite file, and verifies that.
     pub fn back_up(&self, path: &Path, progress: Progress) -> Result<VerifiedBackup, Error> {
         let name = |_: &str| path.into();
-        match self.postgres() {
-            None => Ok(migrations::back_up(&self.database(), path, name, progress)?),
-            Some(_) => {
-                self.read(|reader| Ok(migrations::back_up_rows(reader.db(), path, name, progress)?))
-            }
-        }
+        self.read(|reader| Ok(migrations::back_up_snapshot(reader.db(), path, name, progress)?))
     }
 
     /// Fills a store that is absent or has no entry. It refuses if this one grows meanwhile, since

@@ -11,8 +11,12 @@ pub enum Error {
     OutcomeUnknown(migrations::Error),
     #[error("the disk is full or failing, so nothing was written")]
     RolledBack,
-    #[error("this process stopped writing after a failed commit")]
+    #[error("the store's writer has stopped")]
     Stopped,
+    #[error(
+        "the store was opened to read, and is older than this build or on a disk that takes no writes"
+    )]
+    ReadOnly,
     #[error("the store is in use by another process")]
     InUse,
     #[error("stream {0} is not at the expected head")]
@@ -22,6 +26,14 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whether the same call may succeed later.
+    pub fn is_passing(&self) -> bool {
+        match self {
+            Self::Database(cause) => cause.is_passing(),
+            other => matches!(other, Self::OutcomeUnknown(_) | Self::RolledBack),
+        }
+    }
+
     pub(crate) fn migrated() -> Self {
         let why = "the store was migrated or replaced since this process opened it";
         Self::Database(migrations::Error::Unsupported(why.into()))

@@ -43,7 +43,8 @@ impl Scope {
 /// A queued write, whatever it returns.
 pub(crate) trait Job: Send {
     fn scope(&self) -> &Scope;
-    /// Does the work and keeps its result. False if it failed, and must be undone.
+    /// Does the work and keeps its result. False if it failed, and must be undone. It is run again
+    /// if another job of its batch takes the transaction down.
     fn run(&mut self, writer: &Writer) -> bool;
     /// Answers the caller, once the fate of the transaction is known.
     fn finish(self: Box<Self>, commit: Result<(), Error>);
@@ -54,14 +55,14 @@ type Answer<T, E> = thread::Result<Result<T, E>>;
 
 struct Queued<F, T, E> {
     scope: Scope,
-    work: Option<F>,
+    work: F,
     result: Option<Answer<T, E>>,
     reply: oneshot::Sender<Answer<T, E>>,
 }
 
 impl<F, T, E> Job for Queued<F, T, E>
 where
-    F: FnOnce(&Writer) -> Result<T, E> + Send,
+    F: FnOnce(&Writer) -> Result<T, E> + Clone + Send,
     T: Send,
     E: From<Error> + Send,
 {
@@ -70,9 +71,10 @@ where
     }
 
     fn run(&mut self, writer: &Writer) -> bool {
+        // An earlier result may hold a lock that this run needs.
+        self.result = None;
         // The savepoint undoes whatever a panic leaves half written.
-        let run = |work: F| panic::catch_unwind(AssertUnwindSafe(|| work(writer)));
-        self.result = self.work.take().map(run);
+        self.result = Some(panic::catch_unwind(AssertUnwindSafe(|| self.work.clone()(writer))));
         matches!(self.result, Some(Ok(Ok(_))))
     }
 
@@ -85,14 +87,14 @@ where
 
 pub(crate) fn job<T, E>(
     scope: Scope,
-    work: impl FnOnce(&Writer) -> Result<T, E> + Send + 'static,
+    work: impl FnOnce(&Writer) -> Result<T, E> + Clone + Send + 'static,
 ) -> (Box<dyn Job>, Pending<T, E>)
 where
     T: Send + 'static,
     E: From<Error> + Send + 'static,
 {
     let (reply, answer) = oneshot::channel();
-    (Box::new(Queued { scope, work: Some(work), result: None, reply }), Pending(answer))
+    (Box::new(Queued { scope, work, result: None, reply }), Pending(answer))
 }
 
 /// A write that is queued. It is ready once it is on disk, and goes ahead even if dropped.

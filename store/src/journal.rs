@@ -85,7 +85,7 @@ impl Reader<'_> {
         look: impl FnOnce(&mut Locked) -> T,
     ) -> Result<Option<T>, Error> {
         match self.0 {
-            Engine::Sqlite(..) => Ok(None),
+            Engine::Sqlite(_) => Ok(None),
             Engine::Postgres(transaction) => transaction.locked(stream, look),
         }
     }
@@ -195,7 +195,7 @@ impl Writer<'_> {
     pub fn append(&self, stream: &str, expected: Head, entry: &NewEntry) -> Result<Head, Error> {
         let head = expected.next(stream, entry.payload.as_bytes());
         let appended = match self.0.0 {
-            Engine::Sqlite(connection, _) => append(connection, stream, expected, head, entry)?,
+            Engine::Sqlite(connection) => append(connection, stream, expected, head, entry)?,
             Engine::Postgres(transaction) => transaction.append(stream, expected, head, entry)?,
         };
         if appended { Ok(head) } else { Err(Error::Moved(stream.into())) }

@@ -12,12 +12,14 @@ use std::{
 use assize_migrations::{self as migrations, IoContext};
 use fs4::{FileExt, TryLockError};
 
-use crate::{Error, Reader, Writer, sql::Engine};
+use crate::{Error, Reader, Store, Writer, postgres::Held, sql::Engine};
 
 /// Held for as long as the runner works.
 pub struct Ownership {
     generation: u32,
-    _lock: Box<dyn Send + Sync>,
+    /// On PostgreSQL, what other hosts see. It is dropped first.
+    _shared: Option<Held>,
+    _local: LockFile,
 }
 
 impl Ownership {
@@ -32,25 +34,67 @@ impl fmt::Debug for Ownership {
     }
 }
 
+/// What is known of the runner of one generation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Owner {
+    Alive,
+    /// It has lost its connection to PostgreSQL, and may yet come back.
+    InDoubt,
+    Gone,
+}
+
+/// What a lock file on this host says of its runner.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum LocalLock {
+    Held,
+    /// Its process died.
+    Abandoned,
+    /// It has ended, or runs on another host.
+    Absent,
+}
+
 impl Writer<'_> {
     /// Called in the transaction that commits the generation.
     pub fn own(&self, stream: &str, generation: u32) -> Result<Ownership, Error> {
-        let _lock: Box<dyn Send + Sync> = match self.0.0 {
-            Engine::Sqlite(_, folder) => Box::new(LockFile::take(folder, stream, generation)?),
-            Engine::Postgres(transaction) => Box::new(transaction.own(stream, generation)?),
+        let folder = &self.1.folder;
+        LockFile::clear(folder, stream, generation.saturating_sub(1));
+        let _local = LockFile::take(folder, stream, generation)?;
+        let _shared = match self.0.0 {
+            Engine::Sqlite(_) => None,
+            Engine::Postgres(transaction) => Some(transaction.own(stream, generation)?),
         };
-        Ok(Ownership { generation, _lock })
+        Ok(Ownership { generation, _shared, _local })
     }
 }
 
 impl Reader<'_> {
-    /// Whether the runner of this generation is alive.
-    pub fn is_owned(&self, stream: &str, generation: u32) -> Result<bool, Error> {
-        match self.0 {
-            _ if generation == 0 => Ok(false),
-            Engine::Sqlite(_, folder) => Ok(LockFile::is_held(folder, stream, generation)?),
-            Engine::Postgres(transaction) => transaction.is_owned(stream, generation),
+    pub fn owner(&self, stream: &str, generation: u32) -> Result<Owner, Error> {
+        if generation == 0 {
+            return Ok(Owner::Gone);
         }
+        let local = LockFile::probe(&self.1.folder, stream, generation)?;
+        match self.0 {
+            Engine::Postgres(transaction) => transaction.owner(stream, generation, local),
+            Engine::Sqlite(_) if local == LocalLock::Held => Ok(Owner::Alive),
+            Engine::Sqlite(_) => Ok(Owner::Gone),
+        }
+    }
+
+    /// Whether the runner of this generation is alive, or may be.
+    pub fn is_owned(&self, stream: &str, generation: u32) -> Result<bool, Error> {
+        Ok(self.owner(stream, generation)? != Owner::Gone)
+    }
+}
+
+impl Store {
+    /// Whether a process of this host holds the generation, even one that has stalled.
+    pub fn runs_here(&self, stream: &str, generation: u32) -> Result<bool, Error> {
+        Ok(LockFile::probe(self.folder(), stream, generation)? == LocalLock::Held)
+    }
+
+    /// Removes the lock file of a runner that died, once its assessment has ended.
+    pub fn forget_owner(&self, stream: &str, generation: u32) {
+        LockFile::clear(self.folder(), stream, generation);
     }
 }
 
@@ -75,20 +119,23 @@ impl LockFile {
     }
 
     /// Probes with a shared lock, so that probes never see each other as an owner.
-    fn is_held(store: &Path, id: &str, generation: u32) -> Result<bool, migrations::Error> {
+    fn probe(store: &Path, id: &str, generation: u32) -> Result<LocalLock, migrations::Error> {
         let path = Self::path(store, id, generation);
         let lock = match File::open(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(false),
+            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(LocalLock::Absent),
             opened => opened.at(&path)?,
         };
         match FileExt::try_lock_shared(&lock) {
-            Ok(()) => {
-                // Its owner died, and no one takes a generation twice.
-                let _ = fs::remove_file(&path);
-                Ok(false)
-            }
-            Err(TryLockError::WouldBlock) => Ok(true),
+            Ok(()) => Ok(LocalLock::Abandoned),
+            Err(TryLockError::WouldBlock) => Ok(LocalLock::Held),
             Err(TryLockError::Error(error)) => Err(error).at(&path),
+        }
+    }
+
+    /// No one takes a generation twice, so the file of a dead owner can go.
+    fn clear(store: &Path, id: &str, generation: u32) {
+        if matches!(Self::probe(store, id, generation), Ok(LocalLock::Abandoned)) {
+            let _ = fs::remove_file(Self::path(store, id, generation));
         }
     }
 }

@@ -31,6 +31,8 @@ pub struct Filter {
     /// A prefix of the commit's id.
     pub commit: Option<String>,
     pub status: Option<Status>,
+    /// Only those that are neither sealed nor canceled.
+    pub unfinished: bool,
     pub since: Option<Time>,
     pub until: Option<Time>,
     /// Only those that came into the store before this one.
@@ -71,7 +73,8 @@ impl Reader<'_> {
                 AND created_at >= coalesce($4, created_at) AND created_at < coalesce($5, created_at + 1)
                 AND (CAST($6 AS TEXT) IS NULL
                     OR (SELECT value FROM labels WHERE stream = assessments.stream AND name = $6) = $7)
-            ORDER BY rowid DESC LIMIT $8";
+                AND (CAST($8 AS BIGINT) = 0 OR state NOT IN ('SEALED', 'CANCELED'))
+            ORDER BY rowid DESC LIMIT $9";
         let status = filter.status.map(Status::name);
         let (since, until) = (filter.since.map(|at| at.0), filter.until.map(|at| at.0));
         let (name, value) = filter.labels.first().map(|(name, value)| (name, value)).unzip();
@@ -79,9 +82,10 @@ impl Reader<'_> {
         // The query holds rows to the first label, and this loop to the others.
         while found.len() < limit {
             let wanted = limit - found.len();
+            let Filter { commit, unfinished, .. } = filter;
             let rows: Vec<_> = self.all(
                 sql,
-                params![before, filter.commit, status, since, until, name, value, wanted],
+                params![before, commit, status, since, until, name, value, unfinished, wanted],
                 summary,
             )?;
             let is_last = rows.len() < wanted;

@@ -1,23 +1,22 @@
 //! The two views of a transaction, and the little that all their queries share.
 
-use std::{ops::Deref, path::Path};
+use std::ops::Deref;
 
-use assize_kernel::{Digest, Time};
+use assize_kernel::{Digest, Outage, Time};
 use assize_migrations::{self as migrations, Db, Params, Row};
 use rusqlite::Connection;
 
-use crate::{Error, now, postgres::Transaction};
+use crate::{Error, now, postgres::Transaction, store::Opened};
 
 /// What reading a row gives.
 pub(crate) type Read<T> = Result<T, migrations::Error>;
 
 /// One consistent snapshot of the store.
-pub struct Reader<'a>(pub(crate) Engine<'a>);
+pub struct Reader<'a>(pub(crate) Engine<'a>, pub(crate) &'a Opened);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Engine<'a> {
-    /// With the store's folder.
-    Sqlite(&'a Connection, &'a Path),
+    Sqlite(&'a Connection),
     Postgres(&'a Transaction<'a>),
 }
 
@@ -37,14 +36,29 @@ impl Reader<'_> {
     /// The time on the store's clock, which all its hosts share.
     pub fn now(&self) -> Time {
         match self.0 {
-            Engine::Sqlite(..) => now(),
+            Engine::Sqlite(_) => now(),
             Engine::Postgres(transaction) => transaction.now(),
         }
     }
 
+    /// The last time that this process found the store out of reach, by the clock of `now`.
+    pub fn outage(&self, now: Time) -> Option<Outage> {
+        self.1.outages.last(now)
+    }
+
+    /// When this process opened the store, by the clock of `now`.
+    pub fn opened_at(&self, now: Time) -> Time {
+        self.1.outages.opened(now)
+    }
+
+    /// A store that is only read may be older than this build.
+    pub(crate) fn version(&self) -> u32 {
+        self.1.schema.version()
+    }
+
     pub(crate) fn db(&self) -> Db<'_> {
         match self.0 {
-            Engine::Sqlite(connection, _) => Db::Sqlite(connection),
+            Engine::Sqlite(connection) => Db::Sqlite(connection),
             Engine::Postgres(transaction) => Db::Postgres(transaction.link),
         }
     }
@@ -57,7 +71,7 @@ impl Reader<'_> {
         mut take: impl FnMut(&Row) -> Read<bool>,
     ) -> Result<(), Error> {
         match self.0 {
-            Engine::Sqlite(..) => Ok(self.db().each(sql, params, &mut take)?),
+            Engine::Sqlite(_) => Ok(self.db().each(sql, params, &mut take)?),
             Engine::Postgres(transaction) => transaction.each(sql, params, &mut take),
         }
     }
@@ -89,7 +103,7 @@ impl Writer<'_> {
     /// On PostgreSQL it is sent later, and after any entries that are appended meanwhile.
     pub(crate) fn run(&self, sql: &str, params: Params) -> Result<(), Error> {
         match self.0.0 {
-            Engine::Sqlite(connection, _) => execute(connection, sql, params).map(drop),
+            Engine::Sqlite(connection) => execute(connection, sql, params).map(drop),
             Engine::Postgres(transaction) => transaction.defer(sql, params),
         }
     }
@@ -100,7 +114,7 @@ impl Writer<'_> {
     /// power cut. So a repeated command syncs before it answers with the first receipt.
     pub fn confirm(&self) -> Result<(), Error> {
         match self.0.0 {
-            Engine::Sqlite(connection, _) => {
+            Engine::Sqlite(connection) => {
                 Ok(open(connection)?.pragma_update(None, "user_version", migrations::VERSION)?)
             }
             Engine::Postgres(_) => Ok(()),

@@ -1,13 +1,12 @@
 //! A store in a folder. Its one writer commits whatever is queued in one transaction, with no timer.
 
 use std::{
-    path::Path,
     sync::mpsc::Receiver,
     thread,
     time::{Duration, Instant},
 };
 
-use assize_migrations::{self as migrations, DATABASE, VERSION};
+use assize_migrations::{self as migrations, Reading};
 use rusqlite::Connection;
 
 use crate::{
@@ -15,46 +14,111 @@ use crate::{
     job::{Job, LARGEST_BATCH},
     pool::Pool,
     sql::Engine,
+    store::Opened,
 };
 
 /// How long the writer looks out for more work before it sleeps. No commit waits for this.
 const ALERT: Duration = Duration::from_micros(200);
 
 pub(crate) fn read<T>(
-    folder: &Path,
+    opened: &Opened,
+    reading: &Reading,
     idle: &Pool<Connection>,
     work: impl FnOnce(&Reader) -> T,
 ) -> Result<T, Error> {
-    let connection =
-        idle.take().map_or_else(|| migrations::connect_read_only(&folder.join(DATABASE)), Ok)?;
-    let reader = Reader(Engine::Sqlite(&connection, folder));
+    let connection = idle.take().map_or_else(|| reading.connect(), Ok)?;
+    let reader = Reader(Engine::Sqlite(&connection), opened);
     begin(&reader, "BEGIN")?;
     let result = work(&reader);
     if reader.one("ROLLBACK", &[], |_| Ok(())).is_ok() {
         idle.give_back(connection);
     }
+    reading.confirm()?;
     Ok(result)
 }
 
-pub(crate) fn serve(connection: &Connection, folder: &Path, queue: &Receiver<Box<dyn Job>>) {
-    let writer = Writer(Reader(Engine::Sqlite(connection, folder)));
-    let mut stopped = false;
+type Queue = Receiver<Box<dyn Job>>;
+
+pub(crate) fn serve(connection: &Connection, opened: &Opened, queue: &Queue) {
+    let writer = Writer(Reader(Engine::Sqlite(connection), opened));
+    let mut committer = Committer { connection, writer, is_in_doubt: false };
     while let Some(first) = next(queue) {
         let mut batch = vec![first];
-        let result = if stopped { Err(Error::Stopped) } else { commit(&writer, &mut batch, queue) };
-        if !connection.is_autocommit() {
-            stopped |= writer.run("ROLLBACK", &[]).is_err();
+        match committer.commit(&mut batch, Some(queue)) {
+            // The room may be lacking for one job alone, or be there once the log can begin anew.
+            Err(Error::RolledBack | Error::Database(migrations::Error::Full(_))) => {
+                let _ = connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+                for job in batch {
+                    let mut alone = vec![job];
+                    let result = committer.commit(&mut alone, None);
+                    finish(alone, &result);
+                }
+            }
+            result => finish(batch, &result),
         }
-        stopped |= matches!(result, Err(Error::OutcomeUnknown(_)));
-        for job in batch {
-            job.finish(result.clone());
+    }
+}
+
+fn finish(batch: Vec<Box<dyn Job>>, result: &Result<(), Error>) {
+    batch.into_iter().for_each(|job| job.finish(result.clone()));
+}
+
+struct Committer<'a> {
+    connection: &'a Connection,
+    writer: Writer<'a>,
+    /// A commit's sync failed. No reader sees it, yet it lies in the log, and a crash could bring
+    /// it back.
+    is_in_doubt: bool,
+}
+
+impl Committer<'_> {
+    /// Commits `batch`, which grows by what is in `queue` meanwhile.
+    fn commit(
+        &mut self,
+        batch: &mut Vec<Box<dyn Job>>,
+        queue: Option<&Queue>,
+    ) -> Result<(), Error> {
+        let began = Instant::now();
+        let result = self.settle().and_then(|()| self.transaction(|it| run(it, batch, queue)));
+        self.is_in_doubt |= matches!(result, Err(Error::OutcomeUnknown(_)));
+        self.writer.1.outages.note_commit(&result, began);
+        result
+    }
+
+    /// Writes over a commit that is in doubt, so that what the next one reads stays true.
+    fn settle(&mut self) -> Result<(), Error> {
+        if !self.is_in_doubt {
+            return Ok(());
         }
+        match self.transaction(|writer| writer.confirm()) {
+            // This one changes nothing, so its own fate does not matter.
+            Err(Error::OutcomeUnknown(cause)) => return Err(cause.into()),
+            settled => settled?,
+        }
+        self.is_in_doubt = false;
+        Ok(())
+    }
+
+    fn transaction(&self, work: impl FnOnce(&Writer) -> Result<(), Error>) -> Result<(), Error> {
+        // The last rollback may have failed too.
+        self.roll_back()?;
+        let asked = Instant::now();
+        // A deferred transaction that had to upgrade would fail at once, whatever the busy timeout.
+        let committed = begin(&self.writer, "BEGIN IMMEDIATE")
+            .inspect(|()| self.writer.1.outages.note_wait(asked))
+            .and_then(|()| work(&self.writer))
+            .and_then(|()| end(&self.writer));
+        committed.inspect_err(|_| _ = self.roll_back())
+    }
+
+    fn roll_back(&self) -> Result<(), Error> {
+        if self.connection.is_autocommit() { Ok(()) } else { self.writer.run("ROLLBACK", &[]) }
     }
 }
 
 /// A client that was just answered usually writes again at once, and waking a thread costs more
 /// than its command.
-fn next(queue: &Receiver<Box<dyn Job>>) -> Option<Box<dyn Job>> {
+fn next(queue: &Queue) -> Option<Box<dyn Job>> {
     let began = Instant::now();
     while began.elapsed() < ALERT {
         if let Ok(job) = queue.try_recv() {
@@ -65,13 +129,7 @@ fn next(queue: &Receiver<Box<dyn Job>>) -> Option<Box<dyn Job>> {
     queue.recv().ok()
 }
 
-fn commit(
-    writer: &Writer,
-    batch: &mut Vec<Box<dyn Job>>,
-    queue: &Receiver<Box<dyn Job>>,
-) -> Result<(), Error> {
-    // A deferred transaction that had to upgrade would fail at once, whatever the busy timeout.
-    begin(writer, "BEGIN IMMEDIATE")?;
+fn run(writer: &Writer, batch: &mut Vec<Box<dyn Job>>, queue: Option<&Queue>) -> Result<(), Error> {
     let mut done = 0;
     while let Some(job) = batch.get_mut(done) {
         writer.run("SAVEPOINT job", &[])?;
@@ -80,10 +138,14 @@ fn commit(
         }
         writer.run("RELEASE job", &[])?;
         done += 1;
-        if done < LARGEST_BATCH {
+        if let Some(queue) = queue.filter(|_| done < LARGEST_BATCH) {
             batch.extend(queue.try_recv());
         }
     }
+    Ok(())
+}
+
+fn end(writer: &Writer) -> Result<(), Error> {
     match writer.run("COMMIT", &[]) {
         Ok(()) => Ok(()),
         // The log could not be written to its end, so it holds no commit.
@@ -98,7 +160,7 @@ fn commit(
 fn begin(reader: &Reader, sql: &str) -> Result<(), Error> {
     reader.one(sql, &[], |_| Ok(()))?;
     let version = reader.one("PRAGMA user_version", &[], |row| row.get::<i64>(0))?;
-    if version == Some(VERSION.into()) { Ok(()) } else { Err(Error::migrated()) }
+    if version == Some(reader.version().into()) { Ok(()) } else { Err(Error::migrated()) }
 }
 
 #[cfg(test)]

@@ -82,7 +82,7 @@ impl Writer<'_> {
     /// Changes rows that later appends depend on, and that are not locked by stream.
     fn rewrite(&self, sql: &str, params: Params) -> Result<(), Error> {
         match self.0.0 {
-            Engine::Sqlite(..) => self.run(sql, params),
+            Engine::Sqlite(_) => self.run(sql, params),
             Engine::Postgres(transaction) => transaction.rewrite(sql, params),
         }
     }
@@ -118,6 +118,14 @@ impl Store {
             Some(address) => address.connect()?.script("VACUUM journal, blobs"),
             None => migrations::scrub(&self.database()),
         }?)
+    }
+
+    /// Sees to it that no power cut can take back what has been read. It needs no room.
+    pub fn make_durable(&self) -> Result<(), Error> {
+        match self.postgres() {
+            Some(_) => Ok(()),
+            None => Ok(migrations::sync_log(&self.database())?),
+        }
     }
 
     /// Faults in the database's schema and migration history, and in SQLite's pages and indexes.

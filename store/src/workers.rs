@@ -6,7 +6,11 @@ use assize_kernel::{AttemptId, Digest, Time};
 use assize_migrations::{Row, postgres::Call};
 use rusqlite::params;
 
-use crate::{Error, Reader, Writer, postgres::Reads, sql::Engine};
+use crate::{
+    Error, Reader, Writer,
+    postgres::Reads,
+    sql::{Engine, Read},
+};
 
 /// The leader of a worker's process group.
 #[derive(Clone, Debug, PartialEq)]
@@ -16,6 +20,34 @@ pub struct Process {
     pub started: u64,
     /// Names the boot and the pid namespace.
     pub boot: String,
+}
+
+/// The last sign of life of a running attempt.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Heartbeat {
+    /// By the store's clock.
+    pub at: Time,
+    /// For how long the attempt had run. An older Assize noted neither this nor `uptime`.
+    pub age_ms: Option<u64>,
+    pub uptime: Option<Uptime>,
+}
+
+/// A reading of a host's clock that never steps, and stands still while the host sleeps.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Uptime {
+    /// Readings can be compared only within one boot.
+    pub boot: String,
+    pub time: Time,
+}
+
+impl Heartbeat {
+    /// Reads `attempt, at, age, boot, uptime`, from the column `first` on.
+    pub(crate) fn read(row: &Row, first: usize) -> Read<(AttemptId, Self)> {
+        let uptime = row.get::<Option<_>>(first + 3)?.zip(row.get::<Option<_>>(first + 4)?);
+        let uptime = uptime.map(|(boot, time)| Uptime { boot, time: Time(time) });
+        let beat = Self { at: Time(row.get(first + 1)?), age_ms: row.get(first + 2)?, uptime };
+        Ok((AttemptId(row.get(first)?), beat))
+    }
 }
 
 impl Reader<'_> {
@@ -35,12 +67,16 @@ impl Reader<'_> {
         self.one(sql, params![fence], |row| row.get(0))
     }
 
-    pub fn heartbeats(&self, stream: &str) -> Result<BTreeMap<AttemptId, Time>, Error> {
+    pub fn heartbeats(&self, stream: &str) -> Result<BTreeMap<AttemptId, Heartbeat>, Error> {
         if let Some(heartbeats) = self.locked(stream, |it| it.heartbeats.clone())? {
             return Ok(heartbeats);
         }
-        let beat = |row: &Row| Ok((AttemptId(row.get(0)?), Time(row.get(1)?)));
-        self.all("SELECT attempt, at FROM heartbeats WHERE stream = $1", params![stream], beat)
+        let sql = match self.version() {
+            1 => return Ok(BTreeMap::new()),
+            2..=4 => "SELECT attempt, at, NULL, NULL, NULL FROM heartbeats WHERE stream = $1",
+            _ => "SELECT attempt, at, age, boot, uptime FROM heartbeats WHERE stream = $1",
+        };
+        self.all(sql, params![stream], |row| Heartbeat::read(row, 0))
     }
 
     pub fn processes(&self, stream: &str) -> Result<Vec<(AttemptId, Process)>, Error> {
@@ -53,13 +89,18 @@ impl Reader<'_> {
 }
 
 impl Writer<'_> {
-    pub fn set_heartbeat(&self, stream: &str, attempt: AttemptId, at: Time) -> Result<(), Error> {
+    pub fn set_heartbeat(
+        &self,
+        stream: &str,
+        attempt: AttemptId,
+        beat: Heartbeat,
+    ) -> Result<(), Error> {
         if let Engine::Postgres(transaction) = self.0.0 {
-            return transaction.set_heartbeat(stream, attempt, at);
+            return transaction.set_heartbeat(stream, attempt, beat);
         }
-        let sql = "INSERT INTO heartbeats VALUES ($1, $2, $3)
-            ON CONFLICT (stream, attempt) DO UPDATE SET at = excluded.at";
-        self.run(sql, params![stream, attempt.0, at.0])
+        let (boot, uptime) = beat.uptime.map(|it| (it.boot, it.time.0)).unzip();
+        let sql = "REPLACE INTO heartbeats VALUES ($1, $2, $3, $4, $5, $6)";
+        self.run(sql, params![stream, attempt.0, beat.at.0, beat.age_ms, boot, uptime])
     }
 
     pub fn forget_heartbeat(&self, stream: &str, attempt: AttemptId) -> Result<(), Error> {

@@ -52,9 +52,9 @@ fn each_fault_is_recorded_and_can_be_resumed() {
         (|seen| answer(seen, "/usage", Value::Null), "provider", 1),
         (|seen| answer(seen, "/usage/prompt_tokens", json!(1)), "provider", 1),
         (|seen| answer(seen, "/usage/completion_tokens", json!(-5)), "provider", 1),
-        (|_| status(429, json!({"message": "slow down"})), "provider", 4),
+        (|_| status(429, json!({"message": "slow down"})), "provider", 1),
         (|_| status(429, json!({"code": "insufficient_quota"})), "provider", 1),
-        (|_| status(500, Value::Null), "provider", 4),
+        (|_| status(500, Value::Null), "provider", 1),
         (|_| status(307, Value::Null), "provider", 1),
         (|_| Say::Raw(200, String::new(), "<html>".into()), "provider", 1),
         (|_| Say::HangUp, "provider", 1),
@@ -67,7 +67,7 @@ fn each_fault_is_recorded_and_can_be_resumed() {
         mock.script(
             move |seen| if is(seen, "discovery") { fault(seen) } else { says("CONFIRMED")(seen) },
         );
-        let view = scene.exits(4, &words("resume latest"));
+        let view = scene.exits(4, &words("resume latest --patience 0"));
         let last = view["attempts"].as_array().unwrap().last().unwrap();
         assert_eq!(
             json!([view["state"], last["cause"], last["usage"]["calls"]]),
@@ -78,6 +78,9 @@ fn each_fault_is_recorded_and_can_be_resumed() {
     let limited = AtomicUsize::new(0);
     mock.script(move |seen| match limited.fetch_add(1, Ordering::Relaxed) {
         0 => status(429, Value::Null),
+        1 => status(503, Value::Null),
+        3 => Say::HangUp,
+        4 => status(500, Value::Null),
         _ => says("CONFIRMED")(seen),
     });
     scene.exits(1, &words("resume latest"));

@@ -56,11 +56,17 @@ fn heartbeats_and_records_renew_the_lease() {
         scene.status()["id"].as_str().unwrap().to_owned(),
         assize_kernel::AttemptId(0),
     );
-    let seen =
-        || store.read(|reader| reader.heartbeats(&id)).unwrap().get(&attempt).map_or(0, |at| at.0);
+    let seen = || {
+        store
+            .read(|reader| reader.heartbeats(&id))
+            .unwrap()
+            .get(&attempt)
+            .map_or(0, |beat| beat.at.0)
+    };
     for (verb, input, revision) in [("heartbeat", "", 3), ("record", "1", 4), ("heartbeat", "", 4)]
     {
-        let (id, earlier) = (id.clone(), assize_kernel::Time(assize_store::now().0 - 60_000));
+        let (id, at) = (id.clone(), assize_store::now().minus(60_000));
+        let earlier = assize_store::Heartbeat { at, age_ms: None, uptime: None };
         let sent = store.write(move |writer| {
             writer.set_heartbeat(&id, attempt, earlier).map(|()| writer.now().0)
         });

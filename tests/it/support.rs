@@ -18,7 +18,7 @@ pub(crate) fn project(path: &str) -> PathBuf {
 }
 
 /// Commands run in the scratch folder, so arguments name its files by relative paths.
-pub(crate) struct Sandbox(TempDir, pub(crate) String);
+pub(crate) struct Sandbox(TempDir, pub(crate) String, Vec<(String, String)>);
 
 /// The URL of a new schema, if `.ci/postgres` has started a server.
 pub(crate) fn new_postgres() -> Option<String> {
@@ -36,7 +36,12 @@ impl Sandbox {
     pub(crate) fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let store = new_postgres().unwrap_or(folder.path().join("store").display().to_string());
-        Self(folder, store)
+        Self(folder, store, vec![])
+    }
+
+    /// Gives every later command a variable.
+    pub(crate) fn set(&mut self, name: &str, value: &str) {
+        self.2.push((name.into(), value.into()));
     }
 
     /// The store itself, on whichever engine it is.
@@ -74,7 +79,8 @@ impl Sandbox {
         command
             .env("HOME", self.path("home"))
             .env("ASSIZE_STORE", &self.1)
-            .env("HERE", self.0.path());
+            .env("HERE", self.0.path())
+            .envs(self.2.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

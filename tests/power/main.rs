@@ -155,7 +155,7 @@ fn a_store_that_never_syncs_is_caught_losing_data() {
 }
 
 #[test]
-fn a_commit_whose_sync_failed_stops_the_writer_and_is_settled_by_its_key() {
+fn a_commit_whose_sync_failed_is_settled_by_its_key_after_a_power_cut() {
     for reached_the_disk in [false, true] {
         let workload = Workload::new(false, 0);
         let (disk, recorder) = (Disk::read(&workload.store), Recorder::new(&workload.store));
@@ -167,10 +167,8 @@ fn a_commit_whose_sync_failed_stops_the_writer_and_is_settled_by_its_key() {
             let failed = workload.step(&assize, 2, &id).await.unwrap_err();
             assert_eq!(failed.code(), ErrorCode::OutcomeUnknown);
 
-            recorder.fail_syncs(false);
             let cut = recorder.position();
-            let next = workload.step(&assize, 3, &id).await.unwrap_err();
-            assert!(next.to_string().contains("stopped writing") && recorder.position() == cut);
+            recorder.fail_syncs(false);
             (before, cut)
         });
         disk.cut(&recorder.finish()[..cut], f64::from(reached_the_disk), &mut Rng::with_seed(0));
@@ -184,4 +182,26 @@ fn a_commit_whose_sync_failed_stops_the_writer_and_is_settled_by_its_key() {
             assert_eq!(settled.revision, before.revision + 1);
         });
     }
+}
+
+#[test]
+fn a_commit_whose_sync_failed_cannot_come_back_once_another_was_answered() {
+    let workload = Workload::new(false, 0);
+    let (disk, recorder) = (Disk::read(&workload.store), Recorder::new(&workload.store));
+    let (before, cut) = block_on(async {
+        let assize = Assize::open(&workload.store).await.unwrap();
+        let id = workload.step(&assize, 0, "").await.unwrap().id;
+        let before = workload.step(&assize, 1, &id).await.unwrap();
+        recorder.fail_syncs(true);
+        workload.step(&assize, 2, &id).await.unwrap_err();
+        recorder.fail_syncs(false);
+        // This writes nothing of its own, and its answer rests on the failed commit being absent.
+        let mut guard = assize::Guard::default();
+        guard.expect_revision = Some(before.revision + 1);
+        assert_eq!(assize.cancel(&id, None, guard).await.unwrap_err().code(), ErrorCode::Conflict);
+        (before, recorder.position())
+    });
+    disk.cut(&recorder.finish()[..cut], 1.0, &mut Rng::with_seed(0));
+    let after = block_on(async { Assize::open(&workload.store).await?.status(&before.id).await });
+    assert_eq!(after.unwrap().revision, before.revision);
 }

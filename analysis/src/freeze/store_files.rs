@@ -53,6 +53,7 @@ impl StoreFiles {
 fn is_own(parts: &[&str]) -> bool {
     match *parts {
         [name] => name == KEY || is_database(name, DATABASE) || is_temporary(name),
+        ["locks", "reserve"] => true,
         ["locks", name] => name.strip_suffix(".lock").is_some_and(is_lock),
         ["work", assessment, _, ..] => is_uuid(assessment),
         ["backups", name] => is_database(name, "partial") || is_migration_backup(name),

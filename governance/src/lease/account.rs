@@ -16,7 +16,7 @@ pub struct Funds {
     pub spent: Amount,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Change {
     /// With what the [`Census`] has of the mission.
@@ -133,7 +133,7 @@ impl Fold for Account {
 #[derive(Clone, Debug, Default)]
 pub struct Census(pub Option<BTreeMap<String, Funds>>);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum CensusChange {
     Counted(BTreeMap<String, Funds>),

@@ -195,9 +195,6 @@ impl Lease {
 
     /// When it ended or will expire, whatever becomes of its ancestors and its mission's account.
     pub fn ends_at(&self) -> Option<Time> {
-        let terms = self.terms()?;
-        let expiries = [terms.expires_at, terms.mission.constraints.expires_at];
-        let expiries = expiries.into_iter().flatten().map(|at| Time(at.as_millisecond()));
-        expiries.chain(self.closed_at).min()
+        self.expiries().chain(self.closed_at).min()
     }
 }

@@ -11,7 +11,7 @@ mod terms;
 pub use judge::{Code, Judgement, Rules, Ruling, judge};
 pub use mission::{Amount, Budget, Mission};
 pub use request::Request;
-pub use state::{Approval, Ask, Change, Derived, Entry, Judged, Lease, Origin, Record, Via};
+pub use state::{Approval, Ask, Change, Derived, Entry, Judged, Lease, Origin, Record, Via, clock};
 pub use terms::{Derivation, Fact, Terms, Tool};
 
 /// Leases in one line of delegation.

@@ -16,7 +16,7 @@ const MOST_FACTS: usize = 1000;
 /// How long a request is listed, and the longest that an approval lasts.
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Change {
     Created {
@@ -123,6 +123,8 @@ pub struct Lease {
     /// The part of `spent` that its role's earlier attempts reserved.
     pub(super) inherited: Amount,
     pub(super) created_at: Time,
+    /// The latest time in any entry that was folded.
+    latest_at: Time,
     /// When it was first completed or revoked.
     pub(super) closed_at: Option<Time>,
     pub(super) completed: bool,
@@ -133,7 +135,27 @@ pub struct Lease {
     redeemed: Arc<BTreeMap<Digest, u64>>,
 }
 
+/// The time by which to judge under a lease and its ancestors. If the clock has stepped back, it
+/// stays at the last expiry that one of their entries has seen pass.
+pub fn clock(chain: &[&Lease], now: Time) -> Time {
+    let latest = chain.iter().map(|lease| lease.latest_at).max().unwrap_or(now);
+    let expiries =
+        chain.iter().flat_map(|lease| lease.expiries().chain(lease.approvals.values().copied()));
+    expiries.filter(|&expiry| expiry <= latest).fold(now, Time::max)
+}
+
 impl Lease {
+    /// Whether the clock is so far behind its creation that no expiry can be judged by it.
+    pub fn distrusts(&self, now: Time) -> bool {
+        crate::is_far_behind(now, self.created_at)
+    }
+
+    /// Its own and its mission's.
+    pub(super) fn expiries(&self) -> impl Iterator<Item = Time> {
+        let stated = |it: &Terms| [it.expires_at, it.mission.constraints.expires_at];
+        self.terms().into_iter().flat_map(stated).flatten().map(|at| Time(at.as_millisecond()))
+    }
+
     pub fn terms(&self) -> Option<&Terms> {
         self.terms.as_deref()
     }
@@ -278,6 +300,7 @@ impl Fold for Lease {
 
     fn apply(&mut self, revision: u64, event: Event<Change>) {
         let now = event.at;
+        self.latest_at = self.latest_at.max(now);
         if let Change::Recorded(it) | Change::Asked(it) | Change::Redeemed(it) = &event.change {
             self.spent = self.spent.max(it.spent);
         }

@@ -103,8 +103,6 @@ pub(super) fn fail(state: &State, fence: &Digest, cause: Cause) -> Result<Vec<Ch
             AttemptState::Running | AttemptState::Canceled => Ok(vec![]),
             AttemptState::Completed | AttemptState::Failed => Err(Refusal::StaleFence),
         },
-        _ => {
-            fenced(state, fence).map(|live| vec![Change::AttemptFailed { attempt: live.id, cause }])
-        }
+        _ => Ok(vec![Change::failure(fenced(state, fence)?.id, cause)]),
     }
 }

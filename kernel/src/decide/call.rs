@@ -20,10 +20,11 @@ pub(super) fn propose(
     let attempt = fenced(state, fence)?;
     let (role, terms) = (state.role_of(attempt), proposal.grant.terms());
     let invalid = |why: &str| Refusal::Invalid(why.into());
-    let (model, to) = role
-        .model()
-        .zip(state.plan.destination_of(role))
-        .ok_or(invalid("only a model role calls a model"))?;
+    let (Some(model), Some(release), Some(to)) =
+        (role.model(), state.release_of(attempt.role), state.plan.destination_of(role))
+    else {
+        return Err(invalid("only a model role calls a model"));
+    };
     if (terms.attempt, terms.subject, &terms.destination)
         != (attempt.id, state.plan.subject.digest, &to.id)
         || (terms.input_bytes, terms.output_tokens) != (to.input_bytes, to.output_tokens)
@@ -38,7 +39,8 @@ pub(super) fn propose(
         return Err(Refusal::Limit(format!("an attempt may make {} calls", limits::CALLS)));
     }
 
-    let review = Review { state, attempt, model, to, proposal: &proposal, context };
+    let review =
+        Review { state, attempt, model, prompt: release.prompt, to, proposal: &proposal, context };
     let checks: Vec<_> = Check::ALL.iter().map(|&check| (check, review.passes(check))).collect();
     let (tokens, (spent, held)) = (Call::reserved(&proposal).charged, state.charges());
     if checks.iter().any(|(_, passed)| !passed) {
@@ -46,7 +48,7 @@ pub(super) fn propose(
     } else if spent + held + tokens > state.budget() {
         Err(Refusal::BudgetHeld)
     } else {
-        let (provider, model, schema) = (to.id.clone(), to.model.clone(), model.schema);
+        let (provider, model, schema) = (to.id.clone(), to.model.clone(), release.schema);
         Ok(vec![Change::CallReserved { proposal, checks, provider, model, schema, tokens }])
     }
 }
@@ -55,6 +57,7 @@ struct Review<'a> {
     state: &'a State,
     attempt: &'a Attempt,
     model: &'a Model,
+    prompt: Digest,
     to: &'a Destination,
     proposal: &'a Proposal,
     context: &'a Context,
@@ -105,7 +108,7 @@ impl Review<'_> {
         };
         let followed = role.after.iter().filter_map(|id| state.latest(state.plan.role_index(id)?));
         let followed: Vec<_> = followed.map(|attempt| attempt.revision).collect();
-        self.proposal.material.prompt == self.model.prompt
+        self.proposal.material.prompt == self.prompt
             && terms.categories.iter().all(|category| self.model.categories.contains(category))
             && terms.evidence.iter().all(|revision| followed.contains(revision))
             && terms.requests.len() <= limits::SLICE_REQUESTS

@@ -31,7 +31,7 @@ pub(super) fn revoke(state: &State) -> Vec<Change> {
         return vec![Change::Canceled {}];
     }
     let ended = state.running().map(|attempt| attempt.id);
-    ended.map(|attempt| Change::AttemptFailed { attempt, cause: Cause::Restored }).collect()
+    ended.map(|attempt| Change::failure(attempt, Cause::Restored)).collect()
 }
 
 impl State {

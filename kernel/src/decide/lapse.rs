@@ -1,6 +1,6 @@
 //! Attempts that the journal still has as running, though they can no longer be.
 
-use crate::{Attempt, Cause, Context, State, Worker};
+use crate::{Attempt, Cause, Change, Context, Stage, State, Worker};
 
 /// The running attempts whose owner is dead, or whose lease or time has run out.
 pub fn lapsed<'a>(
@@ -8,14 +8,53 @@ pub fn lapsed<'a>(
     context: &Context,
 ) -> impl Iterator<Item = (&'a Attempt, Cause)> {
     state.running().filter_map(move |attempt| {
-        let Worker::Outside { lease_ms } = state.role_of(attempt).worker else {
-            return (!context.owner_alive).then_some((attempt, Cause::Interrupted));
+        let cause = match state.role_of(attempt).worker {
+            Worker::Outside { lease_ms } => expiry(state, attempt, lease_ms, context)?,
+            _ if context.owner_alive => return None,
+            _ => Cause::Interrupted,
         };
-        let seen = context.heartbeats.get(&attempt.id).copied().unwrap_or(attempt.started_at);
-        let (deadline, cause) = match state.timeout_of(attempt) {
-            Some(timeout) if timeout < seen.plus(lease_ms) => (timeout, Cause::Timeout),
-            _ => (seen.plus(lease_ms), Cause::LeaseExpired),
-        };
-        (deadline <= context.now).then_some((attempt, cause))
+        Some((attempt, cause))
     })
+}
+
+fn expiry(state: &State, attempt: &Attempt, lease_ms: u64, context: &Context) -> Option<Cause> {
+    // A worker that could not be heard gets as long again to be heard, up to one lease.
+    if context.outage.is_some_and(|it| context.now < it.ended.plus(it.millis.min(lease_ms))) {
+        return None;
+    }
+    let began = context.starts.get(&attempt.id).copied().unwrap_or(attempt.started_at);
+    let lease_ends = context.heartbeats.get(&attempt.id).unwrap_or(&began).plus(lease_ms);
+    let (deadline, cause) = match state.timeout_ms(attempt.role).map(|millis| began.plus(millis)) {
+        Some(timeout) if timeout < lease_ends => (timeout, Cause::Timeout),
+        _ => (lease_ends, Cause::LeaseExpired),
+    };
+    (deadline <= context.now).then_some(cause)
+}
+
+/// The entry that ends a lapsed attempt.
+pub(super) fn failure(attempt: &Attempt, cause: Cause, context: &Context) -> Change {
+    let seen = context.heartbeats.get(&attempt.id).copied().unwrap_or(attempt.started_at);
+    let last_seen = Some(seen.min(context.now).max(attempt.started_at));
+    Change::AttemptFailed { attempt: attempt.id, cause, last_seen }
+}
+
+impl State {
+    /// Whether its runner is gone and left work undone, which waits for a resume.
+    pub fn is_interrupted(&self, context: &Context) -> bool {
+        let is_orphan = |attempt: &Attempt| attempt.generation.is_some();
+        super::open(self).is_ok()
+            && !context.owner_alive
+            && (self.running().any(is_orphan) || self.unresumed().next().is_some())
+    }
+
+    /// The attempts of an unfinished role that were interrupted one after another, newest first.
+    /// What they had finished may serve its next attempt.
+    pub fn interrupted_attempts(&self, role: usize) -> impl Iterator<Item = &Attempt> {
+        let is_unfinished =
+            !self.is_final() && !matches!(self.stage(role), Stage::Completed | Stage::Skipped);
+        let latest = self.latest(role).filter(|_| is_unfinished);
+        std::iter::successors(latest, |attempt| self.attempts.get(attempt.parent?.0))
+            .skip_while(|attempt| attempt.is_running())
+            .take_while(|attempt| attempt.cause == Some(Cause::Interrupted))
+    }
 }

@@ -14,10 +14,13 @@ pub(crate) use call::check_citations;
 pub use lapse::lapsed;
 pub(crate) use resume::can_reopen;
 
-use crate::{Change, Command, Context, Decision, Event, Refusal, State, apply, comparison, limits};
+use crate::{
+    Cause, Change, Command, Context, Decision, Event, Refusal, State, apply, comparison, limits,
+};
 
 /// Decides a command. Attempts that have lapsed are failed first, but that is recorded only
-/// together with a command that changes something, or whose purpose is to end attempts.
+/// together with a command that changes something, or whose purpose is to end attempts. A worker
+/// is never told that its time ran out without an entry, which no step of a clock can take back.
 pub fn decide(state: &State, command: Command, context: &Context) -> Decision {
     let refuse = |refusal| Decision { changes: vec![], result: Err(refusal) };
     if let Some(expected) = context.expected_revision.filter(|&wanted| wanted != state.revision) {
@@ -27,17 +30,20 @@ pub fn decide(state: &State, command: Command, context: &Context) -> Decision {
         return refuse(Refusal::Deposed);
     }
 
-    let mut changes: Vec<_> = lapsed(state, context)
-        .filter(|_| !state.cancel_requested)
-        .map(|(attempt, cause)| Change::AttemptFailed { attempt: attempt.id, cause })
-        .collect();
-    if changes.is_empty() {
+    let lapses: Vec<_> = lapsed(state, context).filter(|_| !state.cancel_requested).collect();
+    if lapses.is_empty() {
         return judge(state, command, context);
     }
+    let mut changes: Vec<_> =
+        lapses.iter().map(|&(attempt, cause)| lapse::failure(attempt, cause, context)).collect();
+    let caller_expired = lapses.iter().any(|(attempt, cause)| {
+        *cause != Cause::Interrupted && Some(attempt.fence) == command.fence()
+    });
     let reconciled = after(state, &changes, context);
     let ends_attempts = matches!(command, Command::Reconcile | Command::Revoke);
     let decision = judge(&reconciled, command, context);
-    if decision.changes.is_empty() && !ends_attempts {
+    let tells_of_expiry = caller_expired && decision.result == Err(Refusal::StaleFence);
+    if decision.changes.is_empty() && !ends_attempts && !tells_of_expiry {
         return Decision { result: decision.result.map(|at| at.min(state.revision)), ..decision };
     }
     changes.extend(decision.changes);
@@ -70,6 +76,7 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         Command::Advance => Ok(next_step(state, context).into_iter().collect()),
         Command::Compare(comparison) => comparison::record(state, comparison),
         Command::Upgrade { role, version } => upgrade::upgrade(state, role, version),
+        Command::UpgradeModel(release) => upgrade::upgrade_model(state, release),
         Command::Reconcile => Ok(vec![]),
         Command::Resume(resume) => resume::resume(state, resume, context),
         Command::RequestCancel { reason } => cancel::request(state, reason),

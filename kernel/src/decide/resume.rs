@@ -25,9 +25,7 @@ pub(super) fn resume(
     open(state)?;
     check_reason(request.reason.as_deref())?;
     for (role, &millis) in &request.timeouts_ms {
-        if state.plan.roles[unsettled(state, role)?].builtin().is_some() {
-            return Err(Refusal::Invalid(format!("built-in role `{role}` has no timeout")));
-        }
+        unsettled(state, role)?;
         if millis == 0 {
             return Err(Refusal::Invalid(format!("role `{role}` needs a timeout above zero")));
         }
@@ -44,7 +42,7 @@ pub(super) fn resume(
                 true => Cause::Skipped,
                 false => request.force.then_some(Cause::TakenOver)?,
             };
-            Some(Change::AttemptFailed { attempt: attempt.id, cause })
+            Some(Change::failure(attempt.id, cause))
         })
         .collect();
     let next = after(state, &changes, context);

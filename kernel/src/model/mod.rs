@@ -134,6 +134,16 @@ pub struct Model {
     pub repair: bool,
 }
 
+/// One version of a model role.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Release {
+    pub definition: String,
+    pub version: u32,
+    pub prompt: Digest,
+    pub schema: Digest,
+}
+
 /// Lines of a frozen file. Both ends are included, and count from 1.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

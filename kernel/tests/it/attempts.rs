@@ -38,11 +38,64 @@ fn an_outside_attempt_lapses_with_its_lease_or_its_timeout() {
         case.wait(deadline - 1);
         assert!(case.decide(submit(fence, nothing())).result.is_ok());
         case.wait(1);
-        assert_eq!(case.refusal(submit(fence, nothing())), Refusal::StaleFence);
-        assert_eq!(case.refusal(Command::Heartbeat { fence }), Refusal::StaleFence);
-        case.run(Command::Reconcile).unwrap();
+        assert_eq!(case.run(submit(fence, nothing())), Err(Refusal::StaleFence));
         assert_eq!(case.causes(), [Some(cause)]);
+        assert_eq!(case.state().attempts[0].ended_at, Some(START.plus(heartbeat.unwrap_or(0))));
+        case.now = START;
+        assert_eq!(case.refusal(Command::Heartbeat { fence }), Refusal::StaleFence);
     }
+}
+
+#[test]
+fn after_an_outage_a_worker_gets_as_long_again_and_at_most_one_lease() {
+    let mut case = Case::start(plan(vec![outside("find", "")]));
+    case.claim("find");
+    let ended = START.plus(10 * LEASE);
+    for (millis, grace) in [(LEASE / 2, LEASE / 2), (9 * LEASE, LEASE)] {
+        let lapses = |after| {
+            let outage = Some(Outage { ended, millis });
+            lapsed(case.state(), &Context { now: ended.plus(after), outage, ..case.context() })
+                .count()
+        };
+        assert_eq!([grace - 1, grace].map(lapses), [0, 1]);
+    }
+}
+
+#[test]
+fn a_timeout_counts_from_the_start_as_the_present_clock_has_it() {
+    let timed = Role { timeout_ms: Some(LEASE / 2), ..outside("find", "") };
+    let mut case = Case::start(plan(vec![timed]));
+    case.claim("find");
+    let stepped = START.plus(DAY);
+    let cause = |after| {
+        let starts = [(AttemptId(0), stepped)].into();
+        let context = Context { now: stepped.plus(after), starts, ..case.context() };
+        lapsed(case.state(), &context).next().map(|(_, cause)| cause)
+    };
+    assert_eq!([LEASE / 2 - 1, LEASE / 2].map(cause), [None, Some(Cause::Timeout)]);
+}
+
+#[test]
+fn only_interrupted_attempts_hand_their_work_down() {
+    let mut case = Case::start(plan(vec![Role { retries: 9, ..local("a", "") }]));
+    let heirs =
+        |case: &Case| Vec::from_iter(case.state().interrupted_attempts(0).map(|it| it.id.0));
+    let interrupt = |case: &mut Case| {
+        case.claim("a");
+        case.owner_alive = false;
+        assert!(case.state().is_interrupted(&case.context()));
+        case.run(Command::Reconcile).unwrap();
+    };
+    interrupt(&mut case);
+    interrupt(&mut case);
+    case.claim("a");
+    assert_eq!(heirs(&case), [1, 0]);
+    case.run(resume(|it| it.force = true)).unwrap();
+    assert_eq!(heirs(&case), [0; 0]);
+    interrupt(&mut case);
+    assert_eq!(heirs(&case), [3]);
+    case.complete("a", nothing());
+    assert_eq!(heirs(&case), [0; 0]);
 }
 
 #[test]

@@ -111,7 +111,7 @@ fn other_events() -> Vec<Event> {
             contribution: contribution.into(),
             files: files(),
         },
-        Change::AttemptFailed { attempt, cause: Cause::LeaseExpired },
+        Change::failure(attempt, Cause::LeaseExpired),
         Change::OutcomesDerived { role: "scan".into(), outcomes },
         Change::Resumed {
             reopened: names("scan"),

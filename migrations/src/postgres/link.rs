@@ -130,15 +130,21 @@ impl From<tokio_postgres::Error> for Error {
         let said = error
             .as_db_error()
             .filter(|it| it.parsed_severity() == Some(tokio_postgres::error::Severity::Error));
-        let Some(code) = said.map(|it| it.code()) else { return Self::Disconnected(why) };
+        let Some(code) = said.map(|it| it.code()) else {
+            return Self::Disconnected(format!("the connection to PostgreSQL was lost: {why}"));
+        };
+        let is_in = |classes: &[&str]| classes.iter().any(|class| code.code().starts_with(class));
         match *code {
-            SqlState::LOCK_NOT_AVAILABLE | SqlState::T_R_DEADLOCK_DETECTED => Self::Busy,
+            SqlState::LOCK_NOT_AVAILABLE => Self::Busy,
+            SqlState::T_R_DEADLOCK_DETECTED => Self::Deadlock,
             SqlState::DISK_FULL => Self::Full(why),
             // Our statements are fixed, so one that does not fit has met a changed schema.
             SqlState::UNDEFINED_TABLE | SqlState::UNDEFINED_COLUMN => Self::Corrupt(why),
             // The classes of broken constraints, and of damaged data.
-            _ if ["23", "XX"].iter().any(|class| code.code().starts_with(class)) => {
-                Self::Corrupt(why)
+            _ if is_in(&["23", "XX"]) => Self::Corrupt(why),
+            // Those of missing features, bad values, missing rights and fixed limits.
+            _ if is_in(&["0A", "22", "42", "54"]) => {
+                Self::Forbidden(format!("PostgreSQL refused: {why}"))
             }
             _ => Self::Postgres(format!("PostgreSQL refused: {why}")),
         }

@@ -9,6 +9,7 @@ const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V2__workers.sql", "e2543979f42d8543f6131f8c0bccd5f9a955f069aea5f7823ebb65474d6db76c"),
     ("V3__open_work.sql", "25c32a895b8fa49b5f6f4dd17f70a81a7975ab3be8a0bf1e86cdc96bbe6aeebc"),
     ("V4__comparisons.sql", "ac87d746ffadd52f6363a84995c970eb8d8a0059ef62bbe27b356065aefc80fa"),
+    ("V5__uptime.sql", "7afe35d6a0e66ae677b82db4b3c851fa9650a6647d2b4071b7e9161b1640d066"),
 ];
 
 /// The same versions, in `postgres`.
@@ -17,6 +18,7 @@ const ON_POSTGRES: [&str; LANDED.len()] = [
     "87bbbc234b7d303addf46e6438b0d2ae2ca375831f7585f0cb317e3a5bcec36e",
     "28d7b7b78824af35013303f32204231acb7e710177d59240f00a3e7eeba39052",
     "ac87d746ffadd52f6363a84995c970eb8d8a0059ef62bbe27b356065aefc80fa",
+    "25230c663f54ca68c49b6d43b30b318d7d9f0f511daa02e0543e017238874b4e",
 ];
 
 #[test]

@@ -5,7 +5,7 @@ use maud::html;
 
 use super::{actions, findings, layout, timeline};
 use crate::{
-    Result, Timestamp, page,
+    Plain, Result, Timestamp, page,
     remote::{
         Caller,
         read::{GetAssessment, ListFindings},
@@ -26,7 +26,17 @@ pub(super) async fn page(caller: Caller, incoming: Incoming) -> Result<Response>
         }
         section #actions data-live { (actions::offered(&caller, &view)) }
         h2 { "Attempts" }
-        section #attempts data-live { (timeline::picture(&view, Timestamp::now())) }
+        section #attempts data-live {
+            (timeline::picture(&view, Timestamp::now()))
+            @for attempt in &view.attempts {
+                @if let Some(stderr) = &attempt.stderr {
+                    details {
+                        summary { "Standard error of " (attempt.id) ", " (Plain(&attempt.role)) }
+                        pre { @for line in stderr.lines() { (Plain(line)) "\n" } }
+                    }
+                }
+            }
+        }
         h2 #findings { "Findings" }
         (findings::filter(&view, &filter))
         section #found data-live { (findings::list(&caller, &view, filter, found)) }

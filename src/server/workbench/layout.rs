@@ -101,7 +101,7 @@ pub(super) fn query(parameters: impl Serialize) -> String {
 
 /// Makes a form apply once, however often it is sent.
 pub(super) fn once() -> Markup {
-    html! { input type="hidden" name="idempotency_key" value=(uuid::Uuid::now_v7()); }
+    html! { input type="hidden" name="idempotency_key" value=(crate::service::new_id()); }
 }
 
 pub(super) fn when(at: Timestamp) -> Markup {

@@ -25,6 +25,10 @@ pub(super) async fn page(caller: Caller, incoming: Incoming) -> Result<Response>
         form.filter {
             (select("Repository", "repository", &names, asked.repository.as_ref()))
             (select("State", "state", &Status::ALL[1..], asked.state))
+            label.check {
+                input type="checkbox" name="interrupted" value="true" checked[asked.interrupted == Some(true)];
+                "Interrupted"
+            }
             button { "Filter" }
         }
         section #list data-live data-poll {
@@ -46,6 +50,7 @@ fn line(row: &Listed) -> Markup {
             div {
                 a href=(link(&row.id)) { (Plain(&row.name)) }
                 @if let Some(commit) = &row.commit { " " code.quiet { (Plain(format!("{commit:.10}"))) } }
+                @if row.interrupted { " " span.tag { "interrupted" } }
                 @for (name, value) in row.labels.iter().filter(|(name, _)| *name != REPOSITORY_LABEL) {
                     " " span.tag { (Plain(name)) "=" (Plain(value)) }
                 }

@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeMap, mem::take};
 
-use assize_kernel::{AttemptId, Time};
+use assize_kernel::AttemptId;
 
 use assize_migrations::postgres::Call;
 
-use crate::{Head, Moved, NewEntry};
+use crate::{Head, Heartbeat, Moved, NewEntry};
 
 const APPEND: &str = "WITH added AS (
         INSERT INTO journal (stream, revision, kind, key, digest, payload, body)
@@ -18,13 +18,14 @@ const APPEND: &str = "WITH added AS (
 
 type Entry = (String, i64, String, Option<[u8; 32]>, [u8; 32], String, Option<Vec<u8>>);
 
-const BEAT: &str =
-    "INSERT INTO heartbeats SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[])
-    ON CONFLICT (stream, attempt) DO UPDATE SET at = excluded.at";
+const BEAT: &str = "INSERT INTO heartbeats
+    SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::bigint[])
+    ON CONFLICT (stream, attempt) DO UPDATE
+    SET at = excluded.at, age = excluded.age, boot = excluded.boot, uptime = excluded.uptime";
 
 enum Write {
     Entry(Entry),
-    Heartbeat((String, i64), i64),
+    Heartbeat((String, i64), Heartbeat),
     Blob(Call),
     Other(Call),
 }
@@ -75,8 +76,8 @@ impl Batch {
         }
     }
 
-    pub(super) fn beat(&mut self, stream: &str, attempt: AttemptId, at: Time) {
-        self.own.push(Write::Heartbeat((stream.into(), attempt.0 as i64), at.0));
+    pub(super) fn beat(&mut self, stream: &str, attempt: AttemptId, beat: Heartbeat) {
+        self.own.push(Write::Heartbeat((stream.into(), attempt.0 as i64), beat));
     }
 
     pub(super) fn defer(&mut self, call: Call) {
@@ -139,7 +140,7 @@ fn statements(writes: Vec<Write>) -> impl Iterator<Item = Call> {
     let mut beats = BTreeMap::new();
     for write in writes {
         match write {
-            Write::Heartbeat(of, at) => _ = beats.insert(of, at),
+            Write::Heartbeat(of, beat) => _ = beats.insert(of, beat),
             Write::Entry(entry) => columns.extend([entry]),
             Write::Blob(call) | Write::Other(call) => others.push(call),
         }
@@ -155,7 +156,19 @@ fn statements(writes: Vec<Write>) -> impl Iterator<Item = Call> {
             .and(payloads)
             .and(bodies)
     });
-    let ((streams, attempts), times): ((Vec<_>, Vec<_>), Vec<_>) = beats.into_iter().collect();
-    let beat = (!streams.is_empty()).then(|| Call::new(BEAT).and(streams).and(attempts).and(times));
-    append.into_iter().chain(beat).chain(others)
+    append.into_iter().chain(beat_statement(beats)).chain(others)
+}
+
+fn beat_statement(beats: BTreeMap<(String, i64), Heartbeat>) -> Option<Call> {
+    if beats.is_empty() {
+        return None;
+    }
+    let row = |((stream, attempt), beat): ((String, i64), Heartbeat)| {
+        let (boot, uptime) = beat.uptime.map(|it| (it.boot, it.time.0)).unzip();
+        (stream, attempt, beat.at.0, beat.age_ms.map(u64::cast_signed), boot, uptime)
+    };
+    let columns: (Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>) =
+        beats.into_iter().map(row).collect();
+    let (streams, attempts, times, ages, boots, uptimes) = columns;
+    Some(Call::new(BEAT).and(streams).and(attempts).and(times).and(ages).and(boots).and(uptimes))
 }

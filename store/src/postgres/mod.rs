@@ -3,44 +3,51 @@
 mod batch;
 mod news;
 mod owner;
+mod presence;
 mod transaction;
 mod writer;
 
 use std::{
     cell::Cell,
-    sync::{Condvar, Mutex, PoisonError},
+    sync::{Arc, Condvar, Mutex, PoisonError},
 };
 
 use assize_migrations::{
-    self as migrations, Schema,
+    self as migrations,
     postgres::{Address, Link},
 };
 pub(crate) use batch::Reads;
 pub(crate) use news::Listener;
+pub(crate) use presence::Held;
 pub(crate) use transaction::{Locked, Transaction};
 pub(crate) use writer::serve;
 
-use crate::{Error, Reader, pool::Pool, sql::Engine};
+use crate::{Error, Reader, pool::Pool, sql::Engine, store::Opened};
 
 /// Threads that read at once. A server has few connections to give.
 const READERS: usize = 8;
 
 pub(crate) struct Server {
     pub(crate) address: Address,
-    id: String,
+    opened: Arc<Opened>,
     /// Of the last row of the migration history, as it was on opening.
     history: String,
     idle: Pool<Link>,
     reading: (Mutex<usize>, Condvar),
-    presence: owner::Presence,
+    presence: presence::Presence,
 }
 
 impl Server {
-    pub(crate) fn new(address: Address, schema: &Schema, link: Link) -> Self {
-        let history = schema.history.last().map(|row| row.digest.clone()).unwrap_or_default();
+    pub(crate) fn new(address: Address, opened: Arc<Opened>, link: Link) -> Self {
+        let history =
+            opened.schema.history.last().map(|row| row.digest.clone()).unwrap_or_default();
         let (idle, reading, presence): (Pool<_>, _, _) = Default::default();
         idle.give_back(link);
-        Self { address, id: schema.store_id().into(), history, idle, reading, presence }
+        Self { address, opened, history, idle, reading, presence }
+    }
+
+    fn id(&self) -> &str {
+        self.opened.schema.store_id()
     }
 
     /// Tries `begin` on an idle connection, and on a new one if the server has dropped that.
@@ -63,7 +70,8 @@ impl Server {
         let _turn = Turn::take(self)?;
         let (link, begun) =
             self.connected(self.idle.take(), |link| transaction::begin_reading(self, link))?;
-        let result = work(&Reader(Engine::Postgres(&Transaction::new(self, &link, begun))));
+        let result =
+            work(&Reader(Engine::Postgres(&Transaction::new(self, &link, begun)), &self.opened));
         link.roll_back();
         self.idle.give_back(link);
         Ok(result)

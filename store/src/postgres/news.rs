@@ -23,7 +23,7 @@ pub(super) fn announce(server: &Server, moved: &[Moved]) -> Option<Call> {
 }
 
 fn channel(server: &Server) -> String {
-    format!("assize_{}", server.id.replace(|it: char| !it.is_ascii_alphanumeric(), ""))
+    format!("assize_{}", server.id().replace(|it: char| !it.is_ascii_alphanumeric(), ""))
 }
 
 pub(crate) struct Listener(Link);

@@ -18,7 +18,7 @@ use super::{
     news,
 };
 use crate::{
-    Error, Head, NewEntry, Scope,
+    Error, Head, Heartbeat, NewEntry, Scope,
     sql::{self, Read},
 };
 
@@ -29,15 +29,16 @@ const CHECK: &str = "SELECT digest, (extract(epoch FROM clock_timestamp()) * 100
     FROM migrations ORDER BY version DESC LIMIT 1";
 const LOCK: &str = "SELECT pg_advisory_xact_lock($1)";
 /// It is a statement of its own, so that its snapshot is taken once the locks are held.
-const LOAD: &str = "SELECT wanted, revision, digest, attempt, at FROM unnest($1::text[]) AS wanted
+const LOAD: &str = "SELECT wanted, revision, digest, attempt, at, age, boot, uptime
+    FROM unnest($1::text[]) AS wanted
     CROSS JOIN LATERAL (SELECT revision, digest FROM heads WHERE stream = wanted LIMIT 1) AS head
-    LEFT JOIN LATERAL (SELECT attempt, at FROM heartbeats WHERE stream = wanted OFFSET 0) AS beat ON true";
+    LEFT JOIN LATERAL (SELECT * FROM heartbeats WHERE stream = wanted OFFSET 0) AS beat ON true";
 
 /// A stream that this transaction has locked, with its own writes.
 #[derive(Default)]
 pub(crate) struct Locked {
     pub(crate) head: Option<Head>,
-    pub(crate) heartbeats: BTreeMap<AttemptId, Time>,
+    pub(crate) heartbeats: BTreeMap<AttemptId, Heartbeat>,
     /// Idempotency keys that no entry has.
     pub(crate) unused_keys: BTreeSet<Digest>,
 }
@@ -60,7 +61,7 @@ pub(crate) struct Transaction<'a> {
 
 impl Server {
     fn lock_of(&self, name: &[u8]) -> i64 {
-        let digest = Frame::new("assize.lock.v1").field(&self.id).field(name).finish();
+        let digest = Frame::new("assize.lock.v1").field(self.id()).field(name).finish();
         i64::from_be_bytes(std::array::from_fn(|n| digest.0[n]))
     }
 
@@ -68,7 +69,9 @@ impl Server {
     fn checked_clock(&self, rows: &Rows) -> Result<(Time, Instant), Error> {
         match rows.iter().next() {
             Some(row) if row.get::<String>(0)? == self.history => {
-                Ok((Time(row.get(1)?), Instant::now()))
+                let now = Time(row.get(1)?);
+                self.opened.outages.note_clock(now);
+                Ok((now, Instant::now()))
             }
             _ => Err(Error::migrated()),
         }
@@ -133,9 +136,10 @@ fn load(locked: &mut HashMap<String, Locked>, rows: &Rows) -> Read<()> {
     for row in rows.iter() {
         if let Some(stream) = locked.get_mut(&row.get::<String>(0)?) {
             stream.head = Some(Head { revision: row.get(1)?, digest: sql::digest(&row, 2)? });
-            let beat =
-                row.get::<Option<_>>(3)?.map(AttemptId).zip(row.get::<Option<_>>(4)?.map(Time));
-            stream.heartbeats.extend(beat);
+            if row.get::<Option<i64>>(3)?.is_some() {
+                let (attempt, beat) = Heartbeat::read(&row, 3)?;
+                stream.heartbeats.insert(attempt, beat);
+            }
         }
     }
     Ok(())
@@ -279,11 +283,11 @@ impl<'a> Transaction<'a> {
         &self,
         stream: &str,
         attempt: AttemptId,
-        at: Time,
+        beat: Heartbeat,
     ) -> Result<(), Error> {
-        self.locked(stream, |it| it.heartbeats.insert(attempt, at))?
+        self.locked(stream, |it| it.heartbeats.insert(attempt, beat.clone()))?
             .ok_or(migrations::Error::Nul)?;
-        self.batch.borrow_mut().beat(stream, attempt, at);
+        self.batch.borrow_mut().beat(stream, attempt, beat);
         Ok(())
     }
 

@@ -19,52 +19,116 @@ use crate::{
 /// Between two tries of the jobs that were put off, if no other comes.
 const RETRY: Duration = Duration::from_millis(3);
 
-/// With the time at which it left the queue.
-type Taken = (Box<dyn Job>, Instant);
+struct Taken {
+    job: Box<dyn Job>,
+    /// When it left the queue.
+    since: Instant,
+    /// Its batch failed, so it gets a transaction of its own.
+    is_suspect: bool,
+}
 
-pub(crate) fn serve(server: &Server, queue: &Receiver<Box<dyn Job>>) {
-    let (mut link, mut waiting) = (None, VecDeque::<Taken>::new());
-    loop {
-        let next = match queue.recv_timeout(if waiting.is_empty() { Duration::MAX } else { RETRY })
-        {
-            Err(RecvTimeoutError::Disconnected) if waiting.is_empty() => return,
-            next => next.ok(),
-        };
-        waiting.extend(next.into_iter().chain(queue.try_iter()).map(|job| (job, Instant::now())));
-        let shared = waiting.iter().take_while(|(job, _)| !matches!(job.scope(), Scope::Store));
-        let size = shared.take(LARGEST_BATCH).count().max(1);
-        let mut batch: Vec<_> = waiting.drain(..size).collect();
-        let mut put_off = Vec::new();
-        let result = commit(server, &mut link, &mut batch, &mut put_off);
-        batch.into_iter().for_each(|(job, _)| job.finish(result.clone()));
-        for (job, since) in put_off.into_iter().rev() {
-            match since.elapsed() < server.address.patience() {
-                true => waiting.push_front((job, since)),
-                false => job.finish(Err(migrations::Error::Busy.into())),
-            }
-        }
+impl Taken {
+    fn new(job: Box<dyn Job>) -> Self {
+        Self { job, since: Instant::now(), is_suspect: false }
+    }
+
+    fn can_share(&self) -> bool {
+        !self.is_suspect && !matches!(self.job.scope(), Scope::Store)
     }
 }
 
-/// Moves the jobs whose streams are locked to `put_off`, and gives the fate of the others.
-fn commit(
-    server: &Server,
-    idle: &mut Option<Link>,
-    batch: &mut Vec<Taken>,
-    put_off: &mut Vec<Taken>,
-) -> Result<(), Error> {
-    let scopes: Vec<_> = batch.iter().map(|(job, _)| job.scope()).collect();
-    let (link, begun) =
-        server.connected(idle.take(), |link| begin_writing(server, link, &scopes))?;
-    let transaction = Transaction::new(server, &link, begun);
-    let is_taken = |(job, _): &mut Taken| matches!(job.scope(), Scope::Stream(name, _) if !transaction.has_locked(name));
-    put_off.extend(batch.extract_if(.., is_taken));
-    for (job, _) in batch {
-        let succeeded = job.run(&Writer(Reader(Engine::Postgres(&transaction))));
-        transaction.end_job(succeeded);
+struct Committer<'a> {
+    server: &'a Server,
+    /// After a failure the connection is dropped, and with it whatever its transaction holds.
+    idle: Option<Link>,
+    waiting: VecDeque<Taken>,
+}
+
+pub(crate) fn serve(server: &Server, queue: &Receiver<Box<dyn Job>>) {
+    let mut committer = Committer { server, idle: None, waiting: VecDeque::new() };
+    loop {
+        let waiting = &mut committer.waiting;
+        let pause = match waiting.front() {
+            None => Duration::MAX,
+            Some(first) if first.is_suspect => Duration::ZERO,
+            Some(_) => RETRY,
+        };
+        let next = match queue.recv_timeout(pause) {
+            Err(RecvTimeoutError::Disconnected) if waiting.is_empty() => return,
+            next => next.ok(),
+        };
+        waiting.extend(next.into_iter().chain(queue.try_iter()).map(Taken::new));
+        let size = waiting.iter().take_while(|it| it.can_share()).take(LARGEST_BATCH).count();
+        let batch = waiting.drain(..size.max(1)).collect();
+        committer.commit(batch);
     }
-    // After a failure the connection is dropped, and with it whatever its transaction holds.
-    transaction.commit()?;
-    *idle = Some(link);
-    Ok(())
+}
+
+impl Committer<'_> {
+    fn commit(&mut self, mut batch: Vec<Taken>) {
+        let server = self.server;
+        let began = Instant::now();
+        let scopes: Vec<_> = batch.iter().map(|it| it.job.scope()).collect();
+        let begun = server.connected(self.idle.take(), |link| begin_writing(server, link, &scopes));
+        let (link, begun) = match begun {
+            Ok(begun) => begun,
+            Err(error) => return self.finish(batch, Err(error), began),
+        };
+
+        let transaction = Transaction::new(server, &link, begun);
+        let is_locked_elsewhere = |it: &mut Taken| match it.job.scope() {
+            Scope::Stream(name, _) => !transaction.has_locked(name),
+            _ => false,
+        };
+        self.put_off(batch.extract_if(.., is_locked_elsewhere).collect());
+        for Taken { job, since, .. } in &mut batch {
+            server.opened.outages.note_wait(*since);
+            let succeeded =
+                job.run(&Writer(Reader(Engine::Postgres(&transaction), &server.opened)));
+            transaction.end_job(succeeded);
+        }
+        match transaction.commit() {
+            Ok(()) => {
+                self.idle = Some(link);
+                self.finish(batch, Ok(()), began);
+            }
+            Err(error) if self.deserves_another_try(&batch, &error) => {
+                for taken in batch.into_iter().rev() {
+                    self.waiting.push_front(Taken { is_suspect: true, ..taken });
+                }
+            }
+            failed => self.finish(batch, failed, began),
+        }
+    }
+
+    /// An error ends the whole transaction, though it may be one job's alone.
+    fn deserves_another_try(&self, batch: &[Taken], error: &Error) -> bool {
+        match (error, batch) {
+            (Error::Database(migrations::Error::Deadlock), [only]) => self.has_time(only),
+            (Error::Database(migrations::Error::Disconnected(_)), _) => false,
+            (Error::Database(_), _) => batch.len() > 1,
+            _ => false,
+        }
+    }
+
+    fn has_time(&self, taken: &Taken) -> bool {
+        taken.since.elapsed() < self.server.address.patience()
+    }
+
+    fn put_off(&mut self, jobs: Vec<Taken>) {
+        for taken in jobs.into_iter().rev() {
+            if self.has_time(&taken) {
+                // As a suspect it would be tried alone, and hold up all that is behind it.
+                self.waiting.push_front(Taken { is_suspect: false, ..taken });
+            } else {
+                let since = taken.since;
+                self.finish(vec![taken], Err(migrations::Error::Busy.into()), since);
+            }
+        }
+    }
+
+    fn finish(&self, batch: Vec<Taken>, result: Result<(), Error>, began: Instant) {
+        self.server.opened.outages.note_commit(&result, began);
+        batch.into_iter().for_each(|it| it.job.finish(result.clone()));
+    }
 }

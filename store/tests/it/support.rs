@@ -1,6 +1,10 @@
 //! A store in a temporary folder, and short ways to use it.
 
-use std::{fs, path::PathBuf, sync::mpsc};
+use std::{
+    fs,
+    path::PathBuf,
+    sync::{Arc, Mutex, mpsc},
+};
 
 use assize_kernel::Digest;
 use assize_store::{
@@ -88,7 +92,7 @@ pub(crate) fn put(writer: &Writer, bytes: &[u8]) -> Result<Digest, Error> {
 
 pub(crate) fn write<T: Send + 'static>(
     store: &Store,
-    work: impl FnOnce(&Writer) -> Result<T, Error> + Send + 'static,
+    work: impl FnOnce(&Writer) -> Result<T, Error> + Clone + Send + 'static,
 ) -> Result<T, Error> {
     store.write(work).wait()
 }
@@ -104,7 +108,8 @@ pub(crate) fn append(store: &Store, stream: &'static str, payload: &'static str)
 /// Whatever `queue` queues is committed in one transaction.
 pub(crate) fn in_one_batch<T>(store: &Store, queue: impl FnOnce() -> T) -> T {
     let (_release, gate) = mpsc::channel::<()>();
-    drop(store.write(move |_| Ok::<_, Error>(gate.recv())));
+    let gate = Arc::new(Mutex::new(gate));
+    drop(store.write(move |_| Ok::<_, Error>(gate.lock().unwrap().recv())));
     queue()
 }
 

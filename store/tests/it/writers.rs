@@ -43,7 +43,7 @@ fn a_panic_reaches_its_caller_and_does_not_disturb_its_batch() {
 #[test]
 fn nothing_of_a_batch_is_visible_before_its_commit() {
     let (folder, store) = new_store();
-    let outside = folder.open();
+    let outside = std::sync::Arc::new(folder.open());
     let seen = in_one_batch(&store, || {
         drop(store.write(|writer| push(writer, "s", &note("1"))));
         store.write(move |_| outside.read(|reader| reader.size()))

@@ -73,7 +73,7 @@ pub(super) fn migration() -> Trial {
     let scene = subject("");
     scene
         .write("store/assize.db", fs::read(project("tests/fixtures/stores/v1/assize.db")).unwrap());
-    Trial::new(scene, "list", "")
+    Trial::new(scene, "store migrate", "")
 }
 
 pub(super) fn backup() -> Trial {

@@ -43,7 +43,9 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub(super) fn new(scene: Scene, line: &'static str, input: &str) -> Self {
+    pub(super) fn new(mut scene: Scene, line: &'static str, input: &str) -> Self {
+        // These faults never pass.
+        scene.set("ASSIZE_PATIENCE", "0");
         scene.write("input", input);
         for folder in ["store", "out", "prepared"] {
             fs::create_dir_all(scene.path(folder)).unwrap();
@@ -80,7 +82,7 @@ impl Trial {
         let clear =
             matches!(reply["error"]["code"].as_str(), Some("UNAVAILABLE" | "OUTCOME_UNKNOWN"));
         require(acknowledged || clear || fault == Fault::Kill, || format!("unclear: {reply}"))?;
-        if self.args[0] == "list" {
+        if self.args == ["store", "migrate"] {
             self.is_one_version_whole()?;
         }
         self.verify()?;

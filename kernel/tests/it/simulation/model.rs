@@ -75,7 +75,8 @@ impl Model {
     ) -> Result<(), String> {
         let Decision { changes, result } = decision;
         let rejected = matches!(result, Err(Refusal::Rejected { .. }));
-        ensure!(result.is_ok() || rejected || changes.is_empty(), "a refusal wrote");
+        let expired = *result == Err(Refusal::StaleFence) && only_failures(changes);
+        ensure!(result.is_ok() || rejected || expired || changes.is_empty(), "a refusal wrote");
         if let Some(wrong) = context.expected_revision.filter(|&at| at != self.revision) {
             ensure!(*result == Err(Refusal::WrongRevision(wrong)), "a stale revision passed");
             return Ok(());
@@ -138,7 +139,9 @@ impl Model {
             let only = matches!(changes[..], [] | [Change::StopAcknowledged { .. }]);
             ensure!(only, "a worker wrote past its fence, beyond acknowledging");
         } else if canceled || attempt.is_none_or(|a| !a.running || self.is_lost(a, context)) {
-            ensure!(changes.is_empty(), "a worker wrote past its fence");
+            let expires = !canceled && attempt.is_some_and(|a| a.running && a.lease.is_some());
+            ensure!(only_failures(changes), "a worker wrote past its fence");
+            ensure!(changes.is_empty() != expires, "an expiry and its entry did not go together");
             let code = if canceled { Refusal::Canceled } else { Refusal::StaleFence };
             ensure!(*result == Err(code.clone()), "a fenced-out worker was not told {code:?}");
         } else if let Command::Submit { contribution, .. } = command {
@@ -191,7 +194,7 @@ impl Model {
                 work.resolved = contribution.candidates.is_empty();
                 work.judged = work.resolved;
             }
-            Change::AttemptFailed { attempt, cause } => {
+            Change::AttemptFailed { attempt, cause, .. } => {
                 let victim = &self.tries[attempt.0];
                 let asked = match command {
                     Command::Fail { fence, .. } => *fence == victim.fence,
@@ -221,7 +224,9 @@ impl Model {
             Change::StopAcknowledged { attempt } => {
                 once(&mut self.tries[attempt.0].acknowledged, "an acknowledgement")?;
             }
-            Change::Upgraded { .. } => return Err("these runs have one build".into()),
+            Change::Upgraded { .. } | Change::ModelUpgraded(_) => {
+                return Err("these runs have one build".into());
+            }
             Change::Compared(_) => return Err("these plans list their baselines".into()),
             Change::Canceled {} => {
                 let mut outside = self.tries.iter().filter(|a| a.running && a.lease.is_some());
@@ -292,6 +297,10 @@ impl Model {
     fn work(&mut self, role: &str) -> &mut Work {
         self.roles.get_mut(role).unwrap()
     }
+}
+
+fn only_failures(changes: &[Change]) -> bool {
+    changes.iter().all(|change| matches!(change, Change::AttemptFailed { .. }))
 }
 
 fn once(happened: &mut bool, what: &str) -> Result<(), String> {

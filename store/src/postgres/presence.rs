@@ -1,0 +1,170 @@
+//! The thread whose connection holds this host's locks, and renews their leases. If it loses the
+//! connection, it takes them again on a new one.
+
+use std::{
+    collections::BTreeSet,
+    sync::{
+        OnceLock,
+        mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use assize_migrations::{
+    Error,
+    postgres::{Address, Call, Link},
+};
+
+const RENEWALS_A_LEASE: u32 = 5;
+/// Between two looks at the connection, and between two tries to make a new one.
+const LOOK: Duration = Duration::from_millis(200);
+/// A release is waited for, so that the next command sees it. It goes ahead after this too.
+const RELEASING: Duration = Duration::from_secs(1);
+
+enum Request {
+    /// The answer is the lock's key, and the server's process that holds it.
+    Lock(Sender<Result<(i64, i64), Error>>),
+    Release(i64, Sender<()>),
+}
+
+/// The thread starts when the first lock is needed.
+#[derive(Default)]
+pub(super) struct Presence(OnceLock<Sender<Request>>);
+
+pub(crate) struct Held {
+    pub(super) key: i64,
+    pub(super) pid: i64,
+    requests: Sender<Request>,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        let (done, released) = mpsc::channel();
+        let _ = self.requests.send(Request::Release(self.key, done));
+        let _ = released.recv_timeout(RELEASING);
+    }
+}
+
+impl Presence {
+    /// Takes a new lock, which is kept up until it is dropped.
+    pub(super) fn hold(&self, address: &Address) -> Result<Held, crate::Error> {
+        let requests = self.0.get_or_init(|| {
+            let (requests, queue) = mpsc::channel();
+            let address = address.clone();
+            // If it cannot start, every request fails.
+            let _ = thread::Builder::new()
+                .name("assize-owner".into())
+                .spawn(move || Locks::new(address).keep(&queue));
+            requests
+        });
+        let (reply, answer) = mpsc::channel();
+        let _ = requests.send(Request::Lock(reply));
+        let (key, pid) = answer.recv().map_err(|_| crate::Error::Stopped)??;
+        Ok(Held { key, pid, requests: requests.clone() })
+    }
+}
+
+struct Locks {
+    address: Address,
+    link: Option<Link>,
+    /// The keys that this host's owners need.
+    wanted: BTreeSet<i64>,
+    /// Those that `link` holds.
+    held: BTreeSet<i64>,
+    /// Those that are no longer wanted, and whose rows are yet to be deleted.
+    released: Vec<i64>,
+    renewed: Instant,
+}
+
+impl Locks {
+    fn new(address: Address) -> Self {
+        Self {
+            address,
+            link: None,
+            wanted: BTreeSet::new(),
+            held: BTreeSet::new(),
+            released: Vec::new(),
+            renewed: Instant::now(),
+        }
+    }
+
+    fn keep(mut self, queue: &Receiver<Request>) {
+        loop {
+            match queue.recv_timeout(LOOK) {
+                Ok(Request::Lock(reply)) => {
+                    let locked = self.on_link(Self::lock).or_else(|_| self.on_link(Self::lock));
+                    let _ = reply.send(locked);
+                }
+                Ok(Request::Release(key, _done)) => {
+                    self.wanted.remove(&key);
+                    self.released.push(key);
+                    let _ = self.on_link(Self::renew);
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return,
+            }
+            if self.is_due() {
+                let _ = self.on_link(Self::renew);
+            }
+        }
+    }
+
+    fn is_due(&self) -> bool {
+        let is_stale = self.link.as_ref().is_none_or(Link::is_closed)
+            || self.held != self.wanted
+            || self.renewed.elapsed() >= self.address.lease / RENEWALS_A_LEASE;
+        !self.released.is_empty() || (is_stale && !self.wanted.is_empty())
+    }
+
+    /// On any failure the connection is dropped, so that no lock outlives its owner.
+    fn on_link<T>(&mut self, work: fn(&mut Self, &Link) -> Result<T, Error>) -> Result<T, Error> {
+        let link = match self.link.take().filter(|link| !link.is_closed()) {
+            Some(link) => link,
+            None => {
+                self.held.clear();
+                self.address.connect()?
+            }
+        };
+        let done = work(self, &link)?;
+        self.link = Some(link);
+        Ok(done)
+    }
+
+    fn lock(&mut self, link: &Link) -> Result<(i64, i64), Error> {
+        let sql = "SELECT key, pg_backend_pid(), pg_advisory_lock(key)
+            FROM hashtextextended(gen_random_uuid()::text, 0) AS key";
+        let rows = link.pipeline(&[Call::new(sql)])?.pop().unwrap_or_default();
+        let row = rows.iter().next().ok_or(Error::Busy)?;
+        let (key, pid) = (row.get(0)?, row.get(1)?);
+        self.wanted.insert(key);
+        self.held.insert(key);
+        Ok((key, pid))
+    }
+
+    /// Brings the locks and the table into line with what is wanted. A lock that a probe or the old
+    /// connection still holds is tried again later.
+    fn renew(&mut self, link: &Link) -> Result<(), Error> {
+        let lock = "SELECT key FROM unnest($1::bigint[]) AS key WHERE pg_try_advisory_lock(key)";
+        let unlock = "SELECT pg_advisory_unlock(key) FROM unnest($1::bigint[]) AS key";
+        let renew = "UPDATE owners SET pid = pg_backend_pid(),
+            expires = clock_timestamp() + $2::bigint * interval '1s' WHERE key = ANY($1)";
+        let clear = "DELETE FROM owners
+            WHERE key = ANY($1) OR expires < clock_timestamp() - interval '7 days'";
+        let answers = link.pipeline(&[
+            Call::new(lock).and(Vec::from_iter(self.wanted.difference(&self.held).copied())),
+            Call::new(unlock).and(Vec::from_iter(self.held.difference(&self.wanted).copied())),
+            Call::new(renew)
+                .and(Vec::from_iter(self.wanted.iter().copied()))
+                .and(self.address.lease.as_secs().cast_signed()),
+            Call::new(clear).and(self.released.clone()),
+        ])?;
+        self.held.retain(|key| self.wanted.contains(key));
+        for row in answers[0].iter() {
+            self.held.insert(row.get(0)?);
+        }
+        self.released.clear();
+        self.renewed = Instant::now();
+        Ok(())
+    }
+}
