@@ -115,7 +115,7 @@ pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> 
                 None => args.signers.public_keys,
             };
             verify.id = id.map(|id| id.to_string_lossy().into());
-            shell.read_existing().await?.verify(verify).await?
+            shell.inspect_existing().await?.verify(verify).await?
         }
     };
     shell.print(&result, u8::from(!result.valid), |page, result| {
@@ -136,7 +136,7 @@ pub(crate) fn is_file(word: &Path) -> bool {
 }
 
 pub(crate) async fn checkpoint(shell: &Shell, path: PathBuf) -> Result<ExitCode> {
-    let assize = signing(shell.read_existing().await?)?;
+    let assize = signing(shell.inspect_existing().await?)?;
     shell.print(&assize.checkpoint(path).await?, 0, |page, checkpoint| {
         let (heads, path) = (counted(checkpoint.streams, "head"), Plain(checkpoint.path.display()));
         page.line(format_args!("Wrote {heads} to {path}, signed by {}", checkpoint.signer));
@@ -158,7 +158,8 @@ pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> 
 }
 
 pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> {
-    let (assize, mut export) = (signing(shell.read_existing().await?)?, Export::new(args.format));
+    let (assize, mut export) =
+        (signing(shell.inspect_existing().await?)?, Export::new(args.format));
     export.with_text = args.with_text;
     export.with_waived = args.with_waived;
     let id = assize.status(&args.id).await?.id;

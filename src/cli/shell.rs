@@ -106,16 +106,39 @@ impl Shell {
         self.open().await
     }
 
-    /// Like [`open_with_hint`](Self::open_with_hint), for a command that only reads.
-    pub(crate) async fn read(&self) -> Result<Assize> {
-        self.hint_if_new().await?;
+    /// For a command that looks at the store as it is, and never migrates it.
+    pub(crate) async fn inspect(&self) -> Result<Assize> {
         self.as_caller(Assize::open_to_read(self.store()?, self.observer()).await?).await
     }
 
-    /// Like [`open_existing`](Self::open_existing), for a command that only reads.
+    pub(crate) async fn inspect_existing(&self) -> Result<Assize> {
+        self.require_store().await?;
+        self.inspect().await
+    }
+
+    /// For an everyday command that only reads. It migrates an older store if the disk allows.
+    async fn open_to_read(&self) -> Result<Assize> {
+        if let Some(current) = Some(self.inspect().await?).filter(|it| !it.needs_migration()) {
+            return Ok(current);
+        }
+        match self.open().await {
+            Err(error)
+                if matches!(error.code(), ErrorCode::Unavailable | ErrorCode::InvalidRequest) =>
+            {
+                self.inspect().await
+            }
+            opened => opened,
+        }
+    }
+
+    pub(crate) async fn read(&self) -> Result<Assize> {
+        self.hint_if_new().await?;
+        self.open_to_read().await
+    }
+
     pub(crate) async fn read_existing(&self) -> Result<Assize> {
         self.require_store().await?;
-        self.as_caller(Assize::open_to_read(self.store()?, self.observer()).await?).await
+        self.open_to_read().await
     }
 
     async fn require_store(&self) -> Result<()> {
@@ -126,7 +149,7 @@ impl Shell {
         Err(Error::new(ErrorCode::NotFound, format!("there is no store in {store}")))
     }
 
-    async fn hint_if_new(&self) -> Result<()> {
+    pub(crate) async fn hint_if_new(&self) -> Result<()> {
         let store = self.store()?;
         if !store.exists().await? {
             output::hint(format_args!("there was no store in {store}, so this is a new one"));

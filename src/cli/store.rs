@@ -17,7 +17,7 @@ use crate::{
 pub(crate) enum StoreCommand {
     /// Show the schema version, the migration history and the size
     Status,
-    /// Migrate now, as the first command that writes would
+    /// Migrate now, as most commands would on first use
     Migrate {
         /// Only say what would be done
         #[arg(long)]
@@ -65,7 +65,10 @@ pub(crate) enum StoreCommand {
 
 pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode> {
     match command {
-        StoreCommand::Status => shell.print(&shell.read().await?.store_status().await?, 0, status),
+        StoreCommand::Status => {
+            shell.hint_if_new().await?;
+            shell.print(&shell.inspect().await?.store_status().await?, 0, status)
+        }
         StoreCommand::Migrate { dry_run } => {
             let plan = Assize::plan_migration(shell.store()?).await?;
             if !dry_run {
@@ -73,12 +76,14 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
             }
             shell.print(&plan, 0, |page, plan| migration(page, *plan, dry_run))
         }
-        StoreCommand::Backup { output } => {
-            shell.print(&shell.read_existing().await?.back_up(output).await?, 0, |page, backup| {
+        StoreCommand::Backup { output } => shell.print(
+            &shell.inspect_existing().await?.back_up(output).await?,
+            0,
+            |page, backup| {
                 let path = Plain(backup.path.display());
                 page.line(format_args!("Wrote and verified {path}. It holds no signing key."));
-            })
-        }
+            },
+        ),
         StoreCommand::Restore { file } => {
             let live = shell.live.clone();
             let restored = Assize::restore(shell.store()?, file, move |notice| live.show(notice));

@@ -20,6 +20,11 @@ impl Assize {
         .await
     }
 
+    /// Whether it was [opened to read](Self::open_to_read), and is older than this build.
+    pub fn needs_migration(&self) -> bool {
+        self.store().schema().version() < migrations::VERSION
+    }
+
     /// What opening a store would migrate. It creates and changes nothing.
     pub async fn plan_migration(location: impl Into<Location>) -> Result<MigrationPlan> {
         let location = location.into().checked()?;

@@ -49,6 +49,7 @@ pub struct Page {
     pub more: bool,
 }
 
+#[derive(Clone, Copy)]
 pub struct NewEntry<'a> {
     pub kind: &'a str,
     pub key: Option<Digest>,

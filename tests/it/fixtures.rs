@@ -6,7 +6,9 @@ use assize_store::migrations::VERSION;
 use serde_json::{Value, json};
 
 use crate::{
+    deep::{is, says},
     evidence::{bytes, database, reset, rows},
+    mock::Mock,
     scene::{COMPLETE, Scene},
     support::{project, until},
 };
@@ -27,6 +29,33 @@ fn projected(scene: &Scene) -> Vec<Value> {
     let mut query = database.prepare(sql).unwrap();
     let texts = query.query_map([], |row| row.get::<_, String>(0)).unwrap();
     texts.map(|text| serde_json::from_str(&text.unwrap()).unwrap()).collect()
+}
+
+fn stored(version: u32) -> (Scene, Vec<u8>) {
+    let scene = Scene::new(&[]);
+    let old = fs::read(project(&format!("tests/fixtures/stores/v{version}/assize.db"))).unwrap();
+    reset(&scene, &old);
+    (scene, old)
+}
+
+/// Has a scripted model answer for the provider that the stored plans name.
+fn provide(scene: &mut Scene) -> Mock {
+    let mock = Mock::new(says("REFUTED"));
+    scene.set("http_proxy", &mock.url);
+    mock
+}
+
+/// The id of the newest assessment whose subject has this name.
+fn named(scene: &Scene, name: &str) -> String {
+    let listing = scene.ok(&["list"]);
+    let found = listing["assessments"].as_array().unwrap().iter().find(|it| it["name"] == name);
+    found.unwrap()["id"].as_str().unwrap().into()
+}
+
+fn summaries(scene: &Scene, id: &str, kind: &str) -> Vec<String> {
+    let log = scene.ok(&["log", id]);
+    let entries = log["entries"].as_array().unwrap().iter().filter(|it| it["kind"] == kind);
+    entries.map(|it| it["summary"].as_str().unwrap().into()).collect()
 }
 
 fn finish(scene: &Scene, id: &str, before: &Value) {
@@ -51,10 +80,8 @@ fn finish(scene: &Scene, id: &str, before: &Value) {
 #[test]
 fn every_version_migrates_unchanged_and_its_unfinished_assessments_finish() {
     for version in 1..=VERSION {
-        let scene = Scene::new(&[]);
-        let old =
-            fs::read(project(&format!("tests/fixtures/stores/v{version}/assize.db"))).unwrap();
-        reset(&scene, &old);
+        let (mut scene, old) = stored(version);
+        provide(&mut scene);
         let record = || RECORD.map(|sql| rows(&database(&scene), sql).unwrap());
         let (written, assessments) = (record(), projected(&scene));
 
@@ -86,6 +113,42 @@ fn every_version_migrates_unchanged_and_its_unfinished_assessments_finish() {
         assert!(unfinished > 0);
         assert_eq!(scene.ok(&["verify", "--checkpoint", "heads"])["anchored"], true);
     }
+}
+
+#[test]
+fn an_older_store_is_verified_exported_and_backed_up_as_it_is() {
+    for version in 1..VERSION {
+        let (scene, old) = stored(version);
+        assert_eq!(scene.ok(&["store", "status"])["schema_version"], version);
+        assert_eq!(scene.ok(&["verify"])["valid"], true);
+        let sealed = projected(&scene).into_iter().find(|it| it["state"] == "SEALED").unwrap();
+        scene.ok(&["export", sealed["id"].as_str().unwrap(), "--format", "html", "-o", "page"]);
+        scene.ok(&["store", "backup", "-o", "assize.db"]);
+        assert!(bytes(&scene, "store/assize.db") == old && !scene.path("store/backups").exists());
+        assert_eq!(scene.ok(&["--store", ".", "store", "status"])["schema_version"], version);
+    }
+}
+
+#[test]
+fn an_unfinished_policy_of_an_older_version_is_done_again() {
+    let (scene, _) = stored(3);
+    let id = named(&scene, "failing");
+    scene.exits(1, &["resume", &id]);
+    let moves = summaries(&scene, &id, "upgraded");
+    assert!(
+        matches!(&moves[..], [only] if only.starts_with("security/github-actions-supply-chain"))
+    );
+    scene.ok(&["verify"]);
+}
+
+#[test]
+fn a_model_role_of_an_older_version_keeps_its_finished_parts_and_moves_the_rest() {
+    let (mut scene, _) = stored(5);
+    let (mock, id) = (provide(&mut scene), named(&scene, "older-models"));
+    assert_eq!(scene.ok(&["resume", &id])["verdict"], "SATISFIED");
+    assert_eq!(summaries(&scene, &id, "model_upgraded").len(), 4);
+    assert!(mock.seen().len() == 4 && !mock.seen().iter().any(|seen| is(seen, "threat")));
+    scene.ok(&["verify"]);
 }
 
 #[test]

@@ -142,16 +142,19 @@ fn nothing_acknowledged_is_lost_and_no_stale_write_gets_in() {
             let before = slow.each_ref().map(|(id, _)| attempts(id).len());
             let restart = std::env::var("ASSIZE_TEST_POSTGRES_RESTART").unwrap();
             assert!(Command::new("sh").args(["-c", &restart]).status().unwrap().success());
-            slow.iter().zip(before).for_each(|((id, _), before)| taken_over(id, before));
-            shut_out(slow[2].1);
             load.goes_on();
+            // Nobody replaced the owners, so they keep their attempts.
+            scene.write("go", "");
+            for ((id, _), before) in slow.iter().zip(before) {
+                until("a seal", || scene.json(&["status", id], "").1["value"]["state"] == "SEALED");
+                assert_eq!(attempts(id).len(), before);
+            }
         });
         let faults = faults.join();
         load.enough.store(true, Relaxed);
         faults.unwrap();
         workers.map(|it| it.join().unwrap()).concat()
     });
-    scene.write("go", "");
 
     let ids: BTreeSet<_> =
         acknowledged.iter().map(|it| &it.0).chain(slow.iter().map(|it| &it.0)).collect();

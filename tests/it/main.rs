@@ -20,6 +20,7 @@ mod config;
 mod deep;
 mod deep_faults;
 mod diff;
+mod endurance;
 mod examples;
 mod exceptions;
 mod exports;

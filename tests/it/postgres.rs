@@ -136,11 +136,18 @@ fn a_connection_that_is_lost_in_a_commit_is_settled_by_the_key() {
     let scene = Scene::started(&[outside("agent", "")]);
     scene.claim("agent", FENCE);
     let url = losing_one_commit(&scene.1);
-    let record = ["--store", &url, "attempt", "record", "--fence", FENCE, "--key", "once"];
+    let record =
+        ["--store", &url, "attempt", "record", "--fence", FENCE, "--key=once", "--patience=0"];
     assert_eq!(scene.refusal(&record, "{}"), "OUTCOME_UNKNOWN");
     assert_eq!(scene.entries("recorded"), 1);
     assert_eq!(scene.json(&record, "{}").1["value"]["revision"], scene.status()["revision"]);
     assert_eq!(scene.entries("recorded"), 1);
+
+    // A worker that waits needs no key, since it looks for its entry.
+    let url = losing_one_commit(&scene.1);
+    let (_, reply) = scene.json(&["--store", &url, "attempt", "record", "--fence", FENCE], "{}");
+    assert_eq!(reply["value"]["revision"], scene.status()["revision"]);
+    assert_eq!(scene.entries("recorded"), 2);
 }
 
 #[test]

@@ -63,8 +63,25 @@ fn a_cancellation_stops_the_command_and_is_acknowledged() {
 }
 
 #[test]
-fn a_worker_that_is_cut_off_past_its_lease_stops_its_command() {
+fn a_worker_keeps_its_result_through_an_outage_that_is_longer_than_its_lease() {
     let scene = Scene::new(&[outside("agent", "lease = '4s'")]);
+    let server = Served::new(&scene, "");
+    let script = r#"until [ -e "$HERE/go" ]; do sleep 0.05; done"#;
+    let (id, working) = (server.start(), worker(&scene, &server, "agent", script));
+    scene.worker("agent");
+    let Served { process, address, token, .. } = server;
+    drop(process);
+    scene.write("go", "");
+    until("the lease to run out", || attempts(&scene.status()) == ["agent lease_expired"]);
+    let server = Served::at(&scene, &address, "", token);
+    assert_eq!(exit_code(working), Some(0));
+    assert_eq!(attempts(&server.reaches(&id, "SEALED")), ["agent COMPLETED"]);
+}
+
+#[test]
+fn a_worker_that_is_cut_off_past_its_lease_and_its_patience_stops_its_command() {
+    let mut scene = Scene::new(&[outside("agent", "lease = '4s'")]);
+    scene.set("ASSIZE_PATIENCE", "1s");
     let server = Served::new(&scene, "");
     let (_, working) = (server.start(), worker(&scene, &server, "agent", WAIT));
     let pid = scene.worker("agent");
@@ -77,10 +94,12 @@ fn a_failed_command_fails_its_attempt() {
     let scene = Scene::new(&[outside("exits", ""), outside("babbles", "")]);
     let server = Served::new(&scene, "");
     let id = server.start();
-    for (role, script, reason) in
-        [("exits", "exit 7", "code 7"), ("babbles", "echo hi", "no contribution")]
-    {
+    for (role, script, reason) in [
+        ("exits", "echo oops $ASSIZE_TOKEN >&2; exit 7", "code 7"),
+        ("babbles", "echo hi", "no contribution"),
+    ] {
         assert_eq!(exit_code(worker(&scene, &server, role, script)), Some(1));
         assert!(server.reaches(&id, "BLOCKED")["blockers"].to_string().contains(reason));
     }
+    assert_eq!(scene.status()["attempts"][0]["stderr"], "oops [REDACTED:variable]");
 }

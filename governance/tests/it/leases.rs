@@ -203,3 +203,13 @@ fn one_approval_never_waives_the_other_and_each_expires() {
     assert_eq!(decide(&mut lease, &both, 99, None), Some(Code::Allowed));
     assert_eq!(decide(&mut lease, &both, 99, None), Some(Code::AuthorityDeltaRequired));
 }
+
+#[test]
+fn an_expiry_that_was_told_stands_when_the_clock_steps_back() {
+    let (mut lease, read) = (lease(json!("1970-01-01T00:00:01Z")), request("read", json!({})));
+    decide(&mut lease, &read, 900, None);
+    assert_eq!(clock(&[&lease], Time(500)), Time(500));
+    assert_eq!(decide(&mut lease, &read, 1500, None), Some(Code::TaskLeaseExpired));
+    let Time(now) = clock(&[&lease], Time(500));
+    assert_eq!(decide(&mut lease, &read, now, None), Some(Code::TaskLeaseExpired));
+}

@@ -55,6 +55,17 @@ fn an_exception_that_expires_before_the_seal_waives_nothing() {
 }
 
 #[test]
+fn an_exception_that_an_entry_saw_expire_stays_expired_when_the_clock_steps_back() {
+    let mut case = Case::start(edited(pair(), |plan| except(&mut plan.gate, "rule", "", "")));
+    let (before, expiry) = (START.minus(DAY), case.state().plan.gate.exceptions[0].expires);
+    assert_eq!(case.state().clock(before), before);
+    case.wait(DAY);
+    case.claim("find");
+    assert_eq!(case.state().clock(before), expiry);
+    assert_eq!(case.state().clock(expiry.plus(1)), expiry.plus(1));
+}
+
+#[test]
 fn a_waiver_does_not_settle_an_unresolved_candidate() {
     let mut case = Case::start(edited(pair(), |plan| except(&mut plan.gate, "rule", "", "")));
     case.complete("find", proposing(vec![candidate("x")]));

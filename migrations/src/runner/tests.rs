@@ -78,6 +78,6 @@ fn a_full_disk_while_creating_leaves_a_store_that_is_still_new() {
     let mut connection = connect(&folder.path().join(DATABASE)).unwrap();
     connection.execute_batch("PRAGMA max_page_count = 8").unwrap();
     assert!(matches!(create(&mut connection, folder.path()), Err(Error::Full(_))));
-    assert_eq!(peek(folder.path()).unwrap().version(), 0);
+    assert_eq!(crate::peek(folder.path()).unwrap().version(), 0);
     assert_eq!(open(folder.path(), &|_, _, _| ()).unwrap().1.version(), VERSION);
 }

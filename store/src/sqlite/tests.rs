@@ -1,6 +1,9 @@
 //! What only the writer's own connection can show.
 
-use std::fs;
+use std::{
+    fs,
+    sync::{Arc, Mutex},
+};
 
 use assize_kernel::Digest;
 use tempfile::TempDir;
@@ -106,4 +109,26 @@ fn a_job_that_goes_on_after_its_transaction_was_lost_writes_nothing() {
     });
     assert!(matches!(pending.wait(), Err(Error::RolledBack)));
     assert_eq!(store.read(|reader| reader.head("s")).unwrap(), None);
+}
+
+#[test]
+fn a_job_that_fills_the_disk_fails_alone() {
+    let folder = TempDir::new().unwrap();
+    let store = open(&folder);
+    leave_room(&store, 30);
+    let large = |writer: &Writer| {
+        let bytes = vec![0; 1 << 20];
+        writer.put_blob(&Digest::of(&bytes), &bytes)
+    };
+    // The first job holds the transaction open until the others are queued.
+    let gate = Arc::new(Mutex::new(()));
+    let (held, shared) = (gate.lock().unwrap(), gate.clone());
+    let before = store.write(move |writer| {
+        drop(shared.lock());
+        command(writer, 1)
+    });
+    let (filling, after) = (store.write(large), store.write(|writer| command(writer, 2)));
+    drop(held);
+    assert!(filling.wait().unwrap_err().is_passing());
+    assert_eq!([before, after].map(|it| it.wait().unwrap().revision), [1, 2]);
 }

@@ -11,6 +11,7 @@ mod damage;
 mod journal;
 mod lock_traps;
 mod paging;
+mod postgres;
 mod projections;
 mod support;
 mod traps;

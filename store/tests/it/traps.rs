@@ -84,9 +84,10 @@ fn a_write_never_has_to_upgrade_from_a_read() {
 
     let rival = folder.raw();
     rival.execute_batch("PRAGMA busy_timeout = 0").unwrap();
+    let rival = std::sync::Arc::new(std::sync::Mutex::new(rival));
     let between = write(&store, move |writer| {
         let head = writer.head("s")?.unwrap();
-        let between = rival.execute(INSERT, []);
+        let between = rival.lock().unwrap().execute(INSERT, []);
         writer.append("s", head, &note("2")).map(|_| between)
     });
     assert_eq!(between.unwrap().unwrap_err().sqlite_error_code(), Some(DatabaseBusy));
