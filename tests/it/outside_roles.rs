@@ -99,6 +99,9 @@ fn an_expired_worker_cannot_write() {
     // The lease may run out before the claim has even returned.
     send(&scene, &["claim", "latest", "--role", "a", "--no-copy"], FIRST, "");
     until("the lease to run out", || attempts(&scene.status()) == ["a lease_expired"]);
+    // The first refusal records the expiry.
+    assert_eq!(send(&scene, &["record"], FIRST, "1"), "STALE_FENCE");
+    assert_eq!(scene.entries("recorded"), 0);
     let shut_out = || {
         let head = scene.status()["head"].take();
         for verb in ["heartbeat", "record", "submit", "fail"] {

@@ -78,6 +78,7 @@ fn no_copy_is_left_between_the_rows_that_stay() {
 fn old_migration_backups_go_and_the_others_are_named() {
     let scene = Scene::new(&[]);
     reset(&scene, &fs::read(project("tests/fixtures/stores/v1/assize.db")).unwrap());
+    scene.ok(&["store", "migrate"]);
     let backup = scene.ok(&["store", "status"])["migrations"][1]["backup"].take();
     assert_eq!(scene.ok(&["store", "prune", "--older-than", "1d"])["backups_left"][0], backup);
     scene.ok(&["store", "backup", "-o", "store/backups/mine.db"]);

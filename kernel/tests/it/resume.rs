@@ -86,7 +86,7 @@ fn a_longer_timeout_saves_a_running_attempt() {
     case.wait(19);
     case.run(Command::Record { fence }).unwrap();
     case.wait(1);
-    assert_eq!(case.refusal(Command::Record { fence }), Refusal::StaleFence);
+    assert_eq!(case.run(Command::Record { fence }), Err(Refusal::StaleFence));
 }
 
 #[test]
