@@ -58,7 +58,7 @@ pub fn write_checkpoint(
         (after, count) = (last.stream.clone(), count + page.len() as u64);
     }
     // No head is vouched for that a power cut could still take back.
-    store.write(|writer| writer.confirm()).wait()?;
+    store.make_durable()?;
     file.finish().map(|()| count)
 }
 
