@@ -15,10 +15,13 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
     match &event.change {
         Change::Created { plan } => {
             let progress = vec![Progress::default(); plan.roles.len()];
-            let (plan, created_at) = (plan.clone(), event.at);
-            *state = State { revision, created_at, plan, progress, ..State::default() };
+            let plan = plan.clone();
+            *state = State { revision, created_at: event.at, plan, progress, ..State::default() };
         }
-        Change::Began {} => state.began = true,
+        Change::Began {}
+        | Change::ReviewOpened {}
+        | Change::CancelRequested { .. }
+        | Change::Sealed(_) => state.lifecycle.apply(&event.change),
         Change::OwnerTaken { generation } => state.generation = *generation,
         Change::AttemptStarted { role, parent, generation, fence, .. } => {
             let Some(role) = state.plan.role_index(role) else { return };
@@ -44,7 +47,9 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
         Change::MaterialRefused { proposal, checks }
         | Change::CallReserved { proposal, checks, .. } => {
             let failed = checks.iter().find(|(_, passed)| !passed).map(|(check, _)| *check);
-            state.calls.extend(failed.is_none().then(|| Call::reserved(proposal)));
+            if failed.is_none() {
+                state.calls.push(Call::reserved(proposal));
+            }
             if let Some(attempt) = state.attempts.get_mut(proposal.grant.terms().attempt.0) {
                 attempt.refused_by = failed;
             }
@@ -111,26 +116,23 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
                 update(state, role, |progress| progress.timeout_ms = Some(*millis));
             }
         }
-        Change::CancelRequested { .. } => state.cancel_requested = true,
         Change::StopAcknowledged { attempt } => {
             if let Some(attempt) = state.attempts.get_mut(attempt.0) {
                 attempt.acknowledged = true;
             }
         }
         Change::Canceled {} => {
-            state.canceled = true;
+            state.lifecycle.apply(&event.change);
             for attempt in state.attempts.iter_mut().filter(|attempt| attempt.is_running()) {
                 end(attempt, AttemptState::Canceled, revision, event.at);
             }
         }
-        Change::ReviewOpened {} => state.review_open = true,
         Change::RiskApproved { finding, decision } => {
             state.approvals.extend(decision.accepted.clone().map(|terms| (*finding, terms)));
         }
         Change::RiskDecided { finding, decision } => {
             state.decisions.insert(*finding, decision.clone());
         }
-        Change::Sealed(seal) => state.seal = Some(seal.clone()),
     }
 }
 

@@ -1,8 +1,8 @@
 //! Replay: whether a stored event is one that the kernel would have decided.
 
 use crate::{
-    AttemptId, Cause, Change, Command, Context, EVENT_FORMAT, Event, Resume, State,
-    decide::{can_reopen, judge, next_step, open},
+    AttemptId, Cause, Change, Command, Context, EVENT_FORMAT, Event, Lifecycle, Resume, State,
+    decide::{can_reopen, judge, next_step},
 };
 
 /// Checks that `event` was legal in `state`, by asking for its decision again.
@@ -46,7 +46,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
         // What was rejected is not stored, so only the right to submit can be checked.
         Change::AdmissionRejected { attempt, .. } => {
             running(&attempt)?;
-            return open(state).map_err(|refusal| refusal.to_string());
+            return state.require_open().map_err(|refusal| refusal.to_string());
         }
         Change::ContributionAdmitted { attempt, submission, contribution, .. } => {
             Command::Submit { fence: running(&attempt)?, submission, contribution }
@@ -60,7 +60,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             Command::Fail { fence, cause }
         }
         Change::StopAcknowledged { attempt } => {
-            require(state.cancel_requested, "no cancellation was requested")?;
+            require(state.is_cancel_requested(), "no cancellation was requested")?;
             Command::Fail { fence: running(&attempt)?, cause: Cause::GaveUp }
         }
         Change::ContractsResolved { .. }
@@ -106,10 +106,10 @@ fn resumed(
     request: Resume,
     context: &Context,
 ) -> Result<(), String> {
-    if !state.began {
+    if state.lifecycle == Lifecycle::Created {
         return Err("the assessment had not begun".into());
     }
-    open(state).map_err(|refusal| refusal.to_string())?;
+    state.require_open().map_err(|refusal| refusal.to_string())?;
     for role in reopened {
         let index = state.plan.role_index(role).filter(|_| !request.skip.contains(role));
         if !index.is_some_and(|index| can_reopen(state, index, &request)) {

@@ -7,9 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{
-    CandidateId, Change, Progress, Refusal, Rules, Severity, State, Time, decide::open, is_default,
-};
+use crate::{CandidateId, Change, Progress, Refusal, Rules, Severity, State, Time, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -52,13 +50,13 @@ impl State {
         let is_done = |role: &Progress| {
             role.is_settled() && (role.candidates() == 0 || role.outcomes.is_some())
         };
-        self.lacks_comparison() && open(self).is_ok() && self.progress.iter().all(is_done)
+        self.lacks_comparison() && self.is_open() && self.progress.iter().all(is_done)
     }
 }
 
 pub(crate) fn record(state: &State, comparison: Arc<Comparison>) -> Result<Vec<Change>, Refusal> {
     // Another process may have compared first, or canceled, while this one was matching.
-    if state.comparison.is_some() || open(state).is_err() {
+    if state.comparison.is_some() || state.require_open().is_err() {
         return Ok(vec![]);
     }
     if !state.is_comparison_due() {

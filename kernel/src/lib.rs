@@ -14,10 +14,12 @@ mod comparison;
 mod contribution;
 mod decide;
 mod digest;
+mod due;
 mod event;
 mod finding;
 mod gate;
 mod ids;
+mod lifecycle;
 pub mod limits;
 mod manifest;
 pub mod model;
@@ -41,10 +43,12 @@ pub use contribution::{
 };
 pub use decide::{decide, lapsed};
 pub use digest::{Digest, Frame, NotADigest};
+pub use due::Due;
 pub use event::{Acceptance, Cause, Change, EVENT_FORMAT, Event, Idempotency, RiskDecision};
 pub use finding::{Finding, FindingState};
 pub use gate::{Baseline, Exception, Gate, GateAt, RuleSetting, Waiver, glob};
 pub use ids::{AttemptId, BadId, CandidateId, Time};
+pub use lifecycle::{Lifecycle, Status};
 pub use manifest::{FileKind, FileRow, Manifest, is_clean_path, is_within, path_bytes, path_text};
 pub use named::UnknownName;
 pub use plan::{
@@ -56,7 +60,7 @@ pub use refusal::Refusal;
 #[doc(hidden)]
 pub use schemars;
 pub use severity::Severity;
-pub use state::{Attempt, AttemptState, Progress, Stage, State, Status};
+pub use state::{Attempt, AttemptState, Progress, Stage, State};
 pub use text::{counted, is_name};
 pub use twins::{Twin, Twins};
 pub use validation::{Missing, Outcome};

@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Digest, FileRow, Outcome,
-    Plan, Report, RiskDecision, Role, Seal, Time, Twins,
+    Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Digest, FileRow,
+    Lifecycle, Outcome, Plan, Report, RiskDecision, Role, Time, Twins,
     model::{Call, Check, Release},
 };
 
@@ -19,7 +19,7 @@ pub struct State {
     /// The latest time in any change since its creation.
     pub latest_at: Time,
     pub plan: Arc<Plan>,
-    pub began: bool,
+    pub lifecycle: Lifecycle,
     /// The runner that owns it. 0 before the first.
     pub generation: u32,
     pub attempts: Vec<Attempt>,
@@ -29,15 +29,11 @@ pub struct State {
     pub added_tokens: u64,
     /// The model roles that failed in a way that would fail the others too, which therefore wait.
     pub halted_by: BTreeSet<usize>,
-    pub cancel_requested: bool,
-    pub canceled: bool,
     pub comparison: Option<Arc<Comparison>>,
     pub twins: Arc<Twins>,
-    pub review_open: bool,
     /// Acceptances of CRITICAL risks that needed, or still need, a second approver.
     pub approvals: BTreeMap<CandidateId, Acceptance>,
     pub decisions: BTreeMap<CandidateId, RiskDecision>,
-    pub seal: Option<Seal>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -117,23 +113,6 @@ impl Progress {
 }
 
 named! {
-    /// Where an assessment stands. SEALED and CANCELED are final.
-    #[non_exhaustive]
-    pub enum Status {
-        /// Its subject and plan are frozen.
-        Created = "CREATED",
-        /// Its roles may work.
-        Running = "RUNNING",
-        /// A role failed with no retry left, or a risk review is open.
-        Blocked = "BLOCKED",
-        /// It has a verdict.
-        Sealed = "SEALED",
-        /// It was stopped for good, with no verdict.
-        Canceled = "CANCELED",
-    }
-}
-
-named! {
     /// Where a role stands.
     #[non_exhaustive]
     pub enum Stage {
@@ -153,24 +132,6 @@ named! {
 }
 
 impl State {
-    pub fn status(&self) -> Status {
-        if self.seal.is_some() {
-            Status::Sealed
-        } else if self.canceled {
-            Status::Canceled
-        } else if !self.began {
-            Status::Created
-        } else if self.review_open || self.roles_at(Stage::Failed).next().is_some() {
-            Status::Blocked
-        } else {
-            Status::Running
-        }
-    }
-
-    pub fn is_final(&self) -> bool {
-        self.seal.is_some() || self.canceled
-    }
-
     /// Generations count from 1, so nobody is the owner before the first.
     pub(crate) fn is_owned_by(&self, generation: u32) -> bool {
         generation > 0 && generation == self.generation

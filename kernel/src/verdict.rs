@@ -70,7 +70,7 @@ pub struct Seal {
 impl State {
     /// The gate as the seal saw it, or else as it stands `now`.
     pub fn gate(&self, now: Time) -> GateAt<'_> {
-        self.gate_at(self.seal.as_ref().map_or(now, |seal| seal.judged_at))
+        self.gate_at(self.seal().map_or(now, |seal| seal.judged_at))
     }
 
     /// Why an obligation is a gap, whatever its roles do.

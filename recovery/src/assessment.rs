@@ -64,7 +64,7 @@ impl Assessment {
             commit: plan.subject.commit.clone(),
             start_key: self.start_key,
             status: self.state.status(),
-            verdict: self.state.seal.as_ref().map(|seal| seal.verdict),
+            verdict: self.state.seal().map(|seal| seal.verdict),
             labels: plan.labels.clone(),
         }
     }

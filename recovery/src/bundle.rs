@@ -208,7 +208,7 @@ impl Bundle {
         if faults.is_empty() {
             let unsealed =
                 Fault::at(&id, assessment.head.revision, "the journal ends with no seal");
-            faults.extend(assessment.state.seal.is_none().then_some(unsealed));
+            faults.extend(assessment.state.seal().is_none().then_some(unsealed));
             faults.extend(signed.and_then(|signed| mismatch(&id, signed, found)));
         }
         let audit = Audit { streams: 1, entries: assessment.head.revision, faults };

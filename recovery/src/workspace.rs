@@ -68,7 +68,7 @@ impl Ledger {
         let state = &assessment.state;
         let orphans = self.orphans(&assessment)?;
         processes.retain(|(attempt, _)| {
-            state.cancel_requested || !is_running(state, *attempt) || orphans.contains(attempt)
+            state.is_cancel_requested() || !is_running(state, *attempt) || orphans.contains(attempt)
         });
 
         let workers = processes.iter().filter_map(|(attempt, leader)| {

@@ -10,9 +10,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use super::{
-    Checked,
+    Case, Checked,
     credential::Credential,
-    decide::Case,
     facts::{Outcome, outcome},
 };
 use crate::{Assize, Error, ErrorCode, Result, config, http};

@@ -13,7 +13,6 @@ use serde_json::Value;
 
 use super::{
     Lease, Receipt,
-    decide::check_holder,
     receipt::{issued, record_in},
 };
 use crate::{
@@ -126,7 +125,7 @@ impl Assize {
             (id.to_owned(), self.actor.clone(), self.may(Permission::Admin));
         let derived = self.ledger.write(Scope::of(&stream, idempotency), move |session| {
             let lease = session.folded::<lease::Lease>(&own)?;
-            check_holder(&lease.state, &actor, any_lease)?;
+            lease.state.require_holder(&actor, any_lease)?;
             if lease.state.is_agent(&actor) {
                 return Err(
                     Refusal::Forbidden("an agent cannot derive its own facts".into()).into()

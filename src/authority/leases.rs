@@ -14,7 +14,7 @@ use assize_recovery::{self as recovery, Chain, stream_of};
 use assize_store::Scope;
 use serde_json::Value;
 
-use super::{Lease, Pending, decide::check_holder, receipt::issued};
+use super::{Lease, Pending, receipt::issued};
 use crate::{
     Assize, Error, ErrorCode, Expiry, Permission, Result, schema,
     service::{digest_of, random, refuse_a_role},
@@ -53,7 +53,7 @@ impl Assize {
                 }
                 if let Some(parent) = &terms.parent {
                     let ancestors = session.peek_chain(parent)?;
-                    check_holder(ancestors.leases()[0], &actor, any_lease)?;
+                    ancestors.leases()[0].require_holder(&actor, any_lease)?;
                     check_delegation(&terms, &ancestors)?;
                 }
                 let change = Change::Created { terms, origin: None, spent: Amount::default() };

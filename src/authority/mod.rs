@@ -12,12 +12,12 @@ mod receipt;
 mod view;
 
 pub use agents::{Agent, Intent, Registration, Signal};
+pub(crate) use assize_governance::lease::Case;
 pub use assize_governance::{
     lease::{Code, Request, Ruling},
     trust::{Light, Observation},
 };
 pub use broker::{Broker, Executed};
-pub(crate) use decide::Case;
 pub use facts::Derive;
 pub(crate) use facts::Outcome;
 pub use receipt::{Checked, Receipt};

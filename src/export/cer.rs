@@ -16,7 +16,7 @@ const SEAL: &str = "assize:seal";
 /// It has no clock or randomness, so one assessment always gives one certificate.
 pub(super) fn document(assize: &Assize, sealed: &Assessment) -> Result<String> {
     let (state, roles) = (&sealed.state, &sealed.state.plan.roles);
-    let seal = state.seal.as_ref().ok_or_else(|| Error::internal("it is not sealed"))?;
+    let seal = state.seal().ok_or_else(|| Error::internal("it is not sealed"))?;
     let id = |step: usize| {
         let digest = Frame::new("assize.step.v1").field(&sealed.id).number(step as u64).finish();
         uuid::Builder::from_random_bytes(std::array::from_fn(|n| digest.0[n]))

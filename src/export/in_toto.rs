@@ -33,14 +33,14 @@ pub(super) fn envelope(
             "revision": status.revision,
             "head": status.head,
             "created_at": status.created_at,
-            "sealed_at": sealed.state.seal.as_ref().map(|seal| view::timestamp(seal.judged_at)),
+            "sealed_at": sealed.state.seal().map(|seal| view::timestamp(seal.judged_at)),
             "subject": status.subject,
             "labels": status.labels,
             "coverage": coverage.collect::<Vec<_>>(),
             "unexamined": status.unexamined,
             "rules": status.gate.rules,
             "tally": status.tally,
-            "seal": sealed.state.seal,
+            "seal": sealed.state.seal(),
         },
     });
 

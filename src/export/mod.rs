@@ -171,7 +171,7 @@ impl Assize {
         if let Some(fault) = audit.faults.first() {
             return Err(assize_store::Error::corrupt(fault.to_string()).into());
         }
-        if assessment.state.seal.is_none() {
+        if assessment.state.seal().is_none() {
             let (status, revision) = (assessment.state.status(), assessment.head.revision);
             let why = format!(
                 "only a sealed assessment can be exported (it is {status} at revision {revision})"

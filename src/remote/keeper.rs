@@ -7,13 +7,13 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize_kernel::{Cause, Context, Stage, State, lapsed};
+use assize_kernel::{Context, Due, State};
 use assize_recovery::is_assessment;
 use assize_store::Watch;
 use tokio::task::{Id, JoinSet};
 
 use super::Host;
-use crate::{Assize, Error, ErrorCode, Guard, Plain, Result, Run, runner::has_local_work};
+use crate::{Assize, Error, ErrorCode, Guard, Plain, Result, Run};
 
 /// Between two looks at an assessment whose leases or owner may end with no entry to say so.
 const WATCHFUL: Duration = Duration::from_millis(500);
@@ -32,14 +32,6 @@ struct Tended {
     held_until: Instant,
 }
 
-#[derive(Clone, Copy, PartialEq)]
-enum Chore {
-    FinishCancel,
-    Reconcile,
-    ResumeInterrupted,
-    Run,
-}
-
 pub(super) struct Keeper {
     host: Host,
     assize: Assize,
@@ -49,7 +41,7 @@ pub(super) struct Keeper {
     waiting: BTreeSet<String>,
     interrupted: BTreeSet<String>,
     tasks: JoinSet<Result<()>>,
-    chores: HashMap<Id, (String, Chore)>,
+    chores: HashMap<Id, (String, Due)>,
 }
 
 impl Keeper {
@@ -157,7 +149,7 @@ impl Keeper {
     }
 
     fn running(&self) -> usize {
-        self.chores.values().filter(|(_, chore)| *chore == Chore::Run).count()
+        self.chores.values().filter(|(_, chore)| *chore == Due::Run).count()
     }
 
     fn room(&self) -> usize {
@@ -179,17 +171,18 @@ impl Keeper {
         let Some(tended) = self.tended.get_mut(&id) else { return };
         let young =
             (state.created_at..state.created_at.plus(FIRST_REFUSAL_MS)).contains(&context.now);
-        let left_to_starter = !tended.own && young && has_local_work(state);
+        let left_to_starter = !tended.own && young && state.has_local_work();
         let live = context.awaits_base
             || context.owner_alive
             || state.running().next().is_some()
             || left_to_starter;
         tended.due = Instant::now() + if live { WATCHFUL } else { IDLE };
-        match chore(state, context, auto_resume) {
+        match state.due(context) {
+            Some(Due::ResumeInterrupted) if !auto_resume => {}
             _ if tended.busy => {}
             Some(_) if Instant::now() < tended.held_until => tended.due = tended.held_until,
-            Some(Chore::Run) if left_to_starter => {}
-            Some(Chore::Run) if !has_room => _ = self.waiting.insert(id),
+            Some(Due::Run) if left_to_starter => {}
+            Some(Due::Run) if !has_room => _ = self.waiting.insert(id),
             Some(chore) => {
                 tended.busy = true;
                 let work = carry_out(self.host.clone(), self.assize.clone(), id.clone(), chore);
@@ -209,10 +202,7 @@ impl Keeper {
     }
 
     fn advertise(&self, id: &str, state: &State) {
-        let open = !state.is_final() && !state.cancel_requested;
-        let ready = state.roles_at(Stage::Ready).map(|role| &state.plan.roles[role]);
-        let roles: Vec<_> =
-            ready.filter(|role| open && !role.is_local()).map(|role| role.id.clone()).collect();
+        let roles: Vec<_> = state.claimable_roles().map(|role| role.id.clone()).collect();
         match roles.is_empty() {
             true => self.host.board().ready.remove(id),
             false => self.host.board().ready.insert(id.into(), roles),
@@ -220,36 +210,15 @@ impl Keeper {
     }
 }
 
-fn chore(state: &State, context: &Context, auto_resume: bool) -> Option<Chore> {
-    let unresumed = |wanted| state.unresumed().any(|attempt| attempt.cause == Some(wanted));
-    if state.cancel_requested {
-        Some(Chore::FinishCancel)
-    } else if context.owner_alive || context.awaits_base {
-        None
-    } else if lapsed(state, context).next().is_some()
-        || state.can_advance(context.now)
-        || state.is_comparison_due()
-    {
-        Some(Chore::Reconcile)
-    } else if unresumed(Cause::Restored) {
-        // A restore is an operator's act, so what it ended waits for the operator.
-        None
-    } else if unresumed(Cause::Interrupted) {
-        auto_resume.then_some(Chore::ResumeInterrupted)
-    } else {
-        has_local_work(state).then_some(Chore::Run)
-    }
-}
-
-async fn carry_out(host: Host, assize: Assize, id: String, chore: Chore) -> Result<()> {
+async fn carry_out(host: Host, assize: Assize, id: String, chore: Due) -> Result<()> {
     match chore {
-        Chore::FinishCancel => tokio::select! {
+        Due::FinishCancel => tokio::select! {
             finished = assize.finish_cancel(&id) => finished,
             () = host.stopped() => Ok(()),
         },
-        Chore::Reconcile => assize.reconcile(&id).await,
-        Chore::ResumeInterrupted => assize.resume_interrupted(&id).await,
-        Chore::Run => {
+        Due::Reconcile => assize.reconcile(&id).await,
+        Due::ResumeInterrupted => assize.resume_interrupted(&id).await,
+        Due::Run => {
             let mut run = Run::default().until(host.stopped());
             (run.environment, run.local_only) = (host.0.hosting.environment.clone(), true);
             run.hidden = host.0.hosting.broker.variables().map(String::from).collect();

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize_kernel::{AttemptId, Cause, Command, Context, Refusal, Stage, State, Status, lapsed};
+use assize_kernel::{AttemptId, Cause, Command, Context, Refusal, Stage, State, Status};
 use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
@@ -17,21 +17,6 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// The timeout of a built-in role, unless a resume gives it another.
 const BUILTIN_TIMEOUT_MS: u64 = 60 * 60 * 1000;
-
-/// Whether a runner would find anything to do or to wait for.
-pub(crate) fn has_work(state: &State, context: &Context) -> bool {
-    !state.is_final()
-        && !state.cancel_requested
-        && (state.status() == Status::Running
-            || has_local_work(state)
-            || lapsed(state, context).next().is_some()
-            || state.can_advance(context.now))
-}
-
-pub(crate) fn has_local_work(state: &State) -> bool {
-    let mut live = state.roles_at(Stage::Running).chain(state.roles_at(Stage::Ready));
-    live.any(|role| state.plan.roles[role].is_local())
-}
 
 /// Works until there is nothing more for this owner to do, or until the run is stopped. No worker
 /// outlives the call.
@@ -118,7 +103,7 @@ impl Driver<'_> {
         while self.runner.stop.reason().is_none() {
             let (assessment, context) = self.assize.observe(self.id).await?;
             let state = &assessment.state;
-            if state.is_final() || state.cancel_requested || state.generation != self.generation {
+            if !state.is_open() || state.generation != self.generation {
                 return Ok(false);
             }
             // It may have lost its lock for a while, but nobody has replaced it.
@@ -129,7 +114,7 @@ impl Driver<'_> {
             }
             self.stop_overdue(state);
 
-            if lapsed(state, &context).next().is_some() {
+            if state.has_lapses(&context) {
                 self.execute(Command::Reconcile).await?;
             } else if let Some(upgrade) = builtin::upgrade(state).or_else(|| deep::upgrade(state)) {
                 self.execute(upgrade).await?;
@@ -150,10 +135,10 @@ impl Driver<'_> {
             {
                 return Err(refusal);
             } else if self.runner.local_only {
-                return Ok(!self.tasks.is_empty() || has_local_work(state));
+                return Ok(!self.tasks.is_empty() || state.has_local_work());
             } else {
                 let waits = state.status() == Status::Running || !self.tasks.is_empty();
-                return Ok(waits || has_work(state, &context));
+                return Ok(waits || state.has_work(&context));
             }
         }
         Ok(false)

@@ -19,7 +19,6 @@ use std::{
 };
 
 pub(crate) use attempt::Local;
-pub(crate) use drive::has_local_work;
 pub(crate) use failure::Failure;
 pub(crate) use own::Reopened;
 

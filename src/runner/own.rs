@@ -4,10 +4,7 @@ use assize_kernel::{Command, Frame, Refusal};
 use assize_recovery::{self as recovery, Ownership, Request};
 use tokio::time::timeout;
 
-use super::{
-    POLL, Runner,
-    drive::{drive, has_work},
-};
+use super::{POLL, Runner, drive::drive};
 use crate::{Assessment, Guard, Result};
 
 /// What a resume leaves to run. If it was forced, it has taken the ownerships.
@@ -44,7 +41,7 @@ impl Runner {
         self.assize.settle_owner(id).await?;
         let (assessment, context) = self.assize.observe(id).await?;
         let mut ownership = None;
-        let has_work = has_work(&assessment.state, &context);
+        let has_work = assessment.state.has_work(&context);
         if has_work || guard.expect_revision.is_some() {
             let command = if has_work { Command::Own } else { Command::Reconcile };
             ownership = self.own(id, self.guarded(id, command, guard)?).await?;
@@ -110,7 +107,7 @@ impl Runner {
         let follows = if_owned == IfOwned::Follow;
         loop {
             let (assessment, context) = self.assize.observe(id).await?;
-            if !has_work(&assessment.state, &context) {
+            if !assessment.state.has_work(&context) {
                 return Ok(None);
             }
             if follows && context.owner_alive {

@@ -124,7 +124,7 @@ impl Assize {
                     "{id} is no assessment of repository `{name}`"
                 )));
             }
-            if state.seal.is_none() {
+            if state.seal().is_none() {
                 let (status, revision) = (state.status(), state.revision);
                 let why =
                     format!("a baseline must be sealed; {id} is {status} at revision {revision}");

@@ -37,7 +37,7 @@ impl Assize {
                 (earlier, manifest, Some(outlines))
             }
         };
-        if earlier.seal.is_none() {
+        if earlier.seal().is_none() {
             // A base that was canceled excuses nothing.
             return Ok(earlier.is_final().then(Comparison::default));
         }

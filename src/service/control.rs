@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize_kernel::{self as kernel, Cause, Command, Digest, Refusal, Stage, lapsed};
+use assize_kernel::{self as kernel, Command, Digest, Refusal};
 use assize_recovery::{self as recovery, Owner};
 use tokio::time::sleep;
 
@@ -73,11 +73,7 @@ impl Assize {
     async fn was_interrupted(&self, id: &str) -> Result<bool> {
         self.settle_owner(id).await?;
         let (assessment, context) = self.observe(id).await?;
-        let state = &assessment.state;
-        let recorded = state.roles_at(Stage::Failed).filter_map(|role| state.latest(role)?.cause);
-        let mut causes = recorded.chain(lapsed(state, &context).map(|(_, cause)| cause));
-        let open = !state.is_final() && !state.cancel_requested;
-        Ok(open && causes.any(|cause| matches!(cause, Cause::Interrupted | Cause::Restored)))
+        Ok(assessment.state.has_interrupted_role(&context))
     }
 
     /// Runs the local roles and waits for the outside ones. It returns once the assessment is

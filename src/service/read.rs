@@ -84,9 +84,9 @@ impl Assize {
             rows.into_iter().map(|row| Listed::new(reader, row)).collect::<Result<_>>()
         })?;
         for row in &mut page {
-            let has_ended = matches!(row.state, Status::Sealed | Status::Canceled);
             // One damaged assessment must not hide the others. `status` and `verify` tell of it.
-            row.interrupted = !has_ended && self.is_interrupted(&row.id).unwrap_or(false);
+            row.interrupted =
+                !row.state.is_final() && self.is_interrupted(&row.id).unwrap_or(false);
         }
         Ok(page)
     }

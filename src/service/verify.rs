@@ -163,7 +163,7 @@ impl Verify {
         }
 
         let sound = audit.faults.is_empty();
-        let verdict = assessment.filter(|_| sound).and_then(|one| one.state.seal.as_ref());
+        let verdict = assessment.filter(|_| sound).and_then(|one| one.state.seal());
         let verdict = verdict.map(|seal| seal.verdict);
         if sound && let Some(wanted) = self.require.filter(|wanted| Some(*wanted) != verdict) {
             let found = verdict.map_or("missing, since it is not sealed", Verdict::name);

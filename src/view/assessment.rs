@@ -169,7 +169,7 @@ impl Assessment {
             stuck.push(attempt);
         }
 
-        let open = !state.is_final() && !state.cancel_requested;
+        let open = state.is_open();
         // With a retry left it is not BLOCKED, but with no runner nothing will retry it.
         if !context.owner_alive {
             stuck.extend(state.unresumed().filter(|it| state.stage(it.role) == Stage::Ready));
@@ -177,7 +177,7 @@ impl Assessment {
         let stuck = stuck.iter().filter(|_| open);
         let mut blockers: Vec<_> = stuck.map(|attempt| attempts[attempt.id.0].failure()).collect();
         let mut under_review = Vec::new();
-        if open && state.review_open {
+        if open && state.is_in_review() {
             under_review
                 .extend(state.under_review(context.now).map(|finding| finding.id.to_string()));
             blockers.push(format!(
@@ -198,8 +198,8 @@ impl Assessment {
             state: state.status(),
             revision: state.revision,
             head: loaded.head.digest.to_string(),
-            verdict: state.seal.as_ref().map(|seal| seal.verdict),
-            cancel_requested: state.cancel_requested,
+            verdict: state.seal().map(|seal| seal.verdict),
+            cancel_requested: state.is_cancel_requested(),
             interrupted: state.is_interrupted(context),
             owned: context.owner_alive,
             blockers,

@@ -60,7 +60,7 @@ impl Gate {
         for finding in state.findings().filter(|f| f.state() != FindingState::Rejected) {
             gate.exceptions(&finding).for_each(|(index, _)| counts[index] += 1);
         }
-        let judged_at = state.seal.as_ref().map_or(now, |seal| seal.judged_at);
+        let judged_at = state.seal().map_or(now, |seal| seal.judged_at);
         let mut owed = state.plan.obligations.iter();
         let complete = owed.all(|owed| state.coverage(owed) == CoverageStatus::Complete);
         let exceptions =

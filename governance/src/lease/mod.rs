@@ -1,6 +1,7 @@
 //! Task leases: what an agent may do for one task, decided just before each effect.
 
 pub mod account;
+mod decide;
 mod judge;
 mod mission;
 mod pattern;
@@ -8,6 +9,7 @@ mod request;
 mod state;
 mod terms;
 
+pub use decide::{Case, Circumstances, Decision, too_large};
 pub use judge::{Code, Judgement, Rules, Ruling, judge};
 pub use mission::{Amount, Budget, Mission};
 pub use request::Request;

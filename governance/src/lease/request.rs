@@ -42,8 +42,7 @@ impl Request {
     }
 
     /// Whether a budget has anything to say about it.
-    #[doc(hidden)]
-    pub fn may_spend(&self) -> bool {
+    pub(super) fn may_spend(&self) -> bool {
         self.context.contains_key("amount") || self.hides_amount()
     }
 

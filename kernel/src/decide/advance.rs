@@ -1,10 +1,10 @@
 //! The pure steps, each of which takes a revision and a transaction of its own.
 
-use crate::{Change, Context, Progress, State, validation, verdict};
+use crate::{Change, Context, Lifecycle, Progress, State, validation, verdict};
 
 /// The next resolution, outcome, review or seal that the state calls for.
 pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
-    if !state.began || state.is_final() || state.cancel_requested {
+    if !matches!(state.lifecycle, Lifecycle::Working | Lifecycle::InReview) {
         return None;
     }
     let name = |role: usize| state.plan.roles[role].id.clone();
@@ -22,7 +22,7 @@ pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
         return None;
     }
     if state.under_review(context.now).next().is_some() {
-        return (!state.review_open).then_some(Change::ReviewOpened {});
+        return (!state.is_in_review()).then_some(Change::ReviewOpened {});
     }
     Some(Change::Sealed(verdict::seal(state, context)))
 }

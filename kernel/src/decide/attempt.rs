@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{conclude, open};
+use super::conclude;
 use crate::{
     Attempt, AttemptId, AttemptState, Cause, Change, Context, Contribution, Decision, Digest,
     Refusal, Stage, State, admission,
@@ -35,7 +35,7 @@ fn start(
     let Some(index) = state.plan.role_index(&role) else {
         return Err(Refusal::UnknownRole(role));
     };
-    open(state)?;
+    state.require_open()?;
     if state.plan.roles[index].is_local() != context.runner.is_some() {
         let who = if context.runner.is_some() { "an outside worker" } else { "`assize run`" };
         return Err(Refusal::Invalid(format!("role `{role}` is for {who} to start")));
@@ -57,7 +57,7 @@ fn start(
 /// The fence check, which every write of a worker passes.
 pub(super) fn fenced<'a>(state: &'a State, fence: &Digest) -> Result<&'a Attempt, Refusal> {
     match state.attempt_with(fence) {
-        Some(_) if state.cancel_requested => Err(Refusal::Canceled),
+        Some(_) if state.is_cancel_requested() => Err(Refusal::Canceled),
         Some(attempt) if attempt.is_running() => Ok(attempt),
         _ => Err(Refusal::StaleFence),
     }
@@ -96,7 +96,7 @@ pub(super) fn submit(
 pub(super) fn fail(state: &State, fence: &Digest, cause: Cause) -> Result<Vec<Change>, Refusal> {
     match state.attempt_with(fence) {
         // The attempt stays RUNNING, so that the cancellation ends them all in one revision.
-        Some(attempt) if state.cancel_requested => match attempt.state {
+        Some(attempt) if state.is_cancel_requested() => match attempt.state {
             AttemptState::Running if !attempt.acknowledged && attempt.generation.is_none() => {
                 Ok(vec![Change::StopAcknowledged { attempt: attempt.id }])
             }

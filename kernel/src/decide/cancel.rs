@@ -1,33 +1,30 @@
 //! Cancellation: a request that shuts out every later result, then the end, once all is quiet.
 
 use super::{check_reason, lapsed};
-use crate::{Cause, Change, Context, Refusal, State};
+use crate::{Cause, Change, Context, Lifecycle, Refusal, State};
 
 pub(super) fn request(state: &State, reason: Option<String>) -> Result<Vec<Change>, Refusal> {
     check_reason(reason.as_deref())?;
-    if state.is_final() {
-        Err(Refusal::WrongStatus(state.status()))
-    } else if state.cancel_requested {
-        Ok(vec![])
-    } else {
-        Ok(vec![Change::CancelRequested { reason }])
+    match state.lifecycle {
+        Lifecycle::Canceled | Lifecycle::Sealed(_) => Err(Refusal::WrongStatus(state.status())),
+        Lifecycle::Canceling { .. } => Ok(vec![]),
+        Lifecycle::Created | Lifecycle::Working | Lifecycle::InReview => {
+            Ok(vec![Change::CancelRequested { reason }])
+        }
     }
 }
 
 pub(super) fn finish(state: &State, context: &Context) -> Result<Vec<Change>, Refusal> {
-    if !state.cancel_requested {
-        Err(Refusal::WrongStatus(state.status()))
-    } else if state.canceled {
-        Ok(vec![])
-    } else if state.is_quiet(context) {
-        Ok(vec![Change::Canceled {}])
-    } else {
-        Err(Refusal::NotQuiet)
+    match state.lifecycle {
+        Lifecycle::Canceling { .. } if state.is_quiet(context) => Ok(vec![Change::Canceled {}]),
+        Lifecycle::Canceling { .. } => Err(Refusal::NotQuiet),
+        Lifecycle::Canceled => Ok(vec![]),
+        _ => Err(Refusal::WrongStatus(state.status())),
     }
 }
 
 pub(super) fn revoke(state: &State) -> Vec<Change> {
-    if state.cancel_requested && !state.canceled {
+    if matches!(state.lifecycle, Lifecycle::Canceling { .. }) {
         return vec![Change::Canceled {}];
     }
     let ended = state.running().map(|attempt| attempt.id);

@@ -42,7 +42,7 @@ impl State {
     /// Whether its runner is gone and left work undone, which waits for a resume.
     pub fn is_interrupted(&self, context: &Context) -> bool {
         let is_orphan = |attempt: &Attempt| attempt.generation.is_some();
-        super::open(self).is_ok()
+        self.is_open()
             && !context.owner_alive
             && (self.running().any(is_orphan) || self.unresumed().next().is_some())
     }

@@ -15,7 +15,8 @@ pub use lapse::lapsed;
 pub(crate) use resume::can_reopen;
 
 use crate::{
-    Cause, Change, Command, Context, Decision, Event, Refusal, State, apply, comparison, limits,
+    Cause, Change, Command, Context, Decision, Event, Lifecycle, Refusal, State, apply, comparison,
+    limits,
 };
 
 /// Decides a command. Attempts that have lapsed are failed first, but that is recorded only
@@ -30,7 +31,7 @@ pub fn decide(state: &State, command: Command, context: &Context) -> Decision {
         return refuse(Refusal::Deposed);
     }
 
-    let lapses: Vec<_> = lapsed(state, context).filter(|_| !state.cancel_requested).collect();
+    let lapses: Vec<_> = lapsed(state, context).filter(|_| !state.is_cancel_requested()).collect();
     if lapses.is_empty() {
         return judge(state, command, context);
     }
@@ -58,7 +59,7 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
             Ok(()) => Ok(vec![Change::Created { plan }, Change::Began {}]),
             Err(error) => Err(error.into()),
         },
-        _ if !state.began => Err(Refusal::WrongStatus(state.status())),
+        _ if state.lifecycle == Lifecycle::Created => Err(Refusal::WrongStatus(state.status())),
         Command::Own => resume::own(state, context),
         Command::Claim { role, fence, executable } => {
             return attempt::claim(state, role, fence, executable, context);
@@ -103,17 +104,6 @@ fn after(state: &State, changes: &[Change], context: &Context) -> State {
         apply(&mut next, revision, &Event::new(context.now, "", change.clone()));
     }
     next
-}
-
-/// Refuses new work on an assessment that is over, or is being canceled.
-pub(crate) fn open(state: &State) -> Result<(), Refusal> {
-    if state.is_final() {
-        Err(Refusal::WrongStatus(state.status()))
-    } else if state.cancel_requested {
-        Err(Refusal::Canceled)
-    } else {
-        Ok(())
-    }
 }
 
 fn check_reason(reason: Option<&str>) -> Result<(), Refusal> {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use super::{after, check_reason, next_step, open};
+use super::{after, check_reason, next_step};
 use crate::{AttemptState, Cause, Change, Context, Refusal, Resume, Stage, State};
 
 pub(super) fn own(state: &State, context: &Context) -> Result<Vec<Change>, Refusal> {
-    open(state)?;
+    state.require_open()?;
     if context.owner_alive {
         return Err(Refusal::Owned);
     }
@@ -22,7 +22,7 @@ pub(super) fn resume(
     request: Resume,
     context: &Context,
 ) -> Result<Vec<Change>, Refusal> {
-    open(state)?;
+    state.require_open()?;
     check_reason(request.reason.as_deref())?;
     for (role, &millis) in &request.timeouts_ms {
         unsettled(state, role)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{check_reason, open};
+use super::check_reason;
 use crate::{
     Acceptance, CandidateId, Change, Context, Finding, Refusal, RiskDecision, Severity, State, Time,
 };
@@ -16,10 +16,10 @@ pub(super) fn decide(
     decision: RiskDecision,
     context: &Context,
 ) -> Result<Vec<Change>, Refusal> {
-    open(state)?;
+    state.require_open()?;
     let finding = state.finding(id).ok_or(Refusal::UnknownFinding(id))?;
     let blocks = state.gate(context.now).blocks(&finding);
-    if !state.review_open || !blocks || finding.decision.is_some() {
+    if !state.is_in_review() || !blocks || finding.decision.is_some() {
         return Err(Refusal::NotUnderReview(id));
     }
     check_reason(Some(&decision.reason))?;

@@ -1,6 +1,5 @@
 //! Moving an unfinished policy or model role to the version that a newer build has.
 
-use super::open;
 use crate::{Builtin, Change, Refusal, Stage, State, model::Release};
 
 impl State {
@@ -59,7 +58,7 @@ impl State {
 }
 
 pub(super) fn upgrade(state: &State, role: String, version: u32) -> Result<Vec<Change>, Refusal> {
-    open(state)?;
+    state.require_open()?;
     match state.plan.role_index(&role) {
         Some(index) if state.can_upgrade(index, version) => {
             Ok(vec![Change::Upgraded { role, version }])
@@ -70,7 +69,7 @@ pub(super) fn upgrade(state: &State, role: String, version: u32) -> Result<Vec<C
 }
 
 pub(super) fn upgrade_model(state: &State, release: Release) -> Result<Vec<Change>, Refusal> {
-    open(state)?;
+    state.require_open()?;
     if !state.can_upgrade_model(&release) {
         let Release { definition, version, .. } = release;
         return Err(Refusal::Invalid(format!("`{definition}` cannot move to version {version}")));

@@ -23,11 +23,11 @@ fn nothing_is_sealed_or_reviewed_before_the_comparison() {
     let plan = edited(plan_with_baseline(), |plan| plan.gate.review = true);
     assert!(matches!(Case::start(plan.clone()).refusal(compare(known())), Refusal::Invalid(_)));
     let mut case = Case::validated(plan, candidate("x"));
-    assert_eq!((case.advance(), case.state().review_open), (None, false));
+    assert_eq!((case.advance(), case.state().is_in_review()), (None, false));
     case.run(compare(known())).unwrap();
     assert_eq!(case.decide(Command::Compare(Default::default())).changes, []);
     assert_eq!(case.advance(), Some(Verdict::Satisfied));
-    assert_eq!(case.state().seal.as_ref().unwrap().rules, 2);
+    assert_eq!(case.state().seal().unwrap().rules, 2);
 }
 
 #[test]

@@ -235,7 +235,7 @@ impl Case {
         while self.state().can_advance(self.now) {
             self.run(Command::Advance).unwrap();
         }
-        self.state().seal.as_ref().map(|seal| seal.verdict)
+        self.state().seal().map(|seal| seal.verdict)
     }
 
     pub(crate) fn wait(&mut self, millis: u64) {

@@ -199,7 +199,7 @@ fn the_digests_of_a_manifest_a_plan_and_a_seal_are_pinned() {
     let odd = row(&path_text(b"caf\xe9 au lait"), FileKind::Executable);
     let rest = [odd, row("vendor", FileKind::Submodule), row("pipe", FileKind::Special)];
     let manifest = Manifest::new(files().into_iter().chain(rest).collect());
-    let seal = sealed().state().seal.clone().unwrap();
+    let seal = sealed().state().seal().cloned().unwrap();
     let table = [
         (
             Digest::of(&manifest.encode()),

@@ -51,7 +51,7 @@ impl Clients {
                 }
                 message
             }
-            25..75 if !state.review_open => self.worker(state),
+            25..75 if !state.is_in_review() => self.worker(state),
             25..55 => self.reviewer(state, now).into(),
             _ => Message {
                 expected_revision: chance(&mut self.rng, 25).then_some(state.revision),
@@ -123,7 +123,7 @@ impl Clients {
         let role = &state.plan.roles[self.rng.usize(..state.progress.len())].id;
         match self.rng.u32(..100) {
             0..15 if self.impatient => CANCEL,
-            0..45 if state.cancel_requested => Command::FinishCancel,
+            0..45 if state.is_cancel_requested() => Command::FinishCancel,
             0..30 => resume(|r| r.interrupted_only = chance(&mut self.rng, 20)),
             30..38 => resume(|r| r.force = true),
             38..41 => resume(|r| r.skip = names(role)),

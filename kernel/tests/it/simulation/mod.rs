@@ -71,7 +71,11 @@ fn assert_caught(kernel: impl Kernel, expected: &str) {
 fn a_kernel_without_its_fence_check_is_caught() {
     let parts: [fn(&mut State, &mut Context, usize); 4] = [
         |state, _, attempt| state.attempts[attempt].state = AttemptState::Running,
-        |state, _, _| state.cancel_requested = false,
+        |state, _, _| {
+            if state.is_cancel_requested() {
+                state.lifecycle = assize_kernel::Lifecycle::Working;
+            }
+        },
         |_, context, attempt| context.heartbeats.extend([(AttemptId(attempt), context.now)]),
         |_, context, _| context.owner_alive = true,
     ];
