@@ -2,6 +2,7 @@
 
 use std::{
     fmt::Display,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -30,22 +31,59 @@ pub async fn outwait<T, F: Future<Output = Result<T>>>(
     Wait::new("the store", patience).repeat(call).await
 }
 
-/// Tells every part of one run that it should end, and why.
+/// What the parts of one run share: whether it should end, and how long it has waited for its store.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Stop(watch::Sender<Option<&'static str>>);
+pub(crate) struct Stop {
+    reason: watch::Sender<Option<&'static str>>,
+    waited: Arc<Mutex<Waited>>,
+}
+
+/// Time in which at least one call was waiting.
+#[derive(Debug, Default)]
+struct Waited {
+    calls: usize,
+    since: Option<Instant>,
+    earlier: Duration,
+}
 
 impl Stop {
     /// The first reason stands.
     pub(crate) fn request(&self, reason: &'static str) {
-        self.0.send_modify(|first| _ = first.get_or_insert(reason));
+        self.reason.send_modify(|first| _ = first.get_or_insert(reason));
     }
 
     pub(crate) fn reason(&self) -> Option<&'static str> {
-        *self.0.borrow()
+        *self.reason.borrow()
+    }
+
+    /// How long the run has waited for its store so far.
+    pub(crate) fn waited(&self) -> Duration {
+        let waited = self.waits();
+        waited.earlier + waited.since.map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn waits(&self) -> MutexGuard<'_, Waited> {
+        self.waited.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn begin_wait(&self) {
+        let mut waited = self.waits();
+        waited.calls += 1;
+        waited.since.get_or_insert_with(Instant::now);
+    }
+
+    fn end_wait(&self) {
+        let mut waited = self.waits();
+        waited.calls -= 1;
+        if waited.calls == 0
+            && let Some(since) = waited.since.take()
+        {
+            waited.earlier += since.elapsed();
+        }
     }
 
     pub(crate) async fn requested(&self) -> &'static str {
-        let mut reasons = self.0.subscribe();
+        let mut reasons = self.reason.subscribe();
         let reason = reasons.wait_for(Option::is_some).await;
         reason.ok().and_then(|reason| *reason).unwrap_or_default()
     }
@@ -70,12 +108,15 @@ impl Wait {
         Self { what, patience, run: None, pause, longest_pause, failing: None }
     }
 
-    pub(crate) fn within(self, run: Option<Stop>) -> Self {
-        Self { run, ..self }
+    pub(crate) fn within(mut self, run: Option<Stop>) -> Self {
+        self.run = run;
+        self
     }
 
-    pub(crate) fn with_pauses(self, first: Duration, longest: Duration) -> Self {
-        Self { pause: first, longest_pause: longest, ..self }
+    pub(crate) fn with_pauses(mut self, first: Duration, longest: Duration) -> Self {
+        self.pause = first;
+        self.longest_pause = longest;
+        self
     }
 
     /// Notes a failed try, and gives the pause before the next. `None` if there is to be none.
@@ -100,6 +141,9 @@ impl Wait {
         if self.failing.is_some_and(|(_, told)| told.elapsed() < REMINDER) {
             return;
         }
+        if let (None, Some(run)) = (self.failing, &self.run) {
+            run.begin_wait();
+        }
         let now = Instant::now();
         self.failing = Some((self.failing.map_or(now, |(since, _)| since), now));
         let (what, why) = (self.what, Plain(why));
@@ -112,7 +156,7 @@ impl Wait {
         }
     }
 
-    fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         self.run.as_ref().is_some_and(|run| run.reason().is_some())
     }
 
@@ -154,6 +198,14 @@ impl Wait {
     }
 }
 
+impl Drop for Wait {
+    fn drop(&mut self) {
+        if let (Some(_), Some(run)) = (self.failing, &self.run) {
+            run.end_wait();
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -165,6 +217,27 @@ mod tests {
         assert_eq!(pauses, [50, 100, 200, 400, 800, 1600, 2000, 2000]);
         assert_eq!(wait.next("", Some(REMINDER)), Some(REMINDER));
         assert_eq!(wait.next("", Some(DEFAULT_PATIENCE * 2)), None);
+    }
+
+    #[test]
+    fn a_run_counts_time_as_waited_only_while_a_call_is_failing() {
+        let run = Stop::default();
+        let mut waits =
+            [(); 2].map(|()| Wait::new("a test", DEFAULT_PATIENCE).within(Some(run.clone())));
+        assert_eq!(run.waited(), Duration::ZERO);
+        for wait in &mut waits {
+            wait.next("", None);
+            wait.next("", None);
+        }
+        let [first, second] = waits;
+        drop(first);
+        let so_far = run.waited();
+        thread::sleep(Duration::from_millis(1));
+        assert!(run.waited() > so_far);
+        drop(second);
+        let in_all = run.waited();
+        thread::sleep(Duration::from_millis(1));
+        assert_eq!(run.waited(), in_all);
     }
 
     #[test]

@@ -1,6 +1,11 @@
 //! The commands that start and run an assessment.
 
-use std::{num::NonZeroUsize, path::PathBuf, process::ExitCode, time::Duration};
+use std::{
+    num::NonZeroUsize,
+    path::PathBuf,
+    process::ExitCode,
+    time::{Duration, Instant},
+};
 
 use assize::{
     Assessment, Assize, Baseline, Config, Result, Resume, Run, Start, Timestamp, Verdict, parse,
@@ -123,10 +128,10 @@ pub(crate) async fn preflight(shell: &Shell, args: StartArgs) -> Result<ExitCode
 pub(crate) async fn run(
     shell: &Shell,
     id: &str,
-    args: RunArgs,
+    mut args: RunArgs,
     guard: GuardArgs,
 ) -> Result<ExitCode> {
-    let assize = shell.patient(|| shell.open_existing()).await?;
+    let assize = open_in_time(shell, &mut args, || shell.open_existing()).await?;
     outcome(shell, &assize, assize.run(id, options(args), guard.into()).await?).await
 }
 
@@ -175,15 +180,31 @@ async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<Exi
     shell.print(&view, code, |page, view| render::outcome(page, view, &findings, &shell.invocation))
 }
 
-pub(crate) async fn resume(shell: &Shell, args: ResumeArgs) -> Result<ExitCode> {
+pub(crate) async fn resume(shell: &Shell, mut args: ResumeArgs) -> Result<ExitCode> {
     let mut resume = Resume::default();
     (resume.force, resume.skip, resume.reason) = (args.force, args.skip, args.reason);
     resume.add_tokens = args.add_tokens.unwrap_or(0);
     resume.timeouts = args.timeouts.into_iter().collect();
+    if !resume.skip.is_empty() {
+        shell.store()?.release_reserve();
+    }
+    let assize = open_in_time(shell, &mut args.run, || shell.open_existing()).await?;
     let run = (!args.no_run).then(|| options(args.run));
-    let assize = shell.patient(|| shell.open_to_free()).await?;
     let view = assize.resume(&args.id, resume, run, args.guard.into()).await?;
     if args.no_run { shell.summary(&view) } else { outcome(shell, &assize, view).await }
+}
+
+/// Waits for the store no longer than the run's deadline, and takes the wait off that.
+async fn open_in_time<F: Future<Output = Result<Assize>>>(
+    shell: &Shell,
+    run: &mut RunArgs,
+    open: impl FnMut() -> F,
+) -> Result<Assize> {
+    let began = Instant::now();
+    let patience = run.deadline.map_or(shell.patience, |deadline| deadline.min(shell.patience));
+    let assize = assize::outwait(patience, open).await?;
+    run.deadline = run.deadline.map(|deadline| deadline.saturating_sub(began.elapsed()));
+    Ok(assize.with_patience(shell.patience))
 }
 
 fn options(args: RunArgs) -> Run {
@@ -191,5 +212,13 @@ fn options(args: RunArgs) -> Run {
     (run.jobs, run.deadline) = (args.jobs.map(usize::from), args.deadline);
     run.environment.extend(own_program());
     // The handlers are set when this is first polled, so Ctrl-C still ends a freeze at once.
-    run.until(async { told_to_stop().await })
+    run.until(async {
+        told_to_stop().await;
+        // Stopping needs the store, which may not answer. A second signal does not wait for it.
+        let again = told_to_stop();
+        tokio::spawn(async {
+            again.await;
+            std::process::exit(UNSEALED.into())
+        });
+    })
 }

@@ -43,7 +43,13 @@ impl Local {
 
     /// Does the work and records how it ended. `stop` ends it early, with that failure.
     pub(super) async fn run(self, source: Source, stop: oneshot::Receiver<Failure>) -> Result<()> {
-        let stop = async { stop.await.unwrap_or_else(|_| Failure::new(Cause::Interrupted, "")) };
+        let stop = async {
+            tokio::select! {
+            failure = stop => failure.unwrap_or_else(|_| Failure::new(Cause::Interrupted, "")),
+            // The driver may be held up by a store that does not answer.
+            why = self.runner.stop.requested() => Failure::new(Cause::Interrupted, why),
+            }
+        };
         let mut stderr = String::new();
         let result = tokio::select! {
             result = self.work(source, &mut stderr, stop) => result,

@@ -59,6 +59,8 @@ pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Re
 /// An attempt whose worker is at work. Its time is taken by the monotonic clock.
 struct Watched {
     began: Instant,
+    /// How long the run had waited for its store by then.
+    waited_before: Duration,
     stop: oneshot::Sender<Failure>,
 }
 
@@ -147,11 +149,14 @@ impl Driver<'_> {
     /// Stops the workers that are out of time, or whose attempts someone else has failed.
     fn stop_overdue(&mut self, state: &State) {
         self.watched.retain(|_, watched| !watched.stop.is_closed());
+        let waited = self.runner.stop.waited();
         let overdue = |id: &AttemptId, watched: &mut Watched| {
             let Some(attempt) = state.attempts.get(id.0) else { return true };
             let usual = state.role_of(attempt).builtin().map(|_| BUILTIN_TIMEOUT_MS);
             let timeout = state.timeout_ms(attempt.role).or(usual).map(Duration::from_millis);
-            attempt.cause.is_some() || timeout.is_some_and(|it| watched.began.elapsed() >= it)
+            // A role is not to blame for the time in which the store did not answer.
+            let used = watched.began.elapsed().saturating_sub(waited - watched.waited_before);
+            attempt.cause.is_some() || timeout.is_some_and(|timeout| used >= timeout)
         };
         for (_, watched) in self.watched.extract_if(.., overdue) {
             let _ = watched.stop.send(Failure::new(Cause::Timeout, "it ran past its timeout"));
@@ -186,7 +191,8 @@ impl Driver<'_> {
             && let Some(id) = assessment.state.attempt_with(&fence).map(|attempt| attempt.id)
         {
             let (stop, stopped) = oneshot::channel();
-            self.watched.insert(id, Watched { began: Instant::now(), stop });
+            let waited_before = self.runner.stop.waited();
+            self.watched.insert(id, Watched { began: Instant::now(), waited_before, stop });
             self.ended_at.insert(role, None);
             let local = Local { runner: self.runner.clone(), assessment, id, fence: token };
             self.tasks.spawn(async move { local.run(source, stopped).await.map(|()| role) });

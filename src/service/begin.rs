@@ -47,7 +47,7 @@ impl Assize {
         self.require(Permission::Start)?;
         let Creation { request, base } = self.blocking(move |this| this.creation(&start)).await?;
         let id = new_id();
-        let written = self.ledger.write(Scope::of(&id, None), move |session| match base {
+        let written = self.commit(Scope::of(&id, None), move |session| match base {
             Some((base, first)) => session.start_after(&base, first, &id, request),
             None => session.start(&id, request),
         });

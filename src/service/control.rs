@@ -114,6 +114,7 @@ impl Assize {
         let Resume { force, skip, timeouts, add_tokens: added_tokens, reason } = resume;
         let timeouts_ms =
             timeouts.into_iter().map(|(role, length)| (role, parse::millis(length))).collect();
+        let skips = !skip.is_empty();
         let digest = digest_of(&("resume", force, &skip, &timeouts_ms, &reason, added_tokens))?;
         let resume = kernel::Resume {
             force,
@@ -129,7 +130,16 @@ impl Assize {
         if !force {
             self.settle_owner(base.as_ref().unwrap_or(&id)).await?;
         }
-        self.free_disk().await?;
+        // The reserve is for giving work up. A plain resume would only fill the disk again.
+        if skips {
+            self.free_disk().await?;
+        } else {
+            self.patiently(|this| {
+                this.ledger.make_room();
+                Ok(())
+            })
+            .await?;
+        }
         let (receipt, base_ownership) = match &base {
             Some(base) => self.resume_with_base(&id, base, request).await?,
             None => (self.command(&id, request).await?, None),
@@ -141,7 +151,7 @@ impl Assize {
     pub(crate) async fn settle_owner(&self, id: &str) -> Result<()> {
         let Some(address) = self.store().postgres() else { return Ok(()) };
         let began = Instant::now();
-        while began.elapsed() < address.patience() {
+        while began.elapsed() < address.patience() && !self.wait().is_stopped() {
             let id = id.to_owned();
             if self.patiently(move |this| Ok(this.ledger.owner(&id)?)).await? != Owner::InDoubt {
                 break;
