@@ -85,9 +85,15 @@ impl Local {
         let began = Instant::now();
         loop {
             sleep((began.elapsed() / 20).clamp(BEATS.0, BEATS.1)).await;
-            // One that is lost does no harm, so it is not waited for.
-            let _ = self.assize().ledger.execute(&self.assessment.id, self.heartbeat()).await;
+            // It also shows the runner when the store takes no writes from the worker.
+            let _ = self.assize().command(&self.assessment.id, self.heartbeat()).await;
         }
+    }
+
+    /// A worker waits longer than its runner, so that an outage ends it as interrupted, and not as failed.
+    pub(super) fn worker_patience(&self) -> Duration {
+        let own = self.assize().patience.limit();
+        if own.is_zero() { own } else { own.saturating_add(BEATS.1 * 2) }
     }
 
     pub(super) fn heartbeat(&self) -> Request {

@@ -145,20 +145,39 @@ async fn run(
 
     let (own, ok_exit_codes) = (local.clone(), ok_exit_codes.clone());
     let finish = move || {
-        // The worker may have filled the disk, and what comes next needs room.
+        let finished = exited.and_then(|exited| {
+            read_result(&own, exited, program.digest, &ok_exit_codes, &files, &folders)
+        });
+        let keep = |it: &Finished| kept::keep(&own, RESULT, &it.facts, &it.output);
+        let is_kept = finished.as_ref().is_ok_and(keep);
+        // Removing a large copy takes a while. But the worker may have filled the disk, and then
+        // both the result and the journal need that room.
         let _ = remove_copy(&copy);
-        let Exited { code, mut output, log } = exited?;
-        let mut facts = Facts { executable: program.digest, coverage: None };
-        if let Some(preset) = &own.role().preset {
-            let odd_code = Some(code).filter(|code| !ok_exit_codes.contains(code));
-            facts.coverage = Some(coverage(&own, preset, &files, &folders, &log, odd_code)?);
-            output = unsuppressed(preset, output)?;
+        if let (Ok(finished), false) = (&finished, is_kept) {
+            keep(finished);
         }
-        let output = worker::cleaned(own.role(), output, &folders).map_err(unusable)?;
-        kept::keep(&own, RESULT, &facts, &output);
-        Ok(Finished { facts, output })
+        finished
     };
     local.assize().blocking(move |_| Ok(finish())).await?
+}
+
+fn read_result(
+    local: &Local,
+    exited: Exited,
+    executable: Digest,
+    ok_exit_codes: &[i32],
+    files: &Manifest,
+    folders: &[PathBuf],
+) -> Result<Finished, Failure> {
+    let Exited { code, mut output, log } = exited;
+    let mut facts = Facts { executable, coverage: None };
+    if let Some(preset) = &local.role().preset {
+        let odd_code = Some(code).filter(|code| !ok_exit_codes.contains(code));
+        facts.coverage = Some(coverage(local, preset, files, folders, &log, odd_code)?);
+        output = unsuppressed(preset, output)?;
+    }
+    let output = worker::cleaned(local.role(), output, folders).map_err(unusable)?;
+    Ok(Finished { facts, output })
 }
 
 fn set_environment(local: &Local, command: &mut tokio::process::Command) {
@@ -166,7 +185,7 @@ fn set_environment(local: &Local, command: &mut tokio::process::Command) {
     command
         .envs(environment.added.iter().cloned())
         .env("ASSIZE_STORE", assize.address())
-        .env(PATIENCE_VARIABLE, format!("{}s", assize.patience.limit().as_secs()));
+        .env(PATIENCE_VARIABLE, format!("{}s", local.worker_patience().as_secs()));
     // The operator's token would let a role act in the operator's name.
     command.env_remove(TOKEN_VARIABLE).env_remove(SERVER_VARIABLE);
     let providers = local.assessment.state.plan.deep.iter().flat_map(|deep| &deep.destinations);

@@ -26,13 +26,15 @@ fn digest(facts: &[u8], bytes: &[u8]) -> Digest {
     Frame::new("assize.kept.v1").field(facts).field(bytes).finish()
 }
 
-/// Keeps a piece of an attempt's work under `name`, if the disk allows. It blocks.
-pub(crate) fn keep(local: &Local, name: &str, facts: &impl Serialize, bytes: &[u8]) {
+/// Keeps a piece of an attempt's work under `name`, and says whether the disk allowed it. It blocks.
+pub(crate) fn keep(local: &Local, name: &str, facts: &impl Serialize, bytes: &[u8]) -> bool {
     let path = local.assize().ledger.kept_file(&local.assessment.id, local.attempt(), name);
     if let Err(error) = write(&path, facts, bytes) {
         let _ = fs::remove_file(&path);
         tracing::info!(%error, role = local.role().id, "a result is held only in memory");
+        return false;
     }
+    true
 }
 
 fn write(path: &Path, facts: &impl Serialize, bytes: &[u8]) -> io::Result<()> {

@@ -22,7 +22,7 @@ pub(crate) use attempt::Local;
 pub(crate) use failure::Failure;
 pub(crate) use own::Reopened;
 
-use crate::{Assize, patience::Stop};
+use crate::{Assize, Error, Result, patience::Stop};
 
 /// How often the journal is read for what other processes have written.
 pub(crate) const POLL: Duration = Duration::from_millis(50);
@@ -75,8 +75,8 @@ impl Run {
     pub(crate) async fn carry_out<T>(
         self,
         assize: &Assize,
-        work: impl AsyncFnOnce(Runner) -> T,
-    ) -> T {
+        work: impl AsyncFnOnce(Runner) -> Result<T>,
+    ) -> Result<T> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let stop = Stop::default();
         let mut work = pin!(work(Runner {
@@ -93,10 +93,20 @@ impl Run {
             () = tokio::time::sleep(self.deadline.unwrap_or(Duration::MAX)) => {
                 stop.request("the run's deadline passed");
             }
-            done = &mut work => return done,
+            done = &mut work => return done.map_err(|error| ended_by(&stop, error)),
         }
-        work.await
+        work.await.map_err(|error| ended_by(&stop, error))
     }
+}
+
+/// Says that a run is over, if it ended while its store was away.
+fn ended_by(stop: &Stop, error: Error) -> Error {
+    if stop.reason().is_none() || !error.is_retryable() {
+        return error;
+    }
+    error
+        .reworded(|why| format!("the run stopped while it waited for the store: {why}"))
+        .with_hint("finished work is kept; resume the assessment once the store is back")
 }
 
 impl fmt::Debug for Run {

@@ -77,6 +77,7 @@ impl Client {
         let lease = Duration::from_millis(task.lease_ms.unwrap_or(u32::MAX.into()));
         let client = self.clone().with_patience(self.patience.max(lease));
         let (fence, mut stderr) = (task.fence.clone(), String::new());
+        let scratch = Scratch::new();
         // The lease is kept until the command has stopped and the server has been told.
         let (lose, lost) = tokio::sync::oneshot::channel();
         let keeper = async {
@@ -90,7 +91,10 @@ impl Client {
                     () = stop.clone() => Failure::new(Cause::Interrupted, "its worker was stopped"),
                 }
             };
-            let failure = match client.attempt(work, &program.path, task, &mut stderr, halt).await {
+            let failure = match client
+                .attempt(work, &program.path, task, &scratch, &mut stderr, halt)
+                .await
+            {
                 Ok(output) => match client.hand_in(&fence, output, stop.clone()).await {
                     Ok(()) => return true,
                     Err(failure) => failure,
@@ -115,6 +119,12 @@ impl Client {
         };
         let completed =
             tokio::select! { completed = attempt => completed, never = keeper => never };
+        // Removing a large copy takes a while, so it comes after the attempt has ended.
+        blocking(move || {
+            drop(scratch);
+            Ok(())
+        })
+        .await?;
         Ok(stop.peek().is_none().then_some(completed))
     }
 
@@ -166,12 +176,12 @@ impl Client {
         work: &Work,
         program: &Path,
         mut task: Task,
+        scratch: &Result<Scratch>,
         stderr: &mut String,
         halt: impl Future<Output = Failure>,
     ) -> Result<Vec<u8>, Failure> {
         let mut halt = pin!(halt);
-        let scratch = Scratch::new()?;
-        let copy = scratch.0.path().join("subject");
+        let copy = scratch.as_ref().map_err(Error::clone)?.0.path().join("subject");
         tokio::select! {
             fetched = self.fetch(&task, &copy) => fetched?,
             failure = &mut halt => return Err(failure),
