@@ -117,7 +117,9 @@ pub fn find_in(path: &str, text: &str) -> Vec<Secret> {
     matches.sort_by_key(|secret| secret.span.start);
     matches.dedup_by(|next, kept| {
         let overlaps = next.span.start < kept.span.end;
-        kept.span.end = kept.span.end.max(if overlaps { next.span.end } else { 0 });
+        if overlaps {
+            kept.span.end = kept.span.end.max(next.span.end);
+        }
         overlaps
     });
     matches
@@ -128,7 +130,8 @@ pub fn replace<'a>(text: &'a str, secrets: &[Secret]) -> Cow<'a, str> {
     if secrets.is_empty() {
         return text.into();
     }
-    let (mut redacted, mut done) = (String::with_capacity(text.len()), 0);
+    let mut redacted = String::with_capacity(text.len());
+    let mut done = 0;
     for Secret { kind, span } in secrets {
         redacted.extend([&text[done..span.start], "[REDACTED:", kind, "]"]);
         redacted.extend(text[span.clone()].matches('\n'));

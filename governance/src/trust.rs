@@ -146,24 +146,24 @@ fn includes(capability: &str, other: &str) -> bool {
 
 pub fn check_id(id: &str) -> Result<(), Refusal> {
     let allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-:@".contains(letter);
-    match id.starts_with(|it: char| it.is_ascii_alphanumeric())
+    if id.starts_with(|it: char| it.is_ascii_alphanumeric())
         && id.len() <= 128
         && id.chars().all(allowed)
     {
-        true => Ok(()),
-        false => {
-            Err(Refusal::Invalid("an agent's id is up to 128 letters, digits and `._-:@`".into()))
-        }
+        Ok(())
+    } else {
+        Err(Refusal::Invalid("an agent's id is up to 128 letters, digits and `._-:@`".into()))
     }
 }
 
 /// An agent may own up to a failure, and say nothing else of itself.
 pub fn check_reporter(id: &str, actor: &str) -> Result<(), Refusal> {
-    match is_actor(id, actor) {
-        true => Err(Refusal::Forbidden(
+    if is_actor(id, actor) {
+        Err(Refusal::Forbidden(
             "an agent can neither report its success nor change its capabilities".into(),
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 
@@ -172,10 +172,11 @@ impl Agent {
     pub fn intent(&self, action: &str, resource: &str, now: Time) -> Record {
         let mut standing = self.standing;
         if now >= standing.minute.plus(MINUTE_MS) {
-            (standing.minute, standing.requests) = (now, 0);
+            standing.minute = now;
+            standing.requests = 0;
         }
-        let (tier, mut capabilities) =
-            (standing.tier().0, self.registration.iter().flat_map(|it| &it.capabilities));
+        let tier = standing.tier().0;
+        let mut capabilities = self.registration.iter().flat_map(|it| &it.capabilities);
         let (light, reason) =
             if !capabilities.any(|capability| covers(capability, action, resource)) {
                 (Light::Red, "no capability covers it")
@@ -212,11 +213,10 @@ impl Agent {
 }
 
 fn check_texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<(), Refusal> {
-    match texts.into_iter().all(|text| text.len() <= limits::REASON) {
-        true => Ok(()),
-        false => {
-            Err(Refusal::Limit(format!("a text about an agent may have {} bytes", limits::REASON)))
-        }
+    if texts.into_iter().all(|text| text.len() <= limits::REASON) {
+        Ok(())
+    } else {
+        Err(Refusal::Limit(format!("a text about an agent may have {} bytes", limits::REASON)))
     }
 }
 
@@ -280,7 +280,10 @@ impl Fold for Agent {
                 check_texts([source]).map(|()| self.signal(*successes, *failures, source))
             }
         };
-        (again? == *record).then_some(()).ok_or(Refusal::Invalid("replay decides otherwise".into()))
+        if again? != *record {
+            return Err(Refusal::Invalid("replay decides otherwise".into()));
+        }
+        Ok(())
     }
 
     fn apply(&mut self, _: u64, event: Event<Change>) {

@@ -47,7 +47,8 @@ pub(crate) fn admit(
         None => &context.files,
     };
     let files: BTreeMap<_, _> = files.iter().map(|row| (&row.path, row)).collect();
-    let (mut ids, mut fingerprints) = (BTreeSet::new(), BTreeSet::new());
+    let mut ids = BTreeSet::new();
+    let mut fingerprints = BTreeSet::new();
     let mut cited = BTreeMap::new();
     for candidate in &contribution.candidates {
         let reject = |code| Refusal::Rejected { code, candidate: candidate.id.clone() };

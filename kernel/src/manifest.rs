@@ -82,7 +82,8 @@ impl Manifest {
         for line in bytes.split_inclusive(|&byte| byte == 0) {
             let mut parts = line.strip_suffix(&[0])?.splitn(4, |&byte| byte == b' ');
             let mut word = || str::from_utf8(parts.next()?).ok();
-            let (kind, size) = (word()?.parse().ok()?, word()?.parse().ok()?);
+            let kind = word()?.parse().ok()?;
+            let size = word()?.parse().ok()?;
             let digest = word()?.parse().ok()?;
             let raw = parts.next()?;
             let path = path_text(raw);

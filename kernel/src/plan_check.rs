@@ -35,25 +35,27 @@ impl Plan {
 
         let owed: BTreeSet<_> = self.obligations.iter().flat_map(|owed| &owed.roles).collect();
         for role in &self.roles {
-            let fault = unknown(&role.after)
-                .or_else(|| (!owed.contains(&role.id)).then(|| "is in no obligation".into()))
-                .or_else(|| {
-                    let lost = role.model().is_some() && self.destination_of(role).is_none();
-                    lost.then(|| "has no provider".into())
-                })
-                .or_else(|| has_no_time(role).then(|| "has a timeout or lease of zero".into()))
-                .or_else(|| {
-                    reads_too_early(role).then(|| "reads a role it does not follow".into())
-                });
-            if let Some(fault) = fault {
-                return Err(PlanError::Role(role.id.clone(), fault));
-            }
+            let fault = if let Some(fault) = unknown(&role.after) {
+                fault
+            } else if !owed.contains(&role.id) {
+                "is in no obligation".into()
+            } else if role.model().is_some() && self.destination_of(role).is_none() {
+                "has no provider".into()
+            } else if has_no_time(role) {
+                "has a timeout or lease of zero".into()
+            } else if reads_too_early(role) {
+                "reads a role it does not follow".into()
+            } else {
+                continue;
+            };
+            return Err(PlanError::Role(role.id.clone(), fault));
         }
         for obligation in &self.obligations {
-            let empty = obligation.roles.is_empty() && obligation.gap.is_none();
-            if let Some(fault) = unknown(&obligation.roles).or(empty.then(|| "has no role".into()))
-            {
+            if let Some(fault) = unknown(&obligation.roles) {
                 return Err(PlanError::Obligation(obligation.id.clone(), fault));
+            }
+            if obligation.roles.is_empty() && obligation.gap.is_none() {
+                return Err(PlanError::Obligation(obligation.id.clone(), "has no role".into()));
             }
         }
 

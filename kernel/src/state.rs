@@ -138,7 +138,8 @@ impl State {
     }
 
     pub fn stage(&self, role: usize) -> Stage {
-        let (definition, progress) = (&self.plan.roles[role], &self.progress[role]);
+        let definition = &self.plan.roles[role];
+        let progress = &self.progress[role];
         let resolved = |id: &String| self.progress_of(id).is_some_and(Progress::is_resolved);
         if progress.contribution.is_some() {
             Stage::Completed

@@ -89,7 +89,7 @@ pub(crate) fn outcomes(state: &State, role: usize) -> Arc<[Outcome]> {
     for (author, progress) in state.progress.iter().enumerate().filter(|&(by, _)| by != role) {
         for proof in progress.contribution.iter().flat_map(|contribution| &contribution.proofs) {
             let wanted = proof.candidate.role == role && proof.result == ProofResult::Proved;
-            if let Some(list) = proofs.get_mut(proof.candidate.index).filter(|_| wanted) {
+            if wanted && let Some(list) = proofs.get_mut(proof.candidate.index) {
                 list.push((&state.plan.roles[author], proof));
             }
         }
@@ -123,7 +123,8 @@ fn outcome(plan: &Plan, finding: &Finding, mut proofs: Vec<(&Role, &Proof)>) -> 
     if !pro.is_empty() && !contra.is_empty() {
         return Outcome::Unresolved(vec![Missing::Contested]);
     }
-    let (pro, contra) = (independent(pro), independent(contra));
+    let pro = independent(pro);
+    let contra = independent(contra);
 
     let mut missing = Vec::new();
     let mut controls = contract.negative_controls.chunks(1);
@@ -135,9 +136,11 @@ fn outcome(plan: &Plan, finding: &Finding, mut proofs: Vec<(&Role, &Proof)>) -> 
         count if count < contract.min_lineages as usize => missing.push(Missing::Lineages),
         _ => {}
     }
-    match missing.is_empty() {
-        true if pro > 0 => Outcome::Validated,
-        true => Outcome::Rejected,
-        false => Outcome::Unresolved(missing),
+    if !missing.is_empty() {
+        Outcome::Unresolved(missing)
+    } else if pro > 0 {
+        Outcome::Validated
+    } else {
+        Outcome::Rejected
     }
 }

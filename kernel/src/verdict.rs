@@ -129,12 +129,15 @@ pub(crate) fn seal(state: &State, context: &Context) -> Seal {
         controls.iter().fold(decisions.number(controls.len() as u64), Frame::field);
     }
 
+    let verdict = if failed {
+        Verdict::Failed
+    } else if certain {
+        Verdict::Satisfied
+    } else {
+        Verdict::Indeterminate
+    };
     Seal {
-        verdict: match (failed, certain) {
-            (true, _) => Verdict::Failed,
-            (false, false) => Verdict::Indeterminate,
-            (false, true) => Verdict::Satisfied,
-        },
+        verdict,
         rules: state.plan.rules.0,
         judged_at: context.now,
         subject: state.plan.subject.digest,

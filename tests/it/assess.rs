@@ -258,11 +258,13 @@ fn a_closed_pipe_ends_quietly_with_the_same_exit_code() {
 #[test]
 fn control_sequences_never_reach_the_terminal() {
     const EVIL: &str = "\x1b]0;x\x07\u{9b}2J\r\u{202e}\u{200f}";
-    let (sandbox, folder) = (Sandbox::new(), format!("repo{EVIL}"));
+    let sandbox = Sandbox::new();
+    let folder = format!("repo{EVIL}");
     let manifest = json!({"scripts": {"install": EVIL}}).to_string();
     sandbox.write(&format!("{folder}/{EVIL}/package.json"), manifest);
     sandbox.write(&format!("{folder}/::error::{EVIL}/package.json"), "{");
-    let (assess, absent) = (format!("assess {folder} --label a={EVIL}"), format!("assess {EVIL}"));
+    let assess = format!("assess {folder} --label a={EVIL}");
+    let absent = format!("assess {EVIL}");
     for line in [&assess, &absent, "findings latest", "status latest", "log latest", "list"] {
         for line in [line, &format!("{line} --json")] {
             // Without colour, escapes are stripped whether or not they were made safe.

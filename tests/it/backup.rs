@@ -84,7 +84,8 @@ fn a_restore_says_if_the_backup_is_of_another_store() {
 fn a_bad_backup_is_refused_and_the_store_stays() {
     let (scene, id) = failed();
     scene.ok(BACKUP);
-    let (sound, live) = (bytes(&scene, "backup.db"), bytes(&scene, "store/assize.db"));
+    let sound = bytes(&scene, "backup.db");
+    let live = bytes(&scene, "store/assize.db");
     forge(&scene, &id, |payload| payload.replace("VALIDATED", "REJECTED"));
     let mut bad = vec![bytes(&scene, "store/assize.db"), b"[".repeat(1 << 20)];
     reset(&scene, &live);

@@ -23,7 +23,8 @@ fn auditor(scene: &Scene) -> Scene {
 
 /// Signs the lines of a bundle, less its signature, with a key of the forger's own.
 fn sign_again(lines: &[String]) -> String {
-    let (key, mut frame) = (SigningKey::from_bytes(&[7; 32]), Frame::new("assize.signed.v1"));
+    let key = SigningKey::from_bytes(&[7; 32]);
+    let mut frame = Frame::new("assize.signed.v1");
     let mut header: Value = serde_json::from_str(&lines[0]).unwrap();
     header["signer"] = json!(key.public());
     let lines = [&[header.to_string()], &lines[1..]].concat();
@@ -59,7 +60,8 @@ fn the_signer_the_verdict_and_the_tree_can_be_required() {
     scene.ok(&["checkpoint", "-o", "heads"]);
     let key = scene.ok(&["key", "show"])["public_key"].take();
     let other = scene.ok(&["key", "generate", "--print"])["public_key"].take();
-    let (key, other) = (key.as_str().unwrap(), other.as_str().unwrap());
+    let key = key.as_str().unwrap();
+    let other = other.as_str().unwrap();
     assert_eq!(scene.ok(&["verify", "bundle"])["signer_checked"], false);
     let pinned = ["verify", "bundle", "--public-key", other, "--public-key", key];
     assert_eq!(scene.ok(&pinned)["signer_checked"], true);

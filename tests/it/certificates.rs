@@ -22,8 +22,8 @@ fn exported() -> (Scene, Value) {
 fn an_export_has_each_attempt_and_commits_to_the_journal() {
     let (scene, record) = exported();
     assert_eq!(scene.ok(&words("cert verify cer.json"))["checks"]["topology"], "valid");
-    let (steps, log) =
-        (record["evidence"]["bundle"]["steps"].as_array().unwrap(), scene.ok(&["log", "latest"]));
+    let steps = record["evidence"]["bundle"]["steps"].as_array().unwrap();
+    let log = scene.ok(&["log", "latest"]);
     let names: Vec<_> = steps.iter().map(|step| &step["nodeName"]).collect();
     assert_eq!(names, ["finder", "finder", "checker", "assize:seal"]);
     assert_eq!(steps[2]["parentStepIds"], json!([steps[1]["stepId"]]));

@@ -83,7 +83,8 @@ fn a_preflight_holds_with_a_baseline_of_the_base() {
 fn drift_is_refused() {
     let sandbox = repository(CLEAN);
     let subject = sandbox.ok(&words("assess repo --base main"))["subject"].take();
-    let (base, digest) = (subject["base"].as_str().unwrap(), subject["digest"].as_str().unwrap());
+    let base = subject["base"].as_str().unwrap();
+    let digest = subject["digest"].as_str().unwrap();
     let line = format!(
         "assess repo --base main --expect-branch main --expect-base {base} --expect-digest {digest}"
     );

@@ -23,7 +23,8 @@ fn roles_run_side_by_side_and_in_order() {
 fn jobs_limits_how_many_run_at_once() {
     let scene = Scene::new(&["a", "b", "c", "d"].map(|id| role(id, "", "")));
     scene.ok(&[ASSESS, &["--jobs", "2"]].concat());
-    let (mut running, mut most) = (0, 0);
+    let mut running = 0;
+    let mut most = 0;
     for entry in scene.ok(&["log", "latest"])["entries"].as_array().unwrap() {
         running += i32::from(entry["kind"] == "attempt_started");
         running -= i32::from(entry["kind"] == "contribution_admitted");

@@ -41,16 +41,18 @@ pub(crate) fn is(seen: &Seen, role: &str) -> bool {
 
 /// A provider's answer around a model's text.
 pub(crate) fn wrapped(seen: &Seen, text: &str) -> Value {
-    let (input, output) = (seen.body.len() / 4, text.len() / 4 + 1);
-    match seen.head.starts_with("POST /v1/messages ") {
-        true => json!({
+    let input = seen.body.len() / 4;
+    let output = text.len() / 4 + 1;
+    if seen.head.starts_with("POST /v1/messages ") {
+        json!({
             "content": [{"type": "thinking", "thinking": "…"}, {"type": "text", "text": text}], "stop_reason": "end_turn",
             "usage": {"input_tokens": 1, "cache_read_input_tokens": input - 1, "output_tokens": output},
-        }),
-        false => json!({
+        })
+    } else {
+        json!({
             "choices": [{"message": {"content": text}, "finish_reason": "stop"}],
             "usage": {"prompt_tokens": input, "completion_tokens": output},
-        }),
+        })
     }
 }
 
@@ -63,7 +65,7 @@ pub(crate) fn reply(seen: &Seen, conclusion: &str) -> Value {
     } else if is(seen, "discovery") {
         let candidate =
             json!({"claim": "input reaches a query", "lines": lines, "weakness": "sql-injection"});
-        let candidates = Vec::from_iter(message.contains("# file \"a.js\"").then_some(candidate));
+        let candidates = if message.contains("# file \"a.js\"") { vec![candidate] } else { vec![] };
         json!({"candidates": candidates, "complete": true, "limitations": [], "need": []})
     } else {
         let candidate = &message.split("\"candidate\":\"").nth(1).unwrap()[..4];
@@ -92,7 +94,8 @@ fn a_proved_flaw_fails_and_a_disproved_one_does_not_block() {
         ("openai-compatible", "REFUTED", 0, "REJECTED"),
         ("openai", "UNSURE", 3, "UNRESOLVED"),
     ] {
-        let (scene, mock) = (Scene::new(&[]), Mock::new(says(conclusion)));
+        let scene = Scene::new(&[]);
+        let mock = Mock::new(says(conclusion));
         configure(&scene, &mock, &format!("api = '{api}'"), "");
         let view = scene.exits(code, &words(DEEP));
         let finding = &scene.ok(&words("findings latest"))["findings"][0];
@@ -132,7 +135,8 @@ fn counter_evidence_leaves_a_candidate_unresolved() {
 
 #[test]
 fn nothing_is_sent_that_the_operator_has_not_allowed() {
-    let (scene, mock) = (Scene::new(&[]), Mock::new(says("REFUTED")));
+    let scene = Scene::new(&[]);
+    let mock = Mock::new(says("REFUTED"));
     let preflight = DEEP.replace("assess", "preflight");
     refused(&scene, &preflight, "NO_ELIGIBLE_ROLE_COMPOSITION", "no provider");
     for (provider, deep, naming) in [
@@ -173,7 +177,7 @@ fn nothing_is_sent_that_the_operator_has_not_allowed() {
 fn a_file_that_is_asked_for_is_sent_under_a_new_grant() {
     let mock = Mock::new(|seen| {
         let mut reply = reply(seen, "CONFIRMED");
-        reply["need"] = json!(Vec::from_iter(is(seen, "attack").then_some("b2.js")));
+        reply["need"] = if is(seen, "attack") { json!(["b2.js"]) } else { json!([]) };
         Say::Json(wrapped(seen, &reply.to_string()))
     });
     let scene = in_parts(2);
@@ -207,7 +211,8 @@ fn a_kill_and_a_resume_repeat_no_completed_attempt() {
 
 #[test]
 fn a_cancellation_aborts_the_call_in_flight() {
-    let (scene, mock) = (Scene::new(&[]), Mock::new(|_| Say::Nothing));
+    let scene = Scene::new(&[]);
+    let mock = Mock::new(|_| Say::Nothing);
     configure(&scene, &mock, "", "");
     let _run = scene.spawn(&words(DEEP));
     until("a call", || !mock.seen().is_empty());
@@ -308,7 +313,8 @@ fn code_that_a_model_would_not_see_is_a_gap() {
     for source in
         ["// note\rquery(input)", "if (pem == '-----BEGIN PRIVATE KEY-----') {}\nquery(input)"]
     {
-        let (scene, mock) = (Scene::new(&[]), Mock::new(says("REFUTED")));
+        let scene = Scene::new(&[]);
+        let mock = Mock::new(says("REFUTED"));
         scene.write("subject/b.js", source);
         configure(&scene, &mock, "allow = ['PROTECTED_SOURCE', 'SECRET_BEARING_SOURCE']", "");
         assert!(scene.exits(3, &words(DEEP))["coverage"].to_string().contains("b.js"));

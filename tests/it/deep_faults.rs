@@ -60,7 +60,8 @@ fn each_fault_is_recorded_and_can_be_resumed() {
         (|_| Say::HangUp, "provider", 1),
         (|_| Say::Nothing, "provider", 1),
     ];
-    let (scene, mock) = (Scene::new(&[]), Mock::new(|_| Say::HangUp));
+    let scene = Scene::new(&[]);
+    let mock = Mock::new(|_| Say::HangUp);
     configure(&scene, &mock, "timeout = '5s'", "");
     scene.ok(&words(&DEEP.replace("assess", "start")));
     for (row, (fault, cause, calls)) in table.into_iter().enumerate() {

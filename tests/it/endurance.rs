@@ -27,7 +27,8 @@ struct Stall {
 
 impl Stall {
     fn new(scene: &Scene) -> Self {
-        let (store, barrier) = (scene.store(), Arc::new(Barrier::new(2)));
+        let store = scene.store();
+        let barrier = Arc::new(Barrier::new(2));
         let shared = barrier.clone();
         drop(store.write_in(Scope::Store, move |_| {
             shared.wait();
@@ -75,7 +76,8 @@ fn a_finished_result_outlives_a_kill_of_its_runner() {
 
 #[test]
 fn a_models_reply_outlives_a_kill_of_its_runner() {
-    let (scene, answer) = (Scene::new(&[]), Arc::new(Barrier::new(2)));
+    let scene = Scene::new(&[]);
+    let answer = Arc::new(Barrier::new(2));
     let shared = answer.clone();
     let mock = Mock::new(move |seen| {
         shared.wait();

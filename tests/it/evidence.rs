@@ -88,14 +88,16 @@ pub(crate) fn rows(database: &Connection, sql: &str) -> rusqlite::Result<Vec<Str
 
 /// Edits each payload of a stream, and makes the chain, the seal's head and `heads` agree again.
 pub(crate) fn forge(scene: &Sandbox, id: &str, edit: impl Fn(String) -> String) {
-    let (database, mut head) = (database(scene), Head::default());
+    let database = database(scene);
+    let mut head = Head::default();
     let sql = "SELECT payload FROM journal WHERE stream = ? AND revision = ?";
     while let Ok(payload) = database.query_row(sql, params![id, head.revision + 1], |r| r.get(0)) {
         let mut event: Value = serde_json::from_str(&edit(payload)).unwrap();
         if let Some(seal) = event["change"].get_mut("sealed") {
             let sql = "SELECT lower(hex(digest)) FROM journal WHERE stream = ? AND revision = 1";
             let plan: String = database.query_row(sql, [id], |row| row.get(0)).unwrap();
-            (seal["plan"], seal["head"]) = (json!(plan), json!(head.digest));
+            seal["plan"] = json!(plan);
+            seal["head"] = json!(head.digest);
         }
         let payload = event.to_string();
         head = head.next(id, payload.as_bytes());

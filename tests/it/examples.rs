@@ -12,8 +12,8 @@ fn the_passing_example_passes() {
 fn the_failing_example_prints_what_the_readme_shows() {
     let output = Sandbox::new().run(&["assess", project("examples/failing").to_str().unwrap()], "");
     assert_eq!(output.status.code(), Some(1));
-    let (text, readme) =
-        (String::from_utf8(output.stdout).unwrap(), include_str!("../../README.md"));
+    let text = String::from_utf8(output.stdout).unwrap();
+    let readme = include_str!("../../README.md");
     let first = text.split("\n\n").next().unwrap();
     assert!(first.starts_with("error[") && readme.contains(first), "{first}");
 }
@@ -21,8 +21,8 @@ fn the_failing_example_prints_what_the_readme_shows() {
 #[test]
 fn the_long_example_is_killed_and_resumed_without_repeating_work() {
     let sandbox = Sandbox::new();
-    let (subject, config) =
-        (project("examples/long/subject"), project("examples/long/assize.toml"));
+    let subject = project("examples/long/subject");
+    let config = project("examples/long/assize.toml");
     let runner =
         sandbox.spawn(&["assess", subject.to_str().unwrap(), "--config", config.to_str().unwrap()]);
     let records = || {
@@ -49,7 +49,8 @@ fn the_long_example_is_killed_and_resumed_without_repeating_work() {
 fn the_manuals_lease_example_gives_the_codes_that_it_shows() {
     let page = std::fs::read_to_string(project("docs/leases.md")).unwrap();
     let script = page.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
-    let (sandbox, mut shell) = (Sandbox::new(), std::process::Command::new("sh"));
+    let sandbox = Sandbox::new();
+    let mut shell = std::process::Command::new("sh");
     shell
         .envs(sandbox.command(&[]).get_envs().filter_map(|(name, value)| name.to_str().zip(value)));
     let output = shell.args(["-c", script]).current_dir(project("")).output().unwrap();

@@ -41,7 +41,8 @@ fn sarif_has_fingerprints_suppressions_and_gaps() {
     assert_eq!(html.status.code(), Some(2));
     sandbox.ok(&["export", "latest", "--format", "sarif", "--with-waived", "-o", "out"]);
     let document: Value = serde_json::from_str(&sandbox.read("out")).unwrap();
-    let (run, findings) = (&document["runs"][0], sandbox.ok(&["findings", "latest"]));
+    let run = &document["runs"][0];
+    let findings = sandbox.ok(&["findings", "latest"]);
     let [blocking, excused] = &run["results"].as_array().unwrap()[..] else { panic!("{run}") };
 
     assert_eq!((&blocking["level"], blocking.get("suppressions")), (&json!("error"), None));

@@ -16,18 +16,22 @@ use trial::Trial;
 
 fn sweep(name: &str, trial: &Trial) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (seed, most) = (setting("ASSIZE_SEED", 1), setting("ASSIZE_FAULT_POINTS", 2) as usize);
+    let seed = setting("ASSIZE_SEED", 1);
+    let most = setting("ASSIZE_FAULT_POINTS", 2) as usize;
     let mut rng = Rng::with_seed(seed);
     let (syncs, others): (Vec<_>, Vec<_>) = trial.points.iter().partition(|point| point.is_sync());
     assert!(!syncs.is_empty() && !others.is_empty(), "the trace was not understood");
 
-    let (mut faults, mut tally) = (Vec::new(), String::new());
+    let mut faults = Vec::new();
+    let mut tally = String::new();
     for fault in [Fault::Kill, Fault::Full, Fault::Io] {
         for (kind, points) in [("syncs", &syncs), ("writes", &others)] {
             let mut hits = 0;
             for point in rng.choose_multiple(points.iter().copied(), most.min(points.len())) {
                 let Traced { reply, hit, .. } = trial.run(Some((fault, point)));
-                hits += usize::from(hit);
+                if hit {
+                    hits += 1;
+                }
                 // strace cannot fail a call if an earlier thread has counted as far on that file.
                 let missed = !hit && fault == Fault::Kill && point.is_sync();
                 let found = trial.judge(fault, &reply).err().or(missed.then(|| "missed".into()));

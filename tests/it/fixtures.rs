@@ -83,7 +83,8 @@ fn every_version_migrates_unchanged_and_its_unfinished_assessments_finish() {
         let (mut scene, old) = stored(version);
         provide(&mut scene);
         let record = || RECORD.map(|sql| rows(&database(&scene), sql).unwrap());
-        let (written, assessments) = (record(), projected(&scene));
+        let written = record();
+        let assessments = projected(&scene);
 
         let plan = json!({"from": version, "to": VERSION});
         assert_eq!(scene.ok(&["store", "migrate", "--dry-run"]), plan);
@@ -144,7 +145,8 @@ fn an_unfinished_policy_of_an_older_version_is_done_again() {
 #[test]
 fn a_model_role_of_an_older_version_keeps_its_finished_parts_and_moves_the_rest() {
     let (mut scene, _) = stored(5);
-    let (mock, id) = (provide(&mut scene), named(&scene, "older-models"));
+    let mock = provide(&mut scene);
+    let id = named(&scene, "older-models");
     assert_eq!(scene.ok(&["resume", &id])["verdict"], "SATISFIED");
     assert_eq!(summaries(&scene, &id, "model_upgraded").len(), 4);
     assert!(mock.seen().len() == 4 && !mock.seen().iter().any(|seen| is(seen, "threat")));

@@ -102,7 +102,8 @@ fn nothing_acknowledged_is_lost_and_no_stale_write_gets_in() {
 
     // Each server runs the assessment that it started.
     let slow = servers.each_ref().map(|server| {
-        let (before, id) = (scene.pids("slow").len(), server.start());
+        let before = scene.pids("slow").len();
+        let id = server.start();
         until("its worker", || scene.pids("slow").len() > before);
         (id, scene.pids("slow")[before])
     });

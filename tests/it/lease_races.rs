@@ -23,7 +23,8 @@ fn allowed_among_racers(scene: &Scene, lease: &str, request: &Value) -> usize {
 #[test]
 fn racing_processes_use_an_approval_once_and_stay_within_a_budget() {
     let scene = Scene::new(&[]);
-    let (lease, open) = (create(&scene, &terms()), request("github issue.create", json!({})));
+    let lease = create(&scene, &terms());
+    let open = request("github issue.create", json!({}));
     scene.ok(&[
         "lease",
         "approve",
@@ -39,7 +40,9 @@ fn racing_processes_use_an_approval_once_and_stay_within_a_budget() {
 
 #[test]
 fn a_kill_between_a_decision_and_its_record_never_repeats_the_effect() {
-    let (scene, provider, mut open_terms) = (Scene::new(&[]), Mock::new(|_| Say::Nothing), terms());
+    let scene = Scene::new(&[]);
+    let provider = Mock::new(|_| Say::Nothing);
+    let mut open_terms = terms();
     open_terms["bindings"] = json!([]);
     let mut write = request("github issue.comment", json!({"issue_number": 7}));
     write["lease"] = create(&scene, &open_terms).into();

@@ -40,8 +40,8 @@ pub(crate) fn create(scene: &Scene, terms: &Value) -> String {
 
 /// A request about acme/shop, with `extra` in its context.
 pub(crate) fn request(what: &str, extra: Value) -> Value {
-    let (mut context, (service, action)) =
-        (json!({"owner": "acme", "repo": "shop"}), what.split_once(' ').unwrap());
+    let mut context = json!({"owner": "acme", "repo": "shop"});
+    let (service, action) = what.split_once(' ').unwrap();
     extra.as_object().unwrap().iter().for_each(|(name, value)| context[name] = value.clone());
     json!({"service": service, "action": action, "context": context})
 }
@@ -71,7 +71,8 @@ enum Step {
 
 fn table() -> Vec<Step> {
     use Step::*;
-    let (comment, get) = ("github issue.comment", "github issue.get");
+    let comment = "github issue.comment";
+    let get = "github issue.get";
     let pay = |amount: Value, currency: &str| json!({"issue_number": 1, "amount": amount, "currency": currency});
     vec![
         Asks(comment, json!({"issue_number": 7}), "authority_fact_unresolved"),
@@ -106,12 +107,15 @@ fn table() -> Vec<Step> {
 
 /// `ask` gives a decision, or null for an allow whose receipt it does not see.
 fn walk(scene: &Scene, lease: &str, provider: &Mock, mut ask: impl FnMut(Value) -> Value) {
-    let (mut effects, mut last) = (0, Value::Null);
+    let mut effects = 0;
+    let mut last = Value::Null;
     for (row, step) in table().into_iter().enumerate() {
         match step {
             Step::Asks(what, extra, code) => {
                 last = ask(request(what, extra));
-                effects += usize::from(code == "allowed");
+                if code == "allowed" {
+                    effects += 1;
+                }
                 assert_eq!(
                     (last["code"].as_str().unwrap_or("allowed"), provider.seen().len()),
                     (code, effects),
@@ -121,7 +125,9 @@ fn walk(scene: &Scene, lease: &str, provider: &Mock, mut ask: impl FnMut(Value) 
             Step::ApproveLast => {
                 _ = scene.ok(&["lease", "approve", lease, last["receipt"]["id"].as_str().unwrap()])
             }
-            Step::Run(verb) => _ = scene.ok(&["lease", verb, lease]),
+            Step::Run(verb) => {
+                scene.ok(&["lease", verb, lease]);
+            }
         }
     }
     scene.ok(&["verify"]);
@@ -141,7 +147,8 @@ fn touch(provider: &Mock) {
 
 #[test]
 fn the_table_holds_through_the_guard() {
-    let ((scene, lease, provider), runtime) = (stage(), tokio::runtime::Runtime::new().unwrap());
+    let (scene, lease, provider) = stage();
+    let runtime = tokio::runtime::Runtime::new().unwrap();
     let assize = runtime
         .block_on(Assize::open(
             assize::Location::postgres(&scene.1, scene.path("store"))
@@ -170,10 +177,11 @@ fn the_table_holds_through_the_guard() {
 #[test]
 fn the_table_holds_through_the_broker_which_hides_its_credential() {
     let (scene, lease, provider) = stage();
-    let (server, mut keys) = (brokered(&scene, &provider), 0..);
+    let server = brokered(&scene, &provider);
+    let mut keys = 0..;
     let mut execute = |mut request: Value| {
-        (request["lease"], request["idempotency_key"]) =
-            (json!(lease), json!(keys.next().unwrap().to_string()));
+        request["lease"] = json!(lease);
+        request["idempotency_key"] = json!(keys.next().unwrap().to_string());
         let answer = server.post("execute", request);
         assert!(!answer.body.contains("CANARY"), "{answer:?}");
         answer.value()
@@ -210,7 +218,9 @@ fn the_table_holds_through_the_gateway() {
             .spawn()
             .unwrap(),
     );
-    let (to, from, upstream) = (scene.path("to"), scene.path("from"), provider.clone());
+    let to = scene.path("to");
+    let from = scene.path("from");
+    let upstream = provider.clone();
     std::thread::spawn(move || {
         let mut answers = std::fs::File::create(from).unwrap();
         for line in BufReader::new(std::fs::File::open(to).unwrap()).lines() {
@@ -236,8 +246,8 @@ fn the_table_holds_through_the_gateway() {
             .unwrap();
         }
     });
-    let (mut input, mut output) =
-        (gateway.0.stdin.take().unwrap(), BufReader::new(gateway.0.stdout.take().unwrap()).lines());
+    let mut input = gateway.0.stdin.take().unwrap();
+    let mut output = BufReader::new(gateway.0.stdout.take().unwrap()).lines();
     let mut ids = 0..;
     let mut call = |method: &str, params: Value| {
         writeln!(
@@ -300,7 +310,8 @@ fn what_is_malformed_forged_or_unreachable_is_denied() {
     let receipt = |lease: &str, request: &Value| {
         check(&scene, lease, request)["receipt"]["id"].as_str().unwrap().to_owned()
     };
-    let (own, foreign) = (receipt(&lease, &list), receipt(&create(&scene, &terms()), &list));
+    let own = receipt(&lease, &list);
+    let foreign = receipt(&create(&scene, &terms()), &list);
     let asked = receipt(&lease, &request("github issue.create", json!({})));
     let derive = |receipt: &str, from| {
         format!(

@@ -36,7 +36,8 @@ role = [{ id = "a", lease = "1h" }, { id = "b", lease = "1h" }, { id = "c", leas
 async fn step(assize: &Assize, id: &str, fences: &mut Vec<String>, rng: &mut fastrand::Rng) {
     const OUTPUTS: [&str; 3] =
         [r#"{"disposition": "COMPLETE"}"#, r#"{"disposition": "COMPLETE"}"#, "{"];
-    let (fence, guard) = (rng.choice(fences.iter().rev().take(2)).cloned(), Guard::default());
+    let fence = rng.choice(fences.iter().rev().take(2)).cloned();
+    let guard = Guard::default();
     let result = match (rng.u8(..10), fence) {
         (0..3, _) | (_, None) => {
             let mut claim = Claim::new(["a", "b", "c"][rng.usize(..3)]);
@@ -90,7 +91,8 @@ async fn every_way_of_reading_the_journal_gives_the_live_state() {
         start.config = Config::parse(ROLES, sandbox.path("assize.toml")).unwrap();
         let id = live.start(start).await.unwrap().id;
 
-        let (mut fences, mut history) = (Vec::new(), Vec::<(u64, Value)>::new());
+        let mut fences = Vec::new();
+        let mut history = Vec::<(u64, Value)>::new();
         for _ in 0..rng.usize(5..90) {
             step(&live, &id, &mut fences, &mut rng).await;
             let view = live.status(&id).await.unwrap();

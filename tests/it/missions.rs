@@ -120,7 +120,8 @@ fn roles_share_a_mission_within_their_assessment_alone() {
     let outsider = create(&scene, &mission("m", 100));
     for round in ["first", "second"] {
         scene.ok(&words("start subject --config assize.toml"));
-        let (one, two) = (claim("one", round), claim("two", &format!("{round} too")));
+        let one = claim("one", round);
+        let two = claim("two", &format!("{round} too"));
         let child = create(&scene, &under(&one, mission("m", 100)));
         assert_eq!(pay(&scene, &child, 60), "allowed");
         assert_eq!([pay(&scene, &two, 41), pay(&scene, &two, 40)], [SPENT, "allowed"]);

@@ -66,7 +66,8 @@ impl Mock {
     }
 
     fn answer(&self, stream: TcpStream) -> std::io::Result<()> {
-        let (mut stream, mut head) = (BufReader::new(stream), String::new());
+        let mut stream = BufReader::new(stream);
+        let mut head = String::new();
         while stream.read_line(&mut head)? > 2 {}
         let length =
             head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());

@@ -51,11 +51,9 @@ fn a_claim_with_its_own_fence_can_be_repeated() {
 fn heartbeats_and_records_renew_the_lease() {
     let scene = Scene::started(&[outside("a", "lease = '1h'")]);
     scene.claim("a", FIRST);
-    let (store, id, attempt) = (
-        scene.store(),
-        scene.status()["id"].as_str().unwrap().to_owned(),
-        assize_kernel::AttemptId(0),
-    );
+    let store = scene.store();
+    let id = scene.status()["id"].as_str().unwrap().to_owned();
+    let attempt = assize_kernel::AttemptId(0);
     let seen = || {
         store
             .read(|reader| reader.heartbeats(&id))
@@ -65,7 +63,8 @@ fn heartbeats_and_records_renew_the_lease() {
     };
     for (verb, input, revision) in [("heartbeat", "", 3), ("record", "1", 4), ("heartbeat", "", 4)]
     {
-        let (id, at) = (id.clone(), assize_store::now().minus(60_000));
+        let id = id.clone();
+        let at = assize_store::now().minus(60_000);
         let earlier = assize_store::Heartbeat { at, age_ms: None, uptime: None };
         let sent = store.write(move |writer| {
             writer.set_heartbeat(&id, attempt, earlier).map(|()| writer.now().0)

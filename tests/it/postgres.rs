@@ -33,7 +33,8 @@ fn server(url: &str) -> &str {
 #[track_caller]
 fn failure(scene: &Scene, url: &str, line: &str) -> String {
     let args = [vec!["--store", url], words(line)].concat();
-    let ((code, reply), text) = (scene.json(&args, ""), scene.run(&args, ""));
+    let (code, reply) = scene.json(&args, "");
+    let text = scene.run(&args, "");
     let text = String::from_utf8([text.stdout, text.stderr].concat()).unwrap();
     assert!(code == 2 && !format!("{reply}{text}").contains("CANARY"), "{reply} {text}");
     format!("{} {}", reply["error"]["code"].as_str().unwrap(), reply["error"]["message"])
@@ -41,7 +42,8 @@ fn failure(scene: &Scene, url: &str, line: &str) -> String {
 
 #[test]
 fn a_url_that_is_wrong_or_unreachable_is_explained_without_its_password() {
-    let (scene, silent) = (Scene::new(&[]), TcpListener::bind("127.0.0.1:0").unwrap());
+    let scene = Scene::new(&[]);
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let closed = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     scene.ok(&["list", "--store", "folder"]);
     let url = |rest: &str| format!("postgres://me:CANARY@{rest}");
@@ -103,15 +105,16 @@ fn a_wrong_password_an_unknown_certificate_and_a_newer_schema_are_refused() {
 
 /// Stands before the server, and hangs up in place of passing on one commit's confirmation.
 fn losing_one_commit(url: &str) -> String {
-    let (listener, target) = (TcpListener::bind("127.0.0.1:0").unwrap(), server(url).to_owned());
-    let (proxied, armed) = (
-        url.replace(&target, &listener.local_addr().unwrap().to_string()),
-        Arc::new(AtomicBool::new(true)),
-    );
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let target = server(url).to_owned();
+    let proxied = url.replace(&target, &listener.local_addr().unwrap().to_string());
+    let armed = Arc::new(AtomicBool::new(true));
     thread::spawn(move || {
         for mut client in listener.incoming().flatten() {
-            let (mut server, armed) = (TcpStream::connect(&target).unwrap(), armed.clone());
-            let (mut from, mut to) = (client.try_clone().unwrap(), server.try_clone().unwrap());
+            let mut server = TcpStream::connect(&target).unwrap();
+            let armed = armed.clone();
+            let mut from = client.try_clone().unwrap();
+            let mut to = server.try_clone().unwrap();
             thread::spawn(move || (io::copy(&mut from, &mut to), to.shutdown(Shutdown::Both)));
             thread::spawn(move || {
                 let mut buffer = [0; 1 << 16];
@@ -209,18 +212,16 @@ fn a_store_that_began_on_postgres_opens_as_a_folder_and_an_edit_is_found() {
 
 /// What each of 3,000 seeded commands was answered, with the head after it.
 async fn answers(location: Location, plan: &Arc<Plan>) -> Vec<Result<(u64, Digest), String>> {
-    let (ledger, mut rng) =
-        (Ledger::open(location, &|_, _, _| ()).unwrap(), fastrand::Rng::with_seed(11));
+    let ledger = Ledger::open(location, &|_, _, _| ()).unwrap();
+    let mut rng = fastrand::Rng::with_seed(11);
     let contribution: Arc<Contribution> = serde_json::from_str(COMPLETE).unwrap();
     let mut answers = Vec::new();
     for round in 0..300 {
         // They are queued at once, so that refusals and repeats share a transaction.
         let batch = (0..10).map(|_| {
             let stream = round / 10 + rng.u64(..3);
-            let (id, fence) = (
-                format!("00000000-0000-7000-8000-{stream:012}"),
-                Digest::of(&[stream as u8, rng.u8(..3)]),
-            );
+            let id = format!("00000000-0000-7000-8000-{stream:012}");
+            let fence = Digest::of(&[stream as u8, rng.u8(..3)]);
             let command = match rng.u8(..40) {
                 0..3 => Command::Start(plan.clone()),
                 3..12 => Command::Claim {
@@ -238,8 +239,8 @@ async fn answers(location: Location, plan: &Arc<Plan>) -> Vec<Result<(u64, Diges
                 22..25 => Command::Heartbeat { fence },
                 _ => Command::Record { fence },
             };
-            let (starts, key) =
-                (matches!(command, Command::Start(_)), Digest::of(&rng.u64(..40).to_be_bytes()));
+            let starts = matches!(command, Command::Start(_));
+            let key = Digest::of(&rng.u64(..40).to_be_bytes());
             let mut request = Request::new(&"seeded".into(), command).with_body(b"text".into());
             request.idempotency = Some(Idempotency {
                 key: if starts { Digest::of(id.as_bytes()) } else { key },
@@ -271,8 +272,8 @@ async fn the_same_commands_give_the_same_digests_on_both_engines() {
         folder: scene.path("local"),
         postgres: Some(Address::parse(url).unwrap()),
     };
-    let (first, id): (_, Value) =
-        (Ledger::open(on(&scene.1), &|_, _, _| ()).unwrap(), scene.status()["id"].take());
+    let first = Ledger::open(on(&scene.1), &|_, _, _| ()).unwrap();
+    let id = scene.status()["id"].take();
     let plan = first.observe(id.as_str().unwrap()).unwrap().0.state.plan.clone();
     let sqlite = answers(scene.path("folder").as_path().into(), &plan).await;
     assert!((500..2500).contains(&sqlite.iter().flatten().count()), "both outcomes must be common");

@@ -77,7 +77,8 @@ fn the_operator_may_give_arguments_and_trust_the_subject() {
     install(&sandbox, "semgrep", NO_RESULTS);
     let view = with_tools(&sandbox, 0, &format!("{CONFIGURED} --scanner semgrep"));
 
-    let (args, rules) = (sandbox.read("semgrep.args"), sandbox.path("").canonicalize().unwrap());
+    let args = sandbox.read("semgrep.args");
+    let rules = sandbox.path("").canonicalize().unwrap();
     assert!(args.ends_with(&format!("--config={}/rules .\n", rules.display())), "{args}");
     assert!(!args.contains("p/default") && !args.contains("nosem"), "{args}");
     assert_eq!(sandbox.read("semgrep.copy/.semgrepignore"), "*");

@@ -62,7 +62,8 @@ fn shape(value: &Value, at: &str, lines: &mut BTreeSet<String>) {
 fn the_json_of_commands() {
     let scene = Scene::new(&[outside("agent", "")]);
     scene.write("bad/package.json", r#"{"scripts": {"install": "./get.sh"}}"#);
-    let (lease, mut text) = (crate::leases::create(&scene, &crate::leases::terms()), String::new());
+    let lease = crate::leases::create(&scene, &crate::leases::terms());
+    let mut text = String::new();
     // Both stores sign with one key, so that each trusts the other's bundle.
     scene.ok(&words("key generate"));
     let key = std::fs::read(scene.store().folder().join("signing.key")).unwrap();

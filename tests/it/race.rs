@@ -89,7 +89,9 @@ impl Race {
         }
         let status = process.0.wait().unwrap();
         let killed = kill && status.signal() == Some(9);
-        self.kills += u64::from(killed);
+        if killed {
+            self.kills += 1;
+        }
         let call = &mut self.calls[index];
         match serde_json::from_slice::<Value>(&fs::read(output.path()).unwrap()) {
             Ok(mut reply) if reply["ok"] == true => call.answers.push(reply["value"].take()),
@@ -206,7 +208,8 @@ impl Race {
 #[test]
 fn the_five_promises_hold_under_random_kills() {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().unwrap());
-    let (seed, kills) = (setting("ASSIZE_SEED", 1), setting("ASSIZE_KILLS", 60));
+    let seed = setting("ASSIZE_SEED", 1);
+    let kills = setting("ASSIZE_KILLS", 60);
     println!("ASSIZE_SEED={seed}");
     let scene = Scene::new(&[
         role("first", WORKER, ""),
@@ -223,7 +226,8 @@ fn the_five_promises_hold_under_random_kills() {
         kills: 0,
         refusals: 0,
     };
-    let (mut ends, mut answers) = (Vec::new(), 0);
+    let mut ends = Vec::new();
+    let mut answers = 0;
     while race.kills < kills {
         let id = race.start(ends.len());
         race.contend(&id, ends.len() % 3 == 1);

@@ -52,7 +52,8 @@ fn killing_the_server_loses_nothing_that_it_acknowledged() {
 fn a_cancellation_stops_the_command_and_is_acknowledged() {
     let scene = Scene::new(&[outside("agent", "lease = '1h'")]);
     let server = Served::new(&scene, "");
-    let (id, working) = (server.start(), worker(&scene, &server, "agent", WAIT));
+    let id = server.start();
+    let working = worker(&scene, &server, "agent", WAIT);
     let pid = scene.worker("agent");
     server.post(&format!("assessments/{id}/cancel"), json!({})).value();
     server.reaches(&id, "CANCELED");
@@ -67,7 +68,8 @@ fn a_worker_keeps_its_result_through_an_outage_that_is_longer_than_its_lease() {
     let scene = Scene::new(&[outside("agent", "lease = '4s'")]);
     let server = Served::new(&scene, "");
     let script = r#"until [ -e "$HERE/go" ]; do sleep 0.05; done"#;
-    let (id, working) = (server.start(), worker(&scene, &server, "agent", script));
+    let id = server.start();
+    let working = worker(&scene, &server, "agent", script);
     scene.worker("agent");
     let Served { process, address, token, .. } = server;
     drop(process);
@@ -83,7 +85,8 @@ fn a_worker_that_is_cut_off_past_its_lease_and_its_patience_stops_its_command() 
     let mut scene = Scene::new(&[outside("agent", "lease = '4s'")]);
     scene.set("ASSIZE_PATIENCE", "1s");
     let server = Served::new(&scene, "");
-    let (_, working) = (server.start(), worker(&scene, &server, "agent", WAIT));
+    let _ = server.start();
+    let working = worker(&scene, &server, "agent", WAIT);
     let pid = scene.worker("agent");
     drop(server);
     assert_eq!((exit_code(working), is_alive(pid)), (Some(1), false));

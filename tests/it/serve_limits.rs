@@ -77,7 +77,8 @@ fn a_full_queue_refuses_a_new_start_and_answers_a_repeat() {
     let server = Served::new(&scene, "--runs 1 --queue 1");
     let keyed =
         || server.post("assessments", json!({"repository": "app", "idempotency_key": "k"})).value();
-    let (first, second) = (keyed()["id"].take(), server.start());
+    let first = keyed()["id"].take();
+    let second = server.start();
     until("a queue", || {
         server.send("GET /metrics", &[], "").body.contains("assessments_waiting 1")
     });

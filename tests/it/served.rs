@@ -38,10 +38,9 @@ impl Served {
     pub(crate) fn at(sandbox: &Sandbox, address: &str, options: &str, token: String) -> Self {
         let line = format!("--json serve --listen {address} {options}");
         let mut command = sandbox.command(&line.split_whitespace().collect::<Vec<_>>());
-        let (mut child, mut line) = (
-            command.env("PROVIDER_TOKEN", CREDENTIAL).stderr(Stdio::null()).spawn().unwrap(),
-            String::new(),
-        );
+        let mut child =
+            command.env("PROVIDER_TOKEN", CREDENTIAL).stderr(Stdio::null()).spawn().unwrap();
+        let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         let told: Value = serde_json::from_str(&line).unwrap();
         let url = told["value"]["url"].as_str().unwrap_or_else(|| panic!("{told}"));

@@ -20,7 +20,8 @@ fn each_kind(check: impl Fn(&Scene, Vec<u8>, &[&str])) {
 fn another_encoding_or_line_ending_gives_the_same_result() {
     each_kind(|scene, sound, verify| {
         scene.write("given", &sound);
-        let (expected, text) = (scene.ok(verify), String::from_utf8(sound).unwrap());
+        let expected = scene.ok(verify);
+        let text = String::from_utf8(sound).unwrap();
         let windows = format!("\u{feff}{}\r\n", text.replace('\n', "\r\n"));
         let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
         for converted in [windows.into_bytes(), utf16, text.trim_end().into()] {
@@ -37,13 +38,16 @@ fn a_cut_a_flipped_bit_or_an_addition_is_refused() {
             scene.write("given", content);
             assert_eq!(scene.refusal(verify, ""), "INVALID_REQUEST", "{what}");
         };
-        let (mut rng, end) = (fastrand::Rng::with_seed(4), sound.len() - 1);
+        let mut rng = fastrand::Rng::with_seed(4);
+        let end = sound.len() - 1;
         let line_ends = (1..end).filter(|&at| sound[at - 1] == b'\n');
         for at in line_ends.chain([0, 1, end / 2, end - 1]) {
             refused(&sound[..at], format!("cut at {at}"));
         }
         for _ in 0..40 {
-            let (mut damaged, at, bit) = (sound.clone(), rng.usize(..end), rng.u8(..8));
+            let mut damaged = sound.clone();
+            let at = rng.usize(..end);
+            let bit = rng.u8(..8);
             damaged[at] ^= 1 << bit;
             refused(&damaged, format!("byte {at}, bit {bit}"));
         }

@@ -22,8 +22,8 @@ pub(crate) struct Sandbox(TempDir, pub(crate) String, Vec<(String, String)>);
 
 /// The URL of a new schema, if `.ci/postgres` has started a server.
 pub(crate) fn new_postgres() -> Option<String> {
-    let (server, schema) =
-        (std::env::var("ASSIZE_TEST_POSTGRES").ok()?, format!("s{}", fastrand::u64(..)));
+    let server = std::env::var("ASSIZE_TEST_POSTGRES").ok()?;
+    let schema = format!("s{}", fastrand::u64(..));
     postgres_script(&server, &format!("CREATE SCHEMA {schema}"));
     Some(format!("{server}&options=-csearch_path%3D{schema}"))
 }

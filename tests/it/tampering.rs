@@ -41,7 +41,8 @@ fn dump(database: &Connection) -> rusqlite::Result<Vec<Vec<String>>> {
 /// For each row: change each column, drop it, add a copy, and swap its key with the next row's.
 fn edits(database: &Connection, table: &str) -> Vec<String> {
     let columns = names(database, &format!("SELECT name FROM pragma_table_info('{table}')"));
-    let (first, second) = (&columns[0], &columns[1]);
+    let first = &columns[0];
+    let second = &columns[1];
     let other = |column: &str| {
         format!(
             "CASE typeof({column}) WHEN 'integer' THEN {column} + 100 WHEN 'text' THEN {column} || ' '
@@ -64,7 +65,8 @@ fn edits(database: &Connection, table: &str) -> Vec<String> {
         let copy = copy.collect::<Vec<_>>().join(", ");
         edits.push(format!("INSERT INTO {table} SELECT {copy} FROM {table} WHERE {row}"));
         if let Some(next) = places.get(index + 1) {
-            let (mine, theirs) = (&keys[index], &keys[index + 1]);
+            let mine = &keys[index];
+            let theirs = &keys[index + 1];
             edits.push(format!(
                 "UPDATE {table} SET {key} = -7 WHERE {row};
                  UPDATE OR REPLACE {table} SET {key} = {mine} WHERE {next};
@@ -78,7 +80,8 @@ fn edits(database: &Connection, table: &str) -> Vec<String> {
 #[test]
 fn any_edit_of_any_row_is_named_and_only_projections_are_rebuilt() {
     let (scene, _) = anchored();
-    let (sound, listed) = (bytes(&scene, "store/assize.db"), scene.ok(&["list"]));
+    let sound = bytes(&scene, "store/assize.db");
+    let listed = scene.ok(&["list"]);
     let plan = |database: Connection| -> Vec<_> {
         tables(&database).into_iter().map(|table| (edits(&database, &table), table)).collect()
     };
@@ -113,11 +116,15 @@ fn any_edit_of_any_row_is_named_and_only_projections_are_rebuilt() {
 #[test]
 fn a_flipped_bit_is_found_unless_it_changes_no_row() {
     let (scene, _) = anchored();
-    let (sound, content) = (bytes(&scene, "store/assize.db"), dump(&database(&scene)).unwrap());
+    let sound = bytes(&scene, "store/assize.db");
+    let content = dump(&database(&scene)).unwrap();
     let used: Vec<_> = (0..sound.len()).filter(|&at| sound[at] != 0).collect();
-    let (mut rng, mut found) = (fastrand::Rng::with_seed(4), 0);
+    let mut rng = fastrand::Rng::with_seed(4);
+    let mut found = 0;
     for _ in 0..100 {
-        let (mut damaged, at, bit) = (sound.clone(), used[rng.usize(..used.len())], rng.u8(..8));
+        let mut damaged = sound.clone();
+        let at = used[rng.usize(..used.len())];
+        let bit = rng.u8(..8);
         damaged[at] ^= 1 << bit;
         reset(&scene, &damaged);
         let (code, reply) = scene.json(&["verify", "--checkpoint", "heads"], "");

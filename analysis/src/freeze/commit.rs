@@ -53,7 +53,8 @@ impl Commit {
     /// Refuses a commit that lacks the subject's folder.
     pub(super) fn found(self, scope: &Scope) -> Result<Self, FreezeError> {
         if self.objects.is_empty() && !self.repository.prefix.is_empty() {
-            let (id, root) = (self.id, scope.root.display());
+            let id = self.id;
+            let root = scope.root.display();
             return Err(FreezeError::NotFound(format!("commit {id} has no folder {root}")));
         }
         Ok(self)

@@ -104,10 +104,11 @@ impl Repository {
         if self.line(&["rev-parse", "--is-shallow-repository"])?.is_none_or(|is| is != b"true") {
             return Ok(String::new());
         }
-        let fetch = match is_object_id(revision.as_bytes()) {
-            true => format!("--depth=1 origin {revision}"),
+        let fetch = if is_object_id(revision.as_bytes()) {
+            format!("--depth=1 origin {revision}")
+        } else {
             // A shallow clone usually follows one branch, so `--unshallow` alone is not enough.
-            false => "--unshallow --tags origin '+refs/heads/*:refs/remotes/origin/*'".into(),
+            "--unshallow --tags origin '+refs/heads/*:refs/remotes/origin/*'".into()
         };
         Ok(format!("; it is a shallow clone, so run `git fetch {fetch}`"))
     }

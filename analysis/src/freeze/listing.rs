@@ -42,7 +42,9 @@ impl Index {
         scope: &Scope,
     ) -> Result<Option<Self>, FreezeError> {
         let prefix = &*repository.prefix;
-        let (mut tracked, mut ignored, mut all_ignored) = (BTreeMap::new(), HashSet::new(), false);
+        let mut tracked = BTreeMap::new();
+        let mut ignored = HashSet::new();
+        let mut all_ignored = false;
         let read_tracked = || {
             repository.records(&["ls-files", "-z", "-t", "--stage"], |record| {
                 let ([tag, mode, id, _], path) = split_record(record)
@@ -110,7 +112,8 @@ fn is_repository(folder: &Path) -> bool {
 
 /// Every file that is not hidden; those of one folder are next to each other.
 pub(super) fn walk(scope: &Scope, index: &Index) -> Result<Vec<Entry>, FreezeError> {
-    let (mut entries, count) = (Vec::new(), AtomicUsize::new(0));
+    let mut entries = Vec::new();
+    let count = AtomicUsize::new(0);
     let mut level = vec![Vec::new()];
     while !level.is_empty() {
         let listed = level.par_iter().map(|prefix| list(scope, index, prefix, &count));
@@ -131,7 +134,8 @@ fn list(
     prefix: &[u8],
     count: &AtomicUsize,
 ) -> Result<(Vec<Entry>, Vec<Vec<u8>>), FreezeError> {
-    let (mut entries, mut folders) = (Vec::new(), Vec::new());
+    let mut entries = Vec::new();
+    let mut folders = Vec::new();
     let folder = scope.root.join(as_path(prefix));
     let unreadable = |cause: std::io::Error| match cause.kind() {
         ErrorKind::NotFound => {

@@ -20,9 +20,12 @@ pub struct Survey {
 
 impl Tree {
     pub fn survey(&self) -> Result<Survey, FreezeError> {
-        let keep = |path: &str| match POLICIES.iter().any(|policy| policy.reads(path)) {
-            true => Keep::IfWithin(limits::POLICY_INPUT),
-            false => Keep::No,
+        let keep = |path: &str| {
+            if POLICIES.iter().any(|policy| policy.reads(path)) {
+                Keep::IfWithin(limits::POLICY_INPUT)
+            } else {
+                Keep::No
+            }
         };
         let held = Mutex::new(HashMap::new());
         let hold = |digest, bytes| {

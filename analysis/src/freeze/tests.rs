@@ -176,7 +176,8 @@ fn a_clean_workspace_equals_its_commit() {
         folder.git(&format!("update-index --add --cacheinfo 160000,{id},module"));
         folder.git("commit -m module");
         for path in ["", "[s]", "[s]/t"] {
-            let (workspace, commit) = (folder.freeze(path), folder.freeze(&format!("{path}@HEAD")));
+            let workspace = folder.freeze(path);
+            let commit = folder.freeze(&format!("{path}@HEAD"));
             assert_eq!(workspace.manifest, commit.manifest);
             assert_eq!((workspace.commit, workspace.dirty), (commit.commit, false));
         }
@@ -208,7 +209,8 @@ fn any_difference_from_head_is_dirty() {
 
 #[test]
 fn a_folder_that_became_a_symlink_is_not_followed() {
-    let (folder, outside) = (Folder::committed("d/x"), Folder::with("x"));
+    let folder = Folder::committed("d/x");
+    let outside = Folder::with("x");
     let listed_before = folder.open("").unwrap();
     fs::remove_dir_all(folder.at("d")).unwrap();
     symlink(outside.at(""), folder.at("d")).unwrap();
@@ -219,7 +221,8 @@ fn a_folder_that_became_a_symlink_is_not_followed() {
 #[test]
 fn a_file_that_changes_is_retried_then_refused() {
     for (changes, size) in [(2, Some(12)), (9, None)] {
-        let (folder, tries) = (Folder::with("a"), AtomicUsize::new(0));
+        let folder = Folder::with("a");
+        let tries = AtomicUsize::new(0);
         // `keep` is asked between the two looks at the file.
         let keep = |_: &str| {
             let done = tries.fetch_add(1, Ordering::Relaxed);
@@ -309,7 +312,8 @@ fn keeping_has_limits() {
 
 #[test]
 fn an_unpacked_tree_freezes_to_the_same_manifest() {
-    let (folder, copy) = (Folder::with("a/run b"), Folder::with("outside/x"));
+    let folder = Folder::with("a/run b");
+    let copy = Folder::with("outside/x");
     folder.make_executable("a/run");
     symlink(copy.at("outside"), folder.at("link")).unwrap();
     if cfg!(target_os = "linux") {

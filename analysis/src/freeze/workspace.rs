@@ -42,7 +42,9 @@ pub(super) struct Workspace {
 
 impl Workspace {
     pub(super) fn list(scope: Scope) -> Result<Self, FreezeError> {
-        let (mut index, mut commit, mut head) = (Index::default(), None, None);
+        let mut index = Index::default();
+        let mut commit = None;
+        let mut head = None;
         if let Some(repository) = Repository::around(&scope.root)? {
             if repository.bare {
                 return Err(FreezeError::Invalid(format!(
@@ -59,7 +61,9 @@ impl Workspace {
             let (known, committed) = rayon::join(|| Index::read(&repository, &scope), read_head);
             if let Some(known) = known? {
                 let (id, objects) = committed?;
-                (index, commit, head) = (known, id, Some(objects));
+                index = known;
+                commit = id;
+                head = Some(objects);
             }
         }
         let entries = listing::walk(&scope, &index)?;

@@ -94,7 +94,10 @@ impl File<'_> {
 
     /// Its lines on both sides, if it changed and both are stored.
     pub(super) fn outlines(&self) -> Option<(&Outline, &Outline)> {
-        self.old.outline.as_ref().zip(self.new.outline.as_ref()).filter(|_| !self.is_unchanged())
+        if self.is_unchanged() {
+            return None;
+        }
+        self.old.outline.as_ref().zip(self.new.outline.as_ref())
     }
 
     /// Where an old line is after the change, if the change left it in place.

@@ -115,7 +115,8 @@ impl<'a> Kinds<'a> {
         state: &'a State,
         groups: &HashMap<Source, usize>,
     ) -> (Vec<Item<'a>>, Vec<Finding<'a>>) {
-        let (mut items, mut others) = (Vec::new(), Vec::new());
+        let mut items = Vec::new();
+        let mut others = Vec::new();
         for finding in state.findings().filter(|it| it.state() != FindingState::Rejected) {
             let identity = finding.candidate.identity.as_ref();
             let tool = identity.map_or(0, |identity| identity.tool);

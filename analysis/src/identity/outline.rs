@@ -66,7 +66,8 @@ impl Outline {
         let mut lines: Vec<_> = text.lines().zip(shown).map(line).collect();
 
         // Every private key begins with the same line, so that line stands for all of the key.
-        let (mut index, mut counted) = (0, 0);
+        let mut index = 0;
+        let mut counted = 0;
         for secret in found.iter().filter(|secret| text[secret.span.clone()].contains('\n')) {
             index += text[counted..secret.span.start].matches('\n').count();
             counted = secret.span.start;
@@ -117,7 +118,10 @@ impl Outline {
     pub(super) fn digest(&self, first: u32, count: u32) -> Option<u128> {
         let start = first.checked_sub(1)? as usize;
         let count = self.lines.len().saturating_sub(start).min(count as usize);
-        let before = self.running.get(start).filter(|_| count > 0)?;
+        if count == 0 {
+            return None;
+        }
+        let before = self.running.get(start)?;
         let shifted = before.wrapping_mul(RADIX.wrapping_pow(count as u32));
         Some(self.running[start + count].wrapping_sub(shifted))
     }
@@ -125,7 +129,10 @@ impl Outline {
     /// One digest of the lines after `first` up to `last`, less any secret's. It may enter a bundle.
     pub fn further(&self, first: u32, last: u32) -> Option<Digest> {
         let count = (last.saturating_sub(first) as usize).min(MOST_FURTHER_LINES);
-        let lines = self.lines.get(first as usize..).filter(|_| count > 0)?.iter().take(count);
+        if count == 0 {
+            return None;
+        }
+        let lines = self.lines.get(first as usize..)?.iter().take(count);
         let all = lines.filter(|line| line.weight > 0 && !line.is_secret).fold(0, followed_by);
         Some(Digest::of(&all.to_be_bytes()))
     }

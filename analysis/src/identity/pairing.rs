@@ -190,7 +190,8 @@ impl Pairing<'_> {
 }
 
 fn neighbours(item: &Item, version: &Version, [above, below]: Sides) -> Option<[Option<u128>; 2]> {
-    let (outline, line) = (version.outline.as_ref()?, item.line()?);
+    let outline = version.outline.as_ref()?;
+    let line = item.line()?;
     let nearest = [
         outline.above(line).next().filter(|_| above),
         outline.below(line).next().filter(|_| below),
@@ -201,8 +202,10 @@ fn neighbours(item: &Item, version: &Version, [above, below]: Sides) -> Option<[
 /// Whether enough of the lines around `old` left their file and stand around `new`. Without them,
 /// it is a finding that was fixed in one file and made again in another.
 fn is_moved_block(from: &File, old: &Item, to: &File, new: &Item) -> Option<bool> {
-    let (before, old_line) = (from.old.outline.as_ref()?, old.line()?);
-    let (after, new_line) = (to.new.outline.as_ref()?, new.line()?);
+    let before = from.old.outline.as_ref()?;
+    let old_line = old.line()?;
+    let after = to.new.outline.as_ref()?;
+    let new_line = new.line()?;
     let came_along = |((number, was), (_, is)): &((u32, Line), (u32, Line))| {
         was.digest == is.digest && from.lost(*number)
     };

@@ -25,11 +25,16 @@ enum Clue<'a> {
 
 /// Pairs of indexes: a file with findings that vanished, and the one with findings that it became.
 pub(super) fn find(files: &[File]) -> Vec<(usize, usize)> {
-    let (mut vanished, mut appeared) = (BTreeMap::new(), BTreeMap::new());
+    let mut vanished = BTreeMap::new();
+    let mut appeared = BTreeMap::new();
     for (index, file) in files.iter().enumerate() {
         match (file.old.row, file.new.row) {
-            (Some(_), None) if !file.old.kinds.is_empty() => _ = vanished.insert(index, &file.old),
-            (None, Some(_)) if !file.new.kinds.is_empty() => _ = appeared.insert(index, &file.new),
+            (Some(_), None) if !file.old.kinds.is_empty() => {
+                vanished.insert(index, &file.old);
+            }
+            (None, Some(_)) if !file.new.kinds.is_empty() => {
+                appeared.insert(index, &file.new);
+            }
             _ => {}
         }
     }
@@ -129,7 +134,9 @@ fn shared<T: Ord>(one: &[T], other: &[T]) -> f64 {
     let mut common = 0;
     for item in one {
         while rest.next_if(|next| *next < item).is_some() {}
-        common += usize::from(rest.next_if_eq(&item).is_some());
+        if rest.next_if_eq(&item).is_some() {
+            common += 1;
+        }
     }
     (2 * common) as f64 / (one.len() + other.len()).max(1) as f64
 }

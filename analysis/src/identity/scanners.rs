@@ -80,7 +80,8 @@ fn its_policy_if_supplied(scanner: Scanner) -> Option<Scanner> {
 impl Groups {
     pub(super) fn new(old: &State, new: &State) -> Self {
         let mut groups = Self::default();
-        let (mut olds, mut news) = (scanners(old), scanners(new));
+        let mut olds = scanners(old);
+        let mut news = scanners(new);
         for (of_old, of_new) in RULES {
             let mut alike = BTreeMap::<_, (Vec<_>, Vec<_>)>::new();
             for &(source, scanner) in &olds {

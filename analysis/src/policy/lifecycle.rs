@@ -62,7 +62,10 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
         let folder = row.path.strip_suffix(MANIFEST).unwrap_or_default();
         let has_gyp = view.get(&format!("{folder}binding.gyp")).is_some();
         let check = |input: &mut Input, root: &Node| manifest(input, root, has_gyp);
-        read += usize::from(report.check(view, row, json::read_manifest, check)?);
+        let was_read = report.check(view, row, json::read_manifest, check)?;
+        if was_read {
+            read += 1;
+        }
     }
     report.notes.push(format!("read {}", counted(read, "package.json file")));
     let submodules = view.rows().filter(|row| row.kind == FileKind::Submodule).count();

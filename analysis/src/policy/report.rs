@@ -127,7 +127,8 @@ impl Input<'_> {
         marks: &[&[u8]],
         message: String,
     ) {
-        let (report, path) = (&mut *self.report, &self.row.path);
+        let report = &mut *self.report;
+        let path = &self.row.path;
         if report.findings.len() == limits::FINDINGS {
             report.overflowed = true;
             return;

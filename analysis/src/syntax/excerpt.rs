@@ -30,8 +30,12 @@ impl SourceText {
 
     /// Up to `count` lines above and below the one that holds a raw offset.
     pub fn around(&self, raw: u64, count: usize) -> (Vec<String>, Vec<String>) {
-        let Some(source) = self.0.as_ref().filter(|_| count > 0) else { return Default::default() };
-        let (all, (_, line)) = (source.as_str(), source.line(source.offset(raw)));
+        if count == 0 {
+            return Default::default();
+        }
+        let Some(source) = &self.0 else { return Default::default() };
+        let all = source.as_str();
+        let (_, line) = source.line(source.offset(raw));
         let cut = |line: &str| match line.floor_char_boundary(WINDOW) {
             end if end < line.len() => format!("{}…", &line[..end]),
             _ => line.to_owned(),
@@ -54,7 +58,8 @@ impl SourceText {
         let to = all.ceil_char_boundary((from + WINDOW + 3).min(line.end));
         let end = source.offset(span.end).clamp(start, to);
         let cut = |is_cut| if is_cut { "…" } else { "" };
-        let (before, after) = (cut(from > line.start), cut(to < line.end));
+        let before = cut(from > line.start);
+        let after = cut(to < line.end);
         Some(Excerpt {
             line: number,
             text: format!("{before}{}{after}", &all[from..to]),
@@ -77,7 +82,8 @@ mod tests {
         ];
         for encode in encodings {
             let raw = encode(&format!("\u{feff}{text}"));
-            let (decoded, source) = (Text::decode(&raw).unwrap(), SourceText::new(&raw));
+            let decoded = Text::decode(&raw).unwrap();
+            let source = SourceText::new(&raw);
             for (at, letter) in text.match_indices(|letter| !matches!(letter, '\r' | '\n')) {
                 let span = decoded.raw_span(&(at..at));
                 assert_eq!(raw[span.start as usize..span.end as usize], encode(letter));

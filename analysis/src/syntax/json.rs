@@ -150,7 +150,10 @@ impl<'a> Reader<'a> {
     }
 
     fn end(&mut self) -> Result<(), Malformed> {
-        self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the file")))
+        match self.peek() {
+            Some(_) => Err(self.expected("the end of the file")),
+            None => Ok(()),
+        }
     }
 
     fn string(&mut self) -> Result<Rc<str>, Malformed> {
@@ -202,7 +205,9 @@ impl<'a> Reader<'a> {
 
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
-        self.at += usize::from(found);
+        if found {
+            self.at += 1;
+        }
         found
     }
 

@@ -82,7 +82,8 @@ impl Text {
         };
         let block = at.min(self.text.len()) / BLOCK;
         let number = before[block] + self.line_starts(block).filter(|&start| start <= at).count();
-        let (start, end) = (start_of(number - 1), start_of(number));
+        let start = start_of(number - 1);
+        let end = start_of(number);
         let length = self.text[start..end].trim_end_matches(['\r', '\n']).len();
         (u32::try_from(number).unwrap_or(u32::MAX), start..start + length)
     }

@@ -234,10 +234,12 @@ impl<'a> Reader<'a> {
         let (passed, bytes) = &mut self.cursor;
         let (before, after) = self.text.as_str().split_at(*bytes);
         for letter in before.chars().rev().take(passed.saturating_sub(characters)) {
-            (*passed, *bytes) = (*passed - 1, *bytes - letter.len_utf8());
+            *passed -= 1;
+            *bytes -= letter.len_utf8();
         }
         for letter in after.chars().take(characters - *passed) {
-            (*passed, *bytes) = (*passed + 1, *bytes + letter.len_utf8());
+            *passed += 1;
+            *bytes += letter.len_utf8();
         }
         *bytes
     }

@@ -12,17 +12,17 @@ use serde_json::{Serializer, Value, ser::Formatter};
 pub(super) fn canonical(value: &Value) -> Vec<u8> {
     let mut bytes = Vec::new();
     // Only a number that is not finite can fail, and a value cannot hold one.
-    let _ = match is_in_order(value) {
-        true => value.serialize(&mut Serializer::with_formatter(&mut bytes, JsFloats)),
-        false => serde_json_canonicalizer::to_writer(value, &mut bytes),
+    let _ = if is_in_order(value) {
+        value.serialize(&mut Serializer::with_formatter(&mut bytes, JsFloats))
+    } else {
+        serde_json_canonicalizer::to_writer(value, &mut bytes)
     };
     bytes
 }
 
 fn is_in_order(value: &Value) -> bool {
-    let precedes = |a: &&String, b: &&String| match a.is_ascii() && b.is_ascii() {
-        true => a < b,
-        false => a.encode_utf16().lt(b.encode_utf16()),
+    let precedes = |a: &&String, b: &&String| {
+        if a.is_ascii() && b.is_ascii() { a < b } else { a.encode_utf16().lt(b.encode_utf16()) }
     };
     match value {
         Value::Array(items) => items.iter().all(is_in_order),

@@ -11,7 +11,9 @@ use super::{
 
 /// `at` is the place of the list of steps.
 pub(super) fn issues(steps: &[Value], at: &str) -> Vec<Issue> {
-    let (mut issues, mut index, mut seen) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
+    let mut issues = Vec::new();
+    let mut index = BTreeMap::new();
+    let mut seen = BTreeSet::new();
     for (n, step) in steps.iter().enumerate() {
         let id = text(&step["stepId"]);
         index.entry(id).or_insert(n);
@@ -49,13 +51,13 @@ pub(super) fn issues(steps: &[Value], at: &str) -> Vec<Issue> {
 
 /// What one step shows by itself, each with its place among the parents.
 pub(super) fn own_faults(step: &Value) -> impl Iterator<Item = (Code, usize, &'static str)> {
-    let (mut seen, own) = (BTreeSet::new(), &step["stepId"]);
+    let mut seen = BTreeSet::new();
+    let own = &step["stepId"];
     items(&step["parentStepIds"]).iter().enumerate().filter_map(move |(place, id)| {
-        match seen.insert(text(id)) {
-            false => Some((Code::DuplicateParent, place, "this parent is named twice")),
-            true => {
-                (id == own).then_some((Code::SelfParent, place, "a step is not its own parent"))
-            }
+        if seen.insert(text(id)) {
+            (id == own).then_some((Code::SelfParent, place, "a step is not its own parent"))
+        } else {
+            Some((Code::DuplicateParent, place, "this parent is named twice"))
         }
     })
 }
@@ -67,7 +69,8 @@ fn first_in_cycle(parents: &[Vec<usize>]) -> Option<usize> {
         let mut progress = false;
         for (n, own) in parents.iter().enumerate() {
             if left[n] && own.iter().all(|&parent| !left[parent]) {
-                (left[n], progress) = (false, true);
+                left[n] = false;
+                progress = true;
             }
         }
         if !progress {

@@ -20,9 +20,10 @@ impl Report {
 
     /// Checks the graph of evidence that fits the schema.
     fn follow(&mut self, evidence: &Value, at: &str) {
-        let (bundle, path) = (&evidence["bundle"], format!("{at}/bundle/terminalPath"));
-        let (steps, mut terminal) =
-            (items(&bundle["steps"]), schema::text(&bundle["terminalPath"]));
+        let bundle = &evidence["bundle"];
+        let path = format!("{at}/bundle/terminalPath");
+        let steps = items(&bundle["steps"]);
+        let mut terminal = schema::text(&bundle["terminalPath"]);
         self.checks.causality = self.add(causal::issues(steps, &format!("{at}/bundle/steps")));
         self.checks.topology = Outcome::NotSupplied;
         if let Some(graph) = evidence.get("topology") {
@@ -57,8 +58,10 @@ pub(super) fn examine(bytes: &[u8]) -> (Value, Report) {
     if report.valid {
         report.follow(&evidence, "");
     }
-    for issue in report.issues.iter_mut().chain(&mut report.warnings).filter(|_| is_bare) {
-        issue.path = issue.path.strip_prefix("/bundle").unwrap_or_default().into();
+    if is_bare {
+        for issue in report.issues.iter_mut().chain(&mut report.warnings) {
+            issue.path = issue.path.strip_prefix("/bundle").unwrap_or_default().into();
+        }
     }
     (evidence, report)
 }
@@ -94,28 +97,24 @@ pub fn verify(bytes: &[u8], openings: Option<&[u8]>) -> Report {
             }
         }
     }
-    let changed = || {
-        Issue::new(
-            Code::CertificateHashMismatch,
-            format!("/{HASH}"),
-            "it was changed after it was sealed",
-        )
-    };
-    report.checks.integrity =
-        report.add((record[HASH] != hash(&members.unwrap_or_default())).then(changed));
+    let mut mismatch = None;
+    if record[HASH] != hash(&members.unwrap_or_default()) {
+        let why = "it was changed after it was sealed";
+        mismatch = Some(Issue::new(Code::CertificateHashMismatch, format!("/{HASH}"), why));
+    }
+    report.checks.integrity = report.add(mismatch);
     if report.valid {
-        let disclosure;
-        (disclosure, report.disclosed) = match openings.map(|it| confidential::open(&record, it)) {
-            Some(Ok(values)) if !values.is_empty() => (Disclosure::Verified, values),
+        let disclosure = match openings.map(|it| confidential::open(&record, it)) {
+            Some(Ok(values)) if !values.is_empty() => {
+                report.disclosed = values;
+                Disclosure::Verified
+            }
             Some(Err(issue)) => {
                 let wrong = issue.code == Code::OpeningMismatch;
                 report.add([issue]);
-                (
-                    if wrong { Disclosure::Invalid } else { Disclosure::Unverifiable },
-                    Default::default(),
-                )
+                if wrong { Disclosure::Invalid } else { Disclosure::Unverifiable }
             }
-            _ => (Disclosure::Authentic, Default::default()),
+            _ => Disclosure::Authentic,
         };
         report.disclosure = Some(disclosure);
     }

@@ -163,10 +163,14 @@ pub(super) fn commit(
             found = true;
         }
         // A misspelt name would publish what was meant to be hidden.
-        found.then_some(()).ok_or_else(|| refusal(format!("`{selector}` names no value")))?;
+        if !found {
+            return Err(refusal(format!("`{selector}` names no value")));
+        }
     }
     for (pointer, opening) in &openings {
-        record.pointer_mut(pointer).into_iter().for_each(|value| *value = opening.envelope());
+        if let Some(value) = record.pointer_mut(pointer) {
+            *value = opening.envelope();
+        }
     }
     Ok(json!(Vec::from_iter(openings.into_values())))
 }

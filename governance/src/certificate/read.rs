@@ -23,7 +23,8 @@ pub fn read(bytes: &[u8]) -> Result<Value, Issue> {
     if damaged {
         return Err(Issue::new(Code::InvalidJson, "", "it is not UTF-8"));
     }
-    let (code, values) = (Cell::new(Code::InvalidJson), Cell::new(0));
+    let code = Cell::new(Code::InvalidJson);
+    let values = Cell::new(0);
     let mut json = serde_json::Deserializer::from_str(&text);
     let value = Strict { depth: 0, code: &code, values: &values }.deserialize(&mut json);
     value
@@ -113,7 +114,9 @@ impl<'de> Visitor<'de> for Strict<'_> {
         let mut all = Map::new();
         while let Some(key) = members.next_key::<String>()? {
             match all.entry(key) {
-                Entry::Vacant(place) => _ = place.insert(members.next_value_seed(self.inner())?),
+                Entry::Vacant(place) => {
+                    place.insert(members.next_value_seed(self.inner())?);
+                }
                 Entry::Occupied(twice) => {
                     let why = format!("`{:.80}` is given twice", twice.key());
                     return self.refuse(Issue::new(Code::DuplicateKey, "", why));

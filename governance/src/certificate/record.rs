@@ -100,7 +100,9 @@ impl Kind {
             ),
         };
         let has_identity = self == Self::Whole(Version::V0_2) && record.get("identity").is_some();
-        fields.extend(has_identity.then_some("identity"));
+        if has_identity {
+            fields.push("identity");
+        }
         let set = json!({
             "stabilitySchemeId": "jcs-v1",
             "protectedSetId": format!("nexart.governed.execution.{id}"),

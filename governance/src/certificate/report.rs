@@ -194,8 +194,11 @@ impl Report {
     pub(super) fn unread(mut self, issue: Issue) -> Self {
         let is_limit = issue.code.is_limit();
         let outcome = self.add([issue]);
-        let Checks { resource_safety, canonical_form, .. } = &mut self.checks;
-        *(if is_limit { resource_safety } else { canonical_form }) = outcome;
+        if is_limit {
+            self.checks.resource_safety = outcome;
+        } else {
+            self.checks.canonical_form = outcome;
+        }
         self
     }
 }

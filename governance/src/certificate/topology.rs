@@ -101,7 +101,9 @@ impl Climb<'_> {
         for &parent in &self.parents[node] {
             match (self.marks[parent], self.latest[parent]) {
                 (Mark::Done, _) => continue,
-                (_, Some(step)) => _ = self.legal.insert(step),
+                (_, Some(step)) => {
+                    self.legal.insert(step);
+                }
                 _ if parent == self.own => {}
                 (Mark::OnBranch, _) => {
                     self.cycle = true;

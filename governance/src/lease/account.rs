@@ -85,7 +85,8 @@ impl Funds {
                 return Some((Code::InvalidAmount, why.into()));
             }
             let code = budget.refuses(request, request.amount().ok()??, self.spent)?;
-            let (spent, most) = (String::from(self.spent), String::from(budget.amount));
+            let spent = String::from(self.spent);
+            let most = String::from(budget.amount);
             Some((code, format!("the mission has reserved {spent} of {most} {}", budget.currency)))
         };
         self.budget.iter().chain(stated).filter_map(objection).min()
@@ -115,7 +116,10 @@ impl Fold for Account {
                     && funds.budget.as_ref().is_none_or(|budget| *spent <= budget.amount)
             }
         };
-        holds.then_some(()).ok_or(Refusal::Invalid("the mission does not allow this".into()))
+        if !holds {
+            return Err(Refusal::Invalid("the mission does not allow this".into()));
+        }
+        Ok(())
     }
 
     fn apply(&mut self, _: u64, event: Event<Change>) {

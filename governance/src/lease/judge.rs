@@ -117,8 +117,10 @@ pub fn judge(
     let mut objections = Vec::new();
     for (depth, (lease, terms)) in chain.iter().zip(&terms).enumerate() {
         let deepest = terms.mission.constraints.max_delegation_depth;
-        let too_deep =
-            deepest.or(terms.parent.is_none().then_some(0)).is_some_and(|most| depth > most);
+        let too_deep = match deepest {
+            Some(most) => depth > most,
+            None => terms.parent.is_none() && depth > 0,
+        };
         let spending =
             amount.map_or(Some(Code::InvalidAmount), |it| overspends(lease, terms, request, it?));
         let denials = [
@@ -167,7 +169,8 @@ fn unbound(
         it.service.may_match(&request.service) && it.action.may_match(&request.action)
     });
     bindings.filter_map(|binding| {
-        let (field, id) = (&binding.context_field, &binding.fact_id);
+        let field = &binding.context_field;
+        let id = &binding.fact_id;
         match (lease.fact(id), request.field(field)) {
             (None, _) => Some((Code::AuthorityFactUnresolved, None)),
             (_, None) => Some((Code::AuthorityContextMissing, None)),

@@ -224,7 +224,8 @@ impl Mission {
                 .iter()
                 .any(|it| it.service.covers(service) && it.allow.iter().any(|it| it.covers(action)))
         };
-        let (own, theirs) = (&self.constraints, &parent.constraints);
+        let own = &self.constraints;
+        let theirs = &parent.constraints;
         let budgets = own.budget.as_ref().zip(theirs.budget.as_ref());
         if !self
             .resources

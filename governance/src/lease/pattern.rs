@@ -15,9 +15,10 @@ impl TryFrom<String> for Pattern {
 
     /// A `*` elsewhere would match only itself, and in a deny list would deny nothing.
     fn try_from(text: String) -> Result<Self, String> {
-        match text.strip_suffix('*').unwrap_or(&text).contains('*') {
-            true => Err(format!("`{text}` has a `*` that is not at its end")),
-            false => Ok(Self(text)),
+        if text.strip_suffix('*').unwrap_or(&text).contains('*') {
+            Err(format!("`{text}` has a `*` that is not at its end"))
+        } else {
+            Ok(Self(text))
         }
     }
 }

@@ -199,10 +199,12 @@ impl Lease {
             spent: self.spent.plus(amount).unwrap_or(self.spent),
             entry: Entry::Judged(judged),
         };
-        match (redeems, asks) {
-            (true, _) => Change::Redeemed(record),
-            (_, true) => Change::Asked(record),
-            _ => Change::Recorded(record),
+        if redeems {
+            Change::Redeemed(record)
+        } else if asks {
+            Change::Asked(record)
+        } else {
+            Change::Recorded(record)
         }
     }
 
@@ -219,28 +221,33 @@ impl Lease {
             && self.budget().is_none_or(|it| record.spent <= it.amount);
         let amount = match &record.entry {
             Entry::Judged(judged) if judged.code == Code::Allowed && body.is_none() => {
-                let amount = record.spent.saturating_minus(self.spent);
                 let is_cited = event.body == Some(judged.request);
-                (within && is_cited).then_some(amount).ok_or_else(unfounded)?
+                if !within || !is_cited {
+                    return Err(unfounded());
+                }
+                record.spent.saturating_minus(self.spent)
             }
             Entry::Judged(judged) if judged.code == Code::Allowed => {
                 let request: Request =
                     body.and_then(|it| serde_json::from_slice(it).ok()).ok_or_else(unfounded)?;
                 let again = judge(&[self], &request, judged.request, event.at, judged.rules);
-                let same = (&request.service, &request.action, event.body)
-                    == (&judged.service, &judged.action, Some(judged.request));
+                let same = request.service == judged.service
+                    && request.action == judged.action
+                    && event.body == Some(judged.request);
                 let redeemed = !again.redeems || matches!(event.change, Change::Redeemed(_));
-                (again.code == Code::Allowed && same && redeemed)
-                    .then_some(again.amount)
-                    .ok_or_else(unfounded)?
+                if again.code != Code::Allowed || !same || !redeemed {
+                    return Err(unfounded());
+                }
+                again.amount
             }
-            Entry::Delegated { amount, .. } => within.then_some(*amount).ok_or_else(unfounded)?,
+            Entry::Delegated { amount, .. } if within => *amount,
+            Entry::Delegated { .. } => return Err(unfounded()),
             _ => Amount::default(),
         };
-        let adds_up = self.spent.plus(amount) == Some(record.spent);
-        adds_up
-            .then_some(())
-            .ok_or(Refusal::Invalid("its total is not the sum of what was reserved".into()))
+        if self.spent.plus(amount) != Some(record.spent) {
+            return Err(Refusal::Invalid("its total is not the sum of what was reserved".into()));
+        }
+        Ok(())
     }
 
     fn check_derived(&self, Derived { fact, from, selector, .. }: &Derived) -> Result<(), Refusal> {

@@ -79,7 +79,8 @@ pub struct Tool {
 impl Tool {
     /// The context is all of the arguments. `None` if one of them would pass for a mapped field.
     pub fn request(&self, arguments: &Map<String, Value>) -> Option<Request> {
-        let (mut context, whole) = (arguments.clone(), Value::Object(arguments.clone()));
+        let mut context = arguments.clone();
+        let whole = Value::Object(arguments.clone());
         for (field, pointer) in &self.fields {
             let value = whole.pointer(pointer);
             if arguments.get(field).is_some_and(|own| Some(own) != value) {
@@ -92,21 +93,18 @@ impl Tool {
 }
 
 fn check_id(name: &str) -> Result<(), Refusal> {
-    match is_name(name) {
-        true => Ok(()),
-        false => Err(Refusal::Invalid(format!(
-            "an id or a kind is one line of 1 to {} bytes",
-            limits::NAME
-        ))),
+    if is_name(name) {
+        Ok(())
+    } else {
+        Err(Refusal::Invalid(format!("an id or a kind is one line of 1 to {} bytes", limits::NAME)))
     }
 }
 
 pub(super) fn check_selector(pointer: &str) -> Result<(), Refusal> {
-    match pointer.len() <= limits::REASON && (pointer.is_empty() || pointer.starts_with('/')) {
-        true => Ok(()),
-        false => {
-            Err(Refusal::Invalid("a selector is a JSON pointer, such as /items/0/number".into()))
-        }
+    if pointer.len() <= limits::REASON && (pointer.is_empty() || pointer.starts_with('/')) {
+        Ok(())
+    } else {
+        Err(Refusal::Invalid("a selector is a JSON pointer, such as /items/0/number".into()))
     }
 }
 
@@ -119,11 +117,10 @@ impl Fact {
                 "a fact that is so large a number must be a string".into(),
             ));
         }
-        match self.value.is_null() || self.value.to_string().len() > LARGEST_FACT {
-            true => {
-                Err(Refusal::Invalid(format!("a fact has a value, of up to {LARGEST_FACT} bytes")))
-            }
-            false => Ok(()),
+        if self.value.is_null() || self.value.to_string().len() > LARGEST_FACT {
+            Err(Refusal::Invalid(format!("a fact has a value, of up to {LARGEST_FACT} bytes")))
+        } else {
+            Ok(())
         }
     }
 }

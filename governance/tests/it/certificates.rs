@@ -54,7 +54,8 @@ fn with(mut value: Value, pointer: &str, member: Value) -> Value {
 fn sealed(evidence: &Value, hidden: &[&str]) -> Result<(Value, Option<Value>), Vec<Issue>> {
     let identity = json!({"provider": "p", "sub": "s", "verified": true, "assertionHash": format!("sha256:{}", "0".repeat(64))});
     let confidential: Vec<_> = hidden.iter().map(|it| it.parse().unwrap()).collect();
-    let (version, identity) = (Version::V0_2, Some(identity));
+    let version = Version::V0_2;
+    let identity = Some(identity);
     let secret = Digest::of(b"test");
     seal(
         &bytes(evidence),
@@ -120,7 +121,8 @@ fn the_terminal_path_is_the_first_rule_that_holds() {
 fn what_is_malformed_or_past_a_limit_is_named_and_not_hashed() {
     let record = sealed(&evidence("a b<0", "a b<a"), &[]).unwrap().0;
     let nested = |depth| (0..depth).fold(json!(1), |inner, _| json!([inner]));
-    let (step, signal) = ("/evidence/bundle/steps/1", "/evidence/bundle/steps/1/signals/x");
+    let step = "/evidence/bundle/steps/1";
+    let signal = "/evidence/bundle/steps/1/signals/x";
     for (pointer, value, expected) in [
         ("/version", json!("0.3"), "UNKNOWN_VERSION"),
         ("/version", json!("0.1"), "UNKNOWN_PROTECTED_SET UNKNOWN_MEMBER"),
@@ -181,7 +183,8 @@ fn evidence_at_the_limits_can_be_sealed_and_verified() {
 fn only_what_is_opened_is_shown() {
     let run = evidence("a b<0", "a b<a");
     let (record, openings) = sealed(&run, &["*/signals/by", "identity"]).unwrap();
-    let (text, openings) = (record.to_string(), bytes(&openings.unwrap()));
+    let text = record.to_string();
+    let openings = bytes(&openings.unwrap());
     assert!(!text.contains("ann") && !text.contains("assertionHash"));
     let shown = |openings: Option<&[u8]>| {
         let report = verify(text.as_bytes(), openings);
@@ -247,7 +250,9 @@ fn change(value: &mut Value) {
             text.push(if last == Some('1') { '2' } else { '1' });
         }
         Value::Array(items) => items.push(Value::Null),
-        Value::Object(members) => _ = members.insert("added".into(), Value::Null),
+        Value::Object(members) => {
+            members.insert("added".into(), Value::Null);
+        }
     }
 }
 

@@ -57,8 +57,9 @@ fn decide_by(
     let (body, hash) = request.encoded();
     let Judgement { code, reason, redeems, amount } =
         judge(&[lease], request, hash, Time(now), rules);
-    let (service, action, code) =
-        (request.service.clone(), request.action.clone(), forged.unwrap_or(code));
+    let service = request.service.clone();
+    let action = request.action.clone();
+    let code = forged.unwrap_or(code);
     let change = lease.decided(
         Judged { service, action, request: hash, code, reason, via: Via::Host, rules },
         amount,
@@ -171,7 +172,8 @@ fn an_approval_rule_applies_unless_the_request_shows_that_it_does_not() {
 
 #[test]
 fn an_allow_is_replayed_by_the_rules_that_it_names() {
-    let (amount, env) = (json!({"amount_gt": 10}), json!({"context": {"env": "prod"}}));
+    let amount = json!({"amount_gt": 10});
+    let env = json!({"context": {"env": "prod"}});
     for (condition, context) in [
         (&amount, json!({})),
         (&amount, json!({"Amount": 11})),
@@ -180,7 +182,8 @@ fn an_allow_is_replayed_by_the_rules_that_it_names() {
         (&env, json!({"env": 1})),
         (&env, json!({"env": "dev", "Env": "prod"})),
     ] {
-        let (mut lease, asked) = (with_rule(condition), exactly(&context));
+        let mut lease = with_rule(condition);
+        let asked = exactly(&context);
         assert_eq!(decide_by(Rules::V1, &mut lease, &asked, 0, None), Some(Code::Allowed));
         assert_eq!(decide(&mut lease, &asked, 0, None), Some(Code::ApprovalRequired), "{context}");
         assert_eq!(decide(&mut lease, &asked, 0, Some(Code::Allowed)), None);
@@ -192,7 +195,8 @@ fn an_allow_is_replayed_by_the_rules_that_it_names() {
 
 #[test]
 fn one_approval_never_waives_the_other_and_each_expires() {
-    let (mut lease, both) = (lease(Value::Null), request("bound", json!({"n": 8, "amount": 11})));
+    let mut lease = lease(Value::Null);
+    let both = request("bound", json!({"n": 8, "amount": 11}));
     assert!(!approve(&mut lease, &both, Code::ApprovalRequired, "unauthenticated:bot"));
     for code in [Code::AuthorityDeltaRequired, Code::ApprovalRequired] {
         assert_eq!(decide(&mut lease, &both, 0, None), Some(code));
@@ -206,7 +210,8 @@ fn one_approval_never_waives_the_other_and_each_expires() {
 
 #[test]
 fn an_expiry_that_was_told_stands_when_the_clock_steps_back() {
-    let (mut lease, read) = (lease(json!("1970-01-01T00:00:01Z")), request("read", json!({})));
+    let mut lease = lease(json!("1970-01-01T00:00:01Z"));
+    let read = request("read", json!({}));
     decide(&mut lease, &read, 900, None);
     assert_eq!(clock(&[&lease], Time(500)), Time(500));
     assert_eq!(decide(&mut lease, &read, 1500, None), Some(Code::TaskLeaseExpired));

@@ -61,7 +61,8 @@ fn each_tier_begins_at_its_score_and_has_its_rate_limit() {
     .enumerate()
     {
         assert_eq!(agent("*", least.max(1) - 1).standing.tier().0, tier.saturating_sub(1));
-        let (mut agent, start) = (agent("*", least), 1_000_000);
+        let mut agent = agent("*", least);
+        let start = 1_000_000;
         let allowed = (0..1500)
             .filter(|&n| ask(&mut agent, "read", "x", start + n * 39) != Light::Red)
             .count();
@@ -110,7 +111,8 @@ fn narrowing_leaves_exactly_what_both_lists_cover() {
     };
     for (held, asked) in lists.iter().flat_map(|held| lists.iter().map(move |asked| (held, asked)))
     {
-        let (before, wanted) = (registered(held), registered(asked));
+        let before = registered(held);
+        let wanted = registered(asked);
         let after = before.narrowed(asked).unwrap_or(before.clone());
         assert_eq!(after.narrowed(asked), None, "a repeat changes nothing");
         for action in ["read", "write", "erase"] {

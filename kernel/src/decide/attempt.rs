@@ -18,9 +18,10 @@ pub(super) fn claim(
     let Some(earlier) = state.attempt_with(&fence) else {
         return conclude(state, start(state, role, fence, executable, context));
     };
-    let result = match state.role_of(earlier).id == role {
-        true => fenced(state, &fence).map(|live| live.revision),
-        false => Err(Refusal::Invalid("this fence was already used for another role".into())),
+    let result = if state.role_of(earlier).id == role {
+        fenced(state, &fence).map(|live| live.revision)
+    } else {
+        Err(Refusal::Invalid("this fence was already used for another role".into()))
     };
     Decision { changes: vec![], result }
 }

@@ -18,7 +18,8 @@ pub(super) fn propose(
     context: &Context,
 ) -> Result<Vec<Change>, Refusal> {
     let attempt = fenced(state, fence)?;
-    let (role, terms) = (state.role_of(attempt), proposal.grant.terms());
+    let role = state.role_of(attempt);
+    let terms = proposal.grant.terms();
     let invalid = |why: &str| Refusal::Invalid(why.into());
     let (Some(model), Some(release), Some(to)) =
         (role.model(), state.release_of(attempt.role), state.plan.destination_of(role))
@@ -42,13 +43,16 @@ pub(super) fn propose(
     let review =
         Review { state, attempt, model, prompt: release.prompt, to, proposal: &proposal, context };
     let checks: Vec<_> = Check::ALL.iter().map(|&check| (check, review.passes(check))).collect();
-    let (tokens, (spent, held)) = (Call::reserved(&proposal).charged, state.charges());
+    let tokens = Call::reserved(&proposal).charged;
+    let (spent, held) = state.charges();
     if checks.iter().any(|(_, passed)| !passed) {
         Ok(vec![Change::MaterialRefused { proposal, checks }])
     } else if spent + held + tokens > state.budget() {
         Err(Refusal::BudgetHeld)
     } else {
-        let (provider, model, schema) = (to.id.clone(), to.model.clone(), release.schema);
+        let provider = to.id.clone();
+        let model = to.model.clone();
+        let schema = release.schema;
         Ok(vec![Change::CallReserved { proposal, checks, provider, model, schema, tokens }])
     }
 }
@@ -99,7 +103,8 @@ impl Review<'_> {
     }
 
     fn is_needed(&self) -> bool {
-        let (state, terms) = (self.state, self.proposal.grant.terms());
+        let state = self.state;
+        let terms = self.proposal.grant.terms();
         let role = state.role_of(self.attempt);
         let requested = |slice: &Slice| {
             let mut requests = terms.requests.iter().filter(|request| request.path == slice.path);
@@ -164,10 +169,9 @@ pub(crate) fn check_citations(
     }
     let idle = finder.is_some_and(|role| state.progress[role].candidates() == 0)
         && contribution.candidates.is_empty();
-    match state.calls_of(attempt.id).last().map_or(idle, |(_, last)| last.counts()) {
-        true => Ok(()),
-        false => {
-            invalid("a model role's contribution needs a whole reply, with usage that can be true")
-        }
+    if state.calls_of(attempt.id).last().map_or(idle, |(_, last)| last.counts()) {
+        Ok(())
+    } else {
+        invalid("a model role's contribution needs a whole reply, with usage that can be true")
     }
 }

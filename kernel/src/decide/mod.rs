@@ -31,7 +31,8 @@ pub fn decide(state: &State, command: Command, context: &Context) -> Decision {
         return refuse(Refusal::Deposed);
     }
 
-    let lapses: Vec<_> = lapsed(state, context).filter(|_| !state.is_cancel_requested()).collect();
+    let lapses: Vec<_> =
+        if state.is_cancel_requested() { Vec::new() } else { lapsed(state, context).collect() };
     if lapses.is_empty() {
         return judge(state, command, context);
     }

@@ -38,9 +38,12 @@ pub(super) fn resume(
     let mut changes: Vec<_> = state
         .running()
         .filter_map(|attempt| {
-            let cause = match skipped.contains(&attempt.role) {
-                true => Cause::Skipped,
-                false => request.force.then_some(Cause::TakenOver)?,
+            let cause = if skipped.contains(&attempt.role) {
+                Cause::Skipped
+            } else if request.force {
+                Cause::TakenOver
+            } else {
+                return None;
             };
             Some(Change::failure(attempt.id, cause))
         })

@@ -123,7 +123,8 @@ pub struct Call {
 
 impl Call {
     pub(crate) fn reserved(Proposal { grant, material }: &Proposal) -> Self {
-        let (terms, bytes) = (grant.terms(), material.bytes);
+        let terms = grant.terms();
+        let bytes = material.bytes;
         Self {
             attempt: terms.attempt,
             grant: grant.digest(),
@@ -173,9 +174,10 @@ impl State {
     pub fn charges(&self) -> (u64, u64) {
         self.calls.iter().fold((0, 0), |(spent, held), call| {
             let running = self.attempts.get(call.attempt.0).is_some_and(|it| it.is_running());
-            match running && call.outcome.is_none() {
-                true => (spent, held + call.charged),
-                false => (spent + call.charged, held),
+            if running && call.outcome.is_none() {
+                (spent, held + call.charged)
+            } else {
+                (spent + call.charged, held)
             }
         })
     }

@@ -7,7 +7,8 @@ use crate::fixture::*;
 #[test]
 fn one_unfit_candidate_rejects_the_whole_contribution() {
     let mut case = Case::start(plan(vec![outside("find", ""), outside("other", "")]));
-    let (fence, other) = (case.claim("find"), case.claim("other"));
+    let fence = case.claim("find");
+    let other = case.claim("other");
     assert_eq!(case.run(Command::Record { fence }), Ok(5));
     assert_eq!(case.run(Command::Record { fence: other }), Ok(6));
     let table: [(Edit<Candidate>, _); 13] = [
@@ -57,7 +58,8 @@ fn a_malformed_contribution_is_refused_and_not_journaled() {
         |w| w.report = Some(row("report", FileKind::File)),
     ];
     let mut work = proving(vec![proof(FIRST, Purpose::ClaimValidation)]);
-    (work.candidates, work.challenges) = (vec![candidate("y")], vec![FIRST]);
+    work.candidates = vec![candidate("y")];
+    work.challenges = vec![FIRST];
     for (row, edit) in table.into_iter().enumerate() {
         let refusal = case.refusal(submit(fence, edited(work.clone(), edit)));
         assert!(matches!(refusal, Refusal::Invalid(_)), "row {row}: {refusal}");
@@ -69,7 +71,8 @@ fn a_malformed_contribution_is_refused_and_not_journaled() {
 fn the_limit_on_findings_counts_every_role() {
     let mut case = Case::start(pair());
     case.complete("find", proposing(vec![candidate("x")]));
-    let (fence, submission) = (case.claim("check"), digest("many"));
+    let fence = case.claim("check");
+    let submission = digest("many");
     let contribution = proposing(vec![candidate("y"); limits::FINDINGS]).into();
     let refusal = case.refusal(Command::Submit { fence, submission, contribution });
     assert!(matches!(refusal, Refusal::Limit(_)));

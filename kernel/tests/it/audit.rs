@@ -18,7 +18,8 @@ fn genuine(case: &Case, command: Command) -> Change {
 }
 
 fn resumed(reopened: &str, skipped: &str) -> Change {
-    let (reopened, skipped) = (names(reopened), names(skipped));
+    let reopened = names(reopened);
+    let skipped = names(skipped);
     Change::Resumed { reopened, skipped, timeouts_ms: [].into(), added_tokens: 0, reason: None }
 }
 

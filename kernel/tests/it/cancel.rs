@@ -37,9 +37,10 @@ fn the_end_waits_for_an_acknowledgement_or_the_lease() {
         let (mut case, fence) = requested();
         case.wait(LEASE - 1);
         assert_eq!(case.refusal(Command::FinishCancel), Refusal::NotQuiet);
-        match acknowledges {
-            true => assert!(case.run(Command::Fail { fence, cause: Cause::GaveUp }).is_ok()),
-            false => case.wait(1),
+        if acknowledges {
+            assert!(case.run(Command::Fail { fence, cause: Cause::GaveUp }).is_ok())
+        } else {
+            case.wait(1)
         }
         let end = case.state().revision + 1;
         assert_eq!([(); 2].map(|()| case.run(Command::FinishCancel)), [Ok(end), Ok(end)]);

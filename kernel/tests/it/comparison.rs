@@ -45,7 +45,8 @@ fn a_comparison_cannot_excuse_a_higher_severity_or_cite_what_is_not_there() {
 
 #[test]
 fn a_date_that_has_passed_outweighs_the_baseline() {
-    let (past, future) = (START, START.plus(DAY));
+    let past = START;
+    let future = START.plus(DAY);
     let direct = |expires| Exception { rule: Some("rule".into()), ..exception(expires) };
     let moved = |expires| Exception { path: Some("old.rs".into()), ..exception(expires) };
     for (exceptions, known, verdict) in [

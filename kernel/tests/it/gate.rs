@@ -11,7 +11,9 @@ fn baseline(gate: &mut Gate, id: &str, severity: Severity) {
 
 fn except(gate: &mut Gate, rule: &str, path: &str, id: &str) {
     let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
-    let (rule, path, fingerprint) = (given(rule), given(path), given(id).map(|id| digest(&id)));
+    let rule = given(rule);
+    let path = given(path);
+    let fingerprint = given(id).map(|id| digest(&id));
     gate.exceptions.push(Exception { rule, path, fingerprint, ..exception(START.plus(1)) });
 }
 
@@ -41,7 +43,8 @@ fn a_high_finding_blocks_unless_it_is_waived() {
         let verdict = if waiver.is_some() { Verdict::Satisfied } else { Verdict::Failed };
         assert_eq!(case.advance(), Some(verdict), "row {row}");
         // Once sealed, expiries stay as they were judged.
-        let (state, later) = (case.state(), START.plus(DAY));
+        let state = case.state();
+        let later = START.plus(DAY);
         assert_eq!(state.gate(later).waiver(&state.finding(FIRST).unwrap()), waiver, "row {row}");
     }
 }
@@ -57,7 +60,8 @@ fn an_exception_that_expires_before_the_seal_waives_nothing() {
 #[test]
 fn an_exception_that_an_entry_saw_expire_stays_expired_when_the_clock_steps_back() {
     let mut case = Case::start(edited(pair(), |plan| except(&mut plan.gate, "rule", "", "")));
-    let (before, expiry) = (START.minus(DAY), case.state().plan.gate.exceptions[0].expires);
+    let before = START.minus(DAY);
+    let expiry = case.state().plan.gate.exceptions[0].expires;
     assert_eq!(case.state().clock(before), before);
     case.wait(DAY);
     case.claim("find");
@@ -77,7 +81,8 @@ fn a_waiver_does_not_settle_an_unresolved_candidate() {
 fn an_advisory_rule_never_blocks() {
     for (advisory, verdict) in [(true, Verdict::Satisfied), (false, Verdict::Failed)] {
         let mut plan = pair();
-        (plan.roles[0].worker, plan.contracts[0].severity) = (builtin(None), None);
+        plan.roles[0].worker = builtin(None);
+        plan.contracts[0].severity = None;
         let found = Candidate { stated: stated(advisory), ..candidate("x") };
         assert_eq!(Case::validated(plan, found).advance(), Some(verdict));
     }

@@ -18,7 +18,9 @@ pub(crate) struct Journal {
 impl Journal {
     /// The part of a context that replay knows too.
     pub(crate) fn context(&self, now: Time) -> Context {
-        let (origin, head, records) = (self.origin, self.head, self.records.clone());
+        let origin = self.origin;
+        let head = self.head;
+        let records = self.records.clone();
         Context { now, origin, head, records, files: files(), ..Context::default() }
     }
 

@@ -80,8 +80,8 @@ fn call(case: &Case, fence: Digest, edit: impl FnOnce(&mut Terms, &mut Material)
 }
 
 fn settle(fence: Digest, outcome: CallOutcome, usage: Option<(u32, u32)>) -> Command {
-    let (finish_reason, usage) =
-        (Some("stop".into()), usage.map(|(input, output)| Usage { input, output }));
+    let finish_reason = Some("stop".into());
+    let usage = usage.map(|(input, output)| Usage { input, output });
     let invocation = Invocation {
         outcome,
         status: Some(200),
@@ -161,7 +161,9 @@ fn a_request_has_all_its_faults_named_and_only_a_sound_one_widens_a_grant() {
     let mut case = Case::start(deep(1, 9));
     let fence = case.claim("find:1");
     answer(&mut case, fence);
-    let (attempt, grant, path) = (AttemptId(0), case.state().calls[0].grant, slice().path);
+    let attempt = AttemptId(0);
+    let grant = case.state().calls[0].grant;
+    let path = slice().path;
     let sound =
         SliceRequest { grant, attempt, obligation: "find:1".into(), path, digest: slice().digest };
     let wrong = SliceRequest {
@@ -174,7 +176,8 @@ fn a_request_has_all_its_faults_named_and_only_a_sound_one_widens_a_grant() {
     assert_eq!(wrong.faults(case.state(), attempt, files().last()).len(), 4);
     for (request, expected) in [(sound, &[][..]), (wrong, &[Check::Need])] {
         let wider = call(&case, fence, |terms, _| {
-            (terms.slices[0].last, terms.requests) = (9, vec![request])
+            terms.slices[0].last = 9;
+            terms.requests = vec![request];
         });
         assert_eq!(failed(&case, wider), expected);
     }
@@ -226,7 +229,9 @@ fn only_usage_that_can_be_true_lowers_a_charge_or_backs_a_contribution() {
 #[test]
 fn there_is_one_repair_of_a_reply_and_it_sees_nothing_else() {
     let repair = |terms: &mut Terms, material: &mut Material| {
-        (terms.categories, terms.slices, material.slices) = (vec![Category::Reply], vec![], vec![]);
+        terms.categories = vec![Category::Reply];
+        terms.slices = vec![];
+        material.slices = vec![];
     };
     let mut case = Case::start(deep(1, 9));
     let fence = case.claim("find:1");
@@ -288,17 +293,23 @@ fn the_dissent_of_a_finders_own_family_still_counts() {
 
 #[test]
 fn no_order_of_calls_crashes_and_resumes_passes_the_budget() {
-    let (mut held, mut exhausted) = (0, 0);
+    let mut held = 0;
+    let mut exhausted = 0;
     for seed in 0..20 {
-        let (mut rng, mut case) = (fastrand::Rng::with_seed(seed), Case::start(deep(4, 3)));
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let mut case = Case::start(deep(4, 3));
         for _ in 0..150 {
             let role = rng.usize(..4);
             let Some(fence) =
                 case.state().latest(role).filter(|it| it.is_running()).map(|it| it.fence)
             else {
                 match case.state().stage(role) {
-                    Stage::Ready => _ = case.claim(&format!("find:{}", role + 1)),
-                    _ => _ = case.run(resume(|it| it.added_tokens = rng.u64(..500))),
+                    Stage::Ready => {
+                        case.claim(&format!("find:{}", role + 1));
+                    }
+                    _ => {
+                        case.run(resume(|it| it.added_tokens = rng.u64(..500)));
+                    }
                 }
                 continue;
             };
@@ -314,8 +325,12 @@ fn no_order_of_calls_crashes_and_resumes_passes_the_budget() {
                     cause: rng.choice([Cause::Interrupted, Cause::Budget]).unwrap(),
                 },
             };
-            held += u32::from(case.run(command) == Err(Refusal::BudgetHeld));
-            exhausted += u32::from(case.state().attempt_with(&fence).unwrap().refused_by.is_some());
+            if case.run(command) == Err(Refusal::BudgetHeld) {
+                held += 1;
+            }
+            if case.state().attempt_with(&fence).unwrap().refused_by.is_some() {
+                exhausted += 1;
+            }
             assert!(
                 case.state().calls.iter().map(|call| call.charged).sum::<u64>()
                     <= case.state().budget()

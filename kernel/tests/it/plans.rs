@@ -36,7 +36,8 @@ fn a_faulty_plan_is_refused_with_its_fault() {
         (|p| p.contracts[0].min_lineages = 2, "min_lineages"),
         (
             |p| {
-                (p.contracts[0].validators, p.contracts[0].min_lineages) = (names("check check"), 2)
+                p.contracts[0].validators = names("check check");
+                p.contracts[0].min_lineages = 2;
             },
             "validators, which is 1",
         ),

@@ -6,7 +6,8 @@ use crate::fixture::*;
 
 fn under_review(severity: Severity) -> Case {
     let mut plan = pair();
-    (plan.gate.review, plan.contracts[0].severity) = (true, Some(severity));
+    plan.gate.review = true;
+    plan.contracts[0].severity = Some(severity);
     let mut case = Case::validated(plan, candidate("x"));
     assert_eq!((case.advance(), case.state().status()), (None, Status::Blocked));
     case

@@ -9,7 +9,8 @@ use crate::fixture::*;
 
 /// Proofs by letter: `+` for the claim, `-` against it, `n` the negative control.
 fn proofs(letters: &str) -> Contribution {
-    let (pro, contra) = (Purpose::ClaimValidation, Purpose::ClaimRejection);
+    let pro = Purpose::ClaimValidation;
+    let contra = Purpose::ClaimRejection;
     let one = |letter| match letter {
         '+' => proof(FIRST, pro),
         '-' => proof(FIRST, contra),
@@ -47,7 +48,8 @@ fn the_outcome_table() {
     let others = ["a", "b", "c", "stranger"];
     for (min_lineages, given, expected) in table {
         let roles = [outside("find", "")].into_iter().chain(others.map(|id| outside(id, "find")));
-        let (validators, negative_controls) = (names("a b c"), names("benign"));
+        let validators = names("a b c");
+        let negative_controls = names("benign");
         let contracts =
             vec![Contract { validators, negative_controls, min_lineages, ..contract() }];
         let mut case = Case::start(Plan { contracts, ..plan(roles.collect()) });

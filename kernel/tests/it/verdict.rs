@@ -11,7 +11,8 @@ use crate::fixture::*;
 
 #[test]
 fn a_blocking_finding_outranks_a_gap_and_a_gap_outranks_a_pass() {
-    let (real, unreal) = (Some(ClaimValidation), Some(ClaimRejection));
+    let real = Some(ClaimValidation);
+    let unreal = Some(ClaimRejection);
     // The proof of each candidate; the finder's disposition; a gap in the plan.
     let table: [(&[Option<Purpose>], _, _, _); 10] = [
         (&[], Complete, false, Satisfied),

@@ -61,7 +61,8 @@ fn help_link_cwe_columns_and_flow_reach_every_view() {
     assert_eq!(finding["flow"], json!([step]));
 
     let terminal = String::from_utf8(sandbox.run(&["findings", "latest"], "").stdout).unwrap();
-    let (markdown, html) = (export(&sandbox, "markdown"), export(&sandbox, "html"));
+    let markdown = export(&sandbox, "markdown");
+    let html = export(&sandbox, "html");
     for view in [&terminal, &markdown, &html] {
         for part in
             ["Use parameters.", "rules/sql?a=1", "CWE-89", "a.py:2:7", "a.py:1:5", "user input"]
@@ -75,7 +76,8 @@ fn help_link_cwe_columns_and_flow_reach_every_view() {
     assert!(!html.contains("<script") && !html.contains("<i>"));
 
     let run = exported_run(&sandbox);
-    let (rule, result) = (&run["tool"]["driver"]["rules"][1], &run["results"][0]);
+    let rule = &run["tool"]["driver"]["rules"][1];
+    let result = &run["results"][0];
     assert_eq!(result["locations"], json!([place("app/a.py", region)]));
     let step = &result["codeFlows"][0]["threadFlows"][0]["locations"][0]["location"];
     assert_eq!(step["physicalLocation"]["artifactLocation"]["uri"], "app/a.py");

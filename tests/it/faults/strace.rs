@@ -86,7 +86,9 @@ pub(super) fn trace(sandbox: &Sandbox, args: &[&str], aim: Option<(Fault, &Point
 
     let root = fs::canonicalize(sandbox.path("")).unwrap();
     let points = || parse(&sandbox.read("trace"), root.to_str().unwrap());
-    let (began, mut stops, mut killed) = (Instant::now(), 0, false);
+    let began = Instant::now();
+    let mut stops = 0;
+    let mut killed = false;
     while strace.0.try_wait().unwrap().is_none() {
         assert!(began.elapsed() < Duration::from_secs(120), "{args:?} hangs after {aim:?}");
         sleep(Duration::from_millis(2));
@@ -116,10 +118,12 @@ fn stopped(trace: &str, nth: usize) -> Option<Pid> {
 
 /// The calls on files under `root`, from lines such as `17 fsync(3</path>) = 0`.
 fn parse(trace: &str, root: &str) -> Vec<Point> {
-    let (mut points, mut counts) = (Vec::<Point>::new(), BTreeMap::new());
+    let mut points = Vec::<Point>::new();
+    let mut counts = BTreeMap::new();
     let mut unfinished = BTreeMap::new();
     for (thread, line) in trace.lines().filter_map(|line| line.split_once(' ')) {
-        let (line, injected) = (line.trim_start(), line.ends_with("(INJECTED)"));
+        let line = line.trim_start();
+        let injected = line.ends_with("(INJECTED)");
         if let Some(index) = unfinished.remove(thread) {
             let point: &mut Point = &mut points[index];
             point.injected = injected;
@@ -136,7 +140,8 @@ fn parse(trace: &str, root: &str) -> Vec<Point> {
             let Some(file) = name.filter(|name| !name.ends_with("/reply")).map(pattern) else {
                 continue;
             };
-            let (nth, on_file) = (count(None, Some(&file)), count(Some(thread), Some(&file)));
+            let nth = count(None, Some(&file));
+            let on_file = count(Some(thread), Some(&file));
             let nth_of_thread = if file.contains('*') { on_any_file } else { on_file };
             if line.ends_with("<unfinished ...>") {
                 unfinished.insert(thread, points.len());

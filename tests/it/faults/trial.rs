@@ -52,11 +52,14 @@ impl Trial {
         }
         copy(&scene, &["store", "out", "prepared"]);
         let earlier = rows(&scene.path("store/assize.db"), DIGESTS);
-        let (args, effects, ending) = (line.split(' ').collect(), BTreeSet::new(), Value::Null);
+        let args = line.split(' ').collect();
+        let effects = BTreeSet::new();
+        let ending = Value::Null;
         let mut trial = Self { scene, args, earlier, points: vec![], effects, ending };
         let clean = trial.run(None);
         assert_eq!(clean.reply["ok"], true, "{line}: {}", clean.reply);
-        (trial.points, trial.effects) = (clean.points, trial.rows(EFFECTS));
+        trial.points = clean.points;
+        trial.effects = trial.rows(EFFECTS);
         trial.ending = trial.finish().unwrap();
         trial
     }

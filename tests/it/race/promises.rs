@@ -94,7 +94,8 @@ pub(super) fn check(scene: &Scene, id: &str, calls: &[Call]) -> &'static str {
 fn answers_survive(journal: &Journal, call: &Call) {
     let words: Vec<_> = call.line.split(' ').collect();
     let verb = words[usize::from(words[0] == "attempt")];
-    let (attempt, answered) = (journal.attempt(&call.fence), usize::from(!call.answers.is_empty()));
+    let attempt = journal.attempt(&call.fence);
+    let answered = usize::from(!call.answers.is_empty());
     if verb == "record" {
         let copies: Vec<_> = call.input.lines().map(|line| journal.copies(line)).collect();
         assert!(copies[0] == copies[1] && (answered..=1).contains(&copies[0]), "{call:?}");
@@ -124,8 +125,10 @@ fn answers_survive(journal: &Journal, call: &Call) {
 
 /// Promises 2 and 3. Gives the disposition of each role that completed.
 fn only_live_attempts_write(journal: &Journal) -> BTreeMap<String, &Value> {
-    let (mut running, mut completed) = (BTreeMap::new(), BTreeMap::new());
-    let (mut generation, mut open) = (&Value::Null, true);
+    let mut running = BTreeMap::new();
+    let mut completed = BTreeMap::new();
+    let mut generation = &Value::Null;
+    let mut open = true;
     for entry @ Entry { kind, change, body, .. } in &journal.0 {
         let attempt = change["attempt"].to_string();
         match kind.as_str() {
@@ -161,7 +164,8 @@ fn only_live_attempts_write(journal: &Journal) -> BTreeMap<String, &Value> {
 
 /// Each command ran under an attempt of its own, and has lost no record.
 fn workers_ran_once_and_are_gone(scene: &Scene, journal: &Journal) {
-    let (started, mut attempts) = (scene.read("started"), BTreeSet::new());
+    let started = scene.read("started");
+    let mut attempts = BTreeSet::new();
     for (pid, fence) in started.lines().map(|line| line.split_once(' ').unwrap()) {
         assert!(attempts.insert(journal.attempt(fence).unwrap().to_string()), "{fence} ran twice");
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();

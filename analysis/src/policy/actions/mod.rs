@@ -60,13 +60,20 @@ fn applies(view: &View) -> Result<(), String> {
 fn examine(view: &View, report: &mut Report) -> io::Result<()> {
     let mut read = 0;
     for row in workflows(view) {
-        read += usize::from(report.check(view, row, yaml::read, workflow)?);
+        let was_read = report.check(view, row, yaml::read, workflow)?;
+        if was_read {
+            read += 1;
+        }
     }
     report.notes.push(format!("read {}", counted(read, "workflow")));
 
-    let (mut read, workflow_gaps) = (0, report.gaps.len());
+    let mut read = 0;
+    let workflow_gaps = report.gaps.len();
     for row in view.rows().filter(|row| is_action(&row.path)) {
-        read += usize::from(report.check(view, row, yaml::read, local_action)?);
+        let was_read = report.check(view, row, yaml::read, local_action)?;
+        if was_read {
+            read += 1;
+        }
     }
     if read > 0 {
         report.notes.push(format!("read {}", counted(read, "local action")));

@@ -20,7 +20,8 @@ impl Braces {
         if pattern.len() > LENGTH {
             return Err(format!("is past the limit of {LENGTH} bytes"));
         }
-        let (mut open, mut done) = (vec![pattern.to_owned()], Vec::new());
+        let mut open = vec![pattern.to_owned()];
+        let mut done = Vec::new();
         while let Some(text) = open.pop() {
             if self.expanded >= PATTERNS {
                 return Err(format!("is past the limit of {PATTERNS} patterns"));
@@ -30,7 +31,8 @@ impl Braces {
                 done.push(text);
                 continue;
             };
-            let (before, after) = (&text[..marks[0]], &text[marks[marks.len() - 1] + 1..]);
+            let before = &text[..marks[0]];
+            let after = &text[marks[marks.len() - 1] + 1..];
             let between = marks.windows(2).rev().map(|pair| &text[pair[0] + 1..pair[1]]);
             open.extend(between.map(|choice| format!("{before}{choice}{after}")));
         }
@@ -40,17 +42,22 @@ impl Braces {
 
 /// Where the braces and commas of the first `{a,b}` to close stand.
 fn alternatives(text: &str) -> Option<Vec<usize>> {
-    let (mut groups, mut bytes) = (Vec::<Vec<usize>>::new(), text.bytes().enumerate());
+    let mut groups = Vec::<Vec<usize>>::new();
+    let mut bytes = text.bytes().enumerate();
     while let Some((at, byte)) = bytes.next() {
         match (byte, groups.last_mut()) {
-            (b'\\', _) => _ = bytes.next(),
+            (b'\\', _) => {
+                bytes.next();
+            }
             (b'{', _) => groups.push(vec![at]),
             (b',', Some(marks)) => marks.push(at),
             (b'}', Some(marks)) if marks.len() > 1 => {
                 marks.push(at);
                 return groups.pop();
             }
-            (b'}', _) => _ = groups.pop(),
+            (b'}', _) => {
+                groups.pop();
+            }
             _ => {}
         }
     }
@@ -117,7 +124,8 @@ impl Pattern {
         let mut reached = Cow::Borrowed(&[0][..]);
         for (index, &name) in names.iter().enumerate() {
             let open = self.dots || !name.starts_with('.');
-            let (mut next, mut tried) = (Vec::new(), 0);
+            let mut next = Vec::new();
+            let mut tried = 0;
             for &start in reached.iter() {
                 for at in start.max(tried)..=end {
                     tried = at + 1;
@@ -129,12 +137,18 @@ impl Pattern {
                             !name.is_empty() && (open || *dotted) && matcher.is_match(name)
                         }
                         Some(Part::AnyDepth) => {
-                            next.extend(open.then_some(at));
-                            next.extend((open && at + 1 == end).then_some(end));
+                            if open {
+                                next.push(at);
+                                if at + 1 == end {
+                                    next.push(end);
+                                }
+                            }
                             continue;
                         }
                     };
-                    next.extend(fits.then_some(end.min(at + 1)));
+                    if fits {
+                        next.push(end.min(at + 1));
+                    }
                     break;
                 }
             }

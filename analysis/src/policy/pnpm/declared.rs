@@ -70,7 +70,8 @@ pub(super) fn read(
         }
         // pnpm 12 may lock an overridden peer under the specifier that the manifest gives it.
         if settings.since_12 && peer.specifier != written && kept.contains(&(&*name, &*written)) {
-            (peer.specifier, peer.binds) = (written.clone(), false);
+            peer.specifier = written.clone();
+            peer.binds = false;
         }
         // An override that no peer range can express becomes a regular dependency.
         let stays = settings.since_12 && development.contains_key(&name);
@@ -136,7 +137,8 @@ fn runtimes(root: &Node, key: &str, section: &'static str, dependencies: &mut De
             && runtime.get("onFail").and_then(Node::text) == Some("download")
         {
             let version = runtime.get("version").and_then(Node::text).unwrap_or_default();
-            let (specifier, span) = (format!("runtime:{version}"), runtime.span.clone());
+            let specifier = format!("runtime:{version}");
+            let span = runtime.span.clone();
             dependencies.entry(name.into()).or_insert(Declared {
                 section,
                 specifier,

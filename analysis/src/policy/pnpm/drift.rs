@@ -98,7 +98,8 @@ fn difference(
     lock: &Lockfile,
     settings: &Settings,
 ) -> Option<String> {
-    let (name, wanted) = (&*locked.name, &*declared.specifier);
+    let name = &*locked.name;
+    let wanted = &*declared.specifier;
     let range = settings.resolve(name, wanted);
     // A specifier may be an address with a password.
     let quoted = |text: &str| quoted(&crate::secrets::redact(text));
@@ -143,7 +144,8 @@ pub(super) fn check_settings(input: &mut Input, view: &View, lock: &Lockfile, se
         }
     };
 
-    let (ours, theirs) = (&settings.overrides.values, &lock.overrides);
+    let ours = &settings.overrides.values;
+    let theirs = &lock.overrides;
     let differs = |selector: &&str| {
         let name = overrides::target(selector).0;
         ours.get(*selector).map(|value| settings.resolve(name, value))

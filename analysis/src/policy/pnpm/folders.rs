@@ -105,7 +105,8 @@ impl Folder<'_> {
         let project = declared::project(root);
         let extended = settings.extended.get(project.0);
         let is_extended = |name: &str| extended.is_some_and(|names| names.contains(name));
-        let (ours, theirs) = (peers(root), peers(&self.package.node));
+        let ours = peers(root);
+        let theirs = peers(&self.package.node);
         let bundled = bundled(root, &declared);
 
         for (name, wanted) in &declared {

@@ -69,9 +69,10 @@ fn trust(resolution: &Node) -> Trust {
             let variants = resolution.get("variants").and_then(Node::items).unwrap_or_default();
             let verified =
                 |variant: &Node| variant.get("resolution").map(trust) == Some(Trust::Verified);
-            match !variants.is_empty() && variants.iter().all(verified) {
-                true => Trust::Verified,
-                false => Trust::Unverified,
+            if !variants.is_empty() && variants.iter().all(verified) {
+                Trust::Verified
+            } else {
+                Trust::Unverified
             }
         }
         (None, None | Some(true)) if archived_commit(tarball).is_some_and(is_commit) => {

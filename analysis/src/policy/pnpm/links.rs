@@ -55,7 +55,8 @@ impl<'l> Links<'l> {
 
     /// Reports at the manifest in `folder`, where the change was made.
     pub(super) fn check(&self, input: &mut Input, root: &Node, folder: &str, settings: &Settings) {
-        let (own_name, own_version) = (root.get("name"), root.get("version"));
+        let own_name = root.get("name");
+        let own_version = root.get("version");
         let version = own_version.and_then(Node::text).filter(|it| it.len() <= LENGTH);
         for Link { importer, alias, name, range } in self.0.get(folder).into_iter().flatten() {
             // pnpm 11 keeps a link to a project that was renamed.

@@ -165,7 +165,8 @@ fn snapshots<'n>(input: &mut Input, document: &'n Node) -> HashSet<&'n str> {
     let keys = |members: &'n [Member]| members.iter().map(|member| &*member.key).collect();
     let packages = field(document, "packages").and_then(Node::members).unwrap_or_default();
     let snapshots = section(input, document, "snapshots");
-    let (packages, known): (HashSet<_>, HashSet<_>) = (keys(packages), keys(snapshots));
+    let packages: HashSet<_> = keys(packages);
+    let known: HashSet<_> = keys(snapshots);
     for Member { key, key_span, node } in snapshots {
         input.members(node, &quoted(key));
         if !packages.contains(&**key) && !packages.contains(without_suffix(key)) {
@@ -201,12 +202,16 @@ fn follow(input: &mut Input, entry: &Member, version: &str, snapshots: &HashSet<
 
 /// Drops the bracketed peers and patch at the end of a key or a version.
 pub(super) fn without_suffix(text: &str) -> &str {
-    let (mut end, mut depth) = (text.len(), 0_usize);
+    let mut end = text.len();
+    let mut depth = 0_usize;
     for (at, byte) in text.bytes().enumerate().rev() {
         match (byte, depth) {
             (b')', _) => depth += 1,
             (_, 0) => break,
-            (b'(', 1) => (end, depth) = (at, 0),
+            (b'(', 1) => {
+                end = at;
+                depth = 0;
+            }
             (b'(', _) => depth -= 1,
             _ => {}
         }

@@ -61,9 +61,12 @@ const MISSING: Rule = Rule {
 fn applies(view: &View) -> Result<(), String> {
     let lacks = || view.lacks("root pnpm-lock.yaml");
     match view.manifest.get(LOCKFILE) {
-        Some(row) => view.sees(row).then_some(()).ok_or_else(lacks),
-        None => ask_manifest(view, |root| manager::is_pnpm(root).then_some(()).ok_or_else(lacks))
-            .map_err(|_| format!("{}, and `packageManager` does not name pnpm", lacks())),
+        Some(row) if view.sees(row) => Ok(()),
+        Some(_) => Err(lacks()),
+        None => {
+            ask_manifest(view, |root| if manager::is_pnpm(root) { Ok(()) } else { Err(lacks()) })
+                .map_err(|_| format!("{}, and `packageManager` does not name pnpm", lacks()))
+        }
     }
 }
 
@@ -74,7 +77,8 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
         return Ok(());
     }
 
-    let (mut settings, mut foreign) = (Settings::default(), false);
+    let mut settings = Settings::default();
+    let mut foreign = false;
     let gaps = report.gaps.len();
     match view.get(MANIFEST) {
         None => report.gaps.push(view.lacks("root package.json")),
@@ -92,7 +96,10 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
             })?;
         }
     }
-    let Some(row) = view.get(LOCKFILE).filter(|_| !foreign) else { return Ok(()) };
+    if foreign {
+        return Ok(());
+    }
+    let Some(row) = view.get(LOCKFILE) else { return Ok(()) };
     if let Some(row) = view.get(WORKSPACE) {
         report.check(view, row, yaml::read_optional, |input, root| {
             settings.read_workspace(input, root)
@@ -101,7 +108,8 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
     // Against settings that were read in part, a sound lockfile would seem to have drifted.
     let settled = report.gaps.len() == gaps;
 
-    let (mut lock, mut packages) = (None, 0);
+    let mut lock = None;
+    let mut packages = 0;
     let mut skipped = 0;
     report.check(view, row, lockfile::parse, |input, file| {
         let Some(documents) = lockfile::documents(input, file) else { return };

@@ -20,7 +20,10 @@ pub(super) struct Overrides {
 fn split(selector: &str) -> (&str, &str) {
     let at =
         selector.as_bytes().windows(2).position(|two| two[1] == b'>' && !b" |@".contains(&two[0]));
-    at.map_or(("", selector), |at| (&selector[..=at], &selector[at + 2..]))
+    match at {
+        Some(at) => (&selector[..=at], &selector[at + 2..]),
+        None => ("", selector),
+    }
 }
 
 /// The name and the range that a selector overrides.
@@ -72,7 +75,8 @@ impl Overrides {
 pub(super) fn seen_from(folder: &str, value: &str) -> String {
     match value.split_once(':') {
         Some((protocol @ ("file" | "link"), path)) if !path.starts_with('/') => {
-            let (from, to) = (components(folder), components(path));
+            let from = components(folder);
+            let to = components(path);
             let shared = from.iter().zip(&to).take_while(|(from, to)| from == to).count();
             let names = [&vec![".."; from.len() - shared], &to[shared..]].concat();
             format!("{protocol}:{}", names.join("/"))

@@ -131,7 +131,9 @@ impl Settings {
         let Some(list) = list else { return };
         for item in input.items(list, "`ignoredOptionalDependencies`").unwrap_or_default() {
             match item.text().filter(|name| !name.starts_with('!')) {
-                Some(name) => _ = self.ignored.insert(name.into()),
+                Some(name) => {
+                    self.ignored.insert(name.into());
+                }
                 None => input.gap(&item.span, "an ignored dependency is negated, or not a string"),
             }
         }

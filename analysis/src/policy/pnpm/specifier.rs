@@ -25,7 +25,10 @@ pub(super) fn selects(selector: &str, specifier: &str) -> bool {
 /// Splits `name@range`. The range may be absent, and the name may begin with `@`.
 pub(super) fn split(selector: &str) -> (&str, &str) {
     let at = selector.match_indices('@').map(|(at, _)| at).find(|&at| at > 0);
-    at.map_or((selector, ""), |at| (&selector[..at], &selector[at + 1..]))
+    match at {
+        Some(at) => (&selector[..at], &selector[at + 1..]),
+        None => (selector, ""),
+    }
 }
 
 /// The catalog that a specifier refers to.

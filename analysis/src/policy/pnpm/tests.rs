@@ -168,7 +168,8 @@ fn settings() {
 
 #[test]
 fn resolutions() {
-    let (missing, git) = ("integrity-missing:9", "git-dependency:9");
+    let missing = "integrity-missing:9";
+    let git = "git-dependency:9";
     for (resolution, expected) in [
         ("integrity: SRI SRI, tarball: 'https://a.example/x.tgz'", ""),
         ("", missing),
@@ -248,7 +249,8 @@ fn workspaces() {
 
 #[test]
 fn encodings_change_no_finding() {
-    let (manifest, lock) = (format!("{{\n{X}}}"), lock("catalog:", ""));
+    let manifest = format!("{{\n{X}}}");
+    let lock = lock("catalog:", "");
     let findings = |encode: fn(String) -> Vec<u8>| {
         let subject = Subject::of(MANIFEST, encode(manifest.clone()))
             .with(LOCKFILE, FileKind::File, encode(lock.clone()))

@@ -60,7 +60,8 @@ pub(super) fn check(input: &mut Input, lock: &Lockfile, settings: &Settings) {
     if may_be_older || !settings.release.makes(Check::ConfigDependencies) {
         return;
     }
-    let (declared, locked) = (&settings.config_dependencies, locked(CONFIG));
+    let declared = &settings.config_dependencies;
+    let locked = locked(CONFIG);
     let names: BTreeSet<_> =
         declared.keys().map(|name| &**name).chain(locked.keys().copied()).collect();
     for name in names {

@@ -31,7 +31,8 @@ pub(super) struct Members {
 
 impl Members {
     pub(super) fn read(input: &mut Input, root: &Node) -> Self {
-        let (mut members, mut braces) = (Self::default(), Braces::default());
+        let mut members = Self::default();
+        let mut braces = Braces::default();
         let list = field(root, "packages").and_then(|list| input.items(list, "`packages`"));
         for item in list.unwrap_or_default() {
             let Some(text) = input.text(item, "an entry of `packages`") else { continue };
@@ -83,12 +84,17 @@ pub(super) fn check(
     let folders: BTreeSet<_> = projects.iter().chain(packages.keys()).copied().collect();
     let links = Links::read(lock, settings);
 
-    let (mut checked, mut excluded, mut gone, mut blocked) = (0, 0, 0, 0);
+    let mut checked = 0;
+    let mut excluded = 0;
+    let mut gone = 0;
+    let mut blocked = 0;
     for folder in folders {
         let path = inside(folder, MANIFEST);
         let is_project = projects.contains(folder);
         if view.exclude.is_match(&path) {
-            excluded += usize::from(is_project);
+            if is_project {
+                excluded += 1;
+            }
         } else if let Some(cause) =
             obstacle(view, folder, is_project && !lock.importers.contains_key(folder))
         {
@@ -106,7 +112,9 @@ pub(super) fn check(
                     drift::check_manifest(input, root, folder, lock, settings);
                     links.check(input, root, folder, settings);
                 }
-                if let Some(package) = packages.get(folder).filter(|_| input.gaps() == 0) {
+                if let Some(package) = packages.get(folder)
+                    && input.gaps() == 0
+                {
                     package.check(input, root, folder, settings);
                 }
             };

@@ -82,7 +82,9 @@ fn path(field: &str, target: &str) -> Result<String, String> {
         return Err("does not begin with `./`".into());
     }
     // The older way to export all of a folder.
-    names.extend((field == "exports" && target.ends_with('/')).then_some("*"));
+    if field == "exports" && target.ends_with('/') {
+        names.push("*");
+    }
     Ok(names.join("/"))
 }
 

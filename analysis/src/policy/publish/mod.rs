@@ -102,7 +102,8 @@ fn private(root: &Node) -> Option<&Node> {
 
 fn identity(input: &mut Input, root: &Node) {
     let mut faults = Vec::new();
-    let (name, version) = (root.get("name"), root.get("version"));
+    let name = root.get("name");
+    let version = root.get("version");
     if name.and_then(Node::text).is_none_or(|name| name.trim().is_empty()) {
         faults.push((name, "no name"));
     }

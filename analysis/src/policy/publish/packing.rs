@@ -91,7 +91,8 @@ impl Packing {
         files: &[Listed],
         kind: impl Fn(&str) -> Kind,
     ) -> Option<Self> {
-        let (mut root, mut exact) = (built_in("*"), Vec::new());
+        let mut root = built_in("*");
+        let mut exact = Vec::new();
         let mut named = HashMap::<_, Vec<_>>::new();
         for Listed { span, includes, text, patterns } in files {
             let filter = Filter::new(*includes, patterns);

@@ -100,7 +100,9 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
         return yarn::read(reading);
     }
     let root = json::stream(text, ENTRIES, UNREAD, &mut |key, node| {
-        key.into_iter().for_each(|key| dependency(reading, key, node));
+        if let Some(key) = key {
+            dependency(reading, key, node);
+        }
     })?;
     let (key, tool) = form(text, &root)?;
     reading.notes.push(tool.into());

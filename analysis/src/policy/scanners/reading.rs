@@ -94,7 +94,8 @@ impl<'a> Reading<'a> {
             gaps.push(format!("{name}: {}", counted(self.unlisted, "more gap")));
         }
         if self.admitted > limits::FINDINGS {
-            let (all, limit) = (self.admitted, limits::FINDINGS);
+            let all = self.admitted;
+            let limit = limits::FINDINGS;
             gaps.push(format!("{name}: it has {all} findings, past the limit of {limit}"));
         }
         Ok(Examination {
@@ -137,7 +138,8 @@ impl<'a> Reading<'a> {
                 .cmp(&(there, b.line, &b.rule, a.severity, &b.message))
         });
 
-        let (mut report, mut findings) = (Report::new(policy), Vec::with_capacity(placed.len()));
+        let mut report = Report::new(policy);
+        let mut findings = Vec::with_capacity(placed.len());
         for entries in placed.chunk_by_mut(|(here, _), (there, _)| here == there) {
             let place = entries[0].0.take();
             let guessed = place.as_ref().is_some_and(|place| place.guessed);

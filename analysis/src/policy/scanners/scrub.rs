@@ -72,7 +72,8 @@ impl<'a> Scrub<'a> {
         // Of two edits of one string, the first stands.
         self.edits.dedup_by_key(|(span, _)| span.start);
         let whole = self.text.as_str();
-        let (mut clean, mut done) = (String::with_capacity(whole.len()), 0);
+        let mut clean = String::with_capacity(whole.len());
+        let mut done = 0;
         for (span, text) in self.edits {
             clean.push_str(&whole[done..span.start]);
             clean.push_str(&serde_json::Value::from(text).to_string());

@@ -276,8 +276,8 @@ fn sarif_runs() {
         let rules = json!([{"id": "r", "defaultConfiguration": {"level": level}}]);
         json!({"results": [{"ruleIndex": 0}], "tool": {"driver": {"rules": rules}}})
     };
-    let (mut raised, setting) =
-        (rated("note"), json!({"descriptor": {"id": "r"}, "configuration": {"level": "error"}}));
+    let mut raised = rated("note");
+    let setting = json!({"descriptor": {"id": "r"}, "configuration": {"level": "error"}});
     raised["invocations"] = json!([{"ruleConfigurationOverrides": [setting]}]);
     let crashed = |kind: Value| {
         let error = json!({"level": "error"});
@@ -315,7 +315,8 @@ fn sarif_runs() {
 #[test]
 fn a_sarif_fingerprint_follows_the_code_and_not_its_place() {
     let print = |root: &str, line, code| {
-        let (text, uri) = (format!("at '{root}/a.js', line {line}"), format!("file://{root}/a.js"));
+        let text = format!("at '{root}/a.js', line {line}");
+        let uri = format!("file://{root}/a.js");
         fingerprints(SARIF, sarif(&[result("r", &text, json!({"uri": uri}), line, code)]))
     };
     assert_eq!(print("/one", 2, "eval(x)"), print("/other/two", 90, "  eval(x)\r\n"));

@@ -48,7 +48,9 @@ impl Reader<'_> {
         depth: usize,
         each: &mut dyn FnMut(Option<&str>, &Node),
     ) -> Result<Node, Malformed> {
-        let (first, start, inner) = (self.peek(), self.at, depth + 1);
+        let first = self.peek();
+        let start = self.at;
+        let inner = depth + 1;
         let value = match (first, path) {
             (Some(b'['), []) => {
                 self.sequence(b']', |reader| reader.entry(inner).map(|node| each(None, &node)))?;
@@ -71,9 +73,10 @@ impl Reader<'_> {
             (Some(b'{'), [Step::Keys(keys), rest @ ..]) => {
                 let members = self.sequence(b'}', |reader| {
                     let (key, key_span) = reader.key()?;
-                    let node = match keys.contains(&&*key) {
-                        true => reader.outline(rest, inner, each)?,
-                        false => reader.node(inner)?,
+                    let node = if keys.contains(&&*key) {
+                        reader.outline(rest, inner, each)?
+                    } else {
+                        reader.node(inner)?
                     };
                     Ok(Member { key, key_span, node })
                 })?;

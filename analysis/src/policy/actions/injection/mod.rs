@@ -68,11 +68,14 @@ fn read_all(view: &View, report: &mut Report, known: &Calls) -> io::Result<Calls
     let mut read = 0;
     for row in workflows(view) {
         let called = known.get(&row.path).unwrap_or(&uncalled);
-        read += usize::from(report.check(view, row, yaml::read, |input, root| {
+        let was_read = report.check(view, row, yaml::read, |input, root| {
             if let Some(workflow) = Workflow::read(input, root) {
                 Walk::new(input, called, &mut calls).workflow(&workflow);
             }
-        })?);
+        })?;
+        if was_read {
+            read += 1;
+        }
     }
     report.notes.push(format!("read {}", counted(read, "workflow")));
 
@@ -82,10 +85,13 @@ fn read_all(view: &View, report: &mut Report, known: &Calls) -> io::Result<Calls
         let folder = row.path.rsplit_once('/').map_or("", |(folder, _)| folder);
         let called = known.get(folder).unwrap_or(&uncalled);
         let before = report.gaps.len();
-        read += usize::from(report.check(view, row, yaml::read, |input, root| {
+        let was_read = report.check(view, row, yaml::read, |input, root| {
             let action = Action::read(input, root);
             Walk::new(input, called, &mut calls).action(&action);
-        })?);
+        })?;
+        if was_read {
+            read += 1;
+        }
         action_gaps.push((folder, report.gaps.split_off(before)));
     }
     if read > 0 {
@@ -109,7 +115,9 @@ fn clean_path(path: &str) -> String {
     for name in path.split(['/', '\\']) {
         match name {
             "" | "." => {}
-            ".." => _ = names.pop(),
+            ".." => {
+                names.pop();
+            }
             _ => names.push(name),
         }
     }

@@ -83,7 +83,9 @@ impl Printed {
             if let Some((name, is_open)) = words.find_map(assignment) {
                 self.open = is_open.then(|| name.into());
                 self.values.push((name.into(), taint));
-            } else if let Some(name) = self.open.as_ref().filter(|_| !taint.is_clean()) {
+            } else if let Some(name) = &self.open
+                && !taint.is_clean()
+            {
                 self.values.push((name.clone(), taint));
             }
         }

@@ -48,8 +48,10 @@ fn summary(moderate: u8, high: u8) -> Value {
 
 #[test]
 fn an_audit_may_leave_out_only_what_cannot_block() {
-    let (none, one) = (json!({}), json!({"7": advisory()}));
-    let (medium, high) = (Some(Severity::Medium), Some(Severity::High));
+    let none = json!({});
+    let one = json!({"7": advisory()});
+    let medium = Some(Severity::Medium);
+    let high = Some(Severity::High);
     for (listed, totals, fail_on, expected) in [
         (&none, json!({"moderate": 1, "high": 0}), high, ""),
         (&none, json!({"low": 2, "moderate": 1, "total": 3}), high, ""),

@@ -19,8 +19,10 @@ pub(super) const STEPS_IN_REPORT: usize = 200_000;
 
 /// Of a physical location. An end before the start is dropped.
 pub(super) fn extent(place: &Node) -> Extent {
-    let (line, column) = (position(place, "startLine"), position(place, "startColumn"));
-    let (end_line, end_column) = (position(place, "endLine"), position(place, "endColumn"));
+    let line = position(place, "startLine");
+    let column = position(place, "startColumn");
+    let end_line = position(place, "endLine");
+    let end_column = position(place, "endColumn");
     let end = (end_line.or(line), end_column.or(column));
     if end < (line, column) {
         return Extent { column, ..Extent::default() };

@@ -50,7 +50,9 @@ const MOST_TOOLS: usize = 1000;
 
 fn read(reading: &mut Reading) -> Result<(), Malformed> {
     let text = reading.text;
-    let (mut failures, mut suppressed, mut other) = (Vec::new(), 0, 0);
+    let mut failures = Vec::new();
+    let mut suppressed = 0;
+    let mut other = 0;
     let mut room_for_steps = flow::STEPS_IN_REPORT;
     // A run's rules may come after its results, so the two are joined afterwards.
     let root = json::stream(text, RESULTS, UNREAD, &mut |_, result| match fails(result) {
@@ -94,7 +96,9 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
         (other, "non-failing result"),
         (warnings, "tool warning"),
     ] {
-        reading.notes.extend((count > 0).then(|| counted(count, noun)));
+        if count > 0 {
+            reading.notes.push(counted(count, noun));
+        }
     }
     Ok(())
 }

@@ -89,7 +89,8 @@ impl Failure {
 
     /// `tool` is the index of the run's tool among the report's.
     pub(super) fn into_entry(mut self, run: &Run, tool: usize, manifest: &Manifest) -> Entry {
-        let (rule, id) = (run.rule(&self.rule), run.rule_id(&self.rule).to_owned());
+        let rule = run.rule(&self.rule);
+        let id = run.rule_id(&self.rule).to_owned();
         let mut says = Frame::new("assize.sarif.v2");
         let about = if run.finds_secrets(&self.rule) {
             // Its message may repeat the secret.

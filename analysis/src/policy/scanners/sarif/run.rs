@@ -106,7 +106,8 @@ impl Location {
 
 impl Rule {
     fn new(node: &Node) -> Self {
-        let (id, title) = (text_at(node, &["id"]), text_at(node, &["name"]));
+        let id = text_at(node, &["id"]);
+        let title = text_at(node, &["name"]);
         let tags = items_at(node, &["properties", "tags"]).iter().filter_map(Node::text);
         let description = |key| text_at(node, &[key, "text"]);
         Self {
@@ -128,7 +129,9 @@ impl<'a> Run<'a> {
         let tools = at(node, &["tool", "driver"]);
         let tools =
             [tools].into_iter().chain(items_at(node, &["tool", "extensions"]).iter().map(Some));
-        let (mut components, mut named, mut by_id) = (Vec::new(), HashMap::new(), HashMap::new());
+        let mut components = Vec::new();
+        let mut named = HashMap::new();
+        let mut by_id = HashMap::new();
         let mut templates = Vec::new();
         for (component, tool) in tools.enumerate() {
             templates.push(Templates::new(tool.and_then(|tool| tool.get("globalMessageStrings"))));
@@ -259,7 +262,8 @@ impl<'a> Run<'a> {
             None => self.artifacts.get(location.index?)?.as_ref()?,
         };
         let is_relative = |uri: &str| !uri.starts_with('/') && !uri.contains(":/");
-        let (mut uri, mut base) = (location.uri.clone()?, None);
+        let mut uri = location.uri.clone()?;
+        let mut base = None;
         let bases = std::iter::successors(Some(location), |of| self.bases.get(of.base.as_deref()?));
         let declared = bases.skip(1).take(BASES).map_while(|base| base.uri.as_deref());
         // Some scanners write the folder itself where its id belongs.

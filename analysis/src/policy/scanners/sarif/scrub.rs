@@ -78,7 +78,8 @@ pub(super) fn scrub(scrub: &mut Scrub) -> Result<(), Malformed> {
     check_root(text, &root)?;
 
     let mut results = results.into_iter().peekable();
-    let (mut secret_lines, mut others) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+    let mut secret_lines = HashMap::<_, Vec<_>>::new();
+    let mut others = Vec::new();
     for (node, end) in runs_with_ends(&root) {
         let run = Run::new(node);
         blank_secret_rules(scrub, node, &run);
@@ -160,7 +161,8 @@ impl Strings {
         let last = number("endLine").unwrap_or(first).max(first);
         let lines = (last - first) as usize + 1;
 
-        let (mut steps, mut step_snippets) = (Vec::new(), HashMap::new());
+        let mut steps = Vec::new();
+        let mut step_snippets = HashMap::new();
         for step in flow::threads(result).flatten() {
             let Some(place) = at(step, &["physicalLocation"]) else { continue };
             let file = text_at(place, &["artifactLocation", "uri"]).unwrap_or_default();
@@ -172,7 +174,8 @@ impl Strings {
             }
         }
 
-        let (mut free_text, mut edits) = (Vec::new(), Vec::new());
+        let mut free_text = Vec::new();
+        let mut edits = Vec::new();
         each_string(result, &mut |keys, node| {
             let text = node.text().unwrap_or_default();
             let kept = match keys {

@@ -67,7 +67,9 @@ impl Message {
 fn filled(template: &str, arguments: &[String]) -> String {
     let mut text = String::new();
     let mut rest = template;
-    while let Some(at) = rest.find(['{', '}']).filter(|_| text.len() < LONGEST) {
+    while text.len() < LONGEST
+        && let Some(at) = rest.find(['{', '}'])
+    {
         text.push_str(&rest[..at]);
         let brace = &rest[at..=at];
         rest = &rest[at + 1..];
