@@ -15,7 +15,7 @@ pub struct Place {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Change {
+pub enum RepositoryChange {
     Added(Place),
     Disabled {},
 }
@@ -28,27 +28,27 @@ pub struct Repository {
 
 impl Fold for Repository {
     const PREFIX: &'static str = "repo/";
-    type Change = Change;
+    type Change = RepositoryChange;
 
-    fn check(&self, event: &Event<Change>, _: Option<&[u8]>) -> Result<(), Refusal> {
+    fn check(&self, event: &Event<RepositoryChange>, _: Option<&[u8]>) -> Result<(), Refusal> {
         Err(match event.change {
-            Change::Added(_) if self.enabled => {
+            RepositoryChange::Added(_) if self.enabled => {
                 Refusal::Conflict("a repository of this name exists; disable it first".into())
             }
-            Change::Disabled {} if self.place.is_none() => {
+            RepositoryChange::Disabled {} if self.place.is_none() => {
                 Refusal::Unknown("there is no repository of this name".into())
             }
-            Change::Disabled {} if !self.enabled => {
+            RepositoryChange::Disabled {} if !self.enabled => {
                 Refusal::Conflict("this repository is disabled already".into())
             }
             _ => return Ok(()),
         })
     }
 
-    fn apply(&mut self, _: u64, event: Event<Change>) {
+    fn apply(&mut self, _: u64, event: Event<RepositoryChange>) {
         match event.change {
-            Change::Added(place) => *self = Self { place: Some(place), enabled: true },
-            Change::Disabled {} => self.enabled = false,
+            RepositoryChange::Added(place) => *self = Self { place: Some(place), enabled: true },
+            RepositoryChange::Disabled {} => self.enabled = false,
         }
     }
 }

@@ -64,7 +64,7 @@ impl Rights {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Change {
+pub enum TokenChange {
     Created {
         digest: Digest,
         rights: Rights,
@@ -107,40 +107,40 @@ impl Token {
 
 impl Fold for Token {
     const PREFIX: &'static str = "token/";
-    type Change = Change;
+    type Change = TokenChange;
 
-    fn check(&self, event: &Event<Change>, _: Option<&[u8]>) -> Result<(), Refusal> {
+    fn check(&self, event: &Event<TokenChange>, _: Option<&[u8]>) -> Result<(), Refusal> {
         Err(match &event.change {
-            Change::Created { .. } if self.current(event.at).is_some() => {
+            TokenChange::Created { .. } if self.current(event.at).is_some() => {
                 Refusal::Conflict("a token of this name exists; revoke it first".into())
             }
-            Change::Created { rights, .. } if rights.permissions.is_empty() => {
+            TokenChange::Created { rights, .. } if rights.permissions.is_empty() => {
                 Refusal::Invalid("a token needs a permission".into())
             }
-            Change::Created { rights, .. } if rights.expires <= event.at => {
+            TokenChange::Created { rights, .. } if rights.expires <= event.at => {
                 Refusal::Invalid("the token would have expired already".into())
             }
-            Change::Revoked {} if self.rights.is_none() => {
+            TokenChange::Revoked {} if self.rights.is_none() => {
                 Refusal::Unknown("there is no token of this name".into())
             }
-            Change::Revoked {} if self.revoked => {
+            TokenChange::Revoked {} if self.revoked => {
                 Refusal::Conflict("this token is revoked already".into())
             }
-            Change::Expired {} if !self.is_overdue(event.at) => {
+            TokenChange::Expired {} if !self.is_overdue(event.at) => {
                 Refusal::Conflict("this token has not just expired".into())
             }
             _ => return Ok(()),
         })
     }
 
-    fn apply(&mut self, _: u64, event: Event<Change>) {
+    fn apply(&mut self, _: u64, event: Event<TokenChange>) {
         match event.change {
-            Change::Created { digest, rights } => {
+            TokenChange::Created { digest, rights } => {
                 let created_at = event.at;
                 *self = Self { digest, rights: Some(rights), created_at, ..Self::default() };
             }
-            Change::Expired {} => self.expired = true,
-            Change::Revoked {} => self.revoked = true,
+            TokenChange::Expired {} => self.expired = true,
+            TokenChange::Revoked {} => self.revoked = true,
         }
     }
 }

@@ -69,7 +69,7 @@ pub struct Registration {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Change {
+pub enum AgentChange {
     Registered(Arc<Registration>),
     Recorded(Record),
 }
@@ -79,7 +79,7 @@ pub enum Change {
 pub struct Record {
     /// As it is after this entry.
     pub standing: Standing,
-    pub entry: Entry,
+    pub entry: Conduct,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ impl Default for Standing {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Entry {
+pub enum Conduct {
     Intent { action: String, resource: String, light: Light, reason: String },
     Signal { successes: u32, failures: u32, source: String, score_before: u32 },
 }
@@ -190,7 +190,7 @@ impl Agent {
                 (Light::Green, "allowed")
             };
         standing.requests = standing.requests.saturating_add(1);
-        let entry = Entry::Intent {
+        let entry = Conduct::Intent {
             action: action.into(),
             resource: resource.into(),
             light,
@@ -207,7 +207,7 @@ impl Agent {
             Standing { score: raised.saturating_sub(failures.saturating_mul(20)), ..self.standing };
         Record {
             standing,
-            entry: Entry::Signal { successes, failures, source: source.into(), score_before },
+            entry: Conduct::Signal { successes, failures, source: source.into(), score_before },
         }
     }
 }
@@ -262,21 +262,21 @@ impl Registration {
 
 impl Fold for Agent {
     const PREFIX: &'static str = "agent/";
-    type Change = Change;
+    type Change = AgentChange;
 
-    fn check(&self, event: &Event<Change>, _: Option<&[u8]>) -> Result<(), Refusal> {
+    fn check(&self, event: &Event<AgentChange>, _: Option<&[u8]>) -> Result<(), Refusal> {
         let record = match &event.change {
-            Change::Registered(registration) => return registration.check(),
+            AgentChange::Registered(registration) => return registration.check(),
             _ if self.registration.is_none() => {
                 return Err(Refusal::Unknown("there is no such agent".into()));
             }
-            Change::Recorded(record) => record,
+            AgentChange::Recorded(record) => record,
         };
         let again = match &record.entry {
-            Entry::Intent { action, resource, .. } => {
+            Conduct::Intent { action, resource, .. } => {
                 check_texts([action, resource]).map(|()| self.intent(action, resource, event.at))
             }
-            Entry::Signal { successes, failures, source, .. } => {
+            Conduct::Signal { successes, failures, source, .. } => {
                 check_texts([source]).map(|()| self.signal(*successes, *failures, source))
             }
         };
@@ -286,10 +286,10 @@ impl Fold for Agent {
         Ok(())
     }
 
-    fn apply(&mut self, _: u64, event: Event<Change>) {
+    fn apply(&mut self, _: u64, event: Event<AgentChange>) {
         match event.change {
-            Change::Registered(registration) => self.registration = Some(registration),
-            Change::Recorded(record) => self.standing = record.standing,
+            AgentChange::Registered(registration) => self.registration = Some(registration),
+            AgentChange::Recorded(record) => self.standing = record.standing,
         }
     }
 }

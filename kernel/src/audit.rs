@@ -7,7 +7,7 @@ use crate::{
 
 /// Checks that `event` was legal in `state`, by asking for its decision again.
 ///
-/// The caller gives the context's `origin`, `head`, `files` and `records`. Leases and the
+/// The caller gives the context's `origin`, `head`, `files` and `records`. Heartbeats and the
 /// liveness of owners are not in the journal, so they are not judged.
 pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), String> {
     if event.format != EVENT_FORMAT {

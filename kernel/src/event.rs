@@ -211,7 +211,7 @@ named! {
         BadOutput = "bad_output",
         /// Its worker called `attempt fail`.
         GaveUp = "gave_up",
-        /// Its worker gave no sign of life for a whole lease.
+        /// Its worker gave no sign of life for the whole of its heartbeat window.
         LeaseExpired = "lease_expired",
         /// Its runner died or was told to stop.
         Interrupted = "interrupted",

@@ -165,7 +165,7 @@ pub struct Role {
     /// The agent whose trust follows the outcomes of its candidates.
     #[serde(default, skip_serializing_if = "is_default")]
     pub agent: Option<String>,
-    /// The terms of the lease that each of its attempts gets, as JSON.
+    /// The terms of the task lease that each of its attempts gets, as JSON.
     #[serde(default, skip_serializing_if = "is_default")]
     pub mission: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -252,8 +252,15 @@ pub struct Preset {
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Worker {
     Builtin(Builtin),
-    Command { argv: Vec<String>, ok_exit_codes: Vec<i32> },
-    Outside { lease_ms: u64 },
+    Command {
+        argv: Vec<String>,
+        ok_exit_codes: Vec<i32>,
+    },
+    /// `lease_ms` is its heartbeat window: the longest silence that an attempt survives. It has
+    /// nothing to do with a task lease.
+    Outside {
+        lease_ms: u64,
+    },
     Model(Model),
 }
 

@@ -20,7 +20,7 @@ use super::{
 };
 
 #[derive(Debug)]
-pub(super) struct Entry {
+pub(super) struct ListedPath {
     pub(super) path: Vec<u8>,
     /// The commit id of a submodule; empty for a nested repository.
     pub(super) submodule: Option<String>,
@@ -111,7 +111,7 @@ fn is_repository(folder: &Path) -> bool {
 }
 
 /// Every file that is not hidden; those of one folder are next to each other.
-pub(super) fn walk(scope: &Scope, index: &Index) -> Result<Vec<Entry>, FreezeError> {
+pub(super) fn walk(scope: &Scope, index: &Index) -> Result<Vec<ListedPath>, FreezeError> {
     let mut entries = Vec::new();
     let count = AtomicUsize::new(0);
     let mut level = vec![Vec::new()];
@@ -133,7 +133,7 @@ fn list(
     index: &Index,
     prefix: &[u8],
     count: &AtomicUsize,
-) -> Result<(Vec<Entry>, Vec<Vec<u8>>), FreezeError> {
+) -> Result<(Vec<ListedPath>, Vec<Vec<u8>>), FreezeError> {
     let mut entries = Vec::new();
     let mut folders = Vec::new();
     let folder = scope.root.join(as_path(prefix));
@@ -169,7 +169,7 @@ fn list(
         if count.fetch_add(1, Ordering::Relaxed) >= limits::FILES {
             return Err(FreezeError::too_many_files(&scope.root));
         }
-        entries.push(Entry { path, submodule });
+        entries.push(ListedPath { path, submodule });
     }
     Ok((entries, folders))
 }

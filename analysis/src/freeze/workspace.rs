@@ -21,7 +21,7 @@ use super::{
     FreezeError, Frozen, Output, as_path,
     commit::{self, Objects},
     git::Repository,
-    listing::{self, Entry, Index},
+    listing::{self, Index, ListedPath},
     read::Content,
     scope::Scope,
     split_name,
@@ -34,7 +34,7 @@ const OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOE
 #[derive(Debug)]
 pub(super) struct Workspace {
     root: PathBuf,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<ListedPath>,
     commit: Option<String>,
     /// The files of `HEAD`; `None` for a plain folder.
     head: Option<Objects>,
@@ -72,7 +72,7 @@ impl Workspace {
 
     pub(super) fn only(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Self {
         let wanted = self.entries.iter().filter(|entry| is_wanted(&entry.path));
-        let entries = wanted.map(|entry| Entry { path: entry.path.clone(), submodule: None });
+        let entries = wanted.map(|entry| ListedPath { path: entry.path.clone(), submodule: None });
         Self { root: self.root.clone(), entries: entries.collect(), commit: None, head: None }
     }
 

@@ -18,7 +18,7 @@ pub struct Funds {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Change {
+pub enum AccountChange {
     /// With what the [`Census`] has of the mission.
     Opened(Funds),
     Budgeted(Budget),
@@ -93,24 +93,28 @@ impl Funds {
     }
 
     /// The entry that reserves an amount for a lease.
-    pub fn charge(&self, lease: &str, amount: Amount) -> Change {
-        Change::Recorded { lease: lease.into(), amount, spent: self.spent.saturating_plus(amount) }
+    pub fn charge(&self, lease: &str, amount: Amount) -> AccountChange {
+        AccountChange::Recorded {
+            lease: lease.into(),
+            amount,
+            spent: self.spent.saturating_plus(amount),
+        }
     }
 }
 
 impl Fold for Account {
     const PREFIX: &'static str = "mission/";
-    type Change = Change;
+    type Change = AccountChange;
 
-    fn check(&self, event: &Event<Change>, _: Option<&[u8]>) -> Result<(), Refusal> {
+    fn check(&self, event: &Event<AccountChange>, _: Option<&[u8]>) -> Result<(), Refusal> {
         let holds = match (&event.change, &self.funds) {
-            (Change::Revoked {}, _) if self.revoked_at.is_some() => {
+            (AccountChange::Revoked {}, _) if self.revoked_at.is_some() => {
                 return Err(Refusal::Conflict("the mission is revoked already".into()));
             }
-            (Change::Revoked {}, _) | (Change::Opened(_), None) => true,
-            (Change::Opened(_), Some(_)) | (_, None) => false,
-            (Change::Budgeted(_), Some(funds)) => funds.budget.is_none(),
-            (Change::Recorded { amount, spent, .. }, Some(funds)) => {
+            (AccountChange::Revoked {}, _) | (AccountChange::Opened(_), None) => true,
+            (AccountChange::Opened(_), Some(_)) | (_, None) => false,
+            (AccountChange::Budgeted(_), Some(funds)) => funds.budget.is_none(),
+            (AccountChange::Recorded { amount, spent, .. }, Some(funds)) => {
                 self.revoked_at.is_none()
                     && *spent == funds.spent.saturating_plus(*amount)
                     && funds.budget.as_ref().is_none_or(|budget| *spent <= budget.amount)
@@ -122,12 +126,16 @@ impl Fold for Account {
         Ok(())
     }
 
-    fn apply(&mut self, _: u64, event: Event<Change>) {
+    fn apply(&mut self, _: u64, event: Event<AccountChange>) {
         match event.change {
-            Change::Opened(funds) => self.funds = Some(funds),
-            Change::Budgeted(budget) => self.funds.get_or_insert_default().budget = Some(budget),
-            Change::Recorded { spent, .. } => self.funds.get_or_insert_default().spent = spent,
-            Change::Revoked {} => self.revoked_at = Some(event.at),
+            AccountChange::Opened(funds) => self.funds = Some(funds),
+            AccountChange::Budgeted(budget) => {
+                self.funds.get_or_insert_default().budget = Some(budget)
+            }
+            AccountChange::Recorded { spent, .. } => {
+                self.funds.get_or_insert_default().spent = spent
+            }
+            AccountChange::Revoked {} => self.revoked_at = Some(event.at),
         }
     }
 }

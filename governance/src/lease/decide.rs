@@ -3,8 +3,9 @@
 use assize_kernel::{Digest, Time, limits};
 
 use super::{
-    Amount, Change, Code, Entry, Judged, Judgement, LARGEST, Lease, Record, Request, Rules, Via,
-    account::{self, Funds},
+    Activity, Amount, Code, Judged, Judgement, LARGEST, Lease, LeaseChange, Record, Request, Rules,
+    Via,
+    account::{self, AccountChange, Funds},
     judge,
 };
 use crate::Refusal;
@@ -42,11 +43,11 @@ pub struct Decision {
     /// For the caller. It may say more than the journal keeps.
     pub reason: Option<String>,
     /// For the lease itself.
-    pub change: Change,
+    pub change: LeaseChange,
     /// For each ancestor, the parent first. There are none if nothing was reserved.
-    pub ancestors: Vec<Change>,
+    pub ancestors: Vec<LeaseChange>,
     /// For the account of each of the funds, likewise.
-    pub accounts: Vec<account::Change>,
+    pub accounts: Vec<AccountChange>,
 }
 
 impl Case {
@@ -96,8 +97,8 @@ impl Case {
         if amount > Amount::default() {
             for ancestor in ancestors {
                 let spent = ancestor.spent.plus(amount).unwrap_or_default();
-                let entry = Entry::Delegated { lease: around.lease.into(), amount };
-                decision.ancestors.push(Change::Recorded(Record { spent, entry }));
+                let entry = Activity::Delegated { lease: around.lease.into(), amount };
+                decision.ancestors.push(LeaseChange::Recorded(Record { spent, entry }));
             }
             for funds in around.funds {
                 decision.accounts.push(funds.charge(around.lease, amount));

@@ -13,7 +13,9 @@ pub use decide::{Case, Circumstances, Decision, too_large};
 pub use judge::{Code, Judgement, Rules, Ruling, judge};
 pub use mission::{Amount, Budget, Mission};
 pub use request::Request;
-pub use state::{Approval, Ask, Change, Derived, Entry, Judged, Lease, Origin, Record, Via, clock};
+pub use state::{
+    Activity, Approval, Ask, Derived, Judged, Lease, LeaseChange, Origin, Record, Via, clock,
+};
 pub use terms::{Derivation, Fact, Terms, Tool};
 
 /// Leases in one line of delegation.

@@ -18,7 +18,7 @@ const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Change {
+pub enum LeaseChange {
     Created {
         terms: Arc<Terms>,
         origin: Option<Origin>,
@@ -49,12 +49,12 @@ pub struct Origin {
 pub struct Record {
     /// All that the lease has reserved, with this entry.
     pub spent: Amount,
-    pub entry: Entry,
+    pub entry: Activity,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Entry {
+pub enum Activity {
     /// Its body is the request.
     Judged(Judged),
     /// A descendant reserved an amount.
@@ -189,7 +189,7 @@ impl Lease {
     }
 
     /// The entry for a decision. `amount` is what it reserves.
-    pub fn decided(&self, judged: Judged, amount: Amount, redeems: bool, now: Time) -> Change {
+    pub fn decided(&self, judged: Judged, amount: Amount, redeems: bool, now: Time) -> LeaseChange {
         let listed =
             self.asks.get(&(judged.request, judged.code)).is_some_and(|ask| now < ask.until);
         let asks = judged.code.ruling() == Ruling::RequireApproval
@@ -197,14 +197,14 @@ impl Lease {
             && self.asks(now).count() < MOST_ASKS;
         let record = Record {
             spent: self.spent.plus(amount).unwrap_or(self.spent),
-            entry: Entry::Judged(judged),
+            entry: Activity::Judged(judged),
         };
         if redeems {
-            Change::Redeemed(record)
+            LeaseChange::Redeemed(record)
         } else if asks {
-            Change::Asked(record)
+            LeaseChange::Asked(record)
         } else {
-            Change::Recorded(record)
+            LeaseChange::Recorded(record)
         }
     }
 
@@ -212,7 +212,7 @@ impl Lease {
     /// checked. Once its request is pruned, that is its time and its total.
     fn check_record(
         &self,
-        event: &Event<Change>,
+        event: &Event<LeaseChange>,
         record: &Record,
         body: Option<&[u8]>,
     ) -> Result<(), Refusal> {
@@ -220,28 +220,28 @@ impl Lease {
         let within = self.end(event.at).is_none()
             && self.budget().is_none_or(|it| record.spent <= it.amount);
         let amount = match &record.entry {
-            Entry::Judged(judged) if judged.code == Code::Allowed && body.is_none() => {
+            Activity::Judged(judged) if judged.code == Code::Allowed && body.is_none() => {
                 let is_cited = event.body == Some(judged.request);
                 if !within || !is_cited {
                     return Err(unfounded());
                 }
                 record.spent.saturating_minus(self.spent)
             }
-            Entry::Judged(judged) if judged.code == Code::Allowed => {
+            Activity::Judged(judged) if judged.code == Code::Allowed => {
                 let request: Request =
                     body.and_then(|it| serde_json::from_slice(it).ok()).ok_or_else(unfounded)?;
                 let again = judge(&[self], &request, judged.request, event.at, judged.rules);
                 let same = request.service == judged.service
                     && request.action == judged.action
                     && event.body == Some(judged.request);
-                let redeemed = !again.redeems || matches!(event.change, Change::Redeemed(_));
+                let redeemed = !again.redeems || matches!(event.change, LeaseChange::Redeemed(_));
                 if again.code != Code::Allowed || !same || !redeemed {
                     return Err(unfounded());
                 }
                 again.amount
             }
-            Entry::Delegated { amount, .. } if within => *amount,
-            Entry::Delegated { .. } => return Err(unfounded()),
+            Activity::Delegated { amount, .. } if within => *amount,
+            Activity::Delegated { .. } => return Err(unfounded()),
             _ => Amount::default(),
         };
         if self.spent.plus(amount) != Some(record.spent) {
@@ -266,56 +266,60 @@ impl Lease {
 
 impl Fold for Lease {
     const PREFIX: &'static str = "lease/";
-    type Change = Change;
+    type Change = LeaseChange;
 
-    fn check(&self, event: &Event<Change>, body: Option<&[u8]>) -> Result<(), Refusal> {
+    fn check(&self, event: &Event<LeaseChange>, body: Option<&[u8]>) -> Result<(), Refusal> {
         let conflict = |why: &str| Err(Refusal::Conflict(why.into()));
         match (&event.change, self.end(event.at)) {
-            (Change::Created { terms, .. }, Some(Code::TaskLeaseUnknown)) => terms.check(),
-            (Change::Created { .. }, _) => conflict("the lease exists"),
+            (LeaseChange::Created { terms, .. }, Some(Code::TaskLeaseUnknown)) => terms.check(),
+            (LeaseChange::Created { .. }, _) => conflict("the lease exists"),
             (_, Some(Code::TaskLeaseUnknown)) => {
                 Err(Refusal::Unknown("there is no such lease".into()))
             }
-            (Change::Recorded(it) | Change::Asked(it) | Change::Redeemed(it), _) => {
+            (LeaseChange::Recorded(it) | LeaseChange::Asked(it) | LeaseChange::Redeemed(it), _) => {
                 self.check_record(event, it, body)
             }
-            (Change::Completed {}, _) if self.completed => {
+            (LeaseChange::Completed {}, _) if self.completed => {
                 conflict("the lease is completed already")
             }
-            (Change::Revoked {}, _) if self.revoked => conflict("the lease is revoked already"),
-            (Change::Completed {} | Change::Revoked {}, _) => Ok(()),
+            (LeaseChange::Revoked {}, _) if self.revoked => {
+                conflict("the lease is revoked already")
+            }
+            (LeaseChange::Completed {} | LeaseChange::Revoked {}, _) => Ok(()),
             (_, Some(end)) => conflict(&format!("the lease has ended ({end})")),
-            (Change::Derived(derived), _) => self.check_derived(derived),
-            (Change::Approved(_), _) if self.is_agent(&event.actor) => {
+            (LeaseChange::Derived(derived), _) => self.check_derived(derived),
+            (LeaseChange::Approved(_), _) if self.is_agent(&event.actor) => {
                 Err(Refusal::Forbidden("an agent cannot approve its own request".into()))
             }
-            (Change::Approved(Approval { code, .. }), _)
+            (LeaseChange::Approved(Approval { code, .. }), _)
                 if code.ruling() != Ruling::RequireApproval =>
             {
                 Err(Refusal::Invalid(format!(
                     "only a request that needs approval can have it, and this is `{code}`"
                 )))
             }
-            (Change::Approved(Approval { expires, .. }), _)
+            (LeaseChange::Approved(Approval { expires, .. }), _)
                 if *expires <= event.at || *expires > event.at.plus(DAY_MS) =>
             {
                 Err(Refusal::Invalid("an approval needs an expiry within the next 24 hours".into()))
             }
-            (Change::Approved(_), _) => Ok(()),
+            (LeaseChange::Approved(_), _) => Ok(()),
         }
     }
 
-    fn apply(&mut self, revision: u64, event: Event<Change>) {
+    fn apply(&mut self, revision: u64, event: Event<LeaseChange>) {
         let now = event.at;
         self.latest_at = self.latest_at.max(now);
-        if let Change::Recorded(it) | Change::Asked(it) | Change::Redeemed(it) = &event.change {
+        if let LeaseChange::Recorded(it) | LeaseChange::Asked(it) | LeaseChange::Redeemed(it) =
+            &event.change
+        {
             self.spent = self.spent.max(it.spent);
         }
-        if let Change::Completed {} | Change::Revoked {} = event.change {
+        if let LeaseChange::Completed {} | LeaseChange::Revoked {} = event.change {
             self.closed_at.get_or_insert(now);
         }
         match event.change {
-            Change::Created { terms, origin, spent } => {
+            LeaseChange::Created { terms, origin, spent } => {
                 *self = Self {
                     terms: Some(terms),
                     creator: event.actor,
@@ -326,7 +330,7 @@ impl Fold for Lease {
                     ..Self::default()
                 };
             }
-            Change::Asked(Record { entry: Entry::Judged(judged), .. }) => {
+            LeaseChange::Asked(Record { entry: Activity::Judged(judged), .. }) => {
                 let asks = Arc::make_mut(&mut self.asks);
                 asks.retain(|_, ask| now < ask.until);
                 asks.insert(
@@ -334,21 +338,21 @@ impl Fold for Lease {
                     Ask { revision, until: now.plus(DAY_MS) },
                 );
             }
-            Change::Redeemed(Record { entry: Entry::Judged(judged), .. }) => {
+            LeaseChange::Redeemed(Record { entry: Activity::Judged(judged), .. }) => {
                 let unused = |(request, _): &(Digest, Code), expires: &mut Time| {
                     *request != judged.request && now < *expires
                 };
                 Arc::make_mut(&mut self.approvals).retain(unused);
                 Arc::make_mut(&mut self.redeemed).insert(judged.request, revision);
             }
-            Change::Approved(Approval { request, code, expires }) => {
+            LeaseChange::Approved(Approval { request, code, expires }) => {
                 Arc::make_mut(&mut self.asks).remove(&(request, code));
                 Arc::make_mut(&mut self.approvals).insert((request, code), expires);
             }
-            Change::Derived(derived) => Arc::make_mut(&mut self.derived).push(derived),
-            Change::Completed {} => self.completed = true,
-            Change::Revoked {} => self.revoked = true,
-            Change::Recorded(_) | Change::Asked(_) | Change::Redeemed(_) => {}
+            LeaseChange::Derived(derived) => Arc::make_mut(&mut self.derived).push(derived),
+            LeaseChange::Completed {} => self.completed = true,
+            LeaseChange::Revoked {} => self.revoked = true,
+            LeaseChange::Recorded(_) | LeaseChange::Asked(_) | LeaseChange::Redeemed(_) => {}
         }
     }
 }

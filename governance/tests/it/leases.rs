@@ -25,7 +25,7 @@ fn lease(expires_at: Value) -> Lease {
 
 fn created(terms: Value) -> Lease {
     let mut lease = Lease::default();
-    let created = Change::Created {
+    let created = LeaseChange::Created {
         terms: serde_json::from_value(terms).unwrap(),
         origin: None,
         spent: Amount::default(),
@@ -76,7 +76,7 @@ fn approve(lease: &mut Lease, request: &Request, code: Code, by: &str) -> bool {
     let event = Event::new(
         Time(0),
         by,
-        Change::Approved(Approval { request: request.encoded().1, code, expires: Time(100) }),
+        LeaseChange::Approved(Approval { request: request.encoded().1, code, expires: Time(100) }),
     );
     lease.check(&event, None).map(|()| lease.apply(3, event)).is_ok()
 }

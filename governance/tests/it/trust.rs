@@ -16,8 +16,8 @@ fn agent(capability: &str, score: u32) -> Agent {
 
 fn ask(agent: &mut Agent, action: &str, resource: &str, now: i64) -> Light {
     let record = agent.intent(action, resource, Time(now));
-    let Entry::Intent { light, .. } = record.entry else { panic!() };
-    let event = Event::new(Time(now), "test", Change::Recorded(record));
+    let Conduct::Intent { light, .. } = record.entry else { panic!() };
+    let event = Event::new(Time(now), "test", AgentChange::Recorded(record));
     agent.check(&event, None).unwrap();
     agent.apply(0, event);
     light
@@ -86,7 +86,7 @@ fn a_score_stays_within_its_bounds_and_replay_finds_a_forged_one() {
     forged.standing.score = 900;
     assert!(
         agent("*", 500)
-            .check(&Event::new(Time(0), "test", Change::Recorded(forged)), None)
+            .check(&Event::new(Time(0), "test", AgentChange::Recorded(forged)), None)
             .is_err()
     );
 }

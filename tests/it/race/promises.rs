@@ -12,20 +12,20 @@ use super::Call;
 use crate::scene::Scene;
 
 #[derive(Debug)]
-struct Entry {
+struct JournalRow {
     kind: String,
     change: Value,
     digest: String,
     body: String,
 }
 
-struct Journal(Vec<Entry>);
+struct Journal(Vec<JournalRow>);
 
 impl Journal {
     fn read(scene: &Scene, id: &str) -> Self {
         let page = scene.store().read(|reader| reader.page(id, 0)).unwrap();
         assert!(!page.more);
-        let entry = |assize_store::Entry { kind, head, payload, body, .. }| Entry {
+        let entry = |assize_store::Entry { kind, head, payload, body, .. }| JournalRow {
             change: serde_json::from_slice::<Value>(&payload).unwrap()["change"][&kind].take(),
             digest: head.digest.to_string(),
             body: String::from_utf8(body.unwrap_or_default()).unwrap(),
@@ -34,11 +34,11 @@ impl Journal {
         Self(page.entries.into_iter().map(entry).collect())
     }
 
-    fn at(&self, answer: &Value) -> &Entry {
+    fn at(&self, answer: &Value) -> &JournalRow {
         &self.0[answer["revision"].as_u64().unwrap() as usize - 1]
     }
 
-    fn of(&self, kind: &str) -> impl Iterator<Item = &Entry> {
+    fn of(&self, kind: &str) -> impl Iterator<Item = &JournalRow> {
         self.0.iter().filter(move |entry| entry.kind == kind)
     }
 
@@ -129,7 +129,7 @@ fn only_live_attempts_write(journal: &Journal) -> BTreeMap<String, &Value> {
     let mut completed = BTreeMap::new();
     let mut generation = &Value::Null;
     let mut open = true;
-    for entry @ Entry { kind, change, body, .. } in &journal.0 {
+    for entry @ JournalRow { kind, change, body, .. } in &journal.0 {
         let attempt = change["attempt"].to_string();
         match kind.as_str() {
             "owner_taken" => generation = &change["generation"],

@@ -31,14 +31,14 @@ pub(super) const NOT_IN_FILES: Rule = Rule {
 /// Stands for a `*`. No pattern is likely to single it out.
 const ANY: &str = "~";
 
-pub(super) struct Entry {
+pub(super) struct EntryPoint {
     field: &'static str,
     span: Span,
     /// Clean and relative.
     path: String,
 }
 
-pub(super) fn read(input: &mut Input, root: &Node, packer: Packer) -> Vec<Entry> {
+pub(super) fn read(input: &mut Input, root: &Node, packer: Packer) -> Vec<EntryPoint> {
     let mut entries = Vec::new();
     for key in ["exports", "main", "types", "typings", "bin"] {
         if let Some(node) = packer.packed(root, key) {
@@ -48,13 +48,13 @@ pub(super) fn read(input: &mut Input, root: &Node, packer: Packer) -> Vec<Entry>
     entries
 }
 
-fn collect(input: &mut Input, field: &'static str, node: &Node, entries: &mut Vec<Entry>) {
+fn collect(input: &mut Input, field: &'static str, node: &Node, entries: &mut Vec<EntryPoint>) {
     let nests = matches!(field, "exports" | "bin");
     match &node.value {
         Value::Null | Value::Bool(false) => {}
         Value::Text(target) if target.is_empty() && field != "exports" => {}
         Value::Text(target) => match path(field, target) {
-            Ok(path) => entries.push(Entry { field, span: node.span.clone(), path }),
+            Ok(path) => entries.push(EntryPoint { field, span: node.span.clone(), path }),
             Err(cause) => {
                 let target = quoted(target);
                 input.gap(&node.span, format_args!("the `{field}` target {target} {cause}"));
@@ -88,7 +88,7 @@ fn path(field: &str, target: &str) -> Result<String, String> {
     Ok(names.join("/"))
 }
 
-impl Entry {
+impl EntryPoint {
     /// The files that it may mean: Node and TypeScript add an extension or an index to some fields.
     fn files(&self) -> Vec<String> {
         let path = self.path.replace('*', ANY);
@@ -130,7 +130,12 @@ impl Entry {
 }
 
 /// Gives how many entries were compared.
-pub(super) fn check(input: &mut Input, view: &View, entries: &[Entry], files: &[Listed]) -> usize {
+pub(super) fn check(
+    input: &mut Input,
+    view: &View,
+    entries: &[EntryPoint],
+    files: &[Listed],
+) -> usize {
     let patterns =
         files.iter().filter(|listed| listed.includes).flat_map(|listed| &listed.patterns);
     let sample = |pattern: &String| {
@@ -140,7 +145,7 @@ pub(super) fn check(input: &mut Input, view: &View, entries: &[Entry], files: &[
 
     // npm asks the disk what an entry names. Build output is seldom in a subject, so every target
     // is taken to exist.
-    let targets: BTreeSet<_> = entries.iter().flat_map(Entry::files).collect();
+    let targets: BTreeSet<_> = entries.iter().flat_map(EntryPoint::files).collect();
     let starred = entries.iter().any(|entry| entry.path.contains('*'));
     let kind = |path: &str| {
         let folder = format!("{path}/");
@@ -157,7 +162,7 @@ pub(super) fn check(input: &mut Input, view: &View, entries: &[Entry], files: &[
     let Some(packing) = Packing::new(input, files, kind) else { return 0 };
 
     for (compared, entry) in entries.iter().enumerate() {
-        let Entry { field, span, path } = entry;
+        let EntryPoint { field, span, path } = entry;
         match entry.is_listed(&packing, &samples) {
             Some(true) => {}
             Some(false) => {

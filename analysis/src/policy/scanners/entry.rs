@@ -6,7 +6,7 @@ use super::{details::Details, paths::Written};
 use crate::identity::Outline;
 
 /// It holds none of the report's text that may be secret.
-pub(super) struct Entry {
+pub(super) struct ReportEntry {
     /// Where it begins in the report.
     pub(super) at: usize,
     pub(super) rule: String,
@@ -50,7 +50,7 @@ impl About {
     }
 }
 
-impl Entry {
+impl ReportEntry {
     /// Its identity, and the parts of its fingerprint beside the rule and the path.
     pub(super) fn identify(
         &self,

@@ -5,7 +5,7 @@ use assize_kernel::{Frame, ReportKind, Severity};
 use super::{
     Format,
     details::Details,
-    entry::{About, Entry},
+    entry::{About, ReportEntry},
     mistaken, number_at,
     paths::Written,
     reading::Reading,
@@ -78,7 +78,7 @@ fn leak(reading: &mut Reading, node: &Node) {
     let mut says = Frame::new("assize.gitleaks.v1");
     says.field(rule);
     let about = About::secret(&mut says, text_at(node, &["Commit"]), line);
-    reading.entries.push(Entry {
+    reading.entries.push(ReportEntry {
         at: node.span.start,
         rule: SECRET_LEAK.id.into(),
         severity: SECRET_LEAK.severity,

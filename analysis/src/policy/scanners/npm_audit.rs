@@ -12,7 +12,7 @@ use assize_kernel::{Digest, Frame, ReportKind, Severity};
 use super::{
     Format, at,
     details::{Advice, Details},
-    entry::{About, Entry},
+    entry::{About, ReportEntry},
     items_at, mistaken, number_at,
     reading::{Reading, message, severity},
     scrub::{Scrub, each_string},
@@ -181,7 +181,7 @@ fn add(reading: &mut Reading, node: &Node, vulnerable: Vulnerable) {
     if severity.is_none() {
         reading.gap(node, "the entry has no known `severity`");
     }
-    reading.entries.push(Entry {
+    reading.entries.push(ReportEntry {
         at: node.span.start,
         rule: VULNERABLE_DEPENDENCY.id.into(),
         severity: severity.unwrap_or(VULNERABLE_DEPENDENCY.severity),

@@ -7,7 +7,7 @@ use assize_kernel::{Digest, Frame, Severity, counted, limits};
 use super::{
     Surroundings,
     details::Extent,
-    entry::{About, Entry},
+    entry::{About, ReportEntry},
     paths::{Place, Placer, Written, file_at},
 };
 use crate::{
@@ -34,7 +34,7 @@ pub(super) struct Unscanned {
 pub(super) struct Reading<'a> {
     pub(super) text: &'a Text,
     pub(super) around: &'a Surroundings<'a>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<ReportEntry>,
     pub(super) unscanned: Vec<Unscanned>,
     /// The file to show for entries that name none. It is no part of their fingerprints.
     pub(super) default_path: Option<String>,
@@ -130,7 +130,8 @@ impl<'a> Reading<'a> {
     fn findings(&mut self, policy: &'static str, name: &str) -> io::Result<Vec<Finding>> {
         let around = self.around;
         let placer = Placer::new(around, self.entries.iter().flat_map(|entry| &entry.file));
-        let place = |entry: Entry| (entry.file.as_ref().and_then(|file| placer.place(file)), entry);
+        let place =
+            |entry: ReportEntry| (entry.file.as_ref().and_then(|file| placer.place(file)), entry);
         let mut placed: Vec<_> = self.entries.drain(..).map(place).collect();
         // Scanners list entries in the order in which their threads finish. Ordinals must not.
         placed.sort_by(|(here, a), (there, b)| {
@@ -147,7 +148,7 @@ impl<'a> Reading<'a> {
             for (_, entry) in entries.iter_mut() {
                 entry.line = entry.line.filter(|&line| line > 0 && place.is_some());
             }
-            let has_lines = |(_, entry): &(_, Entry)| {
+            let has_lines = |(_, entry): &(_, ReportEntry)| {
                 entry.line.is_some() && !matches!(entry.about, About::Elsewhere)
             };
             let outline = match file.filter(|row| row.kind.is_regular()) {
@@ -198,7 +199,7 @@ impl<'a> Reading<'a> {
 
 /// Another rule's finding on a secret's line must not hold a digest of that line either.
 /// The entries are of one file, in the order of their lines.
-fn hide_secret_lines(entries: &mut [(Option<Place>, Entry)], outline: Option<&Outline>) {
+fn hide_secret_lines(entries: &mut [(Option<Place>, ReportEntry)], outline: Option<&Outline>) {
     let mut secret_until = 0;
     for same_line in entries.chunk_by_mut(|(_, a), (_, b)| a.line == b.line) {
         let Some(line) = same_line[0].1.line else { continue };

@@ -33,16 +33,16 @@ pub(super) struct Expansion<'a> {
     pub(super) range: Span,
     /// Its place in the file.
     pub(super) span: Span,
-    pub(super) value: Outcome,
+    pub(super) value: Evaluation,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Outcome {
+pub(super) struct Evaluation {
     pub(super) taint: Taint,
     truth: Truth,
 }
 
-impl Outcome {
+impl Evaluation {
     fn tainted(taint: Taint) -> Self {
         Self { taint, truth: Truth::UNKNOWN }
     }
@@ -119,7 +119,7 @@ fn closing_braces(text: &str) -> Option<usize> {
     })
 }
 
-fn evaluate(input: &mut Input, scope: &Scope, expression: &str, at: &Span) -> Outcome {
+fn evaluate(input: &mut Input, scope: &Scope, expression: &str, at: &Span) -> Evaluation {
     let cause = if expression.chars().count() > CHARACTERS {
         format!("is past the limit of {CHARACTERS} characters")
     } else if operators(expression) > OPERATORS {
@@ -130,7 +130,7 @@ fn evaluate(input: &mut Input, scope: &Scope, expression: &str, at: &Span) -> Ou
         "cannot be parsed".into()
     };
     input.gap(at, format_args!("an expression {cause}"));
-    Outcome::boolean(Truth::UNKNOWN)
+    Evaluation::boolean(Truth::UNKNOWN)
 }
 
 fn operators(expression: &str) -> usize {
@@ -141,27 +141,30 @@ fn operators(expression: &str) -> usize {
 }
 
 /// Of the member at `keys` of an expression's value, as `title` is in `(a || b).title`.
-fn outcome(scope: &Scope, expr: &Expr, keys: &[String]) -> Outcome {
+fn outcome(scope: &Scope, expr: &Expr, keys: &[String]) -> Evaluation {
     match expr {
         Expr::Context(context) => {
             let Some((head, rest)) = context.parts.split_first() else {
-                return Outcome::boolean(Truth::UNKNOWN);
+                return Evaluation::boolean(Truth::UNKNOWN);
             };
             let own = rest.iter().map(|part| key(part));
             let keys: Vec<_> = own.chain(keys.iter().cloned()).take(KEYS).collect();
             let taint = outcome(scope, head, &keys).taint;
-            Outcome { taint, truth: field(expr).map_or(Truth::UNKNOWN, |it| guards::is_set(&it)) }
+            Evaluation {
+                taint,
+                truth: field(expr).map_or(Truth::UNKNOWN, |it| guards::is_set(&it)),
+            }
         }
-        Expr::Identifier(_) => Outcome::tainted(scope.get(&[&[key(expr)], keys].concat())),
+        Expr::Identifier(_) => Evaluation::tainted(scope.get(&[&[key(expr)], keys].concat())),
         Expr::BinExpr(operation) => binary(scope, operation, keys),
-        Expr::UnExpr { expr, .. } => Outcome::boolean(outcome(scope, expr, &[]).truth.negated()),
+        Expr::UnExpr { expr, .. } => Evaluation::boolean(outcome(scope, expr, &[]).truth.negated()),
         Expr::Call(it) => call(scope, it, keys),
-        Expr::Literal(Literal::Boolean(false)) => Outcome::boolean(Truth::FALSE),
-        Expr::Literal(_) | Expr::Star | Expr::Index(_) => Outcome::boolean(Truth::UNKNOWN),
+        Expr::Literal(Literal::Boolean(false)) => Evaluation::boolean(Truth::FALSE),
+        Expr::Literal(_) | Expr::Star | Expr::Index(_) => Evaluation::boolean(Truth::UNKNOWN),
     }
 }
 
-fn binary(scope: &Scope, BinExpr { lhs, op, rhs }: &BinExpr, keys: &[String]) -> Outcome {
+fn binary(scope: &Scope, BinExpr { lhs, op, rhs }: &BinExpr, keys: &[String]) -> Evaluation {
     match op {
         BinOp::And | BinOp::Or => {
             let left = outcome(scope, lhs, keys);
@@ -169,19 +172,19 @@ fn binary(scope: &Scope, BinExpr { lhs, op, rhs }: &BinExpr, keys: &[String]) ->
             if *op == BinOp::And {
                 // It gives its left side only when that is empty.
                 let taint = right.taint.only(left.truth.holds);
-                Outcome { taint, truth: left.truth.and(right.truth) }
+                Evaluation { taint, truth: left.truth.and(right.truth) }
             } else {
                 let taint = left.taint | right.taint.only(left.truth.fails);
-                Outcome { taint, truth: left.truth.or(right.truth) }
+                Evaluation { taint, truth: left.truth.or(right.truth) }
             }
         }
-        BinOp::Eq => Outcome::boolean(equals(lhs, rhs)),
-        BinOp::Neq => Outcome::boolean(equals(lhs, rhs).negated()),
-        BinOp::Gt | BinOp::Ge | BinOp::Lt | BinOp::Le => Outcome::boolean(Truth::UNKNOWN),
+        BinOp::Eq => Evaluation::boolean(equals(lhs, rhs)),
+        BinOp::Neq => Evaluation::boolean(equals(lhs, rhs).negated()),
+        BinOp::Gt | BinOp::Ge | BinOp::Lt | BinOp::Le => Evaluation::boolean(Truth::UNKNOWN),
     }
 }
 
-fn call(scope: &Scope, call: &Call, keys: &[String]) -> Outcome {
+fn call(scope: &Scope, call: &Call, keys: &[String]) -> Evaluation {
     let arguments = || call.args.iter().map(|argument| outcome(scope, argument, &[]).taint);
     let sum = || arguments().fold(Taint::default(), |all, taint| all | taint);
     match (call.func, &call.args[..]) {
@@ -190,9 +193,9 @@ fn call(scope: &Scope, call: &Call, keys: &[String]) -> Outcome {
                 outcome(scope, &args[0], keys)
             }
             // JSON that is an outsider's text has their text in every member.
-            json => Outcome::tainted(outcome(scope, json, &[]).taint),
+            json => Evaluation::tainted(outcome(scope, json, &[]).taint),
         },
-        (Function::ToJSON, _) => Outcome::tainted(sum().serialised()),
+        (Function::ToJSON, _) => Evaluation::tainted(sum().serialised()),
         // The items of a list are joined, and an object among them shows as `Object`.
         (Function::Join, [list, rest @ ..]) => {
             let mut taint = outcome(scope, list, &[]).taint;
@@ -202,9 +205,9 @@ fn call(scope: &Scope, call: &Call, keys: &[String]) -> Outcome {
             for separator in rest {
                 taint |= outcome(scope, separator, &[]).taint;
             }
-            Outcome::tainted(taint)
+            Evaluation::tainted(taint)
         }
-        (Function::Format, [pattern, ..]) => Outcome::tainted(sum().within(pattern.origin.raw)),
+        (Function::Format, [pattern, ..]) => Evaluation::tainted(sum().within(pattern.origin.raw)),
         (Function::Case, branches) => {
             let mut taint = Taint::default();
             let mut reach = Threats::ALL;
@@ -217,10 +220,10 @@ fn call(scope: &Scope, call: &Call, keys: &[String]) -> Outcome {
                     taint |= outcome(scope, &branch[0], keys).taint.only(reach);
                 }
             }
-            Outcome::tainted(taint)
+            Evaluation::tainted(taint)
         }
-        (Function::Contains, [list, item]) => Outcome::boolean(is_among(item, list)),
-        _ => Outcome::boolean(Truth::UNKNOWN),
+        (Function::Contains, [list, item]) => Evaluation::boolean(is_among(item, list)),
+        _ => Evaluation::boolean(Truth::UNKNOWN),
     }
 }
 

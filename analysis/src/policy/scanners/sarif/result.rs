@@ -16,7 +16,7 @@ use crate::{
         scanners::{
             at,
             details::Details,
-            entry::{About, Entry},
+            entry::{About, ReportEntry},
             items_at, number_at,
             reading::Reading,
             text_at,
@@ -88,7 +88,7 @@ impl Failure {
     }
 
     /// `tool` is the index of the run's tool among the report's.
-    pub(super) fn into_entry(mut self, run: &Run, tool: usize, manifest: &Manifest) -> Entry {
+    pub(super) fn into_entry(mut self, run: &Run, tool: usize, manifest: &Manifest) -> ReportEntry {
         let rule = run.rule(&self.rule);
         let id = run.rule_id(&self.rule).to_owned();
         let mut says = Frame::new("assize.sarif.v2");
@@ -125,7 +125,7 @@ impl Failure {
             indexed.and_then(|rule| self.score.or(rule.score).or(self.level).or(rule.level)),
         ];
         self.details.advice = rule.and_then(|rule| rule.advice.clone());
-        Entry {
+        ReportEntry {
             at: self.at,
             severity: floors
                 .into_iter()
