@@ -6,7 +6,7 @@ use assize_governance::{
     Refusal,
     lease::{
         self, LONGEST_CHAIN, Lease,
-        account::{self, Account, Census, CensusChange, Change, Funds, Share, Tally},
+        account::{self, Account, AccountChange, Census, CensusChange, Funds, Share, Tally},
     },
 };
 use assize_kernel::{Event, Time};
@@ -108,7 +108,7 @@ impl Session<'_> {
             return Ok(funds.clone());
         }
         let funds = counted(&self.census(actor)?.state, account);
-        let opened = Event::new(self.now(), actor, Change::Opened(funds.clone()));
+        let opened = Event::new(self.now(), actor, AccountChange::Opened(funds.clone()));
         self.extend::<Account>(account, opened, None).map(|_| funds)
     }
 
@@ -139,7 +139,7 @@ impl Session<'_> {
         let known = self.cache.peek::<Account>(self.writer, &account)?;
         let has_one = known.state.funds.as_ref().is_some_and(|funds| funds.budget.is_some());
         if !has_one && self.funds(&account, actor)?.budget.is_none() {
-            let budgeted = Event::new(self.now(), actor, Change::Budgeted(budget.clone()));
+            let budgeted = Event::new(self.now(), actor, AccountChange::Budgeted(budget.clone()));
             self.extend::<Account>(&account, budgeted, None)?;
         }
         Ok(())

@@ -127,7 +127,7 @@ fn revoke(ledger: &Ledger, actor: Arc<str>, change: StoreChange) -> Result<u64, 
         }
         for name in names::<Token>(session.writer)? {
             if !session.folded::<Token>(&name)?.state.revoked {
-                let revoked = Event::new(now(), &actor, token::Change::Revoked {});
+                let revoked = Event::new(now(), &actor, token::TokenChange::Revoked {});
                 session.extend::<Token>(&name, revoked, None)?;
             }
         }
@@ -135,7 +135,7 @@ fn revoke(ledger: &Ledger, actor: Arc<str>, change: StoreChange) -> Result<u64, 
             if session.folded::<Lease>(&id)?.state.end(now()).is_none() {
                 session.extend::<Lease>(
                     &id,
-                    Event::new(now(), &actor, lease::Change::Revoked {}),
+                    Event::new(now(), &actor, lease::LeaseChange::Revoked {}),
                     None,
                 )?;
             }

@@ -44,7 +44,7 @@ impl Session<'_> {
                 });
                 let source = format!("role {role} of {}", after.id);
                 let record = self.folded::<Agent>(id)?.state.signal(successes, failures, &source);
-                self.extend::<Agent>(id, beside(event, trust::Change::Recorded(record)), None)
+                self.extend::<Agent>(id, beside(event, trust::AgentChange::Recorded(record)), None)
                     .map(drop)
             }
             _ => Ok(()),
@@ -76,7 +76,8 @@ impl Session<'_> {
         let spent =
             parent.map(|id| self.folded::<Lease>(&id)).transpose()?.map(|it| it.state.spent);
         let origin = Some(Origin { assessment: after.id.clone(), attempt: attempt.id });
-        let created = lease::Change::Created { terms, origin, spent: spent.unwrap_or_default() };
+        let created =
+            lease::LeaseChange::Created { terms, origin, spent: spent.unwrap_or_default() };
         let id = lease_of(&attempt.fence);
         let lease = self.extend::<Lease>(&id, beside(event, created), None)?;
         self.offer_budget(&Chain(vec![(id, lease)]), &event.actor)
@@ -88,7 +89,7 @@ impl Session<'_> {
         }
         match self.extend::<Lease>(
             &lease_of(&attempt.fence),
-            beside(event, lease::Change::Completed {}),
+            beside(event, lease::LeaseChange::Completed {}),
             None,
         ) {
             Ok(_) | Err(Error::Denied(Refusal::Conflict(_))) => Ok(()),
