@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use assize_governance::trust::{self, Change, Entry, Light, Observation, Record, Standing};
+use assize_governance::trust::{self, AgentChange, Conduct, Light, Observation, Record, Standing};
 use assize_kernel::{Event, Time, counted};
 use assize_recovery::{self as recovery, stream_of};
 use assize_store::{Head, Scope};
@@ -103,7 +103,7 @@ impl Agent {
 
 impl Intent {
     fn new(Record { standing, entry }: Record, head: Option<Head>) -> Result<Self> {
-        let Entry::Intent { light, reason, .. } = entry else {
+        let Conduct::Intent { light, reason, .. } = entry else {
             return Err(Error::internal("it is no request"));
         };
         Ok(Self {
@@ -151,7 +151,7 @@ impl Assize {
                     _ => Some(asked),
                 };
                 if let Some(registration) = next {
-                    let change = Change::Registered(Arc::new(registration));
+                    let change = AgentChange::Registered(Arc::new(registration));
                     let event = Event::new(session.now(), &actor, change);
                     session.extend::<trust::Agent>(&own, event, None)?;
                 }
@@ -227,7 +227,7 @@ impl Assize {
         let signal =
             move |agent: &trust::Agent, _| agent.signal(success.into(), (!success).into(), &source);
         let (Record { standing, entry }, _) = self.note(id, key, digest, signal).await?;
-        let Entry::Signal { score_before, .. } = entry else {
+        let Conduct::Signal { score_before, .. } = entry else {
             return Err(Error::internal("it is no report"));
         };
         let (tier, tier_name) = standing.tier();
@@ -247,14 +247,16 @@ impl Assize {
         let idempotency = self.idempotency(stream.as_bytes(), key, digest)?;
         let noted = self.ledger.write(Scope::of(&stream, idempotency), move |session| {
             if let Some(first) = session.earlier(&stream, idempotency)?
-                && let Change::Recorded(record) = recovery::decode(&stream, &first)?.change
+                && let AgentChange::Recorded(record) = recovery::decode(&stream, &first)?.change
             {
                 return Ok((record, first.head));
             }
             let (agent, now) = (session.folded::<trust::Agent>(&id)?, session.now());
             let record = record(&agent.state, now);
-            let event =
-                Event { idempotency, ..Event::new(now, &actor, Change::Recorded(record.clone())) };
+            let event = Event {
+                idempotency,
+                ..Event::new(now, &actor, AgentChange::Recorded(record.clone()))
+            };
             Ok((record, session.extend::<trust::Agent>(&id, event, None)?.head))
         });
         Ok(noted.await?)
@@ -284,15 +286,17 @@ impl Assize {
     }
 }
 
-fn summary(change: Change) -> (&'static str, String) {
+fn summary(change: AgentChange) -> (&'static str, String) {
     match change {
-        Change::Registered(registration) => ("registered", registration.capabilities.join(" ")),
-        Change::Recorded(Record {
-            entry: Entry::Intent { action, resource, light, reason },
+        AgentChange::Registered(registration) => {
+            ("registered", registration.capabilities.join(" "))
+        }
+        AgentChange::Recorded(Record {
+            entry: Conduct::Intent { action, resource, light, reason },
             ..
         }) => ("intent", format!("{light} for {action} {resource}: {reason}")),
-        Change::Recorded(Record {
-            entry: Entry::Signal { successes, failures, source, score_before },
+        AgentChange::Recorded(Record {
+            entry: Conduct::Signal { successes, failures, source, score_before },
             standing,
         }) => (
             "signal",

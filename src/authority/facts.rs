@@ -2,7 +2,7 @@
 
 use assize_governance::{
     Refusal,
-    lease::{self, Change, Code, Derived, Entry, Fact, LARGEST, Record, Via},
+    lease::{self, Activity, Code, Derived, Fact, LARGEST, LeaseChange, Record, Via},
 };
 use assize_kernel::{Digest, Event, Frame, Idempotency};
 use assize_recovery::{self as recovery, Session, stream_of};
@@ -59,7 +59,8 @@ pub(super) fn outcome(
 ) -> Result<Option<Outcome>, recovery::Error> {
     let stream = stream_of::<lease::Lease>(id);
     let Some(entry) = reader.keyed(&stream, &effect_key(revision))? else { return Ok(None) };
-    let succeeded = matches!(record_in(id, &entry)?, Some(Entry::Effect { succeeded: true, .. }));
+    let succeeded =
+        matches!(record_in(id, &entry)?, Some(Activity::Effect { succeeded: true, .. }));
     let body = recovery::body(reader, &stream, entry.head.revision)?.unwrap_or_default();
     Ok(Some(Outcome { succeeded, response: serde_json::from_slice(&body).unwrap_or_default() }))
 }
@@ -79,8 +80,10 @@ impl Assize {
                 let (id, of, now) =
                     (&receipt.lease, receipt.revision, session.now_under(&receipt.lease)?);
                 let spent = session.folded::<lease::Lease>(id)?.state.spent;
-                let change =
-                    Change::Recorded(Record { spent, entry: Entry::Effect { of, succeeded } });
+                let change = LeaseChange::Recorded(Record {
+                    spent,
+                    entry: Activity::Effect { of, succeeded },
+                });
                 let idempotency =
                     Some(Idempotency { key: effect_key(of), request: Digest::default() });
                 let event = Event {
@@ -176,7 +179,7 @@ fn add_fact(
         Derived { fact: Fact { fact_id, kind, value }, receipt, from, selector, host_supplied };
     let event = Event {
         idempotency,
-        ..Event::new(session.now_under(id)?, actor, Change::Derived(derived))
+        ..Event::new(session.now_under(id)?, actor, LeaseChange::Derived(derived))
     };
     session.extend::<lease::Lease>(id, event, None).map(drop)
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, sync::Arc};
 use assize_governance::{
     Fold, Refusal,
     lease::{
-        self, Amount, Approval, Change, LARGEST, Terms,
+        self, Amount, Approval, LARGEST, LeaseChange, Terms,
         account::{self, Account},
     },
 };
@@ -56,7 +56,7 @@ impl Assize {
                     ancestors.leases()[0].require_holder(&actor, any_lease)?;
                     check_delegation(&terms, &ancestors)?;
                 }
-                let change = Change::Created { terms, origin: None, spent: Amount::default() };
+                let change = LeaseChange::Created { terms, origin: None, spent: Amount::default() };
                 let event = Event { idempotency, ..Event::new(session.now(), &actor, change) };
                 session.extend::<lease::Lease>(&own, event, None)?;
                 let chain = session.peek_chain(&own)?;
@@ -101,8 +101,11 @@ impl Assize {
                 let why = "this request was approved and allowed already; the agent must ask again";
                 return Err(Refusal::Conflict(why.into()).into());
             }
-            let change =
-                Change::Approved(Approval { request: judged.request, code: judged.code, expires });
+            let change = LeaseChange::Approved(Approval {
+                request: judged.request,
+                code: judged.code,
+                expires,
+            });
             let event =
                 Event { idempotency, ..Event::new(session.now_under(&own)?, &actor, change) };
             session.extend::<lease::Lease>(&own, event, None).map(drop)
@@ -115,14 +118,14 @@ impl Assize {
     pub async fn complete_lease(&self, id: &str, key: Option<&str>) -> Result<Lease> {
         self.require(Permission::Work)?;
         self.held(id).await?;
-        self.change::<lease::Lease>(id, Change::Completed {}, key).await?;
+        self.change::<lease::Lease>(id, LeaseChange::Completed {}, key).await?;
         self.lease(id).await
     }
 
     /// Withdraws a lease, and those under it. Other leases of its mission go on.
     pub async fn revoke_lease(&self, id: &str, key: Option<&str>) -> Result<Lease> {
         self.require(Permission::Cancel)?;
-        self.change::<lease::Lease>(id, Change::Revoked {}, key).await?;
+        self.change::<lease::Lease>(id, LeaseChange::Revoked {}, key).await?;
         self.lease(id).await
     }
 
@@ -131,7 +134,7 @@ impl Assize {
     pub async fn revoke_mission(&self, id: &str, key: Option<&str>) -> Result<Lease> {
         self.require(Permission::Cancel)?;
         let account = self.chain(id).await?.accounts().swap_remove(0);
-        self.change::<Account>(&account, account::Change::Revoked {}, key).await?;
+        self.change::<Account>(&account, account::AccountChange::Revoked {}, key).await?;
         self.lease(id).await
     }
 

@@ -2,7 +2,7 @@
 
 use assize_governance::{
     Refusal,
-    lease::{Change, Code, Entry, Judged, Lease, Ruling},
+    lease::{Activity, Code, Judged, Lease, LeaseChange, Ruling},
 };
 use assize_recovery::{self as recovery, stream_of};
 use assize_store::{Head, Reader};
@@ -96,11 +96,11 @@ impl Checked {
 pub(super) fn record_in(
     id: &str,
     entry: &assize_store::Entry,
-) -> Result<Option<Entry>, recovery::Error> {
+) -> Result<Option<Activity>, recovery::Error> {
     Ok(match recovery::decode(id, entry)?.change {
-        Change::Recorded(record) | Change::Asked(record) | Change::Redeemed(record) => {
-            Some(record.entry)
-        }
+        LeaseChange::Recorded(record)
+        | LeaseChange::Asked(record)
+        | LeaseChange::Redeemed(record) => Some(record.entry),
         _ => None,
     })
 }
@@ -109,7 +109,7 @@ pub(super) fn judged_in(
     id: &str,
     entry: &assize_store::Entry,
 ) -> Result<Option<Judged>, recovery::Error> {
-    Ok(if let Some(Entry::Judged(judged)) = record_in(id, entry)? { Some(judged) } else { None })
+    Ok(if let Some(Activity::Judged(judged)) = record_in(id, entry)? { Some(judged) } else { None })
 }
 
 /// The decision that a receipt stands for, if this lease really issued it.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use assize_governance::{
     check_name,
-    repository::{self, Change, Place},
+    repository::{self, Place, RepositoryChange},
 };
 use serde::Serialize;
 
@@ -59,19 +59,19 @@ impl Assize {
                 config: config.as_deref().map(absolute).transpose()?,
             })
         });
-        self.change_repository(name, Change::Added(place.await?), key).await
+        self.change_repository(name, RepositoryChange::Added(place.await?), key).await
     }
 
     /// Refuses new assessments of a repository. Those that have begun go on.
     pub async fn disable_repository(&self, name: &str, key: Option<&str>) -> Result<Repository> {
         self.require(Permission::Admin)?;
-        self.change_repository(name, Change::Disabled {}, key).await
+        self.change_repository(name, RepositoryChange::Disabled {}, key).await
     }
 
     async fn change_repository(
         &self,
         name: &str,
-        change: Change,
+        change: RepositoryChange,
         key: Option<&str>,
     ) -> Result<Repository> {
         let changed = self.change(name, change, key).await?;

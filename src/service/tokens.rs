@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use assize_governance::{
     check_name,
-    token::{self, Change, Rights},
+    token::{self, Rights, TokenChange},
 };
 use assize_kernel::Digest;
 use assize_recovery::now;
@@ -58,7 +58,10 @@ impl Assize {
         let stored = self.folded::<token::Token>(name).await?;
         if stored.state.has_just_expired(digest, now()) {
             // It is refused either way. The entry keeps it so if the clock steps back.
-            let _ = self.as_operator().change::<token::Token>(name, Change::Expired {}, None).await;
+            let _ = self
+                .as_operator()
+                .change::<token::Token>(name, TokenChange::Expired {}, None)
+                .await;
         }
         let rights = stored.state.admit(digest, now()).ok_or_else(unknown)?.clone();
         let identity = Some(Arc::new(Identity { digest, rights }));
@@ -110,19 +113,24 @@ impl Assize {
         permissions.dedup();
         let secret = token::text(name, super::random()?);
         let rights = Rights { permissions, expires: expires.time() };
-        let change = Change::Created { digest: token::digest(&secret), rights };
+        let change = TokenChange::Created { digest: token::digest(&secret), rights };
         Ok(Token { token: Some(secret), ..self.change_token(name, change, None).await? })
     }
 
     /// Ends a token. Once this returns, no server accepts it.
     pub async fn revoke_token(&self, name: &str, key: Option<&str>) -> Result<Token> {
         self.require(Permission::Admin)?;
-        let token = self.change_token(name, Change::Revoked {}, key).await?;
+        let token = self.change_token(name, TokenChange::Revoked {}, key).await?;
         tokio::time::sleep(TRUSTED_FOR).await;
         Ok(token)
     }
 
-    async fn change_token(&self, name: &str, change: Change, key: Option<&str>) -> Result<Token> {
+    async fn change_token(
+        &self,
+        name: &str,
+        change: TokenChange,
+        key: Option<&str>,
+    ) -> Result<Token> {
         let changed = self.change(name, change, key).await?;
         Token::new(name.into(), &changed.state).ok_or_else(|| Error::internal("no token was made"))
     }
