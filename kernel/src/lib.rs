@@ -61,7 +61,7 @@ pub use refusal::Refusal;
 pub use schemars;
 pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State};
-pub use text::{counted, is_name};
+pub use text::{NotText, counted, is_name, text_of};
 pub use twins::{Twin, Twins};
 pub use validation::{Missing, Outcome};
 pub use verdict::{CoverageStatus, Rules, Seal, Verdict};

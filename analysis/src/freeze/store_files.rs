@@ -3,6 +3,8 @@
 
 use std::{fs, os::unix::fs::MetadataExt, path::Path};
 
+use assize_kernel::text_of;
+
 const DATABASE: &str = "assize.db";
 const KEY: &str = "signing.key";
 /// What SQLite adds to a database's name, for the database and the files beside it.
@@ -101,8 +103,8 @@ fn is_other_key(path: &Path) -> bool {
     if !file.is_file() || file.len() > LARGEST_KEY {
         return true;
     }
-    let is_key = |text: &str| is_hex(text.trim_start_matches('\u{feff}').trim(), 64);
-    fs::read(path).is_ok_and(|bytes| !is_key(&String::from_utf8_lossy(&bytes)))
+    let is_key = |bytes: &[u8]| text_of(bytes).is_ok_and(|text| is_hex(text.trim(), 64));
+    fs::read(path).is_ok_and(|bytes| !is_key(&bytes))
 }
 
 fn is_uuid(name: &str) -> bool {

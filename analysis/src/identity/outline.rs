@@ -1,7 +1,7 @@
 //! A file as the digests of its lines. That is all that matching needs, so a file that a report
 //! names can be followed through a change though its source, and its secrets, are never stored.
 
-use assize_kernel::Digest;
+use assize_kernel::{Digest, NotText, text_of};
 
 use crate::secrets;
 
@@ -45,7 +45,7 @@ pub(crate) fn text_digest(text: &str) -> u128 {
 
 impl Outline {
     pub fn new(bytes: &[u8]) -> Self {
-        let text = encoding_rs::UTF_8.decode(bytes).0;
+        let text = text_of(bytes).unwrap_or_else(NotText::into_lossy);
         // Tools disagree on whether a lone CR ends a line, so then no line number can be trusted.
         if text.lines().enumerate().any(|(index, line)| index == MOST_LINES || line.contains('\r'))
         {

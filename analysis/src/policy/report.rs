@@ -43,8 +43,8 @@ impl Report {
             self.gaps.push(format!("{path}: {cause}"));
             return Ok(false);
         }
-        let parsed = Text::decode(&(view.read)(&row.digest)?)
-            .and_then(|text| parse(&text).map(|root| (text, root)));
+        let bytes = (view.read)(&row.digest)?;
+        let parsed = Text::decode(&bytes).and_then(|text| parse(&text).map(|root| (text, root)));
         let (text, root) = match parsed {
             Ok(parsed) => parsed,
             Err(Malformed { line, cause }) => {
@@ -106,7 +106,7 @@ pub(super) fn unreadable(row: &FileRow, limit: usize) -> Option<String> {
 pub(super) struct Input<'a> {
     report: &'a mut Report,
     row: &'a FileRow,
-    text: &'a Text,
+    text: &'a Text<'a>,
     gaps: Vec<(u32, String)>,
     unlisted: usize,
 }

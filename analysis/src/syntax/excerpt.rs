@@ -11,7 +11,7 @@ const LEAD: usize = 60;
 
 /// A file that is decoded and indexed once, for any number of excerpts.
 #[derive(Debug)]
-pub struct SourceText(Option<Text>);
+pub struct SourceText(Option<Text<'static>>);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Excerpt {
@@ -25,7 +25,7 @@ pub struct Excerpt {
 
 impl SourceText {
     pub fn new(raw: &[u8]) -> Self {
-        Self(Text::decode(raw).ok())
+        Self(Text::decode(raw).ok().map(Text::into_owned))
     }
 
     /// Up to `count` lines above and below the one that holds a raw offset.

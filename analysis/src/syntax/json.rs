@@ -49,7 +49,7 @@ fn drop_repeated_comments(members: &mut Vec<Member>) {
 
 /// Reads the structure; serde_json reads each scalar.
 struct Reader<'a> {
-    text: &'a Text,
+    text: &'a Text<'a>,
     at: usize,
     nodes: Nodes,
     /// Keys whose values need only be well-formed, and are read as null.
@@ -60,7 +60,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a Text) -> Self {
+    fn new(text: &'a Text<'a>) -> Self {
         Self {
             text,
             at: 0,

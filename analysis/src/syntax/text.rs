@@ -1,15 +1,19 @@
 //! A decoded file, and the way between its offsets, its lines and its raw bytes.
 
-use std::{cell::OnceCell, ops::Range};
+use std::{borrow::Cow, cell::OnceCell, ops::Range};
+
+use assize_kernel::{NotText, text_of};
 
 use super::{Malformed, Span};
 
 /// Bytes of text between two entries of an index.
 const BLOCK: usize = 64;
+/// Bytes of the byte-order mark that UTF-16 begins with.
+const UTF16_MARK: usize = 2;
 
 #[derive(Debug)]
-pub(crate) struct Text {
-    text: String,
+pub(crate) struct Text<'a> {
+    text: Cow<'a, str>,
     raw: Raw,
     /// How many lines start before each block. An entry for each line could be 8 times the file.
     lines_before: OnceCell<Vec<usize>>,
@@ -24,43 +28,37 @@ enum Raw {
     Utf16(Vec<usize>),
 }
 
-impl Text {
-    pub(crate) fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
-        let (text, encoding, had_errors) = encoding_rs::UTF_8.decode(bytes);
-        let raw = if encoding == encoding_rs::UTF_8 {
-            Raw::Utf8 { mark: bytes.len().saturating_sub(text.len()) }
-        } else {
-            let ends = text.as_bytes().chunks(BLOCK).scan(2, |offset, block| {
-                *offset += utf16_bytes(block);
-                Some(*offset)
-            });
-            Raw::Utf16([2].into_iter().chain(ends).collect())
+impl<'a> Text<'a> {
+    pub(crate) fn decode(bytes: &'a [u8]) -> Result<Self, Malformed> {
+        let text = text_of(bytes).map_err(Self::damaged)?;
+        let raw = match &text {
+            Cow::Borrowed(text) => Raw::Utf8 { mark: bytes.len() - text.len() },
+            Cow::Owned(text) => {
+                let ends = text.as_bytes().chunks(BLOCK).scan(UTF16_MARK, |offset, block| {
+                    *offset += utf16_bytes(block);
+                    Some(*offset)
+                });
+                Raw::Utf16([UTF16_MARK].into_iter().chain(ends).collect())
+            }
         };
-        let text = Self { text: text.into_owned(), raw, lines_before: OnceCell::new() };
-        if had_errors {
-            let at = text.text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
-            return Err(text.malformed(at, format!("the text is not valid {}", encoding.name())));
-        }
-        Ok(text)
+        Ok(Self { text, raw, lines_before: OnceCell::new() })
     }
 
-    /// Like [`decode`](Self::decode), but makes no copy of plain UTF-8.
-    pub(crate) fn from_vec(bytes: Vec<u8>) -> Result<Self, Malformed> {
-        match String::from_utf8(bytes) {
-            Ok(text) if text.starts_with('\u{feff}') => Self::decode(text.as_bytes()),
-            Ok(text) => {
-                Ok(Self { text, raw: Raw::Utf8 { mark: 0 }, lines_before: OnceCell::new() })
-            }
-            Err(other) => Self::decode(other.as_bytes()),
-        }
+    /// Says on which line the damage begins.
+    fn damaged(damage: NotText) -> Malformed {
+        let cause = damage.to_string();
+        let text = damage.into_lossy();
+        let at = text.find(char::REPLACEMENT_CHARACTER).unwrap_or(0);
+        Self { text, raw: Raw::Utf8 { mark: 0 }, lines_before: OnceCell::new() }
+            .malformed(at, cause)
+    }
+
+    pub(crate) fn into_owned(self) -> Text<'static> {
+        Text { text: self.text.into_owned().into(), raw: self.raw, lines_before: self.lines_before }
     }
 
     pub(crate) fn as_str(&self) -> &str {
         &self.text
-    }
-
-    pub(crate) fn into_string(self) -> String {
-        self.text
     }
 
     pub(crate) fn malformed(&self, at: usize, cause: impl Into<String>) -> Malformed {

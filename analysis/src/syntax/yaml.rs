@@ -104,7 +104,7 @@ impl Iterator for Metered<'_> {
 }
 
 struct Reader<'a> {
-    text: &'a Text,
+    text: &'a Text<'a>,
     parser: Parser<'a, BufferedInput<Metered<'a>>>,
     /// Punctuation marks that the parser has read since its last event.
     marks: &'a Cell<usize>,

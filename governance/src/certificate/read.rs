@@ -2,6 +2,7 @@
 
 use std::{cell::Cell, fmt};
 
+use assize_kernel::text_of;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, map::Entry};
 
@@ -19,10 +20,7 @@ pub fn read(bytes: &[u8]) -> Result<Value, Issue> {
         let why = format!("a file may have {} MiB", LARGEST_FILE >> 20);
         return Err(Issue::new(Code::TooLarge, "", why));
     }
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
-    if damaged {
-        return Err(Issue::new(Code::InvalidJson, "", "it is not UTF-8"));
-    }
+    let text = text_of(bytes).map_err(|_| Issue::new(Code::InvalidJson, "", "it is not UTF-8"))?;
     let code = Cell::new(Code::InvalidJson);
     let values = Cell::new(0);
     let mut json = serde_json::Deserializer::from_str(&text);

@@ -17,5 +17,6 @@ mod resume;
 mod review;
 mod rules;
 mod simulation;
+mod text;
 mod validation;
 mod verdict;

@@ -128,6 +128,7 @@ impl<'a> Sums<'a, '_> {
             };
             let gap = |cause| self.input.gap(at, format_args!("{}: {cause}", quoted(&row.path)));
             let bytes = bytes.map_err(gap).ok()?;
+            // This repeats what pnpm hashes, which keeps a byte-order mark and knows no UTF-16.
             Some(Sha256::digest(String::from_utf8_lossy(&bytes).replace("\r\n", "\n")).into())
         })
     }

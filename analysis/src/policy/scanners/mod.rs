@@ -88,12 +88,19 @@ impl Format {
     /// A report as it may be stored: without its secrets' values, and with its paths cut loose
     /// from `folders`, which are where the subject was. Of an unreadable one, only the fault stays.
     pub fn scrubbed(&self, raw: Vec<u8>, folders: &[PathBuf]) -> Vec<u8> {
-        let clean = opened(raw).and_then(|text| {
+        let changed = opened(&raw).and_then(|text| {
             let mut scrub = Scrub::new(&text, folders);
             (self.scrub)(&mut scrub)?;
-            Ok(scrub.finish().unwrap_or_else(|| text.into_string().into_bytes()))
+            // Most reports are stored as they came, and may be too large to copy for nothing.
+            if scrub.edits.is_empty() && text.as_str().as_bytes() == raw {
+                return Ok(None);
+            }
+            Ok(Some(scrub.finish()))
         });
-        clean.unwrap_or_else(|fault| scrub::stand_in(&fault))
+        match changed {
+            Ok(changed) => changed.unwrap_or(raw),
+            Err(fault) => scrub::stand_in(&fault),
+        }
     }
 
     /// Reads the `bytes` of a stored report, which coverage calls `origin`. It fails only when
@@ -105,7 +112,7 @@ impl Format {
         origin: &str,
         around: &Surroundings,
     ) -> io::Result<Examination> {
-        let read = opened(bytes).and_then(|text| {
+        let read = opened(&bytes).and_then(|text| {
             let mut reading = Reading::new(&text, around);
             (self.read)(&mut reading)?;
             Ok(reading.finish(self.policy, &row.path))
@@ -138,8 +145,8 @@ impl Format {
     }
 }
 
-fn opened(bytes: Vec<u8>) -> Result<Text, Malformed> {
-    let text = Text::from_vec(bytes)?;
+fn opened(bytes: &[u8]) -> Result<Text<'_>, Malformed> {
+    let text = Text::decode(bytes)?;
     if text.as_str().trim_start().is_empty() {
         return Err(text.malformed(0, "the report is empty"));
     }

@@ -32,7 +32,7 @@ pub(super) struct Unscanned {
 }
 
 pub(super) struct Reading<'a> {
-    pub(super) text: &'a Text,
+    pub(super) text: &'a Text<'a>,
     pub(super) around: &'a Surroundings<'a>,
     pub(super) entries: Vec<ReportEntry>,
     pub(super) unscanned: Vec<Unscanned>,
@@ -50,7 +50,7 @@ pub(super) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub(super) fn new(text: &'a Text, around: &'a Surroundings<'a>) -> Self {
+    pub(super) fn new(text: &'a Text<'a>, around: &'a Surroundings<'a>) -> Self {
         Self {
             text,
             around,

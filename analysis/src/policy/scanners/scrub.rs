@@ -1,5 +1,8 @@
 //! Making a report fit to store: without secrets, and without the folder in which it was scanned.
-//! Only strings change, so every line keeps its number.
+//!
+//! serde_json writes each changed string, and all else is copied byte for byte. Writing the whole
+//! report again would not do: findings cite its lines, the journal cites its digest, and its tree
+//! would take many times the memory of the largest report that is allowed.
 
 use std::{borrow::Cow, path::PathBuf};
 
@@ -19,14 +22,14 @@ const UNREADABLE: &str = "unreadable report: ";
 pub(super) type Edit = (Span, String);
 
 pub(super) struct Scrub<'a> {
-    pub(super) text: &'a Text,
+    pub(super) text: &'a Text<'a>,
     /// The absolute paths that the subject had where it was scanned.
     folders: &'a [PathBuf],
     pub(super) edits: Vec<Edit>,
 }
 
 impl<'a> Scrub<'a> {
-    pub(super) fn new(text: &'a Text, folders: &'a [PathBuf]) -> Self {
+    pub(super) fn new(text: &'a Text<'a>, folders: &'a [PathBuf]) -> Self {
         Self { text, folders, edits: Vec::new() }
     }
 
@@ -63,11 +66,8 @@ impl<'a> Scrub<'a> {
         }
     }
 
-    /// `None` if nothing had to change.
-    pub(super) fn finish(mut self) -> Option<Vec<u8>> {
-        if self.edits.is_empty() {
-            return None;
-        }
+    /// The report with its edits, in UTF-8.
+    pub(super) fn finish(mut self) -> Vec<u8> {
         self.edits.sort_by_key(|(span, _)| span.start);
         // Of two edits of one string, the first stands.
         self.edits.dedup_by_key(|(span, _)| span.start);
@@ -80,7 +80,7 @@ impl<'a> Scrub<'a> {
             done = span.end;
         }
         clean.push_str(&whole[done..]);
-        Some(clean.into_bytes())
+        clean.into_bytes()
     }
 }
 
