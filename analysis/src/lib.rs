@@ -8,7 +8,7 @@ pub mod secrets;
 mod syntax;
 
 pub use freeze::{
-    FreezeError, Frozen, Keep, Source, Survey, Tree, branch, files_at_top, prefix, unpack,
+    FreezeError, Frozen, GitError, Keep, Source, Survey, Tree, branch, files_at_top, prefix, unpack,
 };
 pub use identity::{Gone, Matching, Outline, Outlines, Side, match_findings};
 pub use policy::{Advice, Details, Extent, Step, web_link};

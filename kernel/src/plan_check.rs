@@ -14,7 +14,7 @@ pub enum PlanError {
     #[error("obligation `{0}` {1}")]
     Obligation(String, String),
     #[error("an exception's path is no valid glob: {0}")]
-    Glob(String),
+    Glob(#[source] globset::Error),
     #[error("its verdict rules, version {0}, are from a newer Assize")]
     Rules(u32),
 }
@@ -77,7 +77,7 @@ impl Plan {
                 return Err(PlanError::Contract(contract.id.clone(), fault));
             }
         }
-        self.gate.check().map_err(|error| PlanError::Glob(error.to_string()))?;
+        self.gate.check().map_err(PlanError::Glob)?;
         self.check_order()
     }
 

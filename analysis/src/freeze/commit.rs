@@ -100,11 +100,11 @@ impl Commit {
             ))
         };
         let mut header = String::new();
-        batch.read_line(&mut header).map_err(|cause| self.repository.error(cause))?;
+        batch.read_line(&mut header).map_err(|cause| self.repository.io_error(cause))?;
         let size = header.strip_prefix(id).and_then(|rest| rest.strip_prefix(" blob "));
         let size = size.and_then(|size| size.trim_end().parse().ok()).ok_or_else(missing)?;
         let content = Content::read(batch, size, output.wants(path, size)?, None)
-            .map_err(|cause| self.repository.error(cause))?;
+            .map_err(|cause| self.repository.io_error(cause))?;
         batch.read_exact(&mut [0]).map_err(|_| missing())?;
         Ok(content)
     }

@@ -3,6 +3,7 @@
 use std::{
     env,
     ffi::OsStr,
+    fmt::Display,
     io::{self, BufRead, BufReader, Read, Write},
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
@@ -10,7 +11,7 @@ use std::{
     thread,
 };
 
-use super::FreezeError;
+use super::{FreezeError, GitError};
 
 const SETTINGS: [&str; 6] = [
     "core.fsmonitor=",
@@ -115,7 +116,7 @@ impl Repository {
 
     /// A command's one line of output; `None` for exit status 1, which is git's quiet "no".
     fn line(&self, args: &[&str]) -> Result<Option<Vec<u8>>, FreezeError> {
-        let mut output = self.command(args).output().map_err(|cause| self.cannot_run(&cause))?;
+        let mut output = self.command(args).output().map_err(|cause| self.cannot_run(cause))?;
         output.stdout.pop();
         match output.status.code() {
             Some(0) => Ok(Some(output.stdout)),
@@ -131,7 +132,9 @@ impl Repository {
         mut each: impl FnMut(&[u8]) -> Result<(), FreezeError>,
     ) -> Result<(), FreezeError> {
         self.stream(args, &[], |output| {
-            output.split(0).try_for_each(|record| each(&record.map_err(|c| self.error(c))?))
+            output
+                .split(0)
+                .try_for_each(|record| each(&record.map_err(|cause| self.io_error(cause))?))
         })
     }
 
@@ -144,7 +147,7 @@ impl Repository {
     ) -> Result<T, FreezeError> {
         let mut command = self.command(args);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let mut child = command.spawn().map_err(|cause| self.cannot_run(&cause))?;
+        let mut child = command.spawn().map_err(|cause| self.cannot_run(cause))?;
         let (Some(mut stdin), Some(stdout), Some(mut stderr)) =
             (child.stdin.take(), child.stdout.take(), child.stderr.take())
         else {
@@ -161,12 +164,13 @@ impl Repository {
             });
             // Dropping the reader closes the pipe, which ends a git that has more to write.
             let result = consume(&mut BufReader::with_capacity(1 << 16, stdout));
-            let status = child.wait().map_err(|cause| self.error(cause))?;
+            let status = child.wait().map_err(|cause| self.io_error(cause))?;
             let complaint = complaint.join().unwrap_or_default();
             match result {
                 Ok(_) if !status.success() => Err(self.complaint(&complaint)),
-                Err(FreezeError::Git(ours)) if !complaint.is_empty() => {
-                    Err(FreezeError::Git(format!("{ours} ({})", one_line(&complaint))))
+                Err(FreezeError::Git(mut ours)) if !complaint.is_empty() => {
+                    ours.message += &format!(" ({})", one_line(&complaint));
+                    Err(FreezeError::Git(ours))
                 }
                 result => result,
             }
@@ -190,12 +194,21 @@ impl Repository {
         command
     }
 
-    pub(super) fn error(&self, cause: impl std::fmt::Display) -> FreezeError {
-        FreezeError::Git(format!("cannot read the git repository {}: {cause}", self.top.display()))
+    pub(super) fn error(&self, why: impl Display) -> FreezeError {
+        self.error_from(why, None)
     }
 
-    fn cannot_run(&self, cause: &io::Error) -> FreezeError {
-        self.error(format_args!("git did not start: {cause}"))
+    pub(super) fn io_error(&self, cause: io::Error) -> FreezeError {
+        self.error_from(cause.to_string(), Some(cause))
+    }
+
+    fn cannot_run(&self, cause: io::Error) -> FreezeError {
+        self.error_from(format!("git did not start: {cause}"), Some(cause))
+    }
+
+    fn error_from(&self, why: impl Display, source: Option<io::Error>) -> FreezeError {
+        let message = format!("cannot read the git repository {}: {why}", self.top.display());
+        FreezeError::Git(GitError { message, source })
     }
 
     fn complaint(&self, stderr: &[u8]) -> FreezeError {

@@ -85,9 +85,22 @@ pub enum FreezeError {
     #[error("{0}")]
     Changing(String),
     #[error("cannot {action} {}: {cause}", path.display())]
-    Io { action: &'static str, path: PathBuf, cause: io::Error },
-    #[error("{0}")]
-    Git(String),
+    Io {
+        action: &'static str,
+        path: PathBuf,
+        #[source]
+        cause: io::Error,
+    },
+    #[error(transparent)]
+    Git(GitError),
+}
+
+/// Why a git repository cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct GitError {
+    message: String,
+    source: Option<io::Error>,
 }
 
 impl FreezeError {

@@ -4,7 +4,7 @@ use std::{
     fs::{self, DirBuilder, OpenOptions},
     io::{self, ErrorKind, Write},
     os::unix::fs::{DirBuilderExt, OpenOptionsExt, symlink},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use assize_kernel::{Digest, FileKind, FileRow, Manifest, is_clean_path, path_bytes};
@@ -50,7 +50,16 @@ fn at(into: &Path, row: &FileRow, write: impl FnOnce(&Path) -> io::Result<()>) -
     } else {
         Err(io::Error::new(ErrorKind::InvalidData, "the path leaves the tree"))
     };
-    result.map_err(|cause| io::Error::new(cause.kind(), format!("{}: {cause}", path.display())))
+    result.map_err(|cause| {
+        io::Error::new(cause.kind(), Unwritten { path: path.into(), source: cause })
+    })
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{}: {source}", path.display())]
+struct Unwritten {
+    path: PathBuf,
+    source: io::Error,
 }
 
 fn make_folder(path: &Path) -> io::Result<()> {

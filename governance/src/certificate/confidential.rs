@@ -182,7 +182,7 @@ fn parse(bytes: &[u8]) -> Result<Openings, Issue> {
     let value = super::read(bytes).map_err(|issue| unusable(issue.message))?;
     // Serde's message could quote a value.
     serde_json::from_value(value)
-        .map_err(|_| unusable("they are not as `cert seal` writes them".into()))
+        .map_err(|_| unusable("they are not as sealing writes them".into()))
 }
 
 /// The openings of the selected values alone, to hand to someone who may see only those.

@@ -38,7 +38,7 @@ fn start(
     };
     state.require_open()?;
     if state.plan.roles[index].is_local() != context.runner.is_some() {
-        let who = if context.runner.is_some() { "an outside worker" } else { "`assize run`" };
+        let who = if context.runner.is_some() { "an outside worker" } else { "a runner" };
         return Err(Refusal::Invalid(format!("role `{role}` is for {who} to start")));
     }
     match state.stage(index) {
