@@ -57,8 +57,6 @@ pub use plan::{
 };
 pub use plan_check::PlanError;
 pub use refusal::Refusal;
-#[doc(hidden)]
-pub use schemars;
 pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State};
 pub use text::{NotText, counted, is_name, text_of};

@@ -70,8 +70,7 @@ impl Request {
     }
 
     /// As it is stored, with its keys in order, and the hash of that.
-    #[doc(hidden)]
-    pub fn encoded(&self) -> (Vec<u8>, Digest) {
+    pub(super) fn encoded(&self) -> (Vec<u8>, Digest) {
         let bytes = serde_json::to_vec(self).unwrap_or_default();
         let hash = Digest::of(&bytes);
         (bytes, hash)

@@ -1,7 +1,7 @@
 //! What a virtual clock shows best: expiries, approvals and replay.
 
 use assize_governance::{Fold, lease::*};
-use assize_kernel::{Event, Time};
+use assize_kernel::{Digest, Event, Time};
 use serde_json::{Value, json};
 
 /// Its mission ends at 2 s, and it ends at `expires_at`.
@@ -54,7 +54,7 @@ fn decide_by(
     now: i64,
     forged: Option<Code>,
 ) -> Option<Code> {
-    let (body, hash) = request.encoded();
+    let Case { body, hash, .. } = Case::new(request.clone(), Via::Host);
     let Judgement { code, reason, redeems, amount } =
         judge(&[lease], request, hash, Time(now), rules);
     let service = request.service.clone();
@@ -72,11 +72,15 @@ fn decide_by(
     Some(code)
 }
 
+fn hash_of(request: &Request) -> Digest {
+    Case::new(request.clone(), Via::Host).hash
+}
+
 fn approve(lease: &mut Lease, request: &Request, code: Code, by: &str) -> bool {
     let event = Event::new(
         Time(0),
         by,
-        LeaseChange::Approved(Approval { request: request.encoded().1, code, expires: Time(100) }),
+        LeaseChange::Approved(Approval { request: hash_of(request), code, expires: Time(100) }),
     );
     lease.check(&event, None).map(|()| lease.apply(3, event)).is_ok()
 }
@@ -188,7 +192,7 @@ fn an_allow_is_replayed_by_the_rules_that_it_names() {
         assert_eq!(decide(&mut lease, &asked, 0, None), Some(Code::ApprovalRequired), "{context}");
         assert_eq!(decide(&mut lease, &asked, 0, Some(Code::Allowed)), None);
     }
-    let unmarked = json!({"service": "s", "action": "a", "request": exactly(&json!({})).encoded().1,
+    let unmarked = json!({"service": "s", "action": "a", "request": hash_of(&exactly(&json!({}))),
         "code": "allowed", "reason": null, "via": "host"});
     assert_eq!(serde_json::from_value::<Judged>(unmarked).unwrap().rules, Rules::V1);
 }

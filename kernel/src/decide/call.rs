@@ -7,7 +7,7 @@ use crate::{
     Attempt, Change, Context, Contribution, Digest, Refusal, State, limits,
     model::{
         Call, CallOutcome, Category, Check, Destination, Invocation, Model, Proposal, Sensitivity,
-        Slice,
+        Slice, sensitivity_of,
     },
 };
 
@@ -79,7 +79,7 @@ impl Review<'_> {
             Check::Integrity => slices
                 .all(|(slice, _)| self.row(slice).is_some_and(|row| row.digest == slice.digest)),
             Check::Sensitivity => slices.all(|(slice, screened)| {
-                screened.sensitivity >= Sensitivity::of_path(&slice.path)
+                screened.sensitivity >= sensitivity_of(&slice.path)
                     && (screened.redactions.is_empty()
                         || screened.sensitivity == Sensitivity::SecretBearing)
             }),

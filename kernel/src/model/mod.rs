@@ -52,7 +52,7 @@ pub struct Destination {
 impl Destination {
     /// A secret in a restricted file needs both to be allowed.
     pub fn takes(&self, path: &str, sensitivity: Sensitivity) -> bool {
-        [Sensitivity::of_path(path), sensitivity].iter().all(|class| self.allows.contains(class))
+        [sensitivity_of(path), sensitivity].iter().all(|class| self.allows.contains(class))
     }
 }
 
@@ -82,33 +82,30 @@ named! {
     }
 }
 
-impl Sensitivity {
-    /// The least that a file of this name can have.
-    #[doc(hidden)]
-    pub fn of_path(path: &str) -> Self {
-        const BEGINNINGS: [&str; 5] = [".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
-        const ENDS: [&str; 14] = [
-            ".env",
-            ".npmrc",
-            "netrc",
-            ".pypirc",
-            ".pgpass",
-            ".htpasswd",
-            ".pem",
-            ".key",
-            ".p8",
-            ".p12",
-            ".pfx",
-            ".ppk",
-            ".jks",
-            ".keystore",
-        ];
-        let path = path.to_ascii_lowercase();
-        let restricted = path.contains("credential")
-            || path.split('/').any(|part| BEGINNINGS.iter().any(|it| part.starts_with(it)))
-            || ENDS.iter().any(|end| path.ends_with(end));
-        if restricted { Self::Restricted } else { Self::Protected }
-    }
+/// The least sensitivity that a file of this name can have.
+pub fn sensitivity_of(path: &str) -> Sensitivity {
+    const BEGINNINGS: [&str; 5] = [".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+    const ENDS: [&str; 14] = [
+        ".env",
+        ".npmrc",
+        "netrc",
+        ".pypirc",
+        ".pgpass",
+        ".htpasswd",
+        ".pem",
+        ".key",
+        ".p8",
+        ".p12",
+        ".pfx",
+        ".ppk",
+        ".jks",
+        ".keystore",
+    ];
+    let path = path.to_ascii_lowercase();
+    let restricted = path.contains("credential")
+        || path.split('/').any(|part| BEGINNINGS.iter().any(|it| part.starts_with(it)))
+        || ENDS.iter().any(|end| path.ends_with(end));
+    if restricted { Sensitivity::Restricted } else { Sensitivity::Protected }
 }
 
 /// One small part of a model role's work.
