@@ -5,7 +5,7 @@ use std::ops::Range;
 use assize_analysis::secrets;
 use assize_kernel::{
     Digest,
-    model::{Redaction, Screened, Sensitivity, Slice},
+    model::{Redaction, Screened, Sensitivity, Slice, sensitivity_of},
 };
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
@@ -62,7 +62,7 @@ impl Source {
         Ok(Self {
             lines: lines.take(spans.len()).collect(),
             sensitivity: if found.is_empty() {
-                Sensitivity::of_path(path)
+                sensitivity_of(path)
             } else {
                 Sensitivity::SecretBearing
             },
