@@ -308,7 +308,7 @@ fn no_order_of_calls_crashes_and_resumes_passes_the_budget() {
                         case.claim(&format!("find:{}", role + 1));
                     }
                     _ => {
-                        case.run(resume(|it| it.added_tokens = rng.u64(..500)));
+                        let _ = case.run(resume(|it| it.added_tokens = rng.u64(..500)));
                     }
                 }
                 continue;
