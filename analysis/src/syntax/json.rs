@@ -1,6 +1,7 @@
 //! Strict JSON. Duplicate keys and deep nesting are errors, and no error quotes the input.
 //!
-//! A finding needs the span of each key and value, which serde_json does not give.
+//! A finding needs the span of each key and value, which serde_json does not give. This is the one
+//! reader for what users and workers write; only a certificate has its own, for its own rules.
 
 mod stream;
 mod surrogates;

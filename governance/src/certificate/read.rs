@@ -1,4 +1,7 @@
 //! Reading JSON that has exactly one canonical form, in bounded time and memory.
+//!
+//! serde_json does the reading, and this adds the certificate format's own limits and codes. The
+//! reader in `assize-analysis` keeps every span, which a verification would pay for and not use.
 
 use std::{cell::Cell, fmt};
 
