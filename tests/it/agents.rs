@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::{
-    assess::{column, refused, words},
+use crate::support::{
+    commands::{column, refused, words},
     leases::{check, request, terms},
     scene::{ASSESS, Scene, outside, role},
     served::{Served, token},
-    support::until,
+    until,
 };
 
 #[test]

@@ -1,58 +1,14 @@
 //! Assessing with the built-in policies, from the command line.
 
-use std::{fs, process::Command};
+use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::support::Sandbox;
-
-pub(crate) const WORKFLOW: &str = "repo/.github/workflows/ci.yml";
-pub(crate) const CLEAN: &str = "permissions: {}\njobs:\n  test:\n    steps:\n      - run: make\n";
-pub(crate) const UNPINNED: &str =
-    "permissions: {}\njobs:\n  test:\n    steps:\n      - uses: a/b@v1\n";
-pub(crate) const SCRIPT: &str = r#"{"scripts": {"postinstall": "./get.sh"}}"#;
-
-pub(crate) fn with_workflow(text: &str) -> Sandbox {
-    let sandbox = Sandbox::new();
-    sandbox.write(WORKFLOW, text);
-    sandbox
-}
-
-pub(crate) fn words(line: &str) -> Vec<&str> {
-    line.split(' ').collect()
-}
-
-pub(crate) fn column(list: &Value, name: &str) -> Value {
-    list.as_array().unwrap().iter().map(|row| row[name].clone()).collect()
-}
-
-pub(crate) fn found(sandbox: &Sandbox, name: &str) -> Value {
-    column(&sandbox.ok(&["findings", "latest"])["findings"], name)
-}
-
-pub(crate) fn listed(sandbox: &Sandbox, filter: &str) -> Value {
-    column(&sandbox.ok(&words(format!("list {filter}").trim_end()))["assessments"], "id")
-}
-
-#[track_caller]
-pub(crate) fn refused(sandbox: &Sandbox, line: &str, code: &str, naming: &str) {
-    let (exit, reply) = sandbox.json(&words(line), "");
-    let error = &reply["error"];
-    let facts = json!([exit, reply["ok"], error["code"], error["retryable"]]);
-    assert_eq!(facts, json!([2, false, code, false]), "{line}: {reply}");
-    assert!(error["message"].as_str().unwrap().contains(naming), "{line}: {reply}");
-}
-
-pub(crate) fn git(sandbox: &Sandbox, line: &str) -> String {
-    let mut git = Command::new("git");
-    git.current_dir(sandbox.path("repo"))
-        .env_clear()
-        .env("PATH", std::env::var_os("PATH").unwrap());
-    git.args(words("-c user.name=test -c user.email=test@example.com")).args(words(line));
-    let output = git.output().unwrap();
-    assert!(output.status.success(), "{output:?}");
-    String::from_utf8(output.stdout).unwrap().trim().into()
-}
+use crate::support::{
+    Sandbox,
+    commands::{column, found, listed, refused, words},
+    subjects::{CLEAN, SCRIPT, UNPINNED, WORKFLOW, git, with_workflow},
+};
 
 #[test]
 fn each_verdict_has_its_exit_code_and_replays() {

@@ -4,7 +4,7 @@ use std::{fs, os::unix::fs::symlink};
 
 use serde_json::json;
 
-use crate::{
+use crate::support::{
     evidence::{FENCE, bytes, database, failed, fault, forge, holds, reset, send},
     scene::{ASSESS, COMPLETE, Scene, attempts, exit_code, outside, role},
 };

@@ -4,11 +4,14 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::{
-    assess::{CLEAN, SCRIPT, UNPINNED, WORKFLOW, found, listed, refused, with_workflow, words},
-    change::{ACTIONS, commit, gap, repository},
+use crate::support::{
+    Sandbox,
+    commands::{found, listed, refused, words},
     scene::role,
-    support::Sandbox,
+    subjects::{
+        ACTIONS, CLEAN, SCRIPT, UNPINNED, WORKFLOW, commit, gap, repository, with_workflow,
+    },
+    until,
 };
 
 fn assessments(sandbox: &Sandbox) -> usize {
@@ -168,9 +171,7 @@ fn a_kill_in_the_base_or_in_the_change_ends_with_the_changes_verdict() {
         sandbox.write("assize.toml", role("scan", &script, ""));
         let runner =
             sandbox.spawn(&words("assess repo --config assize.toml --base main --baseline base"));
-        crate::support::until("a worker", || {
-            sandbox.read("scan.pids").lines().count() == killed_in_run
-        });
+        until("a worker", || sandbox.read("scan.pids").lines().count() == killed_in_run);
         drop(runner);
         assert_eq!(sandbox.ok(&words("status latest"))["interrupted"], true);
         assert_eq!(sandbox.exits(1, &words("resume latest"))["subject"]["mode"], "change");
@@ -223,7 +224,7 @@ fn a_killed_base_is_resumed_by_its_key() {
     sandbox.write("assize.toml", role("scan", "await go", ""));
     let line = words("assess repo --config assize.toml --base main --baseline base --key k");
     let runner = sandbox.spawn(&line);
-    crate::support::until("the base's worker", || !sandbox.read("scan.pids").is_empty());
+    until("the base's worker", || !sandbox.read("scan.pids").is_empty());
     drop(runner);
     sandbox.write("go", "");
     sandbox.ok(&line);

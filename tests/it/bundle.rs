@@ -7,8 +7,9 @@ use assize_kernel::Frame;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     evidence::{FENCE, REPORT, SOURCE, TEXTS, bytes, failed, fault, holds},
+    project,
     scene::{ASSESS, Scene, outside, role},
 };
 
@@ -123,7 +124,7 @@ fn a_required_verdict_and_an_import_need_a_trusted_signer() {
 async fn the_library_meets_no_requirement_without_a_key() {
     let mut verify = Verify::default();
     verify.require = Some(Verdict::Failed);
-    let bundle = crate::support::project("tests/fixtures/files/v1/bundle");
+    let bundle = project("tests/fixtures/files/v1/bundle");
     let unchecked = verify.clone().bundle(&bundle).await.unwrap();
     assert_eq!((unchecked.valid, unchecked.verdict), (false, None));
     verify.public_keys.extend(unchecked.signer);

@@ -4,8 +4,8 @@ use std::os::unix::fs::PermissionsExt;
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::words,
+use crate::support::{
+    commands::words,
     scene::{ASSESS, Scene, role},
 };
 
@@ -78,4 +78,17 @@ fn an_assessment_with_no_attempt_is_certified_too() {
     scene.ok(&words("export latest --format cer -o cer.json"));
     assert!(scene.read("cer.json").contains("INDETERMINATE"));
     scene.ok(&words("cert verify cer.json"));
+}
+
+#[test]
+fn certificates_and_other_files_are_held_to_the_same_json() {
+    // Deleting one byte gives each kind of bad syntax, half a surrogate pair, or a repeated key.
+    let whole =
+        r#" {"a":[1,-20.5e+3,true,null,{}],"aa":"\ud83d\ude00\n","é":{"k":0,"\u006bk":[ ]}} "#;
+    let whole = whole.as_bytes();
+    for at in 0..whole.len() {
+        let bytes = [&whole[..at], &whole[at + 1..]].concat();
+        let as_certificate = assize_governance::certificate::read(&bytes).ok();
+        assert_eq!(as_certificate, assize_analysis::json::parse(&bytes).ok(), "{at}");
+    }
 }

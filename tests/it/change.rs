@@ -2,36 +2,12 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{
-    assess::{
-        CLEAN, SCRIPT, UNPINNED, WORKFLOW, found, git, listed, refused, with_workflow, words,
-    },
-    support::Sandbox,
+use crate::support::{
+    commands::{found, listed, refused, words},
+    subjects::{ACTIONS, CLEAN, SCRIPT, UNPINNED, WORKFLOW, commit, gap, git, repository},
 };
-
-pub(crate) const ACTIONS: &str = "security/github-actions-supply-chain";
-
-/// A repository on `main`, whose one commit has this workflow.
-pub(crate) fn repository(workflow: &str) -> Sandbox {
-    let sandbox = with_workflow(workflow);
-    git(&sandbox, "init -b main");
-    commit(&sandbox);
-    sandbox
-}
-
-pub(crate) fn commit(sandbox: &Sandbox) -> String {
-    git(sandbox, "add -A");
-    git(sandbox, "commit -m next");
-    git(sandbox, "rev-parse HEAD")
-}
-
-/// Why the Actions policy is a gap.
-pub(crate) fn gap(view: &Value) -> &str {
-    let owed = view["coverage"].as_array().unwrap().iter().find(|row| row["obligation"] == ACTIONS);
-    owed.unwrap()["reason"].as_str().unwrap()
-}
 
 #[test]
 fn the_whole_head_is_judged_and_findings_say_what_changed() {

@@ -4,9 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     scene::{ASSESS, Scene, attempts, is_alive, outside, role},
-    support::until,
+    until,
 };
 
 #[test]

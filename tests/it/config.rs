@@ -1,6 +1,6 @@
 //! A wrong configuration is refused with its line, before anything starts.
 
-use crate::scene::{ASSESS, Scene, attempts, role};
+use crate::support::scene::{ASSESS, Scene, attempts, role};
 
 const ROLE: &str = "[[role]]\nid = 'a'\n";
 const EXCEPTION: &str = "[[exception]]\nrule = 'r'\n";

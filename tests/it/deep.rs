@@ -1,82 +1,15 @@
 //! The deep profile, against a scripted provider.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{
-    assess::{column, found, refused, words},
+use crate::support::{
+    commands::{column, found, refused, words},
     evidence::bytes,
-    mock::{Mock, Say, Seen},
+    mock::{Mock, Say},
+    models::{DEEP, configure, is, prompt, reply, says, wrapped},
     scene::{Scene, attempts},
-    support::until,
+    until,
 };
-
-pub(crate) const DEEP: &str = "assess subject --config assize.toml --profile deep";
-
-pub(crate) fn configure(scene: &Scene, mock: &Mock, provider: &str, deep: &str) {
-    let given = |name: &str| provider.contains(name) || deep.contains(name);
-    let unless = |name: &str, value: &str| {
-        if given(name) { String::new() } else { format!("{name} = {value}") }
-    };
-    let lines = [
-        format!("policies = []\n[[provider]]\nid = 'mock'\nurl = '{}/v1'\nmodel = 'm'", mock.url),
-        "allow_until = 2999-01-01\nmax_input_bytes = 16000\nmax_output_tokens = 1000".into(),
-        unless("api", "'openai'"),
-        unless("allow", "['PROTECTED_SOURCE']"),
-        format!("{provider}\n[deep]\n{deep}"),
-        unless("budget_tokens", "1000000"),
-    ];
-    scene.write("assize.toml", lines.join("\n"));
-}
-
-pub(crate) fn prompt(seen: &Seen) -> (String, String) {
-    let json = seen.json();
-    let system = json["system"].as_str().or(json["messages"][0]["content"].as_str()).unwrap();
-    let message = json["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
-    (system.into(), message.into())
-}
-
-pub(crate) fn is(seen: &Seen, role: &str) -> bool {
-    prompt(seen).0.starts_with(&format!("You are the {role}"))
-}
-
-/// A provider's answer around a model's text.
-pub(crate) fn wrapped(seen: &Seen, text: &str) -> Value {
-    let input = seen.body.len() / 4;
-    let output = text.len() / 4 + 1;
-    if seen.head.starts_with("POST /v1/messages ") {
-        json!({
-            "content": [{"type": "thinking", "thinking": "…"}, {"type": "text", "text": text}], "stop_reason": "end_turn",
-            "usage": {"input_tokens": 1, "cache_read_input_tokens": input - 1, "output_tokens": output},
-        })
-    } else {
-        json!({
-            "choices": [{"message": {"content": text}, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": input, "completion_tokens": output},
-        })
-    }
-}
-
-/// A model that suspects `a.js`, and whose examiners come to `conclusion`.
-pub(crate) fn reply(seen: &Seen, conclusion: &str) -> Value {
-    let message = prompt(seen).1;
-    let lines = json!([{"file": "a.js", "first_line": 1, "last_line": 1, "quote": "query(input)"}]);
-    if is(seen, "threat") {
-        json!({"assets": ["data"], "boundaries": [], "hypotheses": ["queries are built by hand"], "need": []})
-    } else if is(seen, "discovery") {
-        let candidate =
-            json!({"claim": "input reaches a query", "lines": lines, "weakness": "sql-injection"});
-        let candidates = if message.contains("# file \"a.js\"") { vec![candidate] } else { vec![] };
-        json!({"candidates": candidates, "complete": true, "limitations": [], "need": []})
-    } else {
-        let candidate = &message.split("\"candidate\":\"").nth(1).unwrap()[..4];
-        let judgement = json!({"analysis": "plain to see", "candidate": candidate, "conclusion": conclusion, "lines": lines});
-        json!({"judgements": [judgement], "need": []})
-    }
-}
-
-pub(crate) fn says(conclusion: &'static str) -> impl Fn(&Seen) -> Say {
-    move |seen| Say::Json(wrapped(seen, &reply(seen, conclusion).to_string()))
-}
 
 /// With files that each fill a part.
 fn in_parts(parts: usize) -> Scene {

@@ -4,10 +4,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::words,
-    deep::{DEEP, configure, is, prompt, reply, says, wrapped},
+use crate::support::{
+    commands::words,
     mock::{Mock, Say, Seen},
+    models::{DEEP, configure, is, prompt, reply, says, wrapped},
     scene::{Scene, attempts},
 };
 

@@ -4,9 +4,10 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::{CLEAN, SCRIPT, UNPINNED, WORKFLOW, column, git, with_workflow, words},
-    support::Sandbox,
+use crate::support::{
+    Sandbox,
+    commands::{column, words},
+    subjects::{CLEAN, SCRIPT, UNPINNED, WORKFLOW, git, with_workflow},
 };
 
 /// Runs `line`, and gives the rules that are new, fixed, unchecked and unchanged since `old`.

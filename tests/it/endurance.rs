@@ -9,14 +9,14 @@ use assize::Timestamp;
 use assize_store::{Scope, Store};
 use serde_json::{Value, json};
 
-use crate::{
-    assess::{column, words},
-    deep::{DEEP, configure, is, says},
+use crate::support::{
+    commands::{column, words},
     evidence::{bytes, holds},
     mock::Mock,
+    models::{DEEP, configure, is, says},
     scene::{ASSESS, Scene, attempts, outside, role},
     served::{Served, token},
-    support::until,
+    until,
 };
 
 /// Keeps every writer waiting, until it is dropped.

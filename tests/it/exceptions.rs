@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::assess::{SCRIPT, UNPINNED, WORKFLOW, column, found, with_workflow, words};
+use crate::support::{
+    commands::{column, found, words},
+    subjects::{SCRIPT, UNPINNED, WORKFLOW, with_workflow},
+};
 
 const ASSESS: &str = "assess repo --config assize.toml";
 

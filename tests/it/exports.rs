@@ -4,9 +4,10 @@ mod imported;
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
-
-const HOSTILE: &str = "<script>x</script> [a](https://b.example) `` {0} \u{1b}[2J\u{202e}";
+use crate::support::{
+    Sandbox,
+    exports::{HOSTILE, export},
+};
 
 /// A blocking finding, an excepted one and a gap, each with markup in its text.
 fn assessed() -> Sandbox {
@@ -20,15 +21,6 @@ fn assessed() -> Sandbox {
     sandbox.write("assize.toml", format!("{exception}\nreason = {}", json!(HOSTILE)));
     sandbox.exits(1, &["assess", "repo", "--config", "assize.toml"]);
     sandbox
-}
-
-fn export(sandbox: &Sandbox, format: &str) -> String {
-    sandbox.ok(&["export", "latest", "--format", format, "-o", "out"]);
-    let printed = sandbox.run(&["export", "latest", "--format", format], "").stdout;
-    let text = sandbox.read("out");
-    assert_eq!(text.as_bytes(), printed);
-    assert!(!text.contains(['\u{1b}', '\u{202e}']), "{text}");
-    text
 }
 
 #[test]

@@ -2,8 +2,8 @@
 
 use serde_json::json;
 
-use crate::{
-    assess::{refused, words},
+use crate::support::{
+    commands::{refused, words},
     scene::{ASSESS, Scene, role},
 };
 

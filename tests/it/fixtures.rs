@@ -5,12 +5,13 @@ use std::fs;
 use assize_store::migrations::VERSION;
 use serde_json::{Value, json};
 
-use crate::{
-    deep::{is, says},
+use crate::support::{
     evidence::{bytes, database, reset, rows},
     mock::Mock,
+    models::{is, says},
+    project,
     scene::{COMPLETE, Scene},
-    support::{project, until},
+    until,
 };
 
 const RECORD: [&str; 2] = [

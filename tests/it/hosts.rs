@@ -14,11 +14,11 @@ use std::{
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
-use crate::{
-    assess::words,
+use crate::support::{
+    commands::words,
     scene::{COMPLETE, Scene, is_alive, outside, role, signal},
     served::{Served, token},
-    support::until,
+    until,
 };
 
 /// Outside workers, each of which takes any server that answers.

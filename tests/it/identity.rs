@@ -4,26 +4,14 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::{CLEAN, UNPINNED, WORKFLOW, column, words},
-    support::Sandbox,
+use crate::support::{
+    Sandbox,
+    commands::{column, words},
+    subjects::{CLEAN, UNPINNED, WORKFLOW, scan},
 };
 
 const BLOCK: &str = "function handle(request) {\n  eval(x)\n  return respond(request)\n}\n";
 const FILLER: &str = "const first = 1\nconst second = 2\nconst third = 3\nconst fourth = 4\n";
-
-/// A SARIF report with a result of `rule` for each line that holds `word`.
-pub(crate) fn scan(tool: &str, rule: &str, word: &str, files: &[(&str, &str)]) -> String {
-    let mut results = Vec::new();
-    for (path, text) in files {
-        for (line, _) in (1..).zip(text.lines()).filter(|(_, text)| text.contains(word)) {
-            let place = json!({"artifactLocation": {"uri": path}, "region": {"startLine": line}});
-            results.push(json!({"ruleId": rule, "locations": [{"physicalLocation": place}]}));
-        }
-    }
-    json!({"version": "2.1.0", "runs": [{"tool": {"driver": {"name": tool}}, "results": results}]})
-        .to_string()
-}
 
 type Files<'a> = &'a [(&'a str, &'a str)];
 

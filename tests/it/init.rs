@@ -2,11 +2,10 @@
 
 use serde_json::json;
 
-use crate::{
-    assess::{CLEAN, SCRIPT, column, refused, with_workflow, words},
-    change::ACTIONS,
-    presets::with_tools,
-    support::Sandbox,
+use crate::support::{
+    Sandbox,
+    commands::{column, refused, with_tools, words},
+    subjects::{ACTIONS, CLEAN, SCRIPT, with_workflow},
 };
 
 const ASSESS: &str = "assess repo --config repo/assize.toml";

@@ -2,13 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::words,
-    evidence::{FENCE, database, fault, forge, send},
-    leases::{brokered, check, create, request, terms},
-    missions::{code, mission, under},
+use crate::support::{
+    commands::words,
+    evidence::{FENCE, PRUNE, database, fault, forge, on_disk, send},
+    leases::{brokered, check, code, create, mission, request, terms, under},
     mock::{Mock, Say},
-    prune::{PRUNE, on_disk},
     scene::{COMPLETE, Scene, outside},
 };
 

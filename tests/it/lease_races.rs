@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
     leases::{brokered, check, create, request, terms},
     mock::{Mock, Say},
     scene::Scene,
-    support::until,
+    until,
 };
 
 fn allowed_among_racers(scene: &Scene, lease: &str, request: &Value) -> usize {

@@ -8,60 +8,15 @@ use std::{
 use assize::{Assize, authority::Request};
 use serde_json::{Value, json};
 
-use crate::{
-    assess::{refused, words},
+use crate::support::{
+    Background,
+    commands::{refused, words},
     evidence::bytes,
+    leases::{brokered, check, create, request, terms},
     mock::{Mock, Say},
     scene::Scene,
-    served::{CREDENTIAL, Served, token},
-    support::{Background, project},
+    served::{CREDENTIAL, token},
 };
-
-/// The example, with a budget, and with a tool for each action.
-pub(crate) fn terms() -> Value {
-    let mut terms: Value =
-        serde_json::from_slice(&std::fs::read(project("examples/lease/triage.json")).unwrap())
-            .unwrap();
-    terms["mission"]["constraints"] =
-        json!({"budget": {"currency": "EUR", "amount": 0.3}, "max_delegation_depth": 1});
-    for action in
-        ["issue.list", "issue.get", "issue.comment", "issue.create", "issue.delete", "pull.get"]
-    {
-        terms["tools"][format!("github {action}")] = json!({"service": "github", "action": action});
-    }
-    terms["tools"]["mail send"] = json!({"service": "mail", "action": "send"});
-    terms
-}
-
-pub(crate) fn create(scene: &Scene, terms: &Value) -> String {
-    let (_, made) = scene.json(&words("lease create -"), &terms.to_string());
-    made["value"]["id"].as_str().unwrap_or_else(|| panic!("{made}")).into()
-}
-
-/// A request about acme/shop, with `extra` in its context.
-pub(crate) fn request(what: &str, extra: Value) -> Value {
-    let mut context = json!({"owner": "acme", "repo": "shop"});
-    let (service, action) = what.split_once(' ').unwrap();
-    extra.as_object().unwrap().iter().for_each(|(name, value)| context[name] = value.clone());
-    json!({"service": service, "action": action, "context": context})
-}
-
-pub(crate) fn check(scene: &Scene, lease: &str, request: &Value) -> Value {
-    let (exit, mut reply) = scene.json(&["lease", "check", lease], &request.to_string());
-    assert_eq!(exit, i32::from(reply["value"]["decision"] != "allow"), "{reply}");
-    reply["value"].take()
-}
-
-pub(crate) fn brokered(scene: &Scene, provider: &Mock) -> Served {
-    scene.write(
-        "broker.toml",
-        format!(
-            "[[service]]\nid = 'github'\nurl = '{}'\ncredential = 'PROVIDER_TOKEN'",
-            provider.url
-        ),
-    );
-    Served::new(scene, "--broker broker.toml")
-}
 
 enum Step {
     Asks(&'static str, Value, &'static str),
@@ -402,7 +357,7 @@ fn an_approval_or_a_key_that_was_used_allows_no_second_effect() {
     let keyed = ["lease", "check", &lease, "--key", "once"];
     assert_eq!(scene.json(&keyed, &create.to_string()).0, 0);
     assert_eq!(scene.refusal(&approve, ""), "CONFLICT");
-    let token = crate::served::token(&scene, "triage", "work");
+    let token = token(&scene, "triage", "work");
     let (code, again) =
         scene.json(&[&keyed[..], &["--token", &token]].concat(), &create.to_string());
     assert_eq!((code, &again["value"]["repeated"]), (1, &json!(true)));

@@ -2,10 +2,6 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod evidence;
-mod mock;
-mod scene;
-mod served;
 mod support;
 
 mod agents;

@@ -2,34 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::words,
+use crate::support::{
+    commands::words,
     evidence::{database, fault, forge, reset},
-    leases::{check, create, request},
+    leases::{code, create, mission, under},
+    project,
     scene::{Scene, outside},
     served::{Served, token},
-    support::project,
 };
-
-/// Terms that allow payments. `budget` is an amount of USD, or null.
-pub(crate) fn mission(id: &str, budget: impl Into<Value>) -> Value {
-    let budget = Some(budget.into()).filter(|it| !it.is_null());
-    let budget = budget.map(|amount| json!({"currency": "USD", "amount": amount}));
-    json!({"expires_at": "2099-01-01T00:00:00Z", "mission": {
-        "mission_id": id, "principal": {"id": "p"}, "agent": {"id": "a"}, "objective": "",
-        "resources": [{"service": "pay", "allow": ["send"]}],
-        "constraints": {"budget": budget, "max_delegation_depth": 3},
-    }})
-}
-
-pub(crate) fn under(parent: &str, mut terms: Value) -> Value {
-    terms["parent"] = parent.into();
-    terms
-}
-
-pub(crate) fn code(scene: &Scene, lease: &str, context: Value) -> Value {
-    check(scene, lease, &request("pay send", context))["code"].take()
-}
 
 fn pay(scene: &Scene, lease: &str, amount: u32) -> Value {
     code(scene, lease, json!({"amount": amount, "currency": "USD"}))

@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
+    evidence::{bytes, holds},
     scene::{COMPLETE, Scene, attempts, outside},
-    support::until,
+    until,
 };
 
 const FIRST: &str = "the-first-fence-token";
@@ -41,7 +42,7 @@ fn a_claim_with_its_own_fence_can_be_repeated() {
     assert_eq!(send(&scene, &["heartbeat"], SECOND, ""), "STALE_FENCE");
     assert_eq!(scene.status()["revision"], 3);
     scene.ok(&["store", "backup", "-o", "all.db"]);
-    assert!(!crate::evidence::holds(&crate::evidence::bytes(&scene, "all.db"), FIRST));
+    assert!(!holds(&bytes(&scene, "all.db"), FIRST));
 
     scene.ok(&["start", "subject", "--config", "assize.toml"]);
     assert_eq!(send(&scene, &claim("a")[1..], FIRST, ""), "CONFLICT");

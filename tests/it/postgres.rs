@@ -13,13 +13,12 @@ use std::{
 use assize_kernel::{Cause, Command, Contribution, Digest, Idempotency, Plan, Time};
 use assize_recovery::{Ledger, Request};
 use assize_store::{Location, Scope, migrations::postgres::Address};
-use serde_json::Value;
 
-use crate::{
-    assess::words,
+use crate::support::{
+    commands::words,
     evidence::reset,
+    new_postgres, postgres_script, project,
     scene::{ASSESS, COMPLETE, Scene, outside, role},
-    support::{new_postgres, postgres_script, project},
 };
 
 const FENCE: &str = "a fence of the worker's own";

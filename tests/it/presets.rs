@@ -1,16 +1,13 @@
 //! Scanners by name, with stand-ins on `PATH`. `.ci/scanners` runs the real ones.
 
-use std::{
-    fs,
-    os::unix::fs::{PermissionsExt, symlink},
-};
+use std::{fs, os::unix::fs::PermissionsExt};
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::{CLEAN, WORKFLOW, column, refused, with_workflow, words},
-    change::{commit, repository},
-    support::Sandbox,
+use crate::support::{
+    Sandbox,
+    commands::{column, refused, with_tools, words},
+    subjects::{CLEAN, WORKFLOW, commit, repository, scan, with_workflow},
 };
 
 const CONFIGURED: &str = "assess repo --config assize.toml";
@@ -24,22 +21,6 @@ fn install(sandbox: &Sandbox, name: &str, script: &str) {
     let file = format!("bin/{name}");
     sandbox.write(&file, format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{record}\n{script}\n"));
     fs::set_permissions(sandbox.path(&file), fs::Permissions::from_mode(0o755)).unwrap();
-}
-
-/// Runs a command that finds git and the installed stand-ins, and no scanner of this host.
-#[track_caller]
-pub(crate) fn with_tools(sandbox: &Sandbox, code: i32, line: &str) -> Value {
-    let git = sandbox.path("bin/git");
-    if !git.exists() {
-        fs::create_dir_all(sandbox.path("bin")).unwrap();
-        symlink(which::which("git").unwrap(), git).unwrap();
-    }
-    let mut command = sandbox.command(&words(&format!("--json {line}")));
-    command.env("PATH", sandbox.path("bin")).env("NODE_ENV", "production");
-    let output = command.output().unwrap();
-    let mut reply: Value = serde_json::from_slice(&output.stdout).unwrap();
-    assert_eq!(output.status.code(), Some(code), "{line}: {reply}");
-    reply[if code == 2 { "error" } else { "value" }].take()
 }
 
 fn coverage<'a>(view: &'a Value, id: &str) -> &'a Value {
@@ -147,7 +128,7 @@ fn semgrep_is_credited_only_for_known_rules_and_no_preset_in_use_is_advised() {
     sandbox.write("assize.toml", "[[role]]\nuses = 'semgrep'\nargs = ['--config', './r.yml']");
     assert_eq!(first(CONFIGURED), python);
     assert!(sandbox.read("semgrep.args").ends_with("/r.yml .\n"));
-    sandbox.write("s.sarif", crate::identity::scan("Semgrep OSS", "r", "", &[]));
+    sandbox.write("s.sarif", scan("Semgrep OSS", "r", "", &[]));
     assert_eq!(first("assess repo --report sarif=s.sarif"), python);
 }
 

@@ -6,12 +6,13 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::words,
+use crate::support::{
+    Sandbox,
+    commands::words,
     evidence::reset,
+    leases, project,
     scene::{COMPLETE, Scene, outside},
     served::Served,
-    support::{Sandbox, project},
 };
 
 /// A line for each command, with its arguments and flags.
@@ -62,13 +63,13 @@ fn shape(value: &Value, at: &str, lines: &mut BTreeSet<String>) {
 fn the_json_of_commands() {
     let scene = Scene::new(&[outside("agent", "")]);
     scene.write("bad/package.json", r#"{"scripts": {"install": "./get.sh"}}"#);
-    let lease = crate::leases::create(&scene, &crate::leases::terms());
+    let lease = leases::create(&scene, &leases::terms());
     let mut text = String::new();
     // Both stores sign with one key, so that each trusts the other's bundle.
     scene.ok(&words("key generate"));
     let key = std::fs::read(scene.store().folder().join("signing.key")).unwrap();
     scene.write("other/signing.key", key);
-    let request = crate::leases::request("github issue.create", json!({})).to_string();
+    let request = leases::request("github issue.create", json!({})).to_string();
     for (line, input) in [
         ("status none", ""),
         ("catalog", ""),

@@ -4,26 +4,14 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::{
-    evidence::{FENCE, REPORT, SOURCE, TEXTS, bytes, database, failed, fault, holds, reset, send},
+use crate::support::{
+    evidence::{
+        FENCE, PRUNE, REPORT, SOURCE, TEXTS, bytes, database, failed, fault, holds, on_disk, reset,
+        send,
+    },
+    project,
     scene::{ASSESS, COMPLETE, Scene, outside},
-    support::project,
 };
-
-pub(crate) const PRUNE: &[&str] = &["store", "prune", "--before", "2999-01-01"];
-
-/// Whether any file in the store's folder has the text.
-pub(crate) fn on_disk(scene: &Scene, text: &str) -> bool {
-    let mut paths = vec![scene.path("store")];
-    while let Some(path) = paths.pop() {
-        match fs::read_dir(&path) {
-            Ok(folder) => paths.extend(folder.map(|entry| entry.unwrap().path())),
-            Err(_) if holds(&fs::read(path).unwrap(), text) => return true,
-            Err(_) => {}
-        }
-    }
-    false
-}
 
 #[test]
 fn the_text_goes_and_the_verdict_still_verifies() {

@@ -17,9 +17,9 @@ use fastrand::Rng;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::{
+use crate::support::{
+    Background,
     scene::{COMPLETE, Scene, outside, role},
-    support::Background,
 };
 
 const AT_ONCE: usize = 5;

@@ -3,9 +3,9 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
 
-use crate::{
-    assess::words,
-    scene::{Scene, outside, role},
+use crate::support::{
+    commands::words,
+    scene::{COMPLETE, Scene, outside, role},
     served::{Served, token},
 };
 
@@ -115,7 +115,7 @@ fn no_tool_shows_a_path_even_to_an_operator() {
 fn a_bundle_whose_plan_has_a_path_needs_disclose() {
     for (program, status) in [("cat", 200), ("/bin/cat", 403)] {
         let scene = Scene::new(&[format!("[[role]]\nid = 'a'\ncommand = ['{program}', 'done']\n")]);
-        scene.write("subject/done", crate::scene::COMPLETE);
+        scene.write("subject/done", COMPLETE);
         let mut server = Served::new(&scene, "");
         server.reaches(&server.start(), "SEALED");
         let request = "GET /v1/assessments/latest/export?format=bundle";

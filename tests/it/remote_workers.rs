@@ -4,14 +4,15 @@ use std::process::Stdio;
 
 use serde_json::json;
 
-use crate::{
+use crate::support::{
+    Background,
     scene::{COMPLETE, Scene, attempts, exit_code, is_alive, outside},
     served::{Served, token},
-    support::{Background, until},
+    until,
 };
 
 /// A worker that has no store. `$HERE` is the scratch folder.
-pub(crate) fn worker(scene: &Scene, server: &Served, role: &str, script: &str) -> Background {
+fn worker(scene: &Scene, server: &Served, role: &str, script: &str) -> Background {
     let script = format!("set -e; echo $$ >> \"$HERE/{role}.pids\"; {script}; echo '{COMPLETE}'");
     let url = format!("http://{}", server.address);
     let mut command = scene.command(&[

@@ -4,10 +4,10 @@ use std::{fs::File, os::unix::fs::symlink};
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::{CLEAN, listed, refused, words},
-    change::{commit, repository},
-    support::Sandbox,
+use crate::support::{
+    Sandbox,
+    commands::{listed, refused, words},
+    subjects::{CLEAN, commit, repository},
 };
 
 const LEAKS: &str = "security/secret-leak-audit";

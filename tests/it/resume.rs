@@ -4,9 +4,10 @@ use std::io::{BufRead, BufReader};
 
 use rustix::process::Signal;
 
-use crate::{
+use crate::support::{
+    Background,
     scene::{ASSESS, COMPLETE, Scene, attempts, exit_code, is_alive, outside, role, signal},
-    support::{Background, until},
+    until,
 };
 
 const FENCE: &str = "an-outside-fence-token";

@@ -2,9 +2,10 @@
 
 use serde_json::json;
 
-use crate::{
-    assess::{CLEAN, SCRIPT, UNPINNED, found, refused, with_workflow, words},
-    support::Sandbox,
+use crate::support::{
+    Sandbox,
+    commands::{found, refused, words},
+    subjects::{CLEAN, SCRIPT, UNPINNED, with_workflow},
 };
 
 const ACCEPT_HIGH: &str = "risk accept latest c1.1 --reason why --control watched --expires";

@@ -2,10 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::{CLEAN, UNPINNED, WORKFLOW, column, words},
-    identity::scan,
-    support::Sandbox,
+use crate::support::{
+    Sandbox,
+    commands::{column, words},
+    subjects::{CLEAN, UNPINNED, WORKFLOW, scan},
 };
 
 fn unexamined(view: &Value) -> Value {

@@ -3,11 +3,12 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::{
-    assess::{UNPINNED, words},
+use crate::support::{
+    commands::words,
     scene::{Scene, attempts, exit_code, is_alive, outside, role, signal},
     served::{Answer, Served, token},
-    support::until,
+    subjects::UNPINNED,
+    until,
 };
 
 fn failing() -> Scene {

@@ -7,10 +7,10 @@ use std::{
 
 use serde_json::json;
 
-use crate::{
+use crate::support::{
     scene::{Scene, role},
     served::{Answer, Served},
-    support::until,
+    until,
 };
 
 #[test]

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 
-use crate::{
-    assess::{CLEAN, UNPINNED, WORKFLOW, git, words},
-    change::{commit, repository},
+use crate::support::{
+    Sandbox,
+    commands::words,
     scene::role,
     served::{Served, token},
-    support::Sandbox,
+    subjects::{CLEAN, UNPINNED, WORKFLOW, commit, git, repository},
 };
 
 fn served(sandbox: &Sandbox, options: &str) -> Served {

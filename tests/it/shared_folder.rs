@@ -2,10 +2,11 @@
 
 use std::fs;
 
-use crate::{
-    assess::{CLEAN, SCRIPT, with_workflow, words},
+use crate::support::{
+    commands::words,
+    project,
     scene::{Scene, outside},
-    support::project,
+    subjects::{CLEAN, SCRIPT, with_workflow},
 };
 
 #[test]

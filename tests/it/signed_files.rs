@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use crate::{
+use crate::support::{
     evidence::{bytes, failed},
     scene::Scene,
 };

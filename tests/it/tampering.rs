@@ -3,7 +3,7 @@
 use rusqlite::Connection;
 use serde_json::json;
 
-use crate::{
+use crate::support::{
     evidence::{bytes, database, failed, fault, forge, reset, rows},
     scene::{ASSESS, Scene},
 };

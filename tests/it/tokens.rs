@@ -2,11 +2,12 @@
 
 use serde_json::json;
 
-use crate::{
-    assess::{refused, words},
+use crate::support::{
+    commands::{refused, words},
     evidence::bytes,
     scene::{ASSESS, Scene, role},
     served::token,
+    until,
 };
 
 #[test]
@@ -35,9 +36,7 @@ fn a_token_is_the_actor_until_it_is_revoked_or_restored() {
         refused(&scene, &format!("list --token {secret}"), "UNAUTHORIZED", "revoked");
     }
     let brief = scene.ok(&words("token create ci --allow read --expires 1s"))["token"].take();
-    crate::support::until("its expiry", || {
-        scene.json(&["list", "--token", brief.as_str().unwrap()], "").0 == 2
-    });
+    until("its expiry", || scene.json(&["list", "--token", brief.as_str().unwrap()], "").0 == 2);
     scene.ok(&["verify"]);
 }
 

@@ -1,6 +1,8 @@
 //! The built-in policies: pure functions from a frozen subject to findings and gaps.
 
 mod actions;
+#[cfg(test)]
+mod fixture;
 mod lifecycle;
 mod node;
 mod pnpm;

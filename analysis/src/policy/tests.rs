@@ -1,56 +1,14 @@
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use assize_kernel::{FileKind, limits};
 use globset::{Glob, GlobSet};
 
-use super::*;
+use super::{fixture::Subject, *};
 
 const ACTIONS: &Policy = &actions::POLICY;
 const LIFECYCLE: &Policy = &lifecycle::POLICY;
 const CI: &str = ".github/workflows/ci.yml";
 const INSTALL: &str = r#"{"scripts": {"install": "make"}}"#;
-
-#[derive(Default)]
-pub(super) struct Subject {
-    rows: Vec<FileRow>,
-    blobs: HashMap<Digest, Vec<u8>>,
-    targets: Vec<String>,
-    pub(super) exclude: GlobSet,
-}
-
-impl Subject {
-    pub(super) fn of(path: &str, bytes: impl AsRef<[u8]>) -> Self {
-        Self::default().with(path, FileKind::File, bytes)
-    }
-
-    pub(super) fn with(mut self, path: &str, kind: FileKind, bytes: impl AsRef<[u8]>) -> Self {
-        let bytes = bytes.as_ref();
-        let digest = Digest::of(bytes);
-        self.rows.push(FileRow { path: path.into(), kind, size: bytes.len() as u64, digest });
-        if POLICIES.iter().any(|policy| policy.reads(path)) {
-            self.blobs.insert(digest, bytes.into());
-        }
-        self
-    }
-
-    pub(super) fn view<T>(&self, look: impl FnOnce(&View) -> T) -> T {
-        let read =
-            |digest: &Digest| self.blobs.get(digest).cloned().ok_or(io::Error::other("gone"));
-        let manifest = &Manifest::new(self.rows.clone());
-        look(&View { manifest, targets: &self.targets, exclude: &self.exclude, read: &read })
-    }
-
-    pub(super) fn examine(&self, policy: &Policy) -> Examination {
-        self.view(|view| policy.examine(view)).unwrap()
-    }
-
-    /// Each finding as `rule:line`, then `gap` for each gap.
-    pub(super) fn outcome(&self, policy: &Policy) -> String {
-        let Examination { findings, gaps, .. } = self.examine(policy);
-        let findings = findings.iter().map(|f| format!("{}:{}", f.rule, f.line.unwrap()));
-        findings.chain(gaps.iter().map(|_| "gap".into())).collect::<Vec<_>>().join(" ")
-    }
-}
 
 /// A workflow whose one job starts on line 4.
 fn job(body: &str) -> String {

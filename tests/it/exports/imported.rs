@@ -4,8 +4,10 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::{HOSTILE, export};
-use crate::support::Sandbox;
+use crate::support::{
+    Sandbox,
+    exports::{HOSTILE, export},
+};
 
 const LINK: &str = "https://example.com/rules/sql?a=1&b=2";
 

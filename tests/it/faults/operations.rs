@@ -3,9 +3,9 @@
 use std::fs;
 
 use super::trial::{COPY, Trial};
-use crate::{
+use crate::support::{
+    project,
     scene::{Scene, outside},
-    support::project,
 };
 
 const START: &str = "start subject --config assize.toml --key k";

@@ -6,7 +6,7 @@ use assize_store::migrations::{self, connect_read_only};
 use serde_json::{Value, json};
 
 use super::strace::{Fault, Point, Traced, trace};
-use crate::scene::Scene;
+use crate::support::scene::Scene;
 
 pub(super) type Checked<T = ()> = Result<T, String>;
 

@@ -9,7 +9,7 @@ use assize_recovery::fence_digest;
 use serde_json::Value;
 
 use super::Call;
-use crate::scene::Scene;
+use crate::support::scene::Scene;
 
 #[derive(Debug)]
 struct JournalRow {

@@ -6,9 +6,9 @@ use assize_store::Head;
 use rusqlite::{Connection, config::DbConfig, params};
 use serde_json::{Value, json};
 
-use crate::{
+use super::{
+    Sandbox,
     scene::{Scene, outside, role},
-    support::Sandbox,
 };
 
 pub(crate) const FENCE: &str = "a-fence-that-is-secret";
@@ -116,4 +116,19 @@ pub(crate) fn fault(scene: &Sandbox, args: &[&str]) -> String {
     let result = scene.exits(1, &[&["verify"], args].concat());
     assert_eq!(result["valid"], false);
     result["faults"][0]["message"].as_str().unwrap().into()
+}
+
+pub(crate) const PRUNE: &[&str] = &["store", "prune", "--before", "2999-01-01"];
+
+/// Whether any file in the store's folder has the text.
+pub(crate) fn on_disk(scene: &Scene, text: &str) -> bool {
+    let mut paths = vec![scene.path("store")];
+    while let Some(path) = paths.pop() {
+        match fs::read_dir(&path) {
+            Ok(folder) => paths.extend(folder.map(|entry| entry.unwrap().path())),
+            Err(_) if holds(&fs::read(path).unwrap(), text) => return true,
+            Err(_) => {}
+        }
+    }
+    false
 }

@@ -8,7 +8,7 @@ use std::{
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
-use crate::support::{Background, Sandbox, until};
+use super::{Background, Sandbox, until};
 
 pub(crate) const ASSESS: &[&str] = &["assess", "subject", "--config", "assize.toml"];
 pub(crate) const COMPLETE: &str = r#"{"disposition": "COMPLETE"}"#;

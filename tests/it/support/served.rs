@@ -8,11 +8,7 @@ use std::{
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::words,
-    scene::Scene,
-    support::{Background, Sandbox, until},
-};
+use super::{Background, Sandbox, commands::words, scene::Scene, until};
 
 /// What a broker finds in `PROVIDER_TOKEN`.
 pub(crate) const CREDENTIAL: &str = "CANARY/broker+1";

@@ -4,7 +4,7 @@ use assize_kernel::FileKind;
 use globset::{Glob, GlobSet};
 
 use super::{LOCKFILE, MANIFEST, POLICY, WORKSPACE};
-use crate::policy::tests::Subject;
+use crate::policy::fixture::Subject;
 
 const X: &str = r#""dependencies": {"x": "^1.0.0"}"#;
 const DRIFT: &str = "importer-drift:2";

@@ -2,7 +2,7 @@ use assize_kernel::FileKind;
 use serde_json::{Value, json};
 
 use super::POLICY;
-use crate::policy::tests::Subject;
+use crate::policy::fixture::Subject;
 
 const OUTSIDE: &str = "entry-not-in-files:1";
 

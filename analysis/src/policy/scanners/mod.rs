@@ -5,6 +5,8 @@
 
 pub(super) mod details;
 mod entry;
+#[cfg(test)]
+mod fixture;
 pub(super) mod gitleaks;
 pub(super) mod npm_audit;
 mod paths;

@@ -1,85 +1,8 @@
 mod sarif_details;
 
-use assize_kernel::{Digest, FileKind, Manifest};
 use serde_json::{Value, json};
 
-use super::*;
-
-const NPM: &Format = &npm_audit::FORMAT;
-const LEAKS: &Format = &gitleaks::FORMAT;
-const SARIF: &Format = &sarif::FORMAT;
-
-/// Where the subject was scanned.
-const FOLDER: &str = "/work/my app";
-
-fn scrubbed(format: &Format, report: impl ToString) -> Vec<u8> {
-    format.scrubbed(report.to_string().into_bytes(), &[FOLDER.into()])
-}
-
-fn examine(format: &Format, report: impl ToString) -> Examination {
-    let bytes = scrubbed(format, report);
-    let row = |path: &str| FileRow {
-        path: path.into(),
-        kind: FileKind::File,
-        size: 1,
-        digest: Digest::of(path.as_bytes()),
-    };
-    let files = ["a.js", "src/a.js", "src/b c.js", "x.zip", "package-lock.json"];
-    let manifest = &Manifest::new(files.map(row).into());
-    let around = Surroundings {
-        manifest,
-        outlines: &|_| Ok(None),
-        folder: "",
-        prefix: "app/",
-        apart_as: None,
-        fail_on: None,
-    };
-    format.examine(&row("report"), bytes, "a report", &around).unwrap()
-}
-
-/// Each finding as `rule SEVERITY`, then `gap` for each gap.
-fn outcome(format: &Format, report: impl ToString) -> String {
-    let Examination { findings, gaps, .. } = examine(format, report);
-    let findings = findings.iter().map(|f| format!("{} {}", f.rule, f.severity));
-    findings.chain(gaps.iter().map(|_| "gap".into())).collect::<Vec<_>>().join(", ")
-}
-
-fn fingerprints(format: &Format, report: Value) -> Vec<Digest> {
-    examine(format, report).findings.iter().map(|finding| finding.fingerprint).collect()
-}
-
-fn paths(format: &Format, report: Value) -> Vec<String> {
-    examine(format, report).findings.into_iter().map(|f| f.path.unwrap_or_default()).collect()
-}
-
-fn leaks(files: &[&str]) -> Value {
-    files.iter().map(|file| json!({"RuleID": "key", "File": file, "StartLine": 0})).collect()
-}
-
-/// The results come before the rules, as in several scanners' reports.
-fn sarif(results: &[Value]) -> Value {
-    let rules = json!([
-        {"id": "scored", "guid": "0-1", "properties": {"security-severity": "9.1"}},
-        {"id": "quiet", "defaultConfiguration": {"level": "note"}},
-        {"id": "B105", "name": "hardcoded_password_string"},
-    ]);
-    let extensions = json!([{"name": "pack", "rules": [
-        {"id": "packed", "properties": {"security-severity": 7}},
-        {"id": "quiet", "defaultConfiguration": {"level": "ERROR"}},
-    ]}]);
-    json!({"version": "2.1.0", "runs": [{
-        "artifacts": [{"location": {"uri": "src/a.js"}}],
-        "originalUriBaseIds": {"SRC": {"uri": "src/", "uriBaseId": "ROOT"}, "ROOT": {"uri": "file:///ci/"}},
-        "results": results,
-        "tool": {"driver": {"name": "scan", "rules": rules}, "extensions": extensions},
-    }]})
-}
-
-fn result(rule: &str, text: &str, file: Value, line: u32, code: &str) -> Value {
-    let region = json!({"startLine": line, "snippet": {"text": code}});
-    let place = json!({"physicalLocation": {"artifactLocation": file, "region": region}});
-    json!({"ruleId": rule, "message": {"text": text}, "locations": [place]})
-}
+use super::{fixture::*, *};
 
 #[test]
 fn what_is_no_report_is_a_gap_that_says_what_it_is() {

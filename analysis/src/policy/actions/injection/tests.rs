@@ -1,7 +1,7 @@
 use assize_kernel::FileKind;
 
 use super::POLICY;
-use crate::policy::tests::Subject;
+use crate::policy::fixture::Subject;
 
 const CI: &str = ".github/workflows/ci.yml";
 const TARGET: &str = "pull_request_target";

@@ -3,7 +3,10 @@
 use assize_kernel::FileKind::File;
 use serde_json::{Value, json};
 
-use super::{LOCKFILE, MANIFEST, POLICY, Subject, WORKSPACE};
+use crate::policy::{
+    fixture::Subject,
+    pnpm::{LOCKFILE, MANIFEST, POLICY, WORKSPACE},
+};
 
 const DRIFT: &str = "importer-drift:1";
 

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::*;
-use crate::{Advice, Extent, Finding, Step, web_link};
+use serde_json::{Value, json};
+
+use crate::{Advice, Extent, Finding, Step, policy::scanners::fixture::*, web_link};
 
 fn report(rule: Value, results: &[Value]) -> Value {
     let global = json!({"G": {"text": "global {0}"}, "E": {"text": "hidden"}});
