@@ -17,7 +17,7 @@ pub enum Lifecycle {
         was_in_review: bool,
     },
     Canceled,
-    Sealed(Seal),
+    Sealed(Box<Seal>),
 }
 
 named! {
@@ -56,7 +56,9 @@ impl Lifecycle {
                 Self::Canceling { was_in_review: true }
             }
             (Self::Canceling { .. }, Change::Canceled {}) => Self::Canceled,
-            (Self::Working | Self::InReview, Change::Sealed(seal)) => Self::Sealed(seal.clone()),
+            (Self::Working | Self::InReview, Change::Sealed(seal)) => {
+                Self::Sealed(Box::new(seal.clone()))
+            }
             _ => return,
         };
     }

@@ -49,9 +49,11 @@ fn a_crash_is_recorded_then_resumed_then_run() {
 
 #[test]
 fn what_a_restore_ended_waits_for_the_operator() {
-    let mut case = Case::start(plan(vec![outside("a", ""), local("b", "")]));
+    let mut case = Case::start(plan(vec![local("a", ""), local("b", "")]));
     case.claim("a");
     case.run(Command::Revoke).unwrap();
+    case.owner_alive = false;
+    assert_eq!(case.causes(), [Some(Cause::Restored)]);
     assert_eq!(due(&case), None);
     case.run(resume(|_| {})).unwrap();
     assert_eq!(due(&case), Some(Due::Run));

@@ -30,7 +30,8 @@ fn work_begins_with_the_second_entry_and_ends_in_a_seal() {
     assert!(case.state().is_open());
 
     case.complete("a", nothing());
-    assert_at(&case, Lifecycle::Sealed(case.state().seal().unwrap().clone()), Status::Sealed);
+    let seal = case.state().seal().unwrap().clone();
+    assert_at(&case, Lifecycle::Sealed(seal.into()), Status::Sealed);
     assert!(!case.state().is_open() && !case.state().is_cancel_requested());
 }
 
