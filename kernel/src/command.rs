@@ -131,6 +131,18 @@ pub struct Outage {
     pub millis: u64,
 }
 
+impl Outage {
+    /// A worker that waits for the store tries again within this time.
+    pub const SHORTEST_GRACE_MS: u64 = 5000;
+
+    /// A worker that could not be heard gets as long again to be heard, up to one lease. One whose
+    /// deadline had passed before the outage began gets nothing.
+    pub(crate) fn forgives(self, deadline: Time, lease_ms: u64, now: Time) -> bool {
+        let grace = self.millis.max(Self::SHORTEST_GRACE_MS).min(lease_ms);
+        self.ended.since(deadline) <= self.millis && now < self.ended.plus(grace)
+    }
+}
+
 /// Changes to append, and a receipt or a refusal. Only a rejected admission, and the refusal of a
 /// worker whose time has just run out, have both.
 #[derive(Clone, Debug, PartialEq)]

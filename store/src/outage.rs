@@ -10,8 +10,8 @@ use assize_kernel::{Outage, Time};
 
 use crate::Error;
 
-/// A worker that waits for the store tries again within this time.
-const SHORTEST: Duration = Duration::from_secs(5);
+/// After a shorter pause between two outages, a worker may not have been heard yet.
+const RESPITE: Duration = Duration::from_millis(Outage::SHORTEST_GRACE_MS);
 /// A longer wait for a lock is an outage, and a larger error in the store's clock is a step.
 const NOTICEABLE: Duration = Duration::from_secs(1);
 
@@ -22,7 +22,7 @@ pub(crate) struct Outages {
 
 #[derive(Default)]
 struct Seen {
-    /// The first failure since the last commit.
+    /// The first failure to write since the last commit.
     failing_since: Option<Instant>,
     /// The end and the length of the last outage.
     last: Option<(Instant, Duration)>,
@@ -46,22 +46,30 @@ impl Outages {
     /// Notes an outage that has just ended. One that follows another closely is a part of that.
     pub(crate) fn note(&self, length: Duration) {
         let mut seen = self.seen();
-        let before = seen.last.filter(|(ended, _)| ended.elapsed() < SHORTEST);
-        let least = before.map_or(SHORTEST, |(_, length)| length);
-        seen.last = Some((Instant::now(), length.max(least)));
+        let mut whole = length;
+        if let Some((ended, before)) = seen.last
+            && ended.elapsed().saturating_sub(length) < RESPITE
+        {
+            whole = whole.max(before.saturating_add(ended.elapsed()));
+        }
+        seen.last = Some((Instant::now(), whole));
     }
 
+    /// Notes the failure of a call that was made at `began`.
     pub(crate) fn note_error(&self, error: &Error, began: Instant) {
         if error.is_passing() {
-            let since = *self.seen().failing_since.get_or_insert(began);
-            self.note(since.elapsed());
+            self.note(began.elapsed());
         }
     }
 
     pub(crate) fn note_commit(&self, result: &Result<(), Error>, began: Instant) {
         match result {
             Ok(()) => self.seen().failing_since = None,
-            Err(error) => self.note_error(error, began),
+            Err(error) if error.is_passing() => {
+                let since = *self.seen().failing_since.get_or_insert(began);
+                self.note(since.elapsed());
+            }
+            Err(_) => {}
         }
     }
 
@@ -77,7 +85,8 @@ impl Outages {
         let Some((then, at)) = self.seen().clock.replace((now, Instant::now())) else { return };
         let step = Duration::from_millis(then.plus(millis(at.elapsed())).0.abs_diff(now.0));
         if step > NOTICEABLE {
-            self.note(step);
+            // The step may have come at any time since the last reading.
+            self.note(step.saturating_add(at.elapsed()));
         }
     }
 
@@ -94,5 +103,20 @@ impl Outages {
     /// When this process opened the store, by the clock of `now`.
     pub(crate) fn opened(&self, now: Time) -> Time {
         now.minus(millis(self.opened.elapsed()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outage_has_its_real_length_and_one_that_follows_closely_keeps_its_beginning() {
+        let outages = Outages::new();
+        let length = || outages.last(Time(0)).unwrap().millis;
+        outages.note(Duration::from_millis(1800));
+        assert_eq!(length(), 1800);
+        outages.note(Duration::from_millis(1100));
+        assert!(length() >= 1800);
     }
 }

@@ -18,17 +18,14 @@ pub fn lapsed<'a>(
 }
 
 fn expiry(state: &State, attempt: &Attempt, lease_ms: u64, context: &Context) -> Option<Cause> {
-    // A worker that could not be heard gets as long again to be heard, up to one lease.
-    if context.outage.is_some_and(|it| context.now < it.ended.plus(it.millis.min(lease_ms))) {
-        return None;
-    }
     let began = context.starts.get(&attempt.id).copied().unwrap_or(attempt.started_at);
     let lease_ends = context.heartbeats.get(&attempt.id).unwrap_or(&began).plus(lease_ms);
     let (deadline, cause) = match state.timeout_ms(attempt.role).map(|millis| began.plus(millis)) {
         Some(timeout) if timeout < lease_ends => (timeout, Cause::Timeout),
         _ => (lease_ends, Cause::LeaseExpired),
     };
-    (deadline <= context.now).then_some(cause)
+    let is_forgiven = context.outage.is_some_and(|it| it.forgives(deadline, lease_ms, context.now));
+    (deadline <= context.now && !is_forgiven).then_some(cause)
 }
 
 /// The entry that ends a lapsed attempt.

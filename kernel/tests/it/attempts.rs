@@ -48,10 +48,13 @@ fn an_outside_attempt_lapses_with_its_lease_or_its_timeout() {
 
 #[test]
 fn after_an_outage_a_worker_gets_as_long_again_and_at_most_one_lease() {
-    let mut case = Case::start(plan(vec![outside("find", "")]));
+    let lease_ms = 60_000;
+    let role = Role { worker: Worker::Outside { lease_ms }, ..outside("find", "") };
+    let mut case = Case::start(plan(vec![role]));
     case.claim("find");
-    let ended = START.plus(10 * LEASE);
-    for (millis, grace) in [(LEASE / 2, LEASE / 2), (9 * LEASE, LEASE)] {
+    let shortest = Outage::SHORTEST_GRACE_MS;
+    for (millis, grace) in [(1, shortest), (lease_ms / 2, lease_ms / 2), (9 * lease_ms, lease_ms)] {
+        let ended = START.plus(lease_ms + millis);
         let lapses = |after| {
             let outage = Some(Outage { ended, millis });
             lapsed(case.state(), &Context { now: ended.plus(after), outage, ..case.context() })
@@ -59,6 +62,15 @@ fn after_an_outage_a_worker_gets_as_long_again_and_at_most_one_lease() {
         };
         assert_eq!([grace - 1, grace].map(lapses), [0, 1]);
     }
+}
+
+#[test]
+fn an_outage_does_not_revive_an_attempt_that_had_expired_before_it() {
+    let mut case = Case::start(plan(vec![outside("find", "")]));
+    case.claim("find");
+    let now = START.plus(LEASE + 1801);
+    let outage = Some(Outage { ended: now, millis: 1800 });
+    assert_eq!(lapsed(case.state(), &Context { now, outage, ..case.context() }).count(), 1);
 }
 
 #[test]
