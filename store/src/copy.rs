@@ -13,7 +13,11 @@ impl Store {
     /// Writes one snapshot to `path` as a SQLite file, and verifies that.
     pub fn back_up(&self, path: &Path, progress: Progress) -> Result<VerifiedBackup, Error> {
         let name = |_: &str| path.into();
-        self.read(|reader| Ok(migrations::back_up_snapshot(reader.db(), path, name, progress)?))
+        self.read(|reader| {
+            Ok(reader.without_limit(|| {
+                migrations::back_up_snapshot(reader.db(), path, name, progress)
+            })?)
+        })
     }
 
     /// Fills a store that is absent or has no entry. It refuses if this one grows meanwhile, since
@@ -26,14 +30,14 @@ impl Store {
                 Err(Error::Database(cause)) => Err(cause),
                 _ => Err(migrations::Error::Conflict(GREW.into())),
             };
-            let copied = match &target.postgres {
+            let copied = snapshot.without_limit(|| match &target.postgres {
                 Some(address) => {
                     migrations::copy_to_postgres(snapshot.db(), address, progress, &confirm)
                 }
                 None => {
                     migrations::copy_to_folder(snapshot.db(), &target.folder, progress, &confirm)
                 }
-            };
+            });
             copied.map_err(|error| match error {
                 migrations::Error::Disconnected(_) => Error::OutcomeUnknown(error),
                 other => other.into(),

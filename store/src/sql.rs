@@ -63,6 +63,14 @@ impl Reader<'_> {
         }
     }
 
+    /// Runs `work`, whose statements may take as long as the store is large.
+    pub(crate) fn without_limit<T>(&self, work: impl FnOnce() -> T) -> T {
+        match self.0 {
+            Engine::Sqlite(_) => work(),
+            Engine::Postgres(transaction) => transaction.link.without_limit(work),
+        }
+    }
+
     /// Gives rows to `take` for as long as it gives true.
     pub(crate) fn each(
         &self,

@@ -1,7 +1,7 @@
 //! The queries of work on the whole store: checkpoints, rebuilding, pruning and restoring.
 
 use assize_kernel::Digest;
-use assize_migrations::{self as migrations, Db, Params, postgres};
+use assize_migrations::{self as migrations, Db, Params, Row, postgres};
 use rusqlite::params;
 
 use crate::{
@@ -32,7 +32,9 @@ impl Reader<'_> {
     pub fn arrivals(&self, after: i64, limit: usize) -> Result<Vec<(i64, String)>, Error> {
         let sql = "SELECT rowid, stream FROM journal WHERE rowid > $1 AND revision = 1
                    ORDER BY rowid LIMIT $2";
-        self.all(sql, params![after, limit], |row| Ok((row.get(0)?, row.get(1)?)))
+        self.without_limit(|| {
+            self.all(sql, params![after, limit], |row| Ok((row.get(0)?, row.get(1)?)))
+        })
     }
 
     /// Assessments that are listed out of their order, which would change what `latest` names.
@@ -42,7 +44,7 @@ impl Reader<'_> {
                            lag(journal.rowid) OVER (ORDER BY assessments.rowid) AS previous
                        FROM assessments JOIN journal USING (stream) WHERE revision = 1
             ) AS listed WHERE place < previous LIMIT 1000";
-        self.all(sql, &[], |row| row.get(0))
+        self.without_limit(|| self.all(sql, &[], |row| row.get(0)))
     }
 
     /// Whether any entry of a stream has text beside it.
@@ -66,15 +68,15 @@ impl Reader<'_> {
             "SELECT (SELECT count(*) FROM assessments), (SELECT count(*) FROM journal),
                 (SELECT count(*) FROM blobs), {bytes}"
         );
-        let size = self.one(&sql, &[], |row| {
+        let read = |row: &Row| {
             Ok(Size {
                 assessments: row.get(0)?,
                 entries: row.get(1)?,
                 blobs: row.get(2)?,
                 bytes: row.get(3)?,
             })
-        });
-        Ok(size?.unwrap_or_default())
+        };
+        Ok(self.without_limit(|| self.one(&sql, &[], read))?.unwrap_or_default())
     }
 }
 
@@ -83,7 +85,9 @@ impl Writer<'_> {
     fn rewrite(&self, sql: &str, params: Params) -> Result<(), Error> {
         match self.0.0 {
             Engine::Sqlite(_) => self.run(sql, params),
-            Engine::Postgres(transaction) => transaction.rewrite(sql, params),
+            Engine::Postgres(transaction) => {
+                self.without_limit(|| transaction.rewrite(sql, params))
+            }
         }
     }
 
@@ -115,7 +119,10 @@ impl Store {
     /// wait meanwhile. On PostgreSQL, it only frees the rows' space.
     pub fn scrub(&self) -> Result<(), Error> {
         Ok(match self.postgres() {
-            Some(address) => address.connect()?.script("VACUUM journal, blobs"),
+            Some(address) => {
+                let link = address.reconnect()?;
+                link.without_limit(|| link.script("VACUUM journal, blobs"))
+            }
             None => migrations::scrub(&self.database()),
         }?)
     }

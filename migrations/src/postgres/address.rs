@@ -76,6 +76,12 @@ impl Address {
         })?;
         Ok(link)
     }
+
+    /// Connects to a server that has let this address in before. The settings were right then, so
+    /// any refusal may pass.
+    pub fn reconnect(&self) -> Result<Link, Error> {
+        self.connect().map_err(|error| Error::Disconnected(error.to_string()))
+    }
 }
 
 impl fmt::Display for Address {

@@ -6,6 +6,7 @@
 use std::{error::Error, future::poll_fn, io, net::IpAddr, sync::mpsc, time::Duration};
 
 use rustls::CertificateError;
+use tokio::task::AbortHandle;
 use tokio_postgres::{
     AsyncMessage, Client, Config, Connection, NoTls, SimpleQueryMessage, Socket,
     config::{ChannelBinding, SslMode, SslNegotiation},
@@ -49,6 +50,12 @@ pub(super) struct Dialer {
     has_default_mode: bool,
 }
 
+pub(super) struct Session {
+    pub(super) client: Client,
+    /// The task that holds the socket.
+    pub(super) task: AbortHandle,
+}
+
 /// Where a connection sends the payloads of its notifications.
 type Notify = mpsc::Sender<String>;
 
@@ -90,7 +97,7 @@ impl Dialer {
 
     /// It reads the password file and the certificates anew, so that they can be rotated. That
     /// blocks, so it belongs on the caller's thread, within the context of the connections' runtime.
-    pub(super) async fn connect(&self, notify: &Notify) -> Result<Client, Failure> {
+    pub(super) async fn connect(&self, notify: &Notify) -> Result<Session, Failure> {
         let mut targets: Vec<_> = self.targets.iter().collect();
         if self.shuffles {
             fastrand::shuffle(&mut targets);
@@ -100,7 +107,7 @@ impl Dialer {
             reasons.clear();
             for target in &targets {
                 let mut failure = match self.reach(target, *condition, notify).await {
-                    Ok(client) => return Ok(client),
+                    Ok(session) => return Ok(session),
                     Err(failure) => failure,
                 };
                 if targets.len() > 1 {
@@ -121,7 +128,7 @@ impl Dialer {
         target: &Target,
         condition: Option<&str>,
         notify: &Notify,
-    ) -> Result<Client, Failure> {
+    ) -> Result<Session, Failure> {
         let tls = self.tls.connector(target.mode).map_err(Failure::lasting)?;
         let mut config = self.config.clone();
         config.host(&target.host).port(target.port);
@@ -133,12 +140,12 @@ impl Dialer {
                 config.hostaddr(ip);
             }
             let attempt = async {
-                let client = negotiate(config, target.mode, tls.clone(), notify).await?;
-                require(&client, condition).await?;
-                Ok(client)
+                let session = negotiate(config, target.mode, tls.clone(), notify).await?;
+                require(&session.client, condition).await?;
+                Ok(session)
             };
             failure = match self.in_time(attempt).await {
-                Ok(client) => return Ok(client),
+                Ok(session) => return Ok(session),
                 Err(failure) => failure,
             };
             if !failure.may_pass {
@@ -240,7 +247,7 @@ async fn negotiate(
     mode: Mode,
     tls: Option<MakeRustlsConnect>,
     notify: &Notify,
-) -> Result<Client, Failure> {
+) -> Result<Session, Failure> {
     let (first, second) = match mode {
         Mode::Disable => (SslMode::Disable, None),
         Mode::Allow => (SslMode::Disable, Some(SslMode::Prefer)),
@@ -248,7 +255,7 @@ async fn negotiate(
         Mode::Require | Mode::VerifyCa | Mode::VerifyFull => (SslMode::Require, None),
     };
     let failure = match open(config.ssl_mode(first), tls.clone(), notify).await {
-        Ok(client) => return Ok(client),
+        Ok(session) => return Ok(session),
         Err(failure) => failure,
     };
     let (Some(second), Step::Tls | Step::Admission) = (second, failure.step) else {
@@ -268,7 +275,7 @@ async fn open(
     config: &Config,
     tls: Option<MakeRustlsConnect>,
     notify: &Notify,
-) -> Result<Client, Failure> {
+) -> Result<Session, Failure> {
     Ok(match tls {
         Some(tls) => drive(config.connect(tls).await?, notify.clone()),
         None => drive(config.connect(NoTls).await?, notify.clone()),
@@ -278,15 +285,15 @@ async fn open(
 fn drive<T: TlsStream + Unpin + Send + 'static>(
     (client, mut connection): (Client, Connection<Socket, T>),
     notify: Notify,
-) -> Client {
-    tokio::spawn(async move {
+) -> Session {
+    let task = tokio::spawn(async move {
         while let Some(Ok(message)) = poll_fn(|context| connection.poll_message(context)).await {
             if let AsyncMessage::Notification(told) = message {
                 let _ = notify.send(told.payload().to_owned());
             }
         }
     });
-    client
+    Session { client, task: task.abort_handle() }
 }
 
 async fn require(client: &Client, condition: Option<&str>) -> Result<(), Failure> {
@@ -340,8 +347,9 @@ impl From<tokio_postgres::Error> for Failure {
             return match code.code().get(..2) {
                 Some("28") => Self::lasting(why).at(Step::Admission),
                 _ if *code == SqlState::PROTOCOL_VIOLATION => Self::lasting(why),
-                // The classes of lost connections, conflicts, exhausted resources and shutdowns.
-                Some("08" | "40" | "53" | "57") => Self::passing(why),
+                // The classes of lost connections, conflicts, exhausted resources, closed databases,
+                // shutdowns and failures of the server's system.
+                Some("08" | "40" | "53" | "55" | "57" | "58") => Self::passing(why),
                 _ => Self::lasting(why),
             };
         }

@@ -1,18 +1,25 @@
 //! One connection, for callers that block. One thread does the I/O of all of a process's.
 
 use std::{
-    cell::RefCell,
+    cell::{Cell, RefCell},
     collections::HashMap,
     pin::pin,
     sync::{LazyLock, mpsc},
+    time::Duration,
 };
 
-use futures_executor::{block_on, block_on_stream};
-use futures_util::{FutureExt, TryStreamExt, future};
-use tokio::runtime::{Builder, Runtime};
+use futures_executor::block_on;
+use futures_util::{FutureExt, TryStreamExt};
+use tokio::{
+    runtime::{Builder, Runtime},
+    task::{AbortHandle, unconstrained},
+};
 use tokio_postgres::{Client, Statement, error::SqlState};
 
-use super::{Address, Call, dial::Failure};
+use super::{
+    Address, Call,
+    dial::{Failure, Session},
+};
 use crate::{Error, Row};
 
 /// It is not the caller's, so that a caller on any runtime, or on none, can wait for it.
@@ -24,9 +31,17 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
         .build()
 });
 
+/// How much longer than the longest wait for a lock the server may take to answer.
+const SLACK: Duration = Duration::from_secs(5);
+
 pub struct Link {
     pub(super) address: Address,
+    runtime: &'static Runtime,
     client: Client,
+    /// The task that holds the socket.
+    task: AbortHandle,
+    /// The longest wait for one answer. A server that has stalled keeps its socket healthy.
+    limit: Cell<Duration>,
     statements: RefCell<HashMap<String, Statement>>,
     notifications: mpsc::Receiver<String>,
 }
@@ -43,11 +58,43 @@ impl Rows {
 
 impl Link {
     pub(super) fn new(address: &Address) -> Result<Self, Failure> {
-        let _context = RUNTIME.as_ref().map_err(Failure::passing)?.enter();
+        let runtime = RUNTIME.as_ref().map_err(Failure::passing)?;
+        let _context = runtime.enter();
         let (notify, notifications) = mpsc::channel();
         // A caller's task cannot yield here, so tokio must not ask it to.
-        let client = block_on(tokio::task::unconstrained(address.dialer.connect(&notify)))?;
-        Ok(Self { address: address.clone(), client, statements: RefCell::default(), notifications })
+        let Session { client, task } = block_on(unconstrained(address.dialer.connect(&notify)))?;
+        Ok(Self {
+            address: address.clone(),
+            runtime,
+            client,
+            task,
+            limit: Cell::new(address.patience() + SLACK),
+            statements: RefCell::default(),
+            notifications,
+        })
+    }
+
+    /// Runs `work`, whose statements may take as long as the store is large.
+    pub fn without_limit<T>(&self, work: impl FnOnce() -> T) -> T {
+        let limit = self.limit.replace(Duration::MAX);
+        let done = work();
+        self.limit.set(limit);
+        done
+    }
+
+    /// Waits for one answer. If none comes in time, the connection is dropped.
+    fn wait<T>(
+        &self,
+        answer: impl Future<Output = Result<T, tokio_postgres::Error>>,
+    ) -> Result<T, Error> {
+        let _context = self.runtime.enter();
+        let limit = self.limit.get();
+        let Ok(answer) = block_on(unconstrained(tokio::time::timeout(limit, answer))) else {
+            self.task.abort();
+            let why = format!("PostgreSQL has not answered for {} seconds", limit.as_secs());
+            return Err(Error::Disconnected(why));
+        };
+        Ok(answer?)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -60,7 +107,7 @@ impl Link {
     }
 
     pub fn script(&self, sql: &str) -> Result<(), Error> {
-        Ok(block_on(self.client.batch_execute(sql))?)
+        self.wait(self.client.batch_execute(sql))
     }
 
     /// Ends any transaction, and does not wait for that.
@@ -72,7 +119,7 @@ impl Link {
         if let Some(known) = self.statements.borrow().get(sql) {
             return Ok(known.clone());
         }
-        let statement = block_on(self.client.prepare(sql))?;
+        let statement = self.wait(self.client.prepare(sql))?;
         self.statements.borrow_mut().insert(sql.into(), statement.clone());
         Ok(statement)
     }
@@ -82,10 +129,10 @@ impl Link {
         call: &Call,
         take: &mut dyn FnMut(&Row) -> Result<bool, Error>,
     ) -> Result<(), Error> {
-        let rows =
-            pin!(block_on(self.client.query_raw(&self.prepared(call.sql())?, call.params()))?);
-        for row in block_on_stream(rows) {
-            if !take(&Row::Postgres(&row?))? {
+        let statement = self.prepared(call.sql())?;
+        let mut rows = pin!(self.wait(self.client.query_raw(&statement, call.params()))?);
+        while let Some(row) = self.wait(rows.try_next())? {
+            if !take(&Row::Postgres(&row))? {
                 break;
             }
         }
@@ -108,10 +155,8 @@ impl Link {
                 }
             });
         }
-        Ok(block_on(future::join_all(sent))
-            .into_iter()
-            .map(|rows| rows.map(Rows))
-            .collect::<Result<_, _>>()?)
+        // Each has the whole limit, since each may wait for a lock.
+        sent.into_iter().map(|rows| self.wait(rows).map(Rows)).collect()
     }
 }
 
@@ -148,5 +193,46 @@ impl From<tokio_postgres::Error> for Error {
             }
             _ => Self::Postgres(format!("PostgreSQL refused: {why}")),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+    use crate::Db;
+
+    fn impatient_link() -> Link {
+        let url = std::env::var("ASSIZE_TEST_POSTGRES").unwrap();
+        let link = Address::parse(&url).unwrap().connect().unwrap();
+        link.limit.set(Duration::from_secs(1));
+        link
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn a_call_to_a_stalled_server_ends_and_drops_the_connection() {
+        let link = impatient_link();
+        let backend = || Db::Postgres(&link).value::<i64>("SELECT pg_backend_pid()");
+        let pid = link.without_limit(backend).unwrap().to_string();
+        let signal = |name: &str| {
+            let kill = Command::new("sh").args(["-c", &format!("kill -{name} {pid}")]).status();
+            assert!(kill.unwrap().success());
+        };
+        signal("STOP");
+        let stalled = link.pipeline(&[Call::new("COMMIT")]).map(drop);
+        let after = link.without_limit(|| link.script("SELECT"));
+        signal("CONT");
+        assert!(matches!(stalled, Err(Error::Disconnected(_))), "{stalled:?}");
+        assert!(matches!(after, Err(Error::Disconnected(_))), "{after:?}");
+    }
+
+    #[test]
+    #[ignore = "needs PostgreSQL"]
+    fn only_work_without_a_limit_may_outlast_it() {
+        let link = impatient_link();
+        link.without_limit(|| link.script("SELECT pg_sleep(2)")).unwrap();
+        link.script("SELECT pg_sleep(60)").unwrap_err();
     }
 }

@@ -82,10 +82,12 @@ fn alone_unless_silent(
 ) -> Result<(), Error> {
     link.script("BEGIN")?;
     let _watchdog = Watchdog::start(link, silence).inspect_err(|_| link.roll_back())?;
-    let done = link
-        .script(store_lock(false))
-        .and_then(|()| work(inspect(link)?))
-        .and_then(|()| link.script("COMMIT"));
+    let done = link.script(store_lock(false)).and_then(|()| {
+        link.without_limit(|| {
+            work(inspect(link)?)?;
+            link.script("COMMIT")
+        })
+    });
     // It waits, since the watchdog would end a session that is still in the transaction.
     done.inspect_err(|_| drop(link.script("ROLLBACK")))
 }

@@ -36,7 +36,8 @@ impl Watchdog {
         )?;
         let key = fastrand::u32(..).cast_signed() & i32::MAX;
         let lock = format!("SELECT pg_advisory_xact_lock({key}, {pid})");
-        let (pulse, watcher) = (link.address.connect()?, link.address.connect()?);
+        let pulse = link.address.reconnect()?;
+        let watcher = link.address.reconnect()?;
 
         pulse.script(&format!(
             "BEGIN; {UNLIMITED}; SET LOCAL idle_in_transaction_session_timeout = {}; {lock}",
@@ -58,7 +59,7 @@ impl Watchdog {
             WHERE pid = {pid} AND virtualxid = '{transaction}'; COMMIT"
         );
         spawn(move || {
-            if let Err(error) = watcher.script(&watch) {
+            if let Err(error) = watcher.without_limit(|| watcher.script(&watch)) {
                 tracing::debug!(%error, "the watch over a migration or a copy has failed");
             }
         })?;

@@ -35,6 +35,7 @@ pub(crate) struct Server {
     idle: Pool<Link>,
     reading: (Mutex<usize>, Condvar),
     presence: presence::Presence,
+    overdue: owner::Overdue,
 }
 
 impl Server {
@@ -43,7 +44,15 @@ impl Server {
             opened.schema.history.last().map(|row| row.digest.clone()).unwrap_or_default();
         let (idle, reading, presence): (Pool<_>, _, _) = Default::default();
         idle.give_back(link);
-        Self { address, opened, history, idle, reading, presence }
+        Self {
+            address,
+            opened,
+            history,
+            idle,
+            reading,
+            presence,
+            overdue: owner::Overdue::default(),
+        }
     }
 
     fn id(&self) -> &str {
@@ -62,7 +71,7 @@ impl Server {
                 begun => return Ok((link, begun?)),
             }
         }
-        let link = self.address.connect()?;
+        let link = self.address.reconnect()?;
         begin(&link).map(|begun| (link, begun))
     }
 

@@ -30,7 +30,7 @@ pub(crate) struct Listener(Link);
 
 impl Listener {
     pub(crate) fn new(server: &Server) -> Result<Self, Error> {
-        let link = server.address.connect()?;
+        let link = server.address.reconnect()?;
         link.script(&format!("LISTEN {}", channel(server)))?;
         Ok(Self(link))
     }

@@ -2,6 +2,12 @@
 //! lease on the database's clock, which ends if it stalls. It may regain both, since only the
 //! generation in the journal says who may write.
 
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
 use super::{Transaction, presence::Held};
 use crate::{Error, Owner, owner::LocalLock};
 
@@ -10,7 +16,8 @@ use crate::{Error, Owner, owner::LocalLock};
 /// was given before the clock stepped back.
 const SIGNS: &str = "SELECT NOT pg_try_advisory_xact_lock_shared(key),
         expires > time AND expires < time + interval '61 minutes',
-        time < pg_postmaster_start_time() + $4::bigint * interval '1s'
+        time < pg_postmaster_start_time() + $4::bigint * interval '1s',
+        key, (extract(epoch FROM expires) * 1000000)::bigint
     FROM owners, (SELECT CASE WHEN $3::bigint = 1 THEN clock_timestamp() ELSE now() END) AS clock (time)
     WHERE stream = $1 AND generation = $2";
 
@@ -19,6 +26,36 @@ struct Signs {
     holds_lease: bool,
     /// The server has been up for less than a lease.
     has_restarted: bool,
+    key: i64,
+    /// It changes with each renewal.
+    expires: i64,
+}
+
+/// The owners that hold their lock though their lease looks past, by the lock's key. Either they
+/// have stalled, or the database's clock has stepped and their next renewal will show that.
+#[derive(Default)]
+pub(super) struct Overdue(Mutex<HashMap<i64, Sighting>>);
+
+struct Sighting {
+    expires: i64,
+    first: Instant,
+}
+
+impl Overdue {
+    /// For how long this process had seen no renewal of an overdue owner when the signs were read.
+    fn silence(&self, signs: &Signs, read_at: Instant) -> Option<Duration> {
+        let mut overdue = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if signs.holds_lease || !signs.holds_lock {
+            overdue.remove(&signs.key);
+            return None;
+        }
+        let new = || Sighting { expires: signs.expires, first: Instant::now() };
+        let sighting = overdue.entry(signs.key).or_insert_with(new);
+        if sighting.expires != signs.expires {
+            *sighting = new();
+        }
+        Some(read_at.saturating_duration_since(sighting.first))
+    }
 }
 
 impl Transaction<'_> {
@@ -40,19 +77,25 @@ impl Transaction<'_> {
         let lease = self.server.address.lease;
         let mut signs = None;
         self.each(SIGNS, &[&stream, &generation, &self.writes(), &lease.as_secs()], &mut |row| {
-            let (holds_lock, holds_lease, has_restarted) = (row.get(0)?, row.get(1)?, row.get(2)?);
-            signs = Some(Signs { holds_lock, holds_lease, has_restarted });
+            signs = Some(Signs {
+                holds_lock: row.get(0)?,
+                holds_lease: row.get(1)?,
+                has_restarted: row.get(2)?,
+                key: row.get(3)?,
+                expires: row.get(4)?,
+            });
             Ok(false)
         })?;
-        let Some(Signs { holds_lock, holds_lease, has_restarted }) = signs else {
-            return Ok(Owner::Gone);
-        };
+        let Some(signs) = signs else { return Ok(Owner::Gone) };
+        let silence = self.server.overdue.silence(&signs, self.began());
+        let may_yet_renew = silence.is_some_and(|silence| silence < lease);
+        let Signs { holds_lock, holds_lease, has_restarted, .. } = signs;
         let may_be_cut_off = has_restarted || self.server.opened.outages.ended_within(lease);
         Ok(match local {
             LocalLock::Abandoned => Owner::Gone,
             _ if holds_lock && holds_lease => Owner::Alive,
             LocalLock::Held if !holds_lock => Owner::InDoubt,
-            _ if holds_lease || may_be_cut_off => Owner::InDoubt,
+            _ if holds_lease || may_yet_renew || may_be_cut_off => Owner::InDoubt,
             _ => Owner::Gone,
         })
     }

@@ -123,12 +123,26 @@ impl Locks {
             Some(link) => link,
             None => {
                 self.held.clear();
-                self.address.connect()?
+                self.connect()?
             }
         };
         let done = work(self, &link)?;
         self.link = Some(link);
         Ok(done)
+    }
+
+    /// The server is told to probe the socket, so that the locks of a host that has vanished end
+    /// within about two leases, and not after the hours that are its default.
+    fn connect(&self) -> Result<Link, Error> {
+        let link = self.address.reconnect()?;
+        let lease = self.address.lease.as_secs();
+        link.script(&format!(
+            "SET tcp_keepalives_idle = {lease}; SET tcp_keepalives_interval = {};
+            SET tcp_keepalives_count = 3; SET tcp_user_timeout = {}",
+            lease.div_ceil(3),
+            lease * 2000
+        ))?;
+        Ok(link)
     }
 
     fn lock(&mut self, link: &Link) -> Result<(i64, i64), Error> {

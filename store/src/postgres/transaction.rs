@@ -159,6 +159,10 @@ impl<'a> Transaction<'a> {
         self.clock.0.plus(self.clock.1.elapsed().as_millis() as u64)
     }
 
+    pub(super) fn began(&self) -> Instant {
+        self.clock.1
+    }
+
     fn send(&self, calls: impl IntoIterator<Item = Call>) -> Result<Rows, Error> {
         self.query(Reads::Anything, calls)
     }

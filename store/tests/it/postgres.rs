@@ -1,11 +1,15 @@
-//! What only PostgreSQL does to a batch. `.ci/postgres` runs these.
+//! What only PostgreSQL does to a batch, an owner and a connection. `.ci/postgres` runs these.
 
-use std::sync::{
-    Arc, Barrier,
-    atomic::{AtomicBool, Ordering},
+use std::{
+    sync::{
+        Arc, Barrier,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
 };
 
-use assize_store::{Store, Writer};
+use assize_store::{Location, Owner, Store, Writer, migrations::postgres::Address};
 
 use crate::support::*;
 
@@ -41,4 +45,70 @@ fn a_deadlock_is_tried_again() {
     }
     assert_eq!(payloads(&store, "a").len(), 2);
     assert_eq!(payloads(&store, "a"), payloads(&store, "b"));
+}
+
+fn server(parameters: &str) -> Address {
+    Address::parse(&(std::env::var("ASSIZE_TEST_POSTGRES").unwrap() + parameters)).unwrap()
+}
+
+/// Runs `test` on a store in a database of its own, whose name it is given.
+fn in_own_database(parameters: &str, test: impl FnOnce(&str, &Address, &Store)) {
+    let name = format!("d{}", fastrand::u64(..));
+    server("").connect().unwrap().script(&format!("CREATE DATABASE {name}")).unwrap();
+    let address = server(&format!("&dbname={name}{parameters}"));
+    let folder = tempfile::TempDir::new().unwrap();
+    let location = Location { folder: folder.path().into(), postgres: Some(address.clone()) };
+    test(&name, &address, &Store::open(location, &|_, _, _| ()).unwrap());
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_owner_whose_lease_looks_past_is_in_doubt_while_it_holds_its_lock() {
+    in_own_database("&owner_lease=600", |_, address, store| {
+        let _ownership = write(store, |writer| writer.own("s", 1)).unwrap();
+        let link = address.connect().unwrap();
+        link.script("UPDATE owners SET expires = expires - interval '1 hour'").unwrap();
+        assert_ne!(read(store, |reader| reader.owner("s", 1)), Owner::Gone);
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_owner_that_holds_its_lock_and_does_not_renew_is_gone_in_the_end() {
+    in_own_database("&owner_lease=1", |_, address, store| {
+        let stalled = address.connect().unwrap();
+        let own = "SELECT pg_advisory_lock(7);
+            INSERT INTO owners VALUES ('s', 1, 7, 0, now() - interval '1 hour')";
+        // Until the server has been up for a lease, every owner is in doubt.
+        stalled.script(&format!("SELECT pg_sleep(1); {own}")).unwrap();
+        let owner = || read(store, |reader| reader.owner("s", 1));
+        assert_eq!(owner(), Owner::InDoubt);
+        let is_gone = |_| {
+            thread::sleep(Duration::from_millis(100));
+            owner() == Owner::Gone
+        };
+        assert!((0..600).any(is_gone));
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn any_refusal_to_connect_again_may_pass() {
+    in_own_database("", |name, address, store| {
+        let admin = server("").connect().unwrap();
+        let end_sessions = format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{name}'"
+        );
+        admin.script(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS false")).unwrap();
+        assert!(address.connect().err().unwrap().is_passing());
+        admin.script(&end_sessions).unwrap();
+        // It waits for those sessions to end.
+        admin.script(&format!("ALTER DATABASE {name} RENAME TO away_{name}")).unwrap();
+        assert!(!address.connect().err().unwrap().is_passing());
+        assert!(store.read(|reader| reader.head("s")).unwrap_err().is_passing());
+        assert!(write(store, |writer| push(writer, "s", &note("a"))).unwrap_err().is_passing());
+        admin.script(&format!("ALTER DATABASE away_{name} RENAME TO {name}")).unwrap();
+        admin.script(&format!("ALTER DATABASE {name} ALLOW_CONNECTIONS true")).unwrap();
+        assert_eq!(append(store, "s", "a").revision, 1);
+    });
 }
