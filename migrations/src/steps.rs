@@ -1,76 +1,64 @@
-//! The numbered SQL, and how refinery applies one version inside a transaction that we own.
-//!
-//! A file that has been released is never edited: every store holds its digest.
+//! The numbered SQL. A file that has been released is never edited: every store holds its digest.
 
-use refinery::{Migration, Runner, Target};
-use refinery_core::traits::sync::{Migrate, Query, Transaction};
+use crate::Dialect;
 
-use crate::{Db, Error};
+/// One version. It has the same tables and columns on both engines, so that a store can move.
+pub(crate) struct Step {
+    pub(crate) name: &'static str,
+    sqlite: &'static str,
+    postgres: &'static str,
+}
 
-macro_rules! steps {
-    ($($name:literal),+) => {
-        &[$((
-            $name,
-            include_str!(concat!("../sqlite/", $name, ".sql")),
-            include_str!(concat!("../postgres/", $name, ".sql")),
-        )),+]
+macro_rules! step {
+    ($name:literal) => {
+        Step {
+            name: $name,
+            sqlite: include_str!(concat!("../sqlite/", $name, ".sql")),
+            postgres: include_str!(concat!("../postgres/", $name, ".sql")),
+        }
     };
 }
 
-/// Each version has the same tables and columns on both engines, so that a store can move.
-const STEPS: &[(&str, &str, &str)] =
-    steps!["V1__journal", "V2__workers", "V3__open_work", "V4__comparisons", "V5__uptime"];
+const STEPS: &[Step] = &[
+    step!("V1__journal"),
+    step!("V2__workers"),
+    step!("V3__open_work"),
+    step!("V4__comparisons"),
+    step!("V5__uptime"),
+    step!("V6__fence"),
+];
 
 /// The schema version that this build writes.
 pub const VERSION: u32 = STEPS.len() as u32;
 
-/// The steps up to and including `version`.
-pub(crate) fn up_to(db: Db, version: u32) -> Result<Vec<Migration>, Error> {
-    let step = |&(name, sqlite, postgres)| Migration::unapplied(name, db.pick(sqlite, postgres));
-    STEPS.iter().take(version as usize).map(step).collect::<Result<_, _>>().map_err(cause)
-}
+impl Step {
+    /// `version` is 1 to [`VERSION`].
+    pub(crate) fn to(version: u32) -> &'static Self {
+        &STEPS[version as usize - 1]
+    }
 
-/// The digests of a version's SQL, for SQLite and for PostgreSQL.
-pub(crate) fn digests(version: u32) -> [String; 2] {
-    let (_, sqlite, postgres) = STEPS[version as usize - 1];
-    [sqlite, postgres].map(|sql| blake3::hash(sql.as_bytes()).to_string())
-}
+    pub(crate) fn up_to(version: u32) -> impl Iterator<Item = &'static Self> {
+        STEPS.iter().take(version as usize)
+    }
 
-/// Takes a database at `version - 1`, whose history has been checked, to `version`.
-pub(crate) fn apply(db: Db, version: u32) -> Result<(), Error> {
-    let steps = up_to(db, version)?;
-    let mut adapter = InTransaction { db, applied: up_to(db, version - 1)? };
-    Runner::new(&steps).set_target(Target::Latest).run(&mut adapter).map(drop).map_err(cause)
-}
+    pub(crate) fn sql(&self, dialect: Dialect) -> &'static str {
+        match dialect {
+            Dialect::Sqlite => self.sqlite,
+            Dialect::Postgres => self.postgres,
+        }
+    }
 
-/// Refinery's own drivers would commit the SQL and its history row apart.
-struct InTransaction<'a> {
-    db: Db<'a>,
-    applied: Vec<Migration>,
-}
+    pub(crate) fn digest(&self, dialect: Dialect) -> String {
+        blake3::hash(self.sql(dialect).as_bytes()).to_string()
+    }
 
-impl Transaction for InTransaction<'_> {
-    type Error = Error;
-
-    fn execute<'a, T: Iterator<Item = &'a str>>(&mut self, mut queries: T) -> Result<usize, Error> {
-        queries.try_fold(0, |done, sql| self.db.script(sql).map(|()| done + 1))
+    /// A store may have taken the step on another engine, before it was copied.
+    pub(crate) fn has_digest(&self, digest: &str) -> bool {
+        [Dialect::Sqlite, Dialect::Postgres].into_iter().any(|it| self.digest(it) == digest)
     }
 }
 
-impl Query<Vec<Migration>> for InTransaction<'_> {
-    /// Refinery asks only for its history, which has just been compared with these steps.
-    fn query(&mut self, _: &str) -> Result<Vec<Migration>, Error> {
-        Ok(self.applied.clone())
-    }
-}
-
-impl Migrate for InTransaction<'_> {}
-
-/// Unwraps our own error, so that a full disk is still reported as one.
-fn cause(error: refinery::Error) -> Error {
-    let ours = match error.kind() {
-        refinery::error::Kind::Connection(_, source) => source.downcast_ref::<Error>(),
-        _ => None,
-    };
-    ours.cloned().unwrap_or_else(|| Error::Corrupt(error.to_string()))
+/// The SQL of every step up to and including `version`.
+pub fn sql_up_to(dialect: Dialect, version: u32) -> String {
+    Step::up_to(version).map(|step| step.sql(dialect)).collect()
 }

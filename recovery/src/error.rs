@@ -34,11 +34,11 @@ pub enum Error {
     #[error(
         "all was erased and its room will be used again, but its bytes stay in the file until a prune can rewrite that: {0}"
     )]
-    NotRewritten(assize_store::Error),
+    NotRewritten(#[source] assize_store::Error),
     #[error("the store has another journal under the id {0}")]
     Diverged(String),
     #[error("cannot write the output: {0}")]
-    Output(io::Error),
+    Output(#[source] io::Error),
 }
 
 impl Error {

@@ -1,48 +1,20 @@
-//! Where the kernel meets the store: loading and extending an assessment, ownership, and audit.
+//! Where the kernel meets the store. `ledger` loads, decides and appends, `audit` replays and signs
+//! what the ledger wrote, and `upkeep` changes a store as a whole. Each imports only those before it.
 
-mod assessment;
-mod bundle;
-mod cache;
-mod checkpoint;
-mod entry;
+mod audit;
 mod error;
-mod evidence;
-mod extract;
-mod fence;
-mod heartbeats;
-mod key;
 mod ledger;
-mod missions;
-pub mod process;
-mod prune;
-mod rebuild;
-mod replay;
-mod restore;
-mod session;
-mod signed;
-mod stream;
-mod ties;
+mod linux;
 mod upkeep;
-mod verify;
-mod workspace;
 
-pub use assessment::Assessment;
 pub use assize_store::{Owner, Ownership, now};
-pub use bundle::{Bundle, write_bundle};
-pub use checkpoint::{Checkpoint, write_checkpoint};
-pub use entry::{body, decode};
+pub use audit::{
+    Audit, Bundle, Checkpoint, Fault, NotAKey, PublicKey, STORE_STREAM, SigningKey, StoreChange,
+    read_extract, verify_assessment, verify_store, write_bundle, write_checkpoint,
+};
 pub use error::Error;
-pub use extract::read_extract;
-pub use fence::{FENCE_VARIABLE, fence_digest};
-pub use key::{NotAKey, PublicKey, SigningKey};
-pub use ledger::Ledger;
-pub use missions::Chain;
-pub use prune::{Pruned, prune};
-pub use rebuild::rebuild;
-pub use restore::{Restored, restore};
-pub use session::{Receipt, Request, Session};
-pub use stream::{Folded, is_assessment, kind, names, stream_of};
-pub use ties::lease_of;
-pub use upkeep::{STORE_STREAM, StoreChange};
-pub use verify::{Audit, Fault, verify_assessment, verify_store};
-pub use workspace::remove_copy;
+pub use ledger::{
+    Assessment, Chain, FENCE_VARIABLE, Folded, Ledger, Receipt, Request, Session, body, decode,
+    fence_digest, is_assessment, kind, lease_of, names, stream_of,
+};
+pub use upkeep::{Pruned, Restored, process, prune, rebuild, remove_copy, restore};

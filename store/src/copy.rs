@@ -12,12 +12,7 @@ const GREW: &str =
 impl Store {
     /// Writes one snapshot to `path` as a SQLite file, and verifies that.
     pub fn back_up(&self, path: &Path, progress: Progress) -> Result<VerifiedBackup, Error> {
-        let name = |_: &str| path.into();
-        self.read(|reader| {
-            Ok(reader.without_limit(|| {
-                migrations::back_up_snapshot(reader.db(), path, name, progress)
-            })?)
-        })
+        self.read(|reader| reader.without_limit(|| reader.transaction.back_up(path, progress)))
     }
 
     /// Fills a store that is absent or has no entry. It refuses if this one grows meanwhile, since
@@ -30,17 +25,12 @@ impl Store {
                 Err(Error::Database(cause)) => Err(cause),
                 _ => Err(migrations::Error::Conflict(GREW.into())),
             };
-            let copied = snapshot.without_limit(|| match &target.postgres {
-                Some(address) => {
-                    migrations::copy_to_postgres(snapshot.db(), address, progress, &confirm)
-                }
-                None => {
-                    migrations::copy_to_folder(snapshot.db(), &target.folder, progress, &confirm)
-                }
-            });
-            copied.map_err(|error| match error {
-                migrations::Error::Disconnected(_) => Error::OutcomeUnknown(error),
-                other => other.into(),
+            snapshot.without_limit(|| {
+                let copied = target.fill(snapshot.transaction.database(), progress, &confirm);
+                copied.map_err(|error| match error {
+                    migrations::Error::Disconnected(_) => Error::OutcomeUnknown(error),
+                    other => other.into(),
+                })
             })
         })
     }

@@ -8,7 +8,7 @@ pub enum Error {
     #[error(transparent)]
     Database(#[from] migrations::Error),
     #[error("the commit failed, and may or may not have reached the disk: {0}")]
-    OutcomeUnknown(migrations::Error),
+    OutcomeUnknown(#[source] migrations::Error),
     #[error("the disk is full or failing, so nothing was written")]
     RolledBack,
     #[error("the store's writer has stopped")]
@@ -39,7 +39,7 @@ impl Error {
         Self::Database(migrations::Error::Unsupported(why.into()))
     }
 
-    pub fn corrupt(fault: impl Into<String>) -> Self {
+    pub fn corrupt(fault: impl Into<migrations::Reason>) -> Self {
         Self::Database(migrations::Error::Corrupt(fault.into()))
     }
 }

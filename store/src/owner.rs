@@ -7,18 +7,19 @@ use std::{
     fs::{self, File},
     io::ErrorKind,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use assize_migrations::{self as migrations, IoContext};
 use fs4::{FileExt, TryLockError};
 
-use crate::{Error, Reader, Store, Writer, postgres::Held, sql::Engine};
+use crate::{Error, Reader, Store, Writer, files};
 
 /// Held for as long as the runner works.
 pub struct Ownership {
     generation: u32,
-    /// On PostgreSQL, what other hosts see. It is dropped first.
-    _shared: Option<Held>,
+    /// What other hosts see. It is dropped first.
+    _shared: Box<dyn Send + Sync>,
     _local: LockFile,
 }
 
@@ -38,7 +39,7 @@ impl fmt::Debug for Ownership {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     Alive,
-    /// It has lost its connection to PostgreSQL, and may yet come back.
+    /// It has lost its connection to PostgreSQL, or is late with a renewal, and may yet come back.
     InDoubt,
     Gone,
 }
@@ -56,13 +57,10 @@ pub(crate) enum LocalLock {
 impl Writer<'_> {
     /// Called in the transaction that commits the generation.
     pub fn own(&self, stream: &str, generation: u32) -> Result<Ownership, Error> {
-        let folder = &self.1.folder;
+        let folder = &self.opened.folder;
         LockFile::clear(folder, stream, generation.saturating_sub(1));
         let _local = LockFile::take(folder, stream, generation)?;
-        let _shared = match self.0.0 {
-            Engine::Sqlite(_) => None,
-            Engine::Postgres(transaction) => Some(transaction.own(stream, generation)?),
-        };
+        let _shared = self.transaction.own(stream, generation)?;
         Ok(Ownership { generation, _shared, _local })
     }
 }
@@ -72,12 +70,8 @@ impl Reader<'_> {
         if generation == 0 {
             return Ok(Owner::Gone);
         }
-        let local = LockFile::probe(&self.1.folder, stream, generation)?;
-        match self.0 {
-            Engine::Postgres(transaction) => transaction.owner(stream, generation, local),
-            Engine::Sqlite(_) if local == LocalLock::Held => Ok(Owner::Alive),
-            Engine::Sqlite(_) => Ok(Owner::Gone),
-        }
+        let local = LockFile::probe(&self.opened.folder, stream, generation)?;
+        self.transaction.owner(stream, generation, local)
     }
 
     /// Whether the runner of this generation is alive, or may be.
@@ -87,6 +81,11 @@ impl Reader<'_> {
 }
 
 impl Store {
+    /// How long to wait for an owner that is [in doubt](Owner::InDoubt). Zero if none ever is.
+    pub fn longest_doubt(&self) -> Duration {
+        self.engine.longest_doubt()
+    }
+
     /// Whether a process of this host holds the generation, even one that has stalled.
     pub fn runs_here(&self, stream: &str, generation: u32) -> Result<bool, Error> {
         Ok(LockFile::probe(self.folder(), stream, generation)? == LocalLock::Held)
@@ -110,7 +109,7 @@ impl LockFile {
 
     fn take(store: &Path, id: &str, generation: u32) -> Result<Self, migrations::Error> {
         let path = Self::path(store, id, generation);
-        let file = migrations::lock_file(store, &format!("{id}.{generation}"))?;
+        let file = files::lock_file(store, &format!("{id}.{generation}"))?;
         match FileExt::try_lock(&file) {
             Ok(()) => Ok(Self { path, _file: file }),
             Err(TryLockError::WouldBlock) => Err(migrations::Error::Busy),

@@ -8,7 +8,7 @@ use rusqlite::params;
 
 use crate::{
     Error, Reader, Writer,
-    sql::{self, Read, indexed},
+    transaction::{self, Read},
 };
 
 /// What is projected of one assessment.
@@ -50,7 +50,7 @@ fn summary(row: &Row) -> Read<Summary> {
         created_at: Time(row.get(1)?),
         subject: row.get(2)?,
         commit: row.get(3)?,
-        start_key: sql::optional_digest(row, 4)?,
+        start_key: transaction::optional_digest(row, 4)?,
         status: name(row.get(5)?)?,
         verdict: row.get::<Option<String>>(6)?.map(name).transpose()?,
         labels: BTreeMap::new(),
@@ -76,9 +76,11 @@ impl Reader<'_> {
                 AND (CAST($8 AS BIGINT) = 0 OR state NOT IN ('SEALED', 'CANCELED'))
             ORDER BY rowid DESC LIMIT $9";
         let status = filter.status.map(Status::name);
-        let (since, until) = (filter.since.map(|at| at.0), filter.until.map(|at| at.0));
+        let since = filter.since.map(|at| at.0);
+        let until = filter.until.map(|at| at.0);
         let (name, value) = filter.labels.first().map(|(name, value)| (name, value)).unzip();
-        let (mut found, mut before) = (Vec::new(), filter.before.clone());
+        let mut found = Vec::new();
+        let mut before = filter.before.clone();
         // The query holds rows to the first label, and this loop to the others.
         while found.len() < limit {
             let wanted = limit - found.len();
@@ -94,7 +96,9 @@ impl Reader<'_> {
                 let row = self.with_labels(row)?;
                 let labelled =
                     filter.labels.iter().all(|(name, value)| row.labels.get(name) == Some(value));
-                found.extend(labelled.then_some(row));
+                if labelled {
+                    found.push(row);
+                }
             }
             if is_last {
                 break;
@@ -112,13 +116,7 @@ impl Reader<'_> {
 
     /// Every assessment that is neither sealed nor canceled, oldest first.
     pub fn unfinished(&self) -> Result<Vec<String>, Error> {
-        let sql = indexed!(
-            self,
-            "SELECT stream FROM assessments",
-            "assessments_unfinished",
-            "WHERE state NOT IN ('SEALED', 'CANCELED') ORDER BY rowid"
-        );
-        self.all(sql, &[], |row| row.get(0))
+        self.all(self.statements().unfinished, &[], |row| row.get(0))
     }
 
     /// Up to two assessments whose ids begin with `prefix`: enough to tell one from several.

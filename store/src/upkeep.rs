@@ -1,13 +1,10 @@
 //! The queries of work on the whole store: checkpoints, rebuilding, pruning and restoring.
 
 use assize_kernel::Digest;
-use assize_migrations::{self as migrations, Db, Params, Row, postgres};
+use assize_migrations::{Params, Row};
 use rusqlite::params;
 
-use crate::{
-    Error, Head, Reader, Store, Writer,
-    sql::{self, Engine},
-};
+use crate::{Error, Head, Reader, Store, Writer, transaction};
 
 /// How much a store holds.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,7 +21,7 @@ impl Reader<'_> {
         let sql = "SELECT revision, digest FROM journal WHERE stream = $1
                    ORDER BY revision DESC LIMIT 1";
         self.one(sql, params![stream], |row| {
-            Ok(Head { revision: row.get(0)?, digest: sql::digest(row, 1)? })
+            Ok(Head { revision: row.get(0)?, digest: transaction::digest(row, 1)? })
         })
     }
 
@@ -59,14 +56,10 @@ impl Reader<'_> {
     }
 
     pub fn size(&self) -> Result<Size, Error> {
-        let bytes = self.db().pick(
-            "page_count * page_size FROM pragma_page_count, pragma_page_size",
-            "sum(pg_total_relation_size(oid))::bigint FROM pg_class
-            WHERE relkind = 'r' AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())",
-        );
+        let bytes = self.statements().bytes;
         let sql = format!(
             "SELECT (SELECT count(*) FROM assessments), (SELECT count(*) FROM journal),
-                (SELECT count(*) FROM blobs), {bytes}"
+                (SELECT count(*) FROM blobs), ({bytes})"
         );
         let read = |row: &Row| {
             Ok(Size {
@@ -83,12 +76,7 @@ impl Reader<'_> {
 impl Writer<'_> {
     /// Changes rows that later appends depend on, and that are not locked by stream.
     fn rewrite(&self, sql: &str, params: Params) -> Result<(), Error> {
-        match self.0.0 {
-            Engine::Sqlite(_) => self.run(sql, params),
-            Engine::Postgres(transaction) => {
-                self.without_limit(|| transaction.rewrite(sql, params))
-            }
-        }
+        self.without_limit(|| self.transaction.rewrite(sql, params))
     }
 
     /// Like all that follow, it is for a write whose scope is the store.
@@ -118,34 +106,16 @@ impl Store {
     /// On SQLite, leaves no trace of an erased row in the database or its log, and other writers
     /// wait meanwhile. On PostgreSQL, it only frees the rows' space.
     pub fn scrub(&self) -> Result<(), Error> {
-        Ok(match self.postgres() {
-            Some(address) => {
-                let link = address.reconnect()?;
-                link.without_limit(|| link.script("VACUUM journal, blobs"))
-            }
-            None => migrations::scrub(&self.database()),
-        }?)
+        self.engine.scrub()
     }
 
     /// Sees to it that no power cut can take back what has been read. It needs no room.
     pub fn make_durable(&self) -> Result<(), Error> {
-        match self.postgres() {
-            Some(_) => Ok(()),
-            None => Ok(migrations::sync_log(&self.database())?),
-        }
+        self.engine.make_durable()
     }
 
     /// Faults in the database's schema and migration history, and in SQLite's pages and indexes.
     pub fn structural_faults(&self) -> Result<Vec<String>, Error> {
-        self.read(|reader| {
-            Ok(match reader.db() {
-                Db::Sqlite(it) => {
-                    migrations::structural_faults(it, migrations::inspect(it)?.version())
-                }
-                Db::Postgres(it) => {
-                    postgres::structural_faults(it, postgres::inspect(it)?.version())
-                }
-            }?)
-        })
+        self.read(|reader| reader.transaction.structural_faults())
     }
 }

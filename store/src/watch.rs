@@ -2,7 +2,7 @@
 
 use std::{thread, time::Duration};
 
-use crate::{Error, Reader, Store, postgres::Listener, store::Backend};
+use crate::{Error, Reader, Store, engine::Listener};
 
 const POLL: Duration = Duration::from_millis(50);
 
@@ -10,7 +10,7 @@ const POLL: Duration = Duration::from_millis(50);
 #[derive(Default)]
 pub struct Watch {
     place: Option<i64>,
-    listener: Option<Box<Listener>>,
+    listener: Option<Box<dyn Listener>>,
 }
 
 /// A stream that has grown.
@@ -31,12 +31,7 @@ impl Reader<'_> {
 
     /// The streams that have entries after a place in the journal.
     pub fn moved_since(&self, place: i64) -> Result<Vec<Moved>, Error> {
-        let sql = self.db().pick(
-            "SELECT stream, max(kind <> 'recorded') FROM journal NOT INDEXED
-            WHERE rowid > $1 GROUP BY stream",
-            "WITH new AS MATERIALIZED (SELECT stream, kind FROM journal WHERE rowid > $1)
-            SELECT stream, bool_or(kind <> 'recorded') FROM new GROUP BY stream",
-        );
+        let sql = self.statements().moved_since;
         self.all(sql, &[&place], |row| Ok(Moved { stream: row.get(0)?, changed: row.get(1)? }))
     }
 }
@@ -48,12 +43,12 @@ impl Store {
         if watch.place.is_some() || watch.listener.is_some() {
             thread::sleep(POLL);
         }
-        if let Backend::Postgres(server) = &self.backend {
-            let heard = watch.listener.as_ref().and_then(|listener| listener.heard());
-            if heard.is_none() {
-                watch.listener = Some(Listener::new(server)?.into());
-            }
-            return Ok(heard);
+        if let Some(heard) = watch.listener.as_ref().and_then(|listener| listener.heard()) {
+            return Ok(Some(heard));
+        }
+        if let Some(listener) = self.engine.listen()? {
+            watch.listener = Some(listener);
+            return Ok(None);
         }
         self.read(|reader| {
             let moved = watch.place.take().map(|place| reader.moved_since(place)).transpose()?;

@@ -1,16 +1,12 @@
-//! What is known of live workers: their fences, heartbeats and processes.
+//! What is known of live workers: their heartbeats and processes.
 
 use std::collections::BTreeMap;
 
-use assize_kernel::{AttemptId, Digest, Time};
-use assize_migrations::{Row, postgres::Call};
+use assize_kernel::{AttemptId, Time};
+use assize_migrations::Row;
 use rusqlite::params;
 
-use crate::{
-    Error, Reader, Writer,
-    postgres::Reads,
-    sql::{Engine, Read},
-};
+use crate::{Error, Reader, Writer, transaction::Read};
 
 /// The leader of a worker's process group.
 #[derive(Clone, Debug, PartialEq)]
@@ -51,22 +47,6 @@ impl Heartbeat {
 }
 
 impl Reader<'_> {
-    /// The stream in which an attempt started under this fence.
-    pub fn fenced(&self, fence: &Digest) -> Result<Option<String>, Error> {
-        let fence = fence.to_string();
-        if let Engine::Postgres(transaction) = self.0 {
-            let sql = r#"SELECT stream FROM journal
-                WHERE kind = 'attempt_started' AND $1 = left(split_part(payload, '"fence":"', 2), 64)"#;
-            let rows =
-                transaction.query(Reads::Fence(&fence), [Call::new(sql).and(fence.clone())])?;
-            return Ok(rows.iter().next().map(|row| row.get(0)).transpose()?);
-        }
-        let sql = "SELECT stream FROM journal INDEXED BY journal_fences
-            WHERE kind = 'attempt_started' AND $1 = CASE WHEN json_valid(payload)
-                THEN json_extract(payload, '$.change.attempt_started.fence') END";
-        self.one(sql, params![fence], |row| row.get(0))
-    }
-
     pub fn heartbeats(&self, stream: &str) -> Result<BTreeMap<AttemptId, Heartbeat>, Error> {
         if let Some(heartbeats) = self.locked(stream, |it| it.heartbeats.clone())? {
             return Ok(heartbeats);
@@ -95,12 +75,7 @@ impl Writer<'_> {
         attempt: AttemptId,
         beat: Heartbeat,
     ) -> Result<(), Error> {
-        if let Engine::Postgres(transaction) = self.0.0 {
-            return transaction.set_heartbeat(stream, attempt, beat);
-        }
-        let (boot, uptime) = beat.uptime.map(|it| (it.boot, it.time.0)).unzip();
-        let sql = "REPLACE INTO heartbeats VALUES ($1, $2, $3, $4, $5, $6)";
-        self.run(sql, params![stream, attempt.0, beat.at.0, beat.age_ms, boot, uptime])
+        self.transaction.set_heartbeat(stream, attempt, beat)
     }
 
     pub fn forget_heartbeat(&self, stream: &str, attempt: AttemptId) -> Result<(), Error> {

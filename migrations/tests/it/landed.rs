@@ -2,14 +2,13 @@
 
 use std::{collections::BTreeMap, fs};
 
-use crate::support::*;
-
 const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V1__journal.sql", "04a56a439f2c08bb2848e159dba7ecd32f1a84bc1a021dc0fd8ee6884a3f1964"),
     ("V2__workers.sql", "e2543979f42d8543f6131f8c0bccd5f9a955f069aea5f7823ebb65474d6db76c"),
     ("V3__open_work.sql", "25c32a895b8fa49b5f6f4dd17f70a81a7975ab3be8a0bf1e86cdc96bbe6aeebc"),
     ("V4__comparisons.sql", "ac87d746ffadd52f6363a84995c970eb8d8a0059ef62bbe27b356065aefc80fa"),
     ("V5__uptime.sql", "7afe35d6a0e66ae677b82db4b3c851fa9650a6647d2b4071b7e9161b1640d066"),
+    ("V6__fence.sql", "ff9a2e7a35f510a555741f4e5d40043913280092d45044a2a3b9a2b7b3f5dcfe"),
 ];
 
 /// The same versions, in `postgres`.
@@ -19,6 +18,7 @@ const ON_POSTGRES: [&str; LANDED.len()] = [
     "28d7b7b78824af35013303f32204231acb7e710177d59240f00a3e7eeba39052",
     "ac87d746ffadd52f6363a84995c970eb8d8a0059ef62bbe27b356065aefc80fa",
     "25230c663f54ca68c49b6d43b30b318d7d9f0f511daa02e0543e017238874b4e",
+    "e06e4532d69cc376db0d4d4905fb9fe2a5c235e7d63b01d90d2df425ad168353",
 ];
 
 #[test]
@@ -31,11 +31,4 @@ fn no_landed_file_has_changed() {
     let found = |engine| files(engine).map(Result::unwrap).map(digest).collect::<BTreeMap<_, _>>();
     assert_eq!(found("sqlite"), LANDED.map(|(name, digest)| (name.into(), digest.into())).into());
     assert_eq!(Vec::from_iter(found("postgres").into_values()), ON_POSTGRES);
-}
-
-#[test]
-fn a_history_holds_the_same_digests() {
-    let history = opened(holding(b"")).history;
-    let digests: Vec<_> = history.iter().map(|row| row.sql_digest.as_str()).collect();
-    assert_eq!(digests, LANDED.map(|(_, digest)| digest));
 }

@@ -1,10 +1,5 @@
-//! Creating, migrating and refusing stores.
+//! The numbered SQL. The runner is tested in the store, on real databases.
 
-#![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(clippy::unwrap_used)]
 
-mod create;
 mod landed;
-mod migrate;
-mod race;
-mod refuse;
-mod support;

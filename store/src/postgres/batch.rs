@@ -4,19 +4,27 @@ use std::{collections::BTreeMap, mem::take};
 
 use assize_kernel::AttemptId;
 
-use assize_migrations::postgres::Call;
-
-use crate::{Head, Heartbeat, Moved, NewEntry};
+use super::Call;
+use crate::{Head, Heartbeat, Moved, NewEntry, engine::Reads};
 
 const APPEND: &str = "WITH added AS (
-        INSERT INTO journal (stream, revision, kind, key, digest, payload, body)
-        SELECT * FROM unnest($1::text[], $2::bigint[], $3::text[], $4::bytea[], $5::bytea[], $6::text[], $7::bytea[])
+        INSERT INTO journal (stream, revision, kind, key, digest, payload, body, fence)
+        SELECT * FROM unnest($1::text[], $2::bigint[], $3::text[], $4::bytea[], $5::bytea[], $6::text[], $7::bytea[], $8::bytea[])
         RETURNING stream, revision, digest
     )
     INSERT INTO heads SELECT DISTINCT ON (stream) * FROM added ORDER BY stream, revision DESC
     ON CONFLICT (stream) DO UPDATE SET revision = excluded.revision, digest = excluded.digest";
 
-type Entry = (String, i64, String, Option<[u8; 32]>, [u8; 32], String, Option<Vec<u8>>);
+/// A row of the journal.
+struct Appended {
+    stream: String,
+    head: Head,
+    kind: String,
+    key: Option<[u8; 32]>,
+    payload: String,
+    body: Option<Vec<u8>>,
+    fence: Option<[u8; 32]>,
+}
 
 const BEAT: &str = "INSERT INTO heartbeats
     SELECT * FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bigint[], $5::text[], $6::bigint[])
@@ -24,19 +32,10 @@ const BEAT: &str = "INSERT INTO heartbeats
     SET at = excluded.at, age = excluded.age, boot = excluded.boot, uptime = excluded.uptime";
 
 enum Write {
-    Entry(Entry),
+    Append(Appended),
     Heartbeat((String, i64), Heartbeat),
     Blob(Call),
     Other(Call),
-}
-
-/// What a query reads, so that the writes which cannot change its answer may stay held back.
-#[derive(Clone, Copy)]
-pub(crate) enum Reads<'a> {
-    Anything,
-    Blobs,
-    /// The entry that has this fence in its payload.
-    Fence(&'a str),
 }
 
 #[derive(Default)]
@@ -57,19 +56,17 @@ pub(super) struct Batch {
 
 impl Batch {
     pub(super) fn append(&mut self, stream: &str, head: Head, entry: &NewEntry) {
-        let NewEntry { kind, key, payload, body } = *entry;
+        let NewEntry { kind, key, payload, body, fence } = *entry;
         self.bytes += payload.len() + body.map_or(0, <[u8]>::len);
-        let (revision, key, body) =
-            (head.revision.cast_signed(), key.map(|it| it.0), body.map(Vec::from));
-        self.own.push(Write::Entry((
-            stream.into(),
-            revision,
-            kind.into(),
-            key,
-            head.digest.0,
-            payload.into(),
-            body,
-        )));
+        self.own.push(Write::Append(Appended {
+            stream: stream.into(),
+            head,
+            kind: kind.into(),
+            key: key.map(|key| key.0),
+            payload: payload.into(),
+            body: body.map(Vec::from),
+            fence: fence.map(|fence| fence.0),
+        }));
         let moved = Moved { stream: stream.into(), changed: kind != "recorded" };
         if self.moved[self.moved_before_job..].last() != Some(&moved) {
             self.moved.push(moved);
@@ -97,15 +94,20 @@ impl Batch {
 
     /// Gives true if it undid anything.
     pub(super) fn end_job(&mut self, succeeded: bool) -> bool {
-        let (saved, own) = (take(&mut self.saved), take(&mut self.own));
+        let saved = take(&mut self.saved);
+        let own = take(&mut self.own);
         let undone = !succeeded && (saved || !own.is_empty());
         if succeeded {
             self.kept.extend(own);
         } else {
             self.moved.truncate(self.moved_before_job);
-            self.ready.extend(saved.then(|| Call::new("ROLLBACK TO job")));
+            if saved {
+                self.ready.push(Call::new("ROLLBACK TO job"));
+            }
         }
-        self.ready.extend(saved.then(|| Call::new("RELEASE job")));
+        if saved {
+            self.ready.push(Call::new("RELEASE job"));
+        }
         self.moved_before_job = self.moved.len();
         undone
     }
@@ -118,7 +120,7 @@ impl Batch {
             Reads::Anything => true,
             Reads::Blobs => held.any(|write| matches!(write, Write::Blob(_))),
             Reads::Fence(fence) => held
-                .any(|write| matches!(write, Write::Entry((.., text, _)) if text.contains(fence))),
+                .any(|write| matches!(write, Write::Append(entry) if entry.fence == Some(fence.0))),
         };
         if !is_needed {
             return calls;
@@ -135,28 +137,37 @@ impl Batch {
 
 /// The entries in one statement, the heartbeats in another, and then the rest.
 fn statements(writes: Vec<Write>) -> impl Iterator<Item = Call> {
-    let (mut columns, mut others) =
-        <((Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>, Vec<_>), Vec<_>)>::default();
+    let mut entries = Vec::new();
     let mut beats = BTreeMap::new();
+    let mut others = Vec::new();
     for write in writes {
         match write {
             Write::Heartbeat(of, beat) => _ = beats.insert(of, beat),
-            Write::Entry(entry) => columns.extend([entry]),
+            Write::Append(entry) => entries.push(entry),
             Write::Blob(call) | Write::Other(call) => others.push(call),
         }
     }
-    let (streams, revisions, kinds, keys, digests, payloads, bodies) = columns;
-    let append = (!streams.is_empty()).then(|| {
-        Call::new(APPEND)
-            .and(streams)
-            .and(revisions)
-            .and(kinds)
-            .and(keys)
-            .and(digests)
-            .and(payloads)
-            .and(bodies)
-    });
-    append.into_iter().chain(beat_statement(beats)).chain(others)
+    append_statement(entries).into_iter().chain(beat_statement(beats)).chain(others)
+}
+
+fn append_statement(mut entries: Vec<Appended>) -> Option<Call> {
+    fn column<T>(entries: &mut [Appended], cell: impl Fn(&mut Appended) -> T) -> Vec<T> {
+        entries.iter_mut().map(cell).collect()
+    }
+
+    if entries.is_empty() {
+        return None;
+    }
+    let call = Call::new(APPEND)
+        .and(column(&mut entries, |it| take(&mut it.stream)))
+        .and(column(&mut entries, |it| it.head.revision.cast_signed()))
+        .and(column(&mut entries, |it| take(&mut it.kind)))
+        .and(column(&mut entries, |it| it.key))
+        .and(column(&mut entries, |it| it.head.digest.0))
+        .and(column(&mut entries, |it| take(&mut it.payload)))
+        .and(column(&mut entries, |it| it.body.take()))
+        .and(column(&mut entries, |it| it.fence));
+    Some(call)
 }
 
 fn beat_statement(beats: BTreeMap<(String, i64), Heartbeat>) -> Option<Call> {

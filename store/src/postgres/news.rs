@@ -1,9 +1,7 @@
 //! Telling every host which streams have grown, by NOTIFY and LISTEN.
 
-use assize_migrations::postgres::{Call, Link};
-
-use super::Server;
-use crate::{Error, Moved};
+use super::{Call, Link, Server};
+use crate::{Error, Moved, engine::Listener};
 
 /// A payload must be shorter than 8,000 bytes.
 const FULL: usize = 7000;
@@ -26,17 +24,18 @@ fn channel(server: &Server) -> String {
     format!("assize_{}", server.id().replace(|it: char| !it.is_ascii_alphanumeric(), ""))
 }
 
-pub(crate) struct Listener(Link);
+pub(super) struct Subscription(Link);
 
-impl Listener {
-    pub(crate) fn new(server: &Server) -> Result<Self, Error> {
+impl Subscription {
+    pub(super) fn new(server: &Server) -> Result<Self, Error> {
         let link = server.address.reconnect()?;
         link.script(&format!("LISTEN {}", channel(server)))?;
         Ok(Self(link))
     }
+}
 
-    /// What has been announced since the last call. `None` if some of it may be lost.
-    pub(crate) fn heard(&self) -> Option<Vec<Moved>> {
+impl Listener for Subscription {
+    fn heard(&self) -> Option<Vec<Moved>> {
         if self.0.is_closed() {
             return None;
         }

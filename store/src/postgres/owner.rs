@@ -1,5 +1,5 @@
 //! Ownership across hosts. An owner holds an advisory lock, which ends with its connection, and a
-//! lease on the database's clock, which ends if it stalls. It may regain both, since only the
+//! tenure on the database's clock, which ends if it stalls. It may regain both, since only the
 //! generation in the journal says who may write.
 
 use std::{
@@ -8,11 +8,15 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{Transaction, presence::Held};
-use crate::{Error, Owner, owner::LocalLock};
+use super::{PostgresTransaction, presence::Held};
+use crate::{
+    Error, Owner,
+    engine::{Reads, Transaction},
+    owner::LocalLock,
+};
 
 /// The probe is a shared lock, so probes never see each other as an owner. A snapshot does not see
-/// later renewals, so it is held to the time at which it began. A lease that ends beyond the longest
+/// later renewals, so it is held to the time at which it began. A tenure that ends beyond the longest
 /// was given before the clock stepped back.
 const SIGNS: &str = "SELECT NOT pg_try_advisory_xact_lock_shared(key),
         expires > time AND expires < time + interval '61 minutes',
@@ -23,15 +27,15 @@ const SIGNS: &str = "SELECT NOT pg_try_advisory_xact_lock_shared(key),
 
 struct Signs {
     holds_lock: bool,
-    holds_lease: bool,
-    /// The server has been up for less than a lease.
+    holds_tenure: bool,
+    /// The server has been up for less than a tenure.
     has_restarted: bool,
     key: i64,
     /// It changes with each renewal.
     expires: i64,
 }
 
-/// The owners that hold their lock though their lease looks past, by the lock's key. Either they
+/// The owners that hold their lock though their tenure looks past, by the lock's key. Either they
 /// have stalled, or the database's clock has stepped and their next renewal will show that.
 #[derive(Default)]
 pub(super) struct Overdue(Mutex<HashMap<i64, Sighting>>);
@@ -45,7 +49,7 @@ impl Overdue {
     /// For how long this process had seen no renewal of an overdue owner when the signs were read.
     fn silence(&self, signs: &Signs, read_at: Instant) -> Option<Duration> {
         let mut overdue = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if signs.holds_lease || !signs.holds_lock {
+        if signs.holds_tenure || !signs.holds_lock {
             overdue.remove(&signs.key);
             return None;
         }
@@ -58,44 +62,49 @@ impl Overdue {
     }
 }
 
-impl Transaction<'_> {
-    pub(crate) fn own(&self, stream: &str, generation: u32) -> Result<Held, Error> {
+impl PostgresTransaction<'_> {
+    pub(super) fn take_ownership(&self, stream: &str, generation: u32) -> Result<Held, Error> {
         let address = &self.server.address;
         let held = self.server.presence.hold(address)?;
         let sql = "INSERT INTO owners VALUES ($1, $2, $3, $4::bigint, clock_timestamp() + $5::bigint * interval '1s')";
-        self.defer(sql, &[&stream, &generation, &held.key, &held.pid, &address.lease.as_secs()])?;
+        self.run(sql, &[&stream, &generation, &held.key, &held.pid, &address.tenure.as_secs()])?;
         Ok(held)
     }
 
     /// `local` is what this host's lock file says, which is nothing of another host's runner.
-    pub(crate) fn owner(
+    pub(super) fn judge_owner(
         &self,
         stream: &str,
         generation: u32,
         local: LocalLock,
     ) -> Result<Owner, Error> {
-        let lease = self.server.address.lease;
+        let tenure = self.server.address.tenure;
         let mut signs = None;
-        self.each(SIGNS, &[&stream, &generation, &self.writes(), &lease.as_secs()], &mut |row| {
-            signs = Some(Signs {
-                holds_lock: row.get(0)?,
-                holds_lease: row.get(1)?,
-                has_restarted: row.get(2)?,
-                key: row.get(3)?,
-                expires: row.get(4)?,
-            });
-            Ok(false)
-        })?;
+        self.each(
+            Reads::Anything,
+            SIGNS,
+            &[&stream, &generation, &self.writes(), &tenure.as_secs()],
+            &mut |row| {
+                signs = Some(Signs {
+                    holds_lock: row.get(0)?,
+                    holds_tenure: row.get(1)?,
+                    has_restarted: row.get(2)?,
+                    key: row.get(3)?,
+                    expires: row.get(4)?,
+                });
+                Ok(false)
+            },
+        )?;
         let Some(signs) = signs else { return Ok(Owner::Gone) };
         let silence = self.server.overdue.silence(&signs, self.began());
-        let may_yet_renew = silence.is_some_and(|silence| silence < lease);
-        let Signs { holds_lock, holds_lease, has_restarted, .. } = signs;
-        let may_be_cut_off = has_restarted || self.server.opened.outages.ended_within(lease);
+        let may_yet_renew = silence.is_some_and(|silence| silence < tenure);
+        let Signs { holds_lock, holds_tenure, has_restarted, .. } = signs;
+        let may_be_cut_off = has_restarted || self.server.opened.outages.ended_within(tenure);
         Ok(match local {
             LocalLock::Abandoned => Owner::Gone,
-            _ if holds_lock && holds_lease => Owner::Alive,
+            _ if holds_lock && holds_tenure => Owner::Alive,
             LocalLock::Held if !holds_lock => Owner::InDoubt,
-            _ if holds_lease || may_yet_renew || may_be_cut_off => Owner::InDoubt,
+            _ if holds_tenure || may_yet_renew || may_be_cut_off => Owner::InDoubt,
             _ => Owner::Gone,
         })
     }

@@ -1,4 +1,4 @@
-//! The thread whose connection holds this host's locks, and renews their leases. If it loses the
+//! The thread whose connection holds this host's locks, and renews their tenures. If it loses the
 //! connection, it takes them again on a new one.
 
 use std::{
@@ -11,12 +11,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize_migrations::{
-    Error,
-    postgres::{Address, Call, Link},
-};
+use assize_migrations::Error;
 
-const RENEWALS_A_LEASE: u32 = 5;
+use super::{Address, Call, Link};
+
+const RENEWALS_A_TENURE: u32 = 5;
 /// Between two looks at the connection, and between two tries to make a new one.
 const LOOK: Duration = Duration::from_millis(200);
 /// A release is waited for, so that the next command sees it. It goes ahead after this too.
@@ -32,7 +31,7 @@ enum Request {
 #[derive(Default)]
 pub(super) struct Presence(OnceLock<Sender<Request>>);
 
-pub(crate) struct Held {
+pub(super) struct Held {
     pub(super) key: i64,
     pub(super) pid: i64,
     requests: Sender<Request>,
@@ -113,7 +112,7 @@ impl Locks {
     fn is_due(&self) -> bool {
         let is_stale = self.link.as_ref().is_none_or(Link::is_closed)
             || self.held != self.wanted
-            || self.renewed.elapsed() >= self.address.lease / RENEWALS_A_LEASE;
+            || self.renewed.elapsed() >= self.address.tenure / RENEWALS_A_TENURE;
         !self.released.is_empty() || (is_stale && !self.wanted.is_empty())
     }
 
@@ -132,15 +131,15 @@ impl Locks {
     }
 
     /// The server is told to probe the socket, so that the locks of a host that has vanished end
-    /// within about two leases, and not after the hours that are its default.
+    /// within about two tenures, and not after the hours that are its default.
     fn connect(&self) -> Result<Link, Error> {
         let link = self.address.reconnect()?;
-        let lease = self.address.lease.as_secs();
+        let tenure = self.address.tenure.as_secs();
         link.script(&format!(
-            "SET tcp_keepalives_idle = {lease}; SET tcp_keepalives_interval = {};
+            "SET tcp_keepalives_idle = {tenure}; SET tcp_keepalives_interval = {};
             SET tcp_keepalives_count = 3; SET tcp_user_timeout = {}",
-            lease.div_ceil(3),
-            lease * 2000
+            tenure.div_ceil(3),
+            tenure * 2000
         ))?;
         Ok(link)
     }
@@ -150,7 +149,8 @@ impl Locks {
             FROM hashtextextended(gen_random_uuid()::text, 0) AS key";
         let rows = link.pipeline(&[Call::new(sql)])?.pop().unwrap_or_default();
         let row = rows.iter().next().ok_or(Error::Busy)?;
-        let (key, pid) = (row.get(0)?, row.get(1)?);
+        let key = row.get(0)?;
+        let pid = row.get(1)?;
         self.wanted.insert(key);
         self.held.insert(key);
         Ok((key, pid))
@@ -170,7 +170,7 @@ impl Locks {
             Call::new(unlock).and(Vec::from_iter(self.held.difference(&self.wanted).copied())),
             Call::new(renew)
                 .and(Vec::from_iter(self.wanted.iter().copied()))
-                .and(self.address.lease.as_secs().cast_signed()),
+                .and(self.address.tenure.as_secs().cast_signed()),
             Call::new(clear).and(self.released.clone()),
         ])?;
         self.held.retain(|key| self.wanted.contains(key));

@@ -3,23 +3,27 @@
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet, HashMap},
+    path::Path,
     time::Instant,
 };
 
 use assize_kernel::{AttemptId, Digest, Frame, Time};
-use assize_migrations::{
-    self as migrations, Params, Row,
-    postgres::{Call, Link, Rows, store_lock},
-};
+use assize_migrations::{self as migrations, Database, Params, Progress, Row, VerifiedBackup};
+use rusqlite::params;
 
 use super::{
-    Server,
-    batch::{Batch, Reads},
+    Call, Link, Rows, Server,
+    batch::Batch,
     news,
+    schema::{self, LOCK_STORE, SHARE_STORE},
 };
 use crate::{
-    Error, Head, Heartbeat, NewEntry, Scope,
-    sql::{self, Read},
+    Error, Head, Heartbeat, NewEntry, Owner, Scope,
+    engine::{LockedStream, Reads, Statements, Transaction},
+    journal::select_entry,
+    owner::LocalLock,
+    sqlite,
+    transaction::{self, Read},
 };
 
 /// Bytes of writes that are held back.
@@ -34,26 +38,41 @@ const LOAD: &str = "SELECT wanted, revision, digest, attempt, at, age, boot, upt
     CROSS JOIN LATERAL (SELECT revision, digest FROM heads WHERE stream = wanted LIMIT 1) AS head
     LEFT JOIN LATERAL (SELECT * FROM heartbeats WHERE stream = wanted OFFSET 0) AS beat ON true";
 
-/// A stream that this transaction has locked, with its own writes.
-#[derive(Default)]
-pub(crate) struct Locked {
-    pub(crate) head: Option<Head>,
-    pub(crate) heartbeats: BTreeMap<AttemptId, Heartbeat>,
-    /// Idempotency keys that no entry has.
-    pub(crate) unused_keys: BTreeSet<Digest>,
-}
+const STATEMENTS: Statements = Statements {
+    keyed: concat!(select_entry!(), " WHERE stream = $1 AND key = $2"),
+    changes: concat!(
+        select_entry!(),
+        " WHERE stream = $1 AND revision > $2 AND revision <= $3 AND kind <> 'recorded' ORDER BY revision"
+    ),
+    // The server sends all that is asked for, so the query ends one entry past the page.
+    page: |fence| {
+        format!(
+            "SELECT revision, digest, kind, key, payload, body, {fence} FROM (
+                SELECT *, sum(octet_length(payload) + coalesce(octet_length(body), 0))
+                    OVER (ORDER BY revision ROWS BETWEEN UNBOUNDED PRECEDING AND 2 PRECEDING) AS before
+                FROM journal WHERE stream = $1 AND revision > $2 ORDER BY revision LIMIT $4
+            ) AS page WHERE coalesce(before, 0) < $3 ORDER BY revision"
+        )
+    },
+    asking: "SELECT stream FROM journal WHERE kind = 'asked' ORDER BY rowid DESC LIMIT $1",
+    unfinished: "SELECT stream FROM assessments WHERE state NOT IN ('SEALED', 'CANCELED') ORDER BY rowid",
+    moved_since: "WITH new AS MATERIALIZED (SELECT stream, kind FROM journal WHERE rowid > $1)
+        SELECT stream, bool_or(kind <> 'recorded') FROM new GROUP BY stream",
+    bytes: "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
+        WHERE relkind = 'r' AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())",
+};
 
 pub(super) struct Begun {
     clock: (Time, Instant),
     /// `None` for a reader.
-    locked: Option<HashMap<String, Locked>>,
+    locked: Option<HashMap<String, LockedStream>>,
 }
 
-pub(crate) struct Transaction<'a> {
+pub(super) struct PostgresTransaction<'a> {
     pub(super) server: &'a Server,
-    pub(crate) link: &'a Link,
+    link: &'a Link,
     clock: (Time, Instant),
-    locked: Option<RefCell<HashMap<String, Locked>>>,
+    locked: Option<RefCell<HashMap<String, LockedStream>>>,
     batch: RefCell<Batch>,
     /// After any error, PostgreSQL would answer a COMMIT by rolling back.
     failure: RefCell<Option<migrations::Error>>,
@@ -93,14 +112,16 @@ pub(super) fn begin_writing(
     link: &Link,
     scopes: &[&Scope],
 ) -> Result<Begun, Error> {
-    let (mut streams, mut keys, mut share) = (BTreeMap::<&str, Locked>::new(), Vec::new(), true);
+    let mut streams = BTreeMap::<&str, LockedStream>::new();
+    let mut keys = Vec::new();
+    let mut store_lock = SHARE_STORE;
     for scope in scopes {
         match scope {
             Scope::Stream(name, own) if is_storable(name) => {
                 streams.entry(name).or_default().unused_keys.extend(own);
                 keys.extend(own.iter().map(|key| key.0));
             }
-            Scope::Store => share = false,
+            Scope::Store => store_lock = LOCK_STORE,
             _ => {}
         }
     }
@@ -113,8 +134,8 @@ pub(super) fn begin_writing(
             "SELECT set_config('idle_in_transaction_session_timeout', $1, true),
                 set_config('tcp_user_timeout', $1, false)",
         )
-        .and(server.address.lease.as_millis().to_string()),
-        Call::new(store_lock(share)),
+        .and(server.address.tenure.as_millis().to_string()),
+        Call::new(store_lock),
         Call::new("SELECT pg_try_advisory_xact_lock(key) FROM unnest($1::bigint[]) AS key")
             .and(locks),
         Call::new(LOAD).and(Vec::from_iter(streams.keys().map(|name| name.to_string()))),
@@ -122,20 +143,24 @@ pub(super) fn begin_writing(
         Call::new(CHECK),
     ])?;
     let clock = server.checked_clock(&answers[6])?;
-    let used = answers[5].iter().map(|row| sql::digest(&row, 0)).collect::<Read<BTreeSet<_>>>()?;
+    let used =
+        answers[5].iter().map(|row| transaction::digest(&row, 0)).collect::<Read<BTreeSet<_>>>()?;
     let mut locked = HashMap::with_capacity(streams.len());
     for ((name, mut stream), was_free) in streams.into_iter().zip(answers[3].iter()) {
         stream.unused_keys.retain(|key| !used.contains(key));
-        locked.extend(was_free.get::<bool>(0)?.then(|| (name.to_owned(), stream)));
+        if was_free.get::<bool>(0)? {
+            locked.insert(name.to_owned(), stream);
+        }
     }
     load(&mut locked, &answers[4])?;
     Ok(Begun { clock, locked: Some(locked) })
 }
 
-fn load(locked: &mut HashMap<String, Locked>, rows: &Rows) -> Read<()> {
+fn load(locked: &mut HashMap<String, LockedStream>, rows: &Rows) -> Read<()> {
     for row in rows.iter() {
         if let Some(stream) = locked.get_mut(&row.get::<String>(0)?) {
-            stream.head = Some(Head { revision: row.get(1)?, digest: sql::digest(&row, 2)? });
+            stream.head =
+                Some(Head { revision: row.get(1)?, digest: transaction::digest(&row, 2)? });
             if row.get::<Option<i64>>(3)?.is_some() {
                 let (attempt, beat) = Heartbeat::read(&row, 3)?;
                 stream.heartbeats.insert(attempt, beat);
@@ -149,14 +174,16 @@ fn is_storable(text: &str) -> bool {
     !text.contains('\0')
 }
 
-impl<'a> Transaction<'a> {
+impl<'a> PostgresTransaction<'a> {
     pub(super) fn new(server: &'a Server, link: &'a Link, Begun { clock, locked }: Begun) -> Self {
-        let (batch, failure) = Default::default();
-        Self { server, link, clock, locked: locked.map(RefCell::new), batch, failure }
-    }
-
-    pub(crate) fn now(&self) -> Time {
-        self.clock.0.plus(self.clock.1.elapsed().as_millis() as u64)
+        Self {
+            server,
+            link,
+            clock,
+            locked: locked.map(RefCell::new),
+            batch: RefCell::default(),
+            failure: RefCell::default(),
+        }
     }
 
     pub(super) fn began(&self) -> Instant {
@@ -168,11 +195,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Sends `calls`, after what is held back if they need that, and gives the rows of the last.
-    pub(crate) fn query(
-        &self,
-        reads: Reads,
-        calls: impl IntoIterator<Item = Call>,
-    ) -> Result<Rows, Error> {
+    fn query(&self, reads: Reads, calls: impl IntoIterator<Item = Call>) -> Result<Rows, Error> {
         self.failure.borrow().clone().map_or(Ok(()), Err)?;
         let mut all = self.batch.borrow_mut().drain(reads);
         all.extend(calls);
@@ -183,42 +206,13 @@ impl<'a> Transaction<'a> {
         Ok(answers?.pop().unwrap_or_default())
     }
 
-    pub(crate) fn each(
-        &self,
-        sql: &str,
-        params: Params,
-        take: &mut dyn FnMut(&Row) -> Read<bool>,
-    ) -> Result<(), Error> {
-        let rows = match Call::with(sql, params) {
-            // No row can have such a text.
-            Err(migrations::Error::Nul) => return Ok(()),
-            call => self.send([call?])?,
-        };
-        Ok(rows
-            .iter()
-            .map(|row| take(&row))
-            .find(|goes_on| !matches!(goes_on, Ok(true)))
-            .transpose()
-            .map(drop)?)
-    }
-
-    pub(crate) fn defer(&self, sql: &str, params: Params) -> Result<(), Error> {
-        self.batch.borrow_mut().defer(Call::with(sql, params)?);
-        self.bound()
-    }
-
-    pub(crate) fn defer_blob(&self, sql: &str, params: Params) -> Result<(), Error> {
+    fn defer_blob(&self, sql: &str, params: Params) -> Result<(), Error> {
         self.batch.borrow_mut().defer_blob(Call::with(sql, params)?);
         self.bound()
     }
 
     fn bound(&self) -> Result<(), Error> {
         if self.batch.borrow().bytes < MOST_HELD { Ok(()) } else { self.send([]).map(drop) }
-    }
-
-    pub(crate) fn reserve(&self, unique: &Digest) {
-        // Whatever it guards is a query, which sends this first.
-        self.batch.borrow_mut().precede(Call::new(LOCK).and(self.server.lock_of(&unique.0)));
     }
 
     pub(super) fn writes(&self) -> bool {
@@ -231,68 +225,25 @@ impl<'a> Transaction<'a> {
     }
 
     /// Gives `look` a stream, once it is locked. `None` in a reader.
-    pub(crate) fn locked<T>(
+    fn locked<T>(
         &self,
         stream: &str,
-        look: impl FnOnce(&mut Locked) -> T,
+        look: impl FnOnce(&mut LockedStream) -> T,
     ) -> Result<Option<T>, Error> {
         let Some(locked) = &self.locked else { return Ok(None) };
         if !self.has_locked(stream) {
             let lock = Call::new(LOCK).and(self.server.lock_of(stream.as_bytes()));
             let rows = self.send([lock, Call::new(LOAD).and(vec![stream.to_owned()])])?;
-            let mut one = HashMap::from([(stream.into(), Locked::default())]);
+            let mut one = HashMap::from([(stream.into(), LockedStream::default())]);
             load(&mut one, &rows)?;
             locked.borrow_mut().extend(one);
         }
         Ok(locked.borrow_mut().get_mut(stream).map(look))
     }
 
-    /// Runs a statement in its order among the entries, which may change any stream.
-    pub(crate) fn rewrite(&self, sql: &str, params: Params) -> Result<(), Error> {
-        self.defer(sql, params)?;
-        self.forget();
-        self.send([]).map(drop)
-    }
-
     /// Each stream is locked and read again when it is next needed.
     fn forget(&self) {
         self.locked.iter().for_each(|locked| locked.borrow_mut().clear());
-    }
-
-    /// False if the stream is not at `expected`.
-    pub(crate) fn append(
-        &self,
-        stream: &str,
-        expected: Head,
-        head: Head,
-        entry: &NewEntry,
-    ) -> Result<bool, Error> {
-        if ![stream, entry.kind, entry.payload].into_iter().all(is_storable) {
-            return Err(migrations::Error::Nul.into());
-        }
-        let advance = |it: &mut Locked| {
-            let is_there = it.head.unwrap_or_default() == expected;
-            if is_there {
-                it.head = Some(head);
-                entry.key.map(|key| it.unused_keys.remove(&key));
-                self.batch.borrow_mut().append(stream, head, entry);
-            }
-            is_there
-        };
-        let appended = self.locked(stream, advance)? == Some(true);
-        self.bound().map(|()| appended)
-    }
-
-    pub(crate) fn set_heartbeat(
-        &self,
-        stream: &str,
-        attempt: AttemptId,
-        beat: Heartbeat,
-    ) -> Result<(), Error> {
-        self.locked(stream, |it| it.heartbeats.insert(attempt, beat.clone()))?
-            .ok_or(migrations::Error::Nul)?;
-        self.batch.borrow_mut().beat(stream, attempt, beat);
-        Ok(())
     }
 
     pub(super) fn end_job(&self, succeeded: bool) {
@@ -311,5 +262,144 @@ impl<'a> Transaction<'a> {
             }
             other => other.map(drop),
         }
+    }
+}
+
+impl Transaction for PostgresTransaction<'_> {
+    fn database(&self) -> &dyn Database {
+        self.link
+    }
+
+    fn statements(&self) -> &'static Statements {
+        &STATEMENTS
+    }
+
+    fn now(&self) -> Time {
+        self.clock.0.plus(self.clock.1.elapsed().as_millis() as u64)
+    }
+
+    fn each(
+        &self,
+        reads: Reads,
+        sql: &str,
+        params: Params,
+        take: &mut dyn FnMut(&Row) -> Read<bool>,
+    ) -> Result<(), Error> {
+        let rows = match Call::with(sql, params) {
+            // No row can have such a text.
+            Err(migrations::Error::Nul) => return Ok(()),
+            call => self.query(reads, [call?])?,
+        };
+        for row in rows.iter() {
+            if !take(&row)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&self, sql: &str, params: Params) -> Result<(), Error> {
+        self.batch.borrow_mut().defer(Call::with(sql, params)?);
+        self.bound()
+    }
+
+    fn without_limit(&self, work: &mut dyn FnMut()) {
+        self.link.without_limit(work);
+    }
+
+    fn lock(&self, stream: &str, look: &mut dyn FnMut(&mut LockedStream)) -> Result<(), Error> {
+        self.locked(stream, look).map(drop)
+    }
+
+    /// No one sees a commit before it is synced.
+    fn confirm(&self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    fn reserve(&self, unique: &Digest) {
+        // Whatever it guards is a query, which sends this first.
+        self.batch.borrow_mut().precede(Call::new(LOCK).and(self.server.lock_of(&unique.0)));
+    }
+
+    fn rewrite(&self, sql: &str, params: Params) -> Result<(), Error> {
+        self.run(sql, params)?;
+        self.forget();
+        self.send([]).map(drop)
+    }
+
+    fn append(
+        &self,
+        stream: &str,
+        expected: Head,
+        head: Head,
+        entry: &NewEntry,
+    ) -> Result<bool, Error> {
+        if ![stream, entry.kind, entry.payload].into_iter().all(is_storable) {
+            return Err(migrations::Error::Nul.into());
+        }
+        let advance = |it: &mut LockedStream| {
+            let is_there = it.head.unwrap_or_default() == expected;
+            if is_there {
+                it.head = Some(head);
+                if let Some(key) = entry.key {
+                    it.unused_keys.remove(&key);
+                }
+                self.batch.borrow_mut().append(stream, head, entry);
+            }
+            is_there
+        };
+        let appended = self.locked(stream, advance)? == Some(true);
+        self.bound().map(|()| appended)
+    }
+
+    fn set_heartbeat(
+        &self,
+        stream: &str,
+        attempt: AttemptId,
+        beat: Heartbeat,
+    ) -> Result<(), Error> {
+        self.locked(stream, |it| it.heartbeats.insert(attempt, beat.clone()))?
+            .ok_or(migrations::Error::Nul)?;
+        self.batch.borrow_mut().beat(stream, attempt, beat);
+        Ok(())
+    }
+
+    fn blob(&self, digest: &Digest) -> Result<Option<Vec<u8>>, Error> {
+        let call = Call::new("SELECT bytes FROM blobs WHERE digest = $1").and(digest.0);
+        let rows = self.query(Reads::Blobs, [call])?;
+        Ok(rows.iter().next().map(|row| row.get(0)).transpose()?)
+    }
+
+    fn missing_blobs(&self, digests: &[Digest]) -> Result<Vec<Digest>, Error> {
+        let sql = "SELECT wanted FROM unnest($1::bytea[]) AS wanted
+            WHERE (SELECT true FROM blobs WHERE digest = wanted) IS NULL";
+        let call = Call::new(sql).and(Vec::from_iter(digests.iter().map(|it| it.0)));
+        let rows = self.query(Reads::Blobs, [call])?;
+        Ok(rows.iter().map(|row| transaction::digest(&row, 0)).collect::<Read<_>>()?)
+    }
+
+    fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error> {
+        let insert = "INSERT INTO blobs VALUES ($1, $2) ON CONFLICT DO NOTHING";
+        self.defer_blob(insert, params![digest.0, bytes])
+    }
+
+    fn erase_blob(&self, digest: &Digest) -> Result<(), Error> {
+        self.defer_blob("DELETE FROM blobs WHERE digest = $1", params![digest.0])
+    }
+
+    fn own(&self, stream: &str, generation: u32) -> Result<Box<dyn Send + Sync>, Error> {
+        Ok(Box::new(self.take_ownership(stream, generation)?))
+    }
+
+    fn owner(&self, stream: &str, generation: u32, local: LocalLock) -> Result<Owner, Error> {
+        self.judge_owner(stream, generation, local)
+    }
+
+    fn back_up(&self, path: &Path, progress: Progress) -> Result<VerifiedBackup, Error> {
+        Ok(sqlite::back_up_rows(self.link, path, |_| path.into(), progress)?)
+    }
+
+    fn structural_faults(&self) -> Result<Vec<String>, Error> {
+        Ok(schema::structural_faults(self.link, schema::inspect(self.link)?.version())?)
     }
 }

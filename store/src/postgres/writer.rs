@@ -3,17 +3,17 @@
 
 use std::{
     collections::VecDeque,
-    sync::mpsc::{Receiver, RecvTimeoutError},
+    sync::mpsc::RecvTimeoutError,
     time::{Duration, Instant},
 };
 
-use assize_migrations::{self as migrations, postgres::Link};
+use assize_migrations as migrations;
 
-use super::{Server, Transaction, transaction::begin_writing};
+use super::{Link, PostgresTransaction, Server, transaction::begin_writing};
 use crate::{
     Error, Reader, Scope, Writer,
+    engine::Queue,
     job::{Job, LARGEST_BATCH},
-    sql::Engine,
 };
 
 /// Between two tries of the jobs that were put off, if no other comes.
@@ -44,7 +44,7 @@ struct Committer<'a> {
     waiting: VecDeque<Taken>,
 }
 
-pub(crate) fn serve(server: &Server, queue: &Receiver<Box<dyn Job>>) {
+pub(super) fn serve(server: &Server, queue: &Queue) {
     let mut committer = Committer { server, idle: None, waiting: VecDeque::new() };
     loop {
         let waiting = &mut committer.waiting;
@@ -75,7 +75,7 @@ impl Committer<'_> {
             Err(error) => return self.finish(batch, Err(error), began),
         };
 
-        let transaction = Transaction::new(server, &link, begun);
+        let transaction = PostgresTransaction::new(server, &link, begun);
         let is_locked_elsewhere = |it: &mut Taken| match it.job.scope() {
             Scope::Stream(name, _) => !transaction.has_locked(name),
             _ => false,
@@ -84,7 +84,7 @@ impl Committer<'_> {
         for Taken { job, since, .. } in &mut batch {
             server.opened.outages.note_wait(*since);
             let succeeded =
-                job.run(&Writer(Reader(Engine::Postgres(&transaction), &server.opened)));
+                job.run(&Writer(Reader { transaction: &transaction, opened: &server.opened }));
             transaction.end_job(succeeded);
         }
         match transaction.commit() {

@@ -5,7 +5,7 @@ use std::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 
-use assize_store::migrations::{Progress, back_up};
+use assize_store::{migrations::Progress, sqlite::back_up};
 use rusqlite::{
     Connection,
     backup::{Backup, StepResult},
@@ -55,7 +55,8 @@ fn commits_beside_a_backup_do_not_restart_it() {
     // Enough for three of our steps.
     write(&store, |writer| put(writer, &vec![1; 17 << 20])).unwrap();
 
-    let (source, mut target) = (folder.raw(), Connection::open_in_memory().unwrap());
+    let source = folder.raw();
+    let mut target = Connection::open_in_memory().unwrap();
     let naive = Backup::new(&source, &mut target).unwrap();
     for _ in 0..5 {
         assert_eq!(naive.step(100).unwrap(), StepResult::More);

@@ -48,7 +48,8 @@ fn a_citing_job_sees_only_the_blobs_that_commit_with_it() {
     let (_folder, store) = new_store();
     let cite = |text: &'static str| {
         store.write(move |writer| {
-            let (head, digest) = (push(writer, "s", &note(text))?, Digest::of(text.as_bytes()));
+            let head = push(writer, "s", &note(text))?;
+            let digest = Digest::of(text.as_bytes());
             writer.has_blob(&digest)?.then_some(head).ok_or(Error::MissingBlob(digest))
         })
     };

@@ -33,7 +33,8 @@ fn failures(store: &Store) -> usize {
 /// Gives how many of the damaged copies were refused, and how many opened and failed later.
 fn flip_bits(sound: &[u8]) -> (u32, u32) {
     assert_eq!(failures(&Folder::holding(sound).open()), 0);
-    let (mut refused, mut failed) = (0, 0);
+    let mut refused = 0;
+    let mut failed = 0;
     for seed in 0..100 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut bytes = sound.to_vec();

@@ -51,7 +51,8 @@ fn a_stored_digest_is_blake3_of_length_prefixed_fields() {
 #[test]
 fn only_the_current_head_can_be_appended_to() {
     let (_folder, store) = new_store();
-    let (stale, head) = (append(&store, "s", "1"), append(&store, "s", "2"));
+    let stale = append(&store, "s", "1");
+    let head = append(&store, "s", "2");
     let wrong = [
         Head::default(),
         stale,
@@ -119,4 +120,19 @@ fn changes_leave_out_records_and_keep_to_their_range() {
     assert_eq!(revisions(0, u64::MAX), [1, 3, 5]);
     assert_eq!(revisions(1, 3), [3]);
     assert!(revisions(u64::MAX, u64::MAX).is_empty());
+}
+
+#[test]
+fn a_fence_finds_its_stream_and_so_it_does_before_its_commit() {
+    let (_folder, store) = new_store();
+    let fence = Digest::of(b"fence");
+    let found = write(&store, move |writer| {
+        push(writer, "other", &note("{}"))?;
+        push(writer, "s", &NewEntry { fence: Some(fence), ..note("{}") })?;
+        writer.fenced(&fence)
+    });
+    assert_eq!(found.unwrap().as_deref(), Some("s"));
+    assert_eq!(read(&store, |reader| reader.fenced(&fence)).as_deref(), Some("s"));
+    assert_eq!(read(&store, |reader| reader.fenced(&Digest::of(b"another"))), None);
+    assert_eq!(entries(&store, "s")[0].fence, Some(fence));
 }

@@ -2,7 +2,7 @@
 
 use std::{env, fs, process::Command};
 
-use assize_store::migrations::{back_up, peek};
+use assize_store::sqlite::{back_up, peek};
 use rusqlite::Connection;
 
 use crate::support::*;
@@ -53,7 +53,8 @@ fn reading_the_files_outside_sqlite_hides_later_commits() {
 #[test]
 fn nothing_that_the_store_does_drops_its_locks() {
     let seen = entries_seen_after(|folder| {
-        let (path, second) = (folder.0.path(), folder.open());
+        let path = folder.0.path();
+        let second = folder.open();
         assert!(second.structural_faults().unwrap().is_empty());
         peek(path).unwrap();
         let name = |_: &str| path.join("copy");

@@ -11,8 +11,10 @@ mod damage;
 mod journal;
 mod lock_traps;
 mod paging;
+#[cfg(feature = "postgres")]
 mod postgres;
 mod projections;
+mod schema;
 mod support;
 mod traps;
 mod writers;

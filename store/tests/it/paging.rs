@@ -27,7 +27,7 @@ fn pages_are_bounded_by_bytes_and_miss_nothing() {
 fn a_page_ends_before_a_damaged_entry() {
     let (folder, store) = new_store();
     append(&store, "s", "1");
-    folder.tamper("INSERT INTO journal VALUES ('s', 2, 'note', NULL, 'no digest', '2', NULL)");
+    folder.tamper("INSERT INTO journal (stream, revision, kind, key, digest, payload, body) VALUES ('s', 2, 'note', NULL, 'no digest', '2', NULL)");
     let page = read(&store, |reader| reader.page("s", 0));
     assert_eq!((page.entries.len(), page.more), (1, true));
     assert!(matches!(store.read(|reader| reader.page("s", 1)), Err(Error::Database(Corrupt(_)))));

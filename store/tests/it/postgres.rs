@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use assize_store::{Location, Owner, Store, Writer, migrations::postgres::Address};
+use assize_store::{Location, Owner, Store, Writer, postgres::Address};
 
 use crate::support::*;
 
@@ -29,9 +29,11 @@ fn an_error_of_the_server_fails_only_the_job_that_caused_it() {
 #[ignore = "needs PostgreSQL"]
 fn a_deadlock_is_tried_again() {
     let (folder, store) = new_store();
-    let (other, both_hold_one) = (folder.open(), Arc::new(Barrier::new(2)));
+    let other = folder.open();
+    let both_hold_one = Arc::new(Barrier::new(2));
     let cross = |store: &Store, first: &'static str, second: &'static str| {
-        let (barrier, has_met) = (both_hold_one.clone(), Arc::new(AtomicBool::new(false)));
+        let barrier = both_hold_one.clone();
+        let has_met = Arc::new(AtomicBool::new(false));
         store.write(move |writer| {
             push(writer, first, &note(first))?;
             if !has_met.swap(true, Ordering::Relaxed) {
@@ -57,13 +59,13 @@ fn in_own_database(parameters: &str, test: impl FnOnce(&str, &Address, &Store)) 
     server("").connect().unwrap().script(&format!("CREATE DATABASE {name}")).unwrap();
     let address = server(&format!("&dbname={name}{parameters}"));
     let folder = tempfile::TempDir::new().unwrap();
-    let location = Location { folder: folder.path().into(), postgres: Some(address.clone()) };
+    let location = Location::Postgres { address: address.clone(), local: folder.path().into() };
     test(&name, &address, &Store::open(location, &|_, _, _| ()).unwrap());
 }
 
 #[test]
 #[ignore = "needs PostgreSQL"]
-fn an_owner_whose_lease_looks_past_is_in_doubt_while_it_holds_its_lock() {
+fn an_owner_whose_tenure_looks_past_is_in_doubt_while_it_holds_its_lock() {
     in_own_database("&owner_lease=600", |_, address, store| {
         let _ownership = write(store, |writer| writer.own("s", 1)).unwrap();
         let link = address.connect().unwrap();
@@ -79,7 +81,7 @@ fn an_owner_that_holds_its_lock_and_does_not_renew_is_gone_in_the_end() {
         let stalled = address.connect().unwrap();
         let own = "SELECT pg_advisory_lock(7);
             INSERT INTO owners VALUES ('s', 1, 7, 0, now() - interval '1 hour')";
-        // Until the server has been up for a lease, every owner is in doubt.
+        // Until the server has been up for a tenure, every owner is in doubt.
         stalled.script(&format!("SELECT pg_sleep(1); {own}")).unwrap();
         let owner = || read(store, |reader| reader.owner("s", 1));
         assert_eq!(owner(), Owner::InDoubt);

@@ -8,40 +8,43 @@ use std::{
 
 use assize_kernel::Digest;
 use assize_store::{
-    Entry, Error, Head, Location, NewEntry, Reader, Store, Writer,
-    migrations::{DATABASE, postgres::Address},
+    Error, Head, JournalEntry, Location, NewEntry, Reader, Store, Writer, files::DATABASE,
 };
 use rusqlite::Connection;
 use tempfile::TempDir;
 
 pub(crate) const V1: &[u8] = include_bytes!("../../../tests/fixtures/stores/v1/assize.db");
 
-pub(crate) struct Folder(pub(crate) TempDir, Option<Address>);
+pub(crate) struct Folder(pub(crate) TempDir, Location);
 
 impl Folder {
     /// On PostgreSQL, with a schema of its own.
     pub(crate) fn new() -> Self {
+        let folder = TempDir::new().unwrap();
+        let Ok(server) = std::env::var("ASSIZE_TEST_POSTGRES") else {
+            return Self::on_sqlite(folder);
+        };
         let schema = format!("s{}", fastrand::u64(..));
-        let address = std::env::var("ASSIZE_TEST_POSTGRES").ok().map(|url| {
-            let address =
-                Address::parse(&format!("{url}&options=-csearch_path%3D{schema}")).unwrap();
-            address.connect().unwrap().script(&format!("CREATE SCHEMA {schema}")).unwrap();
-            address
-        });
-        Self(TempDir::new().unwrap(), address)
+        let url = format!("{server}&options=-csearch_path%3D{schema}");
+        let location = Location::postgres(&url, folder.path().into()).unwrap();
+        let folder = Self(folder, location);
+        folder.tamper(&format!("CREATE SCHEMA {schema}"));
+        folder
+    }
+
+    fn on_sqlite(folder: TempDir) -> Self {
+        let location = folder.path().into();
+        Self(folder, location)
     }
 
     pub(crate) fn holding(database: &[u8]) -> Self {
-        let folder = Self(TempDir::new().unwrap(), None);
+        let folder = Self::on_sqlite(TempDir::new().unwrap());
         fs::write(folder.database(), database).unwrap();
         folder
     }
 
     pub(crate) fn try_open(&self) -> Result<Store, Error> {
-        Store::open(
-            Location { folder: self.0.path().into(), postgres: self.1.clone() },
-            &|_, _, _| (),
-        )
+        Store::open(self.1.clone(), &|_, _, _| ())
     }
 
     pub(crate) fn open(&self) -> Store {
@@ -54,10 +57,11 @@ impl Folder {
 
     /// Goes behind the store's back, on either engine.
     pub(crate) fn tamper(&self, sql: &str) {
-        match &self.1 {
-            Some(address) => address.connect().unwrap().script(sql).unwrap(),
-            None => self.raw().execute_batch(sql).unwrap(),
+        #[cfg(feature = "postgres")]
+        if let Location::Postgres { address, .. } = &self.1 {
+            return address.connect().unwrap().script(sql).unwrap();
         }
+        self.raw().execute_batch(sql).unwrap();
     }
 
     /// A connection with none of the store's care.
@@ -77,7 +81,7 @@ pub(crate) fn new_store() -> (Folder, Store) {
 }
 
 pub(crate) fn note(payload: &str) -> NewEntry<'_> {
-    NewEntry { kind: "note", key: None, payload, body: None }
+    NewEntry { kind: "note", key: None, payload, body: None, fence: None }
 }
 
 /// Appends at whatever head the stream has.
@@ -114,8 +118,10 @@ pub(crate) fn in_one_batch<T>(store: &Store, queue: impl FnOnce() -> T) -> T {
 }
 
 /// A whole stream, with its chain checked.
-pub(crate) fn entries(store: &Store, stream: &str) -> Vec<Entry> {
-    let (mut entries, mut head, mut more) = (Vec::new(), Head::default(), true);
+pub(crate) fn entries(store: &Store, stream: &str) -> Vec<JournalEntry> {
+    let mut entries = Vec::new();
+    let mut head = Head::default();
+    let mut more = true;
     while more {
         let page = read(store, |reader| reader.page(stream, head.revision));
         more = page.more;

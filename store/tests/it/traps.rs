@@ -8,7 +8,7 @@ use rusqlite::ErrorCode::{ConstraintViolation, DatabaseBusy};
 
 use crate::support::*;
 
-const INSERT: &str = "INSERT INTO journal VALUES ('raw', 1, 'note', NULL, x'00', '{}', NULL)";
+const INSERT: &str = "INSERT INTO journal (stream, revision, kind, key, digest, payload, body) VALUES ('raw', 1, 'note', NULL, x'00', '{}', NULL)";
 
 #[test]
 fn the_bundled_engine_is_free_of_the_wal_reset_bug() {
@@ -36,7 +36,7 @@ fn an_idle_process_stops_once_another_has_migrated() {
 #[test]
 fn replace_does_not_get_past_the_triggers() {
     let replacements = [
-        "REPLACE INTO journal SELECT stream, revision, kind, key, digest, 'forged', body FROM journal",
+        "REPLACE INTO journal SELECT stream, revision, kind, key, digest, 'forged', body, fence FROM journal",
         "REPLACE INTO journal (rowid, stream, revision, kind, digest, payload)
          VALUES (1, 'new', 1, 'note', x'00', 'forged')",
     ];
@@ -64,13 +64,24 @@ fn no_statement_changes_removes_or_skips_an_entry() {
         "DELETE FROM journal",
         "UPDATE journal SET payload = '2'",
         "UPDATE journal SET body = x'00'",
-        "INSERT INTO journal VALUES ('s', 3, 'note', NULL, x'00', '3', NULL)",
-        "INSERT INTO journal VALUES ('s', 0, 'note', NULL, x'00', '0', NULL)",
+        "INSERT INTO journal (stream, revision, kind, key, digest, payload, body) VALUES ('s', 3, 'note', NULL, x'00', '3', NULL)",
+        "INSERT INTO journal (stream, revision, kind, key, digest, payload, body) VALUES ('s', 0, 'note', NULL, x'00', '0', NULL)",
     ] {
         let error = folder.raw().execute(sql, []).unwrap_err();
         assert_eq!(error.sqlite_error_code(), Some(ConstraintViolation), "{sql}");
     }
     assert_eq!(payloads(&store, "s"), ["1"]);
+}
+
+#[test]
+fn erasing_a_body_cannot_change_a_fence() {
+    let (folder, store) = new_store();
+    let entry = assize_store::NewEntry { body: Some(b"text"), ..note("1") };
+    write(&store, move |writer| push(writer, "s", &entry)).unwrap();
+    let error =
+        folder.raw().execute("UPDATE journal SET body = NULL, fence = x'00'", []).unwrap_err();
+    assert_eq!(error.sqlite_error_code(), Some(ConstraintViolation));
+    assert_eq!(folder.raw().execute("UPDATE journal SET body = NULL", []).unwrap(), 1);
 }
 
 #[test]

@@ -122,7 +122,8 @@ fn an_owner_is_alive_to_others_until_it_lets_go() {
     let other = folder.open();
     let alive = || [1, 2].map(|generation| read(&other, |reader| reader.is_owned("s", generation)));
     let own = |generation| write(&store, move |writer| writer.own("s", generation)).unwrap();
-    let (first, second) = (own(1), own(2));
+    let first = own(1);
+    let second = own(2);
     assert_eq!(alive(), [true, true]);
     drop(first);
     assert_eq!(alive(), [false, true]);
@@ -133,7 +134,8 @@ fn an_owner_is_alive_to_others_until_it_lets_go() {
 #[test]
 fn another_handle_hears_which_streams_grew() {
     let (folder, store) = new_store();
-    let (other, mut watch) = (folder.open(), assize_store::Watch::default());
+    let other = folder.open();
+    let mut watch = assize_store::Watch::default();
     assert!(other.moved(&mut watch).unwrap().is_none());
     let recorded = NewEntry { kind: "recorded", ..note("1") };
     write(&store, |writer| push(writer, "undone", &note("1")).and(Err::<(), _>(Error::InUse)))
@@ -151,7 +153,8 @@ fn another_handle_hears_which_streams_grew() {
 #[test]
 fn a_scope_sees_the_keys_of_its_own_batch_and_of_other_handles() {
     let (folder, store) = new_store();
-    let (other, key) = (folder.open(), assize_kernel::Digest::of(b"key"));
+    let other = folder.open();
+    let key = assize_kernel::Digest::of(b"key");
     let once = |store: &assize_store::Store| {
         store.write_in(assize_store::Scope::Stream("s".into(), vec![key]), move |writer| {
             match writer.keyed("s", &key)? {

@@ -1,0 +1,287 @@
+//! Erasing the source, reports and text of old assessments and leases. Their journals still verify.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    sync::{Arc, Mutex, PoisonError},
+    time::{Duration, UNIX_EPOCH},
+};
+
+use assize_governance::lease::Lease;
+use assize_kernel::{Digest, Subject, Time};
+use assize_store::{
+    Reader, Scope, Store,
+    files::{BACKUPS, is_short_of_room},
+    migrations::{IoContext, Progress},
+};
+use serde::de::IgnoredAny;
+
+use crate::{
+    Error,
+    audit::{StoreChange, StoreHistory, manifests_of, require_sound_record},
+    ledger::{Assessment, decode, each_lease, is_assessment, stream_of},
+};
+
+/// Assessments, leases or blobs in one transaction, so that other writers get their turn.
+const BATCH: usize = 256;
+/// The same on a disk that is short of room, where a transaction must fit in the reserve.
+const SMALL_BATCH: usize = 4;
+
+/// What a prune erased, or would erase.
+#[derive(Debug, Default)]
+pub struct Pruned {
+    pub assessments: Vec<String>,
+    pub leases: Vec<String>,
+    pub blobs: u64,
+    pub bytes: u64,
+    pub backups: Vec<String>,
+    /// What stays in the `backups` folder, and may still hold what was erased.
+    pub backups_left: Vec<String>,
+}
+
+/// The blobs that must stay, as of a place in the journal.
+#[derive(Default)]
+struct Needed {
+    blobs: BTreeSet<Digest>,
+    /// The manifests of kept files and of outlines that have been added already.
+    expanded: BTreeSet<Digest>,
+    place: i64,
+}
+
+impl Needed {
+    fn add(&mut self, reader: &Reader, assessment: &Assessment, erased: bool) -> Result<(), Error> {
+        let state = &assessment.state;
+        let subject = &assessment.state.plan.subject;
+        self.blobs.extend(manifests_of(subject));
+        if !erased {
+            let read = state.plan.roles.iter().filter_map(|role| state.report_for(role));
+            let printed =
+                state.progress.iter().filter_map(|p| p.contribution.as_ref()?.report.as_ref());
+            self.blobs.extend(read.chain(printed).map(|report| report.digest));
+            self.add_files(reader, subject)?;
+        }
+        // The comparison that is yet to come reads the baseline's files too.
+        let baseline = state.plan.gate.baseline.as_ref();
+        if let Some(baseline) = baseline.filter(|_| state.lacks_comparison() && !state.is_final()) {
+            self.blobs.extend(baseline.bundle);
+            if let Some(earlier) = load(reader, &baseline.assessment)? {
+                self.add_files(reader, &earlier.state.plan.subject)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the kept files and the outlines. An earlier prune may have erased a baseline's.
+    fn add_files(&mut self, reader: &Reader, subject: &Subject) -> Result<(), Error> {
+        for digest in [subject.kept].into_iter().chain(subject.outlines) {
+            if self.expanded.insert(digest) && reader.has_blob(&digest)? {
+                self.blobs.insert(digest);
+                self.blobs.extend(reader.manifest(&digest)?.rows().iter().map(|row| row.digest));
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what other processes have cited since.
+    fn catch_up(&mut self, reader: &Reader) -> Result<(), Error> {
+        for moved in reader.moved_since(self.place)? {
+            if let Some(assessment) = load(reader, &moved.stream)? {
+                self.add(reader, &assessment, false)?;
+            }
+        }
+        self.place = reader.end()?;
+        Ok(())
+    }
+}
+
+/// It goes by the journal alone, so that a damaged projection cannot cost data.
+fn load(reader: &Reader, stream: &str) -> Result<Option<Assessment>, Error> {
+    let head = reader.last(stream)?.filter(|_| is_assessment(stream));
+    Ok(head.map(|head| Assessment::at(reader, stream, head.revision)).transpose()?.flatten())
+}
+
+/// Erases what only assessments and leases that ended before `before` cite, and older migration
+/// backups. Each step is journaled before anything goes, so a prune that is cut short can be repeated.
+pub fn prune(
+    store: &Store,
+    before: Time,
+    dry_run: bool,
+    actor: &Arc<str>,
+    progress: Progress,
+) -> Result<Pruned, Error> {
+    // Erasing a changed text or blob would hide the change, and a lost entry would cost its blobs.
+    require_sound_record(store, progress)?;
+    let (assessments, needed) = survey(store, before, progress)?;
+    let (backups, backups_left) = old_backups(store, before);
+    let leases = old_leases(store, before)?;
+    let mut pruned = Pruned { assessments, leases, backups, backups_left, ..Pruned::default() };
+    let batch = if is_short_of_room(store.folder()) { SMALL_BATCH } else { BATCH };
+    if !dry_run {
+        // These go first, since the room that they give back is there at once.
+        if !pruned.backups.is_empty() {
+            Step { backups: pruned.backups.clone(), ..Step::default() }
+                .take(store, before, actor)?;
+        }
+        for path in pruned.backups.iter().map(|name| store.folder().join(BACKUPS).join(name)) {
+            fs::remove_file(&path).at(&path)?;
+        }
+        for ids in pruned.assessments.chunks(batch) {
+            Step { assessments: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
+        }
+        for ids in pruned.leases.chunks(batch) {
+            Step { leases: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
+        }
+    }
+    erase_blobs(store, needed, batch, dry_run, &mut pruned, progress)?;
+    if !dry_run {
+        progress("rewriting the database", 0, 0);
+        store.scrub().map_err(Error::NotRewritten)?;
+    }
+    Ok(pruned)
+}
+
+/// What one entry of a prune names.
+#[derive(Clone, Default)]
+struct Step {
+    assessments: Vec<String>,
+    leases: Vec<String>,
+    backups: Vec<String>,
+}
+
+impl Step {
+    /// Journals it and erases its text, in one transaction.
+    fn take(self, store: &Store, before: Time, actor: &Arc<str>) -> Result<(), Error> {
+        let actor = actor.clone();
+        let written = store.write_in(Scope::Store, move |writer| {
+            let mut leases = BTreeMap::new();
+            for id in self.leases {
+                let stream = stream_of::<Lease>(&id);
+                leases.insert(id, writer.last(&stream)?.unwrap_or_default().revision);
+                writer.erase_bodies(&stream)?;
+            }
+            let Self { assessments, backups, .. } = self;
+            assessments.iter().try_for_each(|id| writer.erase_bodies(id))?;
+            StoreChange::Pruned { before, assessments, backups, leases }.append(writer, &actor)
+        });
+        Ok(written.wait()?)
+    }
+}
+
+/// The leases that ended before `before`, and still have text.
+fn old_leases(store: &Store, before: Time) -> Result<Vec<String>, Error> {
+    let mut old = Vec::new();
+    each_lease(store, |reader, id, chain, ends_at| {
+        // `before` may be in the future, and so may an expiry.
+        let has_ended = ends_at.is_some_and(|end| end < before && end <= reader.now());
+        if !has_ended || !reader.has_bodies(&stream_of::<Lease>(id))? {
+            return Ok(());
+        }
+        // A role's next attempt is answered with the responses that its earlier ones got.
+        if let Some(origin) = &chain.leases()[0].origin
+            && load(reader, &origin.assessment)?.is_some_and(|it| !it.state.is_final())
+        {
+            return Ok(());
+        }
+        old.push(id.to_owned());
+        Ok(())
+    })?;
+    Ok(old)
+}
+
+/// The assessments to prune, and the blobs that the others need.
+fn survey(store: &Store, before: Time, progress: Progress) -> Result<(Vec<String>, Needed), Error> {
+    let place = store.write_in(Scope::Store, |writer| writer.end()).wait()?;
+    let history = store.read(StoreHistory::load)?;
+    let mut old = Vec::new();
+    let mut needed = Needed { place, ..Needed::default() };
+    let mut after = String::new();
+    let mut done = 0;
+    loop {
+        let mut page = store.read(|reader| {
+            let page = reader.streams(&after, BATCH)?;
+            for id in &page {
+                let Some(assessment) = load(reader, id)? else { continue };
+                let last = reader.entry(id, assessment.head.revision)?;
+                let ended = last.map(|entry| decode::<IgnoredAny>(id, &entry)).transpose()?;
+                let is_old =
+                    assessment.state.is_final() && ended.is_some_and(|end| end.at < before);
+                needed.add(reader, &assessment, is_old || history.is_erased(id))?;
+                if is_old && !history.pruned.contains(id) {
+                    old.push(id.clone());
+                }
+            }
+            Ok::<_, Error>(page)
+        })?;
+        done += page.len() as u64;
+        progress("looking through streams", done, 0);
+        let Some(last) = page.pop() else { return Ok((old, needed)) };
+        after = last;
+    }
+}
+
+fn erase_blobs(
+    store: &Store,
+    needed: Needed,
+    batch: usize,
+    dry_run: bool,
+    pruned: &mut Pruned,
+    progress: Progress,
+) -> Result<(), Error> {
+    let shared = Arc::new(Mutex::new(needed));
+    let mut after = i64::MIN;
+    loop {
+        let mut page = store.read(|reader| reader.blobs(after, batch))?;
+        let Some(&(last, _)) = page.last() else { return Ok(()) };
+        after = last;
+        let needed = shared.lock().unwrap_or_else(PoisonError::into_inner);
+        page.retain(|(_, digest)| !needed.blobs.contains(digest));
+        drop(needed);
+        if page.is_empty() {
+            continue;
+        }
+        let shared = shared.clone();
+        let written = store.write_in(Scope::Store, move |writer| {
+            let mut needed = shared.lock().unwrap_or_else(PoisonError::into_inner);
+            needed.catch_up(writer)?;
+            let mut sizes = Vec::new();
+            for (_, digest) in page.iter().filter(|(_, digest)| !needed.blobs.contains(digest)) {
+                sizes.push(writer.blob_size(digest)?);
+                if !dry_run {
+                    writer.erase_blob(digest)?;
+                }
+            }
+            Ok::<_, Error>(sizes)
+        });
+        let sizes = written.wait()?;
+        pruned.blobs += sizes.len() as u64;
+        pruned.bytes += sizes.iter().sum::<u64>();
+        progress("erasing blobs", pruned.blobs, 0);
+    }
+}
+
+/// The names of the old migration backups, and of all else in their folder.
+fn old_backups(store: &Store, before: Time) -> (Vec<String>, Vec<String>) {
+    let before = UNIX_EPOCH + Duration::from_millis(before.0.try_into().unwrap_or_default());
+    let files = fs::read_dir(store.folder().join(BACKUPS)).into_iter().flatten().flatten();
+    let mut old = Vec::new();
+    let mut left = Vec::new();
+    for file in files {
+        let name = file.file_name().to_string_lossy().into_owned();
+        let is_old = file.metadata().and_then(|m| m.modified()).is_ok_and(|at| at < before);
+        let goes = is_old && is_migration_backup(&name);
+        if goes { old.push(name) } else { left.push(name) }
+    }
+    old.sort();
+    left.sort();
+    (old, left)
+}
+
+/// `schema-VERSION-DIGEST.db`. The folder may hold the user's own backups too.
+fn is_migration_backup(name: &str) -> bool {
+    let middle = name.strip_prefix("schema-").and_then(|rest| rest.strip_suffix(".db"));
+    middle.and_then(|middle| middle.split_once('-')).is_some_and(|(version, digest)| {
+        version.parse::<u32>().is_ok()
+            && digest.len() == 16
+            && digest.bytes().all(|byte| byte.is_ascii_hexdigit())
+    })
+}
