@@ -3,7 +3,7 @@
 use std::{path::Path, time::Instant};
 
 use assize::Location;
-use assize_store::migrations::postgres::Address;
+use assize_store::postgres::Address;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
 

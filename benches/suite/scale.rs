@@ -2,6 +2,8 @@
 
 use std::{fs, path::Path};
 
+use assize_store::migrations::{Dialect, sql_up_to};
+
 use crate::{
     floor::ENTRIES,
     measure::{assize, by_turns, median, part, run, scratch},
@@ -89,10 +91,16 @@ fn upkeep(store: &Path) {
     let old = scratch();
     fs::create_dir(old.path().join("store")).unwrap();
     fs::rename(store.join("copy"), old.path().join("store/assize.db")).unwrap();
-    let undo = "DELETE FROM migrations WHERE version > 3; PRAGMA user_version = 3;
-                DELETE FROM refinery_schema_history WHERE version > 3";
+    let undo = format!(
+        "DROP TRIGGER journal_update; DROP INDEX journal_fences;
+        ALTER TABLE journal DROP COLUMN fence; {}; {};
+        DELETE FROM migrations WHERE version > 5; PRAGMA user_version = 5;
+        DELETE FROM refinery_schema_history WHERE version > 5",
+        older_definition("journal_update"),
+        older_definition("journal_fences"),
+    );
     let database = rusqlite::Connection::open(old.path().join("store/assize.db"));
-    database.unwrap().execute_batch(undo).unwrap();
+    database.unwrap().execute_batch(&undo).unwrap();
     let migration = run(&mut assize(old.path(), &["store", "migrate"]), "");
     let steps = migration.number("to") - migration.number("from");
     println!(
@@ -100,4 +108,13 @@ fn upkeep(store: &Path) {
         migration.ms / 1e3,
         migration.peak_mb
     );
+}
+
+/// The SQL that makes a trigger or an index as schema version 5 has it.
+fn older_definition(name: &str) -> String {
+    let model = rusqlite::Connection::open_in_memory().unwrap();
+    model.execute_batch(&sql_up_to(Dialect::Sqlite, 5)).unwrap();
+    model
+        .query_row("SELECT sql FROM sqlite_schema WHERE name = ?", [name], |row| row.get(0))
+        .unwrap()
 }

@@ -95,7 +95,7 @@ impl Checked {
 /// The record in an entry, if it is one.
 pub(super) fn record_in(
     id: &str,
-    entry: &assize_store::Entry,
+    entry: &assize_store::JournalEntry,
 ) -> Result<Option<Entry>, recovery::Error> {
     Ok(match recovery::decode(id, entry)?.change {
         Change::Recorded(record) | Change::Asked(record) | Change::Redeemed(record) => {
@@ -107,7 +107,7 @@ pub(super) fn record_in(
 
 pub(super) fn judged_in(
     id: &str,
-    entry: &assize_store::Entry,
+    entry: &assize_store::JournalEntry,
 ) -> Result<Option<Judged>, recovery::Error> {
     Ok(if let Some(Entry::Judged(judged)) = record_in(id, entry)? { Some(judged) } else { None })
 }

@@ -13,7 +13,7 @@ use std::{
 
 use assize_kernel::{Digest, Frame};
 use assize_recovery::Assessment;
-use assize_store::migrations::private_folder;
+use assize_store::files::private_folder;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::Local;

@@ -139,9 +139,8 @@ impl Assize {
 
     /// Waits until a runner that has lost its connection is back, or counts as gone.
     pub(crate) async fn settle_owner(&self, id: &str) -> Result<()> {
-        let Some(address) = self.store().postgres() else { return Ok(()) };
         let began = Instant::now();
-        while began.elapsed() < address.patience() {
+        while began.elapsed() < self.store().longest_doubt() {
             let id = id.to_owned();
             if self.patiently(move |this| Ok(this.ledger.owner(&id)?)).await? != Owner::InDoubt {
                 break;

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use assize_store::migrations::{DATABASE, postgres::Address, release_reserve};
+use assize_store::files::{DATABASE, release_reserve};
 
 use crate::{Error, Result};
 
@@ -23,36 +23,33 @@ impl Location {
     /// The store at a `postgres://` URL. This host keeps its signing key, its migration backups
     /// and its workers' copies under `local`, in a folder with the store's id.
     pub fn postgres(url: &str, local: impl Into<PathBuf>) -> Result<Self> {
-        Ok(Self(assize_store::Location {
-            folder: local.into(),
-            postgres: Some(Address::parse(url)?),
-        }))
+        Ok(Self(assize_store::Location::postgres(url, local.into())?))
     }
 
     /// The folder with this host's files, which is no part of any subject.
     pub(crate) fn folder(&self) -> &Path {
-        &self.0.folder
+        self.0.local()
     }
 
     /// Whether there is a store there, sound or not. It creates nothing.
     pub async fn exists(&self) -> Result<bool> {
-        match self.0.postgres {
-            None => Ok(self.checked()?.folder.join(DATABASE).exists()),
-            Some(_) => Ok(crate::Assize::plan_migration(self.clone()).await?.from > 0),
+        match self.checked()?.as_folder() {
+            Some(folder) => Ok(folder.join(DATABASE).exists()),
+            None => Ok(crate::Assize::plan_migration(self.clone()).await?.from > 0),
         }
     }
 
     /// If its disk is short of room, gives back the reserve that the store keeps there. Call it
     /// before you open a store in order to cancel, skip or prune, since opening needs room too.
     pub fn release_reserve(&self) {
-        if self.0.postgres.is_none() {
-            release_reserve(&self.0.folder);
+        if let Some(folder) = self.0.as_folder() {
+            release_reserve(folder);
         }
     }
 
     /// A URL that was taken for a path would become a folder with a password in its name.
     pub(super) fn checked(&self) -> Result<assize_store::Location> {
-        let path = self.0.folder.to_string_lossy();
+        let path = self.0.local().to_string_lossy();
         let signs = ["postgres:", "postgresql:", "password=", "host=", "dbname="];
         let is_sign = |word: &str| signs.iter().any(|sign| word.starts_with(sign));
         if path.contains("://") || path.split_whitespace().any(is_sign) {
@@ -67,9 +64,6 @@ impl Location {
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.0.postgres {
-            Some(address) => address.fmt(f),
-            None => self.0.folder.display().fmt(f),
-        }
+        self.0.fmt(f)
     }
 }

@@ -155,7 +155,7 @@ impl Assize {
 
     /// What another process gives `--store`. It may hold a password.
     pub(crate) fn address(&self) -> &OsStr {
-        self.store().postgres().map_or(self.folder().as_ref(), |it| it.secret_url().as_ref())
+        self.store().location().secret_address()
     }
 
     pub(crate) fn store(&self) -> &Store {

@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use assize_store::migrations::{BACKUPS, DATABASE, sync_folder};
+use assize_store::files::{BACKUPS, DATABASE, sync_folder};
 use tempfile::{Builder, NamedTempFile};
 
 use crate::{Assize, Error, Result};
@@ -46,7 +46,7 @@ impl Assize {
         let failed = |cause| Error::file("write", path, cause);
         let target = real(path).map_err(failed)?;
         // Any of them may be a link, and SQLite keeps its log beside the real database.
-        let database = real(&self.store().database()).map_err(failed)?;
+        let database = real(&self.folder().join(DATABASE)).map_err(failed)?;
         let is_log = ["-wal", "-shm", "-journal"].iter().any(|end| {
             let mut log = database.clone().into_os_string();
             log.push(end);

@@ -8,7 +8,7 @@ use std::{
 };
 
 use assize_recovery as recovery;
-use assize_store::migrations::sync_folder;
+use assize_store::files::sync_folder;
 
 use super::output::TEMPORARY;
 use crate::{

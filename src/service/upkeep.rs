@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use assize_recovery as recovery;
-use assize_store::migrations;
+use assize_store::{files, migrations};
 
 use super::{blocking, local_actor};
 use crate::{
@@ -48,7 +48,7 @@ impl Assize {
             staged
                 .persist(&target)
                 .map_err(|failure| Error::file("write", &path, failure.error))?;
-            migrations::sync_folder(target.parent().unwrap_or(&target))?;
+            files::sync_folder(target.parent().unwrap_or(&target))?;
             Ok(Backup { path, digest: copy.digest().into() })
         })
         .await
@@ -82,14 +82,13 @@ impl Assize {
         backup: impl Into<PathBuf>,
         observer: impl Fn(Notice) + Send + Sync + 'static,
     ) -> Result<Restored> {
-        let (assize_store::Location { folder, postgres }, backup) =
-            (location.into().checked()?, backup.into());
-        if postgres.is_some() {
+        let backup = backup.into();
+        let Some(folder) = location.into().checked()?.as_folder().map(PathBuf::from) else {
             return Err(Error::invalid("a backup is not restored over a PostgreSQL store")
                 .with_hint(
                     "restore it into a folder, and `store copy` that to an empty database",
                 ));
-        }
+        };
         blocking(move || {
             let progress =
                 |step: &str, done, total| observer(Notice::Progress { step, done, total });
@@ -134,7 +133,7 @@ impl Assize {
 
     /// For a command that frees a full disk, and must first write to it. It blocks.
     pub(crate) fn make_room(&self) {
-        migrations::release_reserve(self.folder());
+        files::release_reserve(self.folder());
         self.ledger.make_room();
     }
 

@@ -195,11 +195,7 @@ fn untrusted(file: &str, signer: PublicKey) -> Fault {
 
 /// A store's own key, with nothing created or migrated. Only PostgreSQL knows its store's id.
 fn key_of(store: &Location) -> Result<Option<PublicKey>> {
-    let store = store.checked()?;
-    match store.postgres {
-        Some(_) => stored_public_key(&store.folder.join(store.peek()?.store_id())),
-        None => stored_public_key(&store.folder),
-    }
+    stored_public_key(&store.checked()?.peek_folder()?)
 }
 
 /// The name that a manifest of `folder` has for `file`, if that lies inside.

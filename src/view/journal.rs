@@ -33,7 +33,7 @@ impl Entry {
     pub fn is_last(&self) -> bool {
         matches!(&*self.kind, "sealed" | "canceled")
     }
-    pub(crate) fn new(id: &str, entry: &assize_store::Entry) -> Result<Self> {
+    pub(crate) fn new(id: &str, entry: &assize_store::JournalEntry) -> Result<Self> {
         let event = recovery::decode::<Change>(id, entry)?;
         Ok(Self {
             revision: entry.head.revision,

@@ -7,7 +7,7 @@ use std::{
 
 use assize_kernel::{self as kernel, Attempt, Change};
 use assize_recovery::{self as recovery, Assessment};
-use assize_store::migrations::private_folder;
+use assize_store::files::private_folder;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;

@@ -12,7 +12,7 @@ use std::{
 
 use assize_kernel::{Cause, Command, Contribution, Digest, Idempotency, Plan, Time};
 use assize_recovery::{Ledger, Request};
-use assize_store::{Location, Scope, migrations::postgres::Address};
+use assize_store::{Location, Scope};
 use serde_json::Value;
 
 use crate::{
@@ -267,10 +267,7 @@ async fn answers(location: Location, plan: &Arc<Plan>) -> Vec<Result<(u64, Diges
 #[ignore = "needs PostgreSQL"]
 async fn the_same_commands_give_the_same_digests_on_both_engines() {
     let scene = Scene::started(&[outside("one", "lease = '8s'"), outside("two", "")]);
-    let on = |url: &str| Location {
-        folder: scene.path("local"),
-        postgres: Some(Address::parse(url).unwrap()),
-    };
+    let on = |url: &str| Location::postgres(url, scene.path("local")).unwrap();
     let (first, id): (_, Value) =
         (Ledger::open(on(&scene.1), &|_, _, _| ()).unwrap(), scene.status()["id"].take());
     let plan = first.observe(id.as_str().unwrap()).unwrap().0.state.plan.clone();

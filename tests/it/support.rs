@@ -8,7 +8,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize_store::{Location, Store, migrations::postgres::Address};
+use assize_store::{Location, Store, postgres::Address};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -46,13 +46,9 @@ impl Sandbox {
 
     /// The store itself, on whichever engine it is.
     pub(crate) fn store(&self) -> Store {
-        let postgres = Address::parse(&self.1).ok();
-        let folder = self.path(if postgres.is_some() {
-            "home/.local/share/assize/postgres"
-        } else {
-            "store"
-        });
-        Store::open(Location { folder, postgres }, &|_, _, _| ()).unwrap()
+        let location = Location::postgres(&self.1, self.path("home/.local/share/assize/postgres"));
+        Store::open(location.unwrap_or(Location::Folder(self.path("store"))), &|_, _, _| ())
+            .unwrap()
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
-use assize_store::migrations::{self, connect_read_only};
+use assize_store::sqlite::{self, connect_read_only};
 use serde_json::{Value, json};
 
 use super::strace::{Fault, Point, Traced, trace};
@@ -107,7 +107,7 @@ impl Trial {
     /// Looks before the next opening finishes a migration.
     fn is_one_version_whole(&self) -> Checked {
         let faults = connect_read_only(&self.scene.path("store/assize.db")).and_then(|database| {
-            migrations::structural_faults(&database, migrations::inspect(&database)?.version())
+            sqlite::structural_faults(&database, sqlite::inspect(&database)?.version())
         });
         let whole = faults.as_ref().is_ok_and(Vec::is_empty) && self.rows(DIGESTS) == self.earlier;
         require(whole, || format!("the store is between versions: {faults:?}"))

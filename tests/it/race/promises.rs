@@ -25,7 +25,7 @@ impl Journal {
     fn read(scene: &Scene, id: &str) -> Self {
         let page = scene.store().read(|reader| reader.page(id, 0)).unwrap();
         assert!(!page.more);
-        let entry = |assize_store::Entry { kind, head, payload, body, .. }| Entry {
+        let entry = |assize_store::JournalEntry { kind, head, payload, body, .. }| Entry {
             change: serde_json::from_slice::<Value>(&payload).unwrap()["change"][&kind].take(),
             digest: head.digest.to_string(),
             body: String::from_utf8(body.unwrap_or_default()).unwrap(),
