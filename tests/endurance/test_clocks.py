@@ -156,12 +156,16 @@ class Clocks:
     def test_serve_before_1970(self) -> None:
         token = self.create_token()
         self.engine.set_clocks(before_1970())
-        self.assertEqual(get(self.serve(), token), 200)
+        # No token counts by such a clock, but the server must answer.
+        self.assertEqual(get(self.serve(), token), 401)
         self.assertNotIn("panicked", self.log.read_text())
 
     def test_lease_check_before_1970(self) -> None:
         lease = self.create_lease()
         self.engine.set_clocks(before_1970())
+        # No expiry can be judged by such a clock.
+        self.assertEqual(self.check(lease), "store_unavailable")
+        self.engine.set_clocks(0)
         self.assertEqual(self.check(lease), "allowed")
 
     def test_attempt_before_1970(self) -> None:

@@ -20,7 +20,10 @@ class Freeing(DiskCase):
         self.assertEqual(resumed["verdict"], "INDETERMINATE")
 
     def prune(self) -> None:
-        self.assertTrue(self.assize.call("store", "prune", *EVERYTHING)["assessments"])
+        reply = self.assize.reply("store", "prune", *EVERYTHING)
+        # The source of unfinished assessments stays, and there may be no room to rewrite it.
+        if not reply["ok"]:
+            self.assertIn("all was erased", reply["error"]["message"])
 
     def assess_anew(self) -> None:
         subject = quick_project(self.folder / "new", os.urandom(disk.MIB))

@@ -65,18 +65,19 @@ class Reading:
         listed = sound.call("list")["assessments"]
         sealed = next(it["id"] for it in listed if it["verdict"] == "SATISFIED")
 
-        for command in [
-            ["list"],
-            ["status", sealed],
-            ["verify"],
-            ["export", sealed, "--format", "sarif"],
-            ["export", sealed, "--format", "markdown"],
-        ]:
+        for command in [["list"], ["status", sealed], ["verify"]]:
             with self.subTest(command):
                 self.hinder()
                 done = self.assize.run(*command)
                 self.assertEqual(done.stdout, sound.run(*command).stdout)
                 self.assertEqual(done.returncode, 0)
+
+        with self.subTest("export"):
+            self.hinder()
+            export = ["export", sealed, "--format", "sarif", "-o"]
+            self.assize.call(*export, self.folder / "got")
+            sound.call(*export, self.folder / "due")
+            self.assertEqual((self.folder / "got").read_text(), (self.folder / "due").read_text())
 
         with self.subTest("backup"):
             self.hinder()

@@ -13,18 +13,22 @@ from trial import Setup, Trial
 SEED = os.environ.get("ASSIZE_SEED", "1")
 # Those that leave the runner alive. A tenth as many kills come on top.
 FAULTS = int(os.environ.get("ASSIZE_LIVE_FAULTS", "60"))
-# A planted bug that so many assessments do not show has gone unnoticed.
-TRIES = 10
+# A planted bug that so many faults do not show has gone unnoticed.
+TRIES = 100
 
 
-def trials(engine: Engine, setup: Setup) -> Iterator[Trial]:
-    for number in itertools.count():
+def trials(engine: Engine, setup: Setup, faults: int) -> Iterator[Trial]:
+    """As many as it takes to meet `faults`."""
+    numbers = itertools.count()
+    while faults > 0:
+        seed = f"{SEED} {engine.name} {setup} {next(numbers)}"
         with ExitStack() as stack:
-            trial = Trial(stack, engine, f"{SEED} {engine.name} {setup} {number}", setup)
+            trial = Trial(stack, engine, seed, setup)
             try:
-                trial.run()
+                trial.run(faults)
             except TimeoutError as error:
                 raise AssertionError(f"ASSIZE_SEED={SEED}\n{trial.log.read_text()}") from error
+            faults -= trial.score()
             yield trial
 
 
@@ -40,25 +44,23 @@ class Seeded(unittest.TestCase):
         cls.sqlite = OnSqlite(stack)
         cls.postgres = OnPostgres(stack)
 
-    def endure(self, engine: Engine, setup: Setup, least: int) -> None:
+    def endure(self, engine: Engine, setup: Setup, faults: int) -> None:
         struck: Counter[str] = Counter()
         counts: Counter[str] = Counter()
         broken = []
         first_log = ""
-        for trial in trials(engine, setup):
+        for trial in trials(engine, setup, faults):
             if trial.broken:
                 broken += trial.broken
                 first_log = first_log or trial.log.read_text()
             struck += trial.struck
             counts += trial.counts()
-            if (struck["kill"] if setup.kills else struck.total()) >= least:
-                break
         print(f"\n  {struck.total()} faults: {listed(struck)}\n  {listed(counts)}", flush=True)
         if broken:
             self.fail("\n".join([f"ASSIZE_SEED={SEED}", *broken, "The first such run:", first_log]))
 
     def notice(self, engine: Engine, setup: Setup, complaint: str) -> None:
-        for trial in itertools.islice(trials(engine, setup), TRIES):
+        for trial in trials(engine, setup, TRIES):
             if any(complaint in broken for broken in trial.broken):
                 return
         self.fail(f"ASSIZE_SEED={SEED}: no run said that a role {complaint}")

@@ -57,9 +57,13 @@ class Trial:
         assize = self.assize.having(RUNNER_NUMBER=str(self.number))
         self.runner = assize.spawn(self.stack, self.log, *args, "--jobs", JOBS)
 
-    def run(self) -> None:
+    def score(self) -> int:
+        """How many it has met of the faults that it is there for."""
+        return self.struck["kill"] if self.setup.kills else self.struck.total()
+
+    def run(self, enough: int) -> None:
         while worker := self.next_worker():
-            if self.has_given_up:
+            if self.has_given_up or self.score() >= enough:
                 self.crew.cue(worker, "finish")
             elif self.random.random() < self.setup.kills:
                 self.kill_runner(worker)
