@@ -6,7 +6,6 @@ import time
 import urllib.error
 import urllib.request
 from contextlib import ExitStack
-from datetime import datetime, timedelta, timezone
 
 from case import Case
 from clock import DAY, HOUR, YEAR
@@ -56,8 +55,8 @@ class Clocks:
             "objective": "Pay one bill",
             "resources": [{"service": "pay", "allow": ["send"]}],
         }
-        expires = datetime.now(timezone.utc) + timedelta(hours=1)
-        terms = json.dumps({"mission": mission, "expires_at": expires.isoformat()})
+        expires = time.strftime("%FT%TZ", time.gmtime(time.time() + HOUR))
+        terms = json.dumps({"mission": mission, "expires_at": expires})
         return self.assize.call("lease", "create", "-", stdin=terms)["id"]
 
     def check(self, lease: str) -> str:
