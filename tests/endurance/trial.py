@@ -79,7 +79,8 @@ class Trial:
                 return self.random.choice(self.crew.idle(self.number))
             if self.runner.returncode == 0:
                 return None
-            self.broken.append(f"a runner gave up, with exit code {self.runner.returncode}")
+            errors = re.findall(r"^error.*", self.log.read_text(), re.MULTILINE)
+            self.broken.append(f"a runner gave up, with code {self.runner.returncode}: {errors}")
             if self.has_given_up:
                 return None
             # Another finishes the work, with no more faults, to show what has to be repeated.
