@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 
-use assize_kernel::*;
+use assize_kernel::{model::*, *};
 
 use crate::fixture::*;
 
@@ -173,6 +173,74 @@ fn events_of_the_second_rules() -> Vec<Event> {
     changes.map(|change| Event::new(START, "test", change)).into()
 }
 
+/// A plan with the optional fields that the others lack.
+fn plan_with_a_preset() -> Plan {
+    let preset = Preset {
+        name: "scanner".into(),
+        install: "how".into(),
+        examines: names("python"),
+        skips: "tests".into(),
+        trusts_subject: true,
+        environment: [("QUIET".into(), "1".into())].into(),
+        unset: names("CONFIG"),
+        hides: names("**/.ignore"),
+        writes: [(".ignore".into(), "text".into())].into(),
+        comments: Some("nosec".into()),
+        unparsed: names("error"),
+        gap_exit_codes: vec![2],
+    };
+    let examiner = Model {
+        definition: "judge".into(),
+        version: 1,
+        prompt: Digest([1; 32]),
+        schema: Digest([2; 32]),
+        destination: "local".into(),
+        categories: vec![],
+        slices: vec![],
+        examines: Some("find:1".into()),
+        repair: true,
+    };
+    let mut plan = plan(vec![
+        Role { preset: Some(preset), ..local("scan", "") },
+        Role { agent: Some("bot".into()), mission: Some("{}".into()), ..outside("act", "") },
+        Role { worker: Worker::Model(examiner), ..local("judge:1", "") },
+    ]);
+    plan.content.insert("python".into(), 3);
+    plan.contracts.push(Contract { independence: Independence::ModelFamily, ..contract() });
+    plan.deep = Some(Deep { exclude: names("*.pem"), scanner: names("clear"), ..Deep::default() });
+    plan.gate.rules.insert("advised".into(), RuleSetting::Advisory);
+    plan.gate.rules.insert("raised".into(), RuleSetting::Severity(Severity::High));
+    plan.gate.rules.insert("unwanted".into(), RuleSetting::Off);
+    let denied = [Digest([3; 32])].into();
+    plan.gate.baseline = Some(Baseline { denied, ..Baseline::new("earlier".into()) });
+    plan
+}
+
+fn events_of_presets_and_lapses() -> Vec<Event> {
+    let found = Candidate {
+        stated: stated(false).map(|stated| Stated { same_as: names("built-in"), ..stated }),
+        identity: Some(Identity { further: Some(Digest([4; 32])), ..Identity::default() }),
+        ..candidate("x")
+    };
+    let lists_above = Some(Severity::Low);
+    let contribution = Contribution { lists_above, ..proposing(vec![found]) }.into();
+    let (attempt, submission) = (AttemptId(0), Digest([6; 32]));
+    let release = Release {
+        definition: "judge".into(),
+        version: 2,
+        prompt: Digest([7; 32]),
+        schema: Digest([8; 32]),
+    };
+    let last_seen = Some(START.minus(LEASE));
+    let changes = [
+        Change::Created { plan: plan_with_a_preset().into() },
+        Change::ContributionAdmitted { attempt, submission, contribution, files: vec![] },
+        Change::AttemptFailed { attempt, cause: Cause::Interrupted, last_seen },
+        Change::ModelUpgraded(release),
+    ];
+    changes.map(|change| Event::new(START, "test", change)).into()
+}
+
 #[test]
 fn every_kind_of_event_is_written_and_read_as_pinned() {
     let mut events: Vec<Event> =
@@ -180,6 +248,7 @@ fn every_kind_of_event_is_written_and_read_as_pinned() {
     events.extend(other_events());
     events.extend(crate::models::events());
     events.extend(events_of_the_second_rules());
+    events.extend(events_of_presets_and_lapses());
     let pinned: Vec<_> = include_str!("pinned.jsonl").lines().collect();
     assert_eq!(events.len(), pinned.len());
     for (event, line) in events.iter().zip(pinned) {
