@@ -127,3 +127,17 @@ fn an_acceptance_that_expires_before_the_seal_waives_nothing() {
     case.wait(1);
     assert_eq!(case.advance(), Some(Verdict::Failed));
 }
+
+#[test]
+fn a_risk_that_is_accepted_after_the_clock_was_set_right_holds() {
+    let mut case = Case::validated(edited(pair(), |plan| plan.gate.review = true), candidate("x"));
+    case.wait(365 * DAY);
+    assert_eq!(case.advance(), None);
+
+    case.now = START;
+    let terms = Acceptance { expires: START.plus(DAY), controls: names("waf"), approver: None };
+    let decision = RiskDecision { reason: "why".into(), accepted: Some(terms) };
+    case.run(Command::DecideRisk { finding: FIRST, decision }).unwrap();
+    case.now = case.state().clock(START);
+    assert_eq!(case.advance(), Some(Verdict::Satisfied));
+}

@@ -60,6 +60,18 @@ impl Clients {
         }
     }
 
+    /// What the runner of one generation has to say.
+    pub(super) fn runner(&mut self, state: &State, generation: u32) -> Message {
+        let own = state.running().find(|attempt| attempt.generation == Some(generation));
+        let ready = state.roles_at(Stage::Ready).find(|&role| state.plan.roles[role].is_local());
+        let command = match (own, ready) {
+            (Some(attempt), _) => Command::Record { fence: attempt.fence },
+            (None, Some(role)) => claim(&state.plan.roles[role].id, self.fence()),
+            (None, None) => Command::Advance,
+        };
+        Message { runner: Some(generation), ..command.into() }
+    }
+
     /// All that can be done now, done well.
     pub(super) fn diligent(&mut self, state: &State, now: Time) -> Vec<Message> {
         let mut messages = vec![];

@@ -1,8 +1,11 @@
 //! The promises, checked against books of their own. Nothing here reads the kernel's state.
+//! Leases and timeouts are measured in true time, and only expiries by the clock that steps.
 
 use std::{collections::BTreeMap, sync::Arc};
 
 use assize_kernel::*;
+
+use super::host::{Owner, Truth};
 
 macro_rules! ensure {
     ($holds:expr, $($fault:tt)+) => {
@@ -24,6 +27,8 @@ pub(super) struct Model {
     tries: Vec<Try>,
     revision: u64,
     generation: u32,
+    /// The latest expiry of an exception or an accepted risk that an entry has seen pass.
+    expired: Option<Time>,
     canceling: bool,
     reviewing: bool,
     end: Option<Status>,
@@ -44,17 +49,41 @@ struct Try {
     role: String,
     fence: Digest,
     lease: Option<u64>,
+    /// The revision and the date of its claim.
+    claim: u64,
+    date: Time,
+    /// By uptime.
     started: Time,
-    seen: Time,
+    seen: Option<Time>,
     running: bool,
     acknowledged: bool,
     /// What was admitted, and at which revision.
     receipt: Option<(Digest, u64)>,
 }
 
+impl Try {
+    /// As long before `moment` as it was silent, but no attempt ends before the date of its claim.
+    fn last_seen(&self, moment: &Moment) -> Time {
+        let Some(seen) = self.seen else { return self.date };
+        moment.date.minus(moment.uptime.since(seen)).max(self.date)
+    }
+}
+
+/// When a command is decided, by the model's books.
+struct Moment {
+    uptime: Time,
+    date: Time,
+    outage: Option<Outage>,
+    owner_alive: bool,
+}
+
 impl Model {
     pub(super) fn is_over(&self) -> bool {
         self.end.is_some()
+    }
+
+    pub(super) fn is_reviewing(&self) -> bool {
+        self.reviewing
     }
 
     pub(super) fn status(&self) -> Status {
@@ -71,6 +100,7 @@ impl Model {
         &mut self,
         command: &Command,
         context: &Context,
+        truth: Truth,
         decision: &Decision,
     ) -> Result<(), String> {
         let Decision { changes, result } = decision;
@@ -82,13 +112,23 @@ impl Model {
             return Ok(());
         }
         if context.runner.is_some_and(|by| by == 0 || by != self.generation) {
+            ensure!(changes.is_empty(), "a replaced owner wrote");
             ensure!(*result == Err(Refusal::Deposed), "a runner that is not the owner passed");
             return Ok(());
         }
-        self.check_fence(command, context, decision)?;
+        let date = self.expired.map_or(truth.wall, |expiry| expiry.max(truth.wall));
+        ensure!(context.now >= date, "a step of the clock took an expiry back");
+        ensure!(context.now <= date, "something expired before its time");
+        // Any runner that gets this far is the owner, and shows by speaking that it is alive.
+        let owner_alive = truth.owner == Owner::Connected || context.runner.is_some();
+        let moment = &Moment { uptime: truth.uptime, date, outage: truth.outage, owner_alive };
+        self.check_fence(command, moment, decision)?;
         for change in changes {
             self.revision += 1;
-            self.follow(change, command, context)?;
+            self.follow(change, command, moment)?;
+            if !matches!(change, Change::Recorded { .. }) {
+                self.note_expiries(date);
+            }
         }
         if let Ok(at) = *result {
             let exact = at == self.revision || (changes.is_empty() && at < self.revision);
@@ -96,7 +136,7 @@ impl Model {
             let mut running = self.tries.iter().filter(|attempt| attempt.running);
             let left = match command {
                 Command::Revoke | Command::Resume(Resume { force: true, .. }) => running.next(),
-                Command::Reconcile if !self.canceling => running.find(|a| self.is_lost(a, context)),
+                Command::Reconcile if !self.canceling => running.find(|a| self.is_lost(a, moment)),
                 _ => None,
             };
             ensure!(left.is_none(), "an attempt was left running");
@@ -104,27 +144,35 @@ impl Model {
         Ok(())
     }
 
-    fn is_lost(&self, attempt: &Try, context: &Context) -> bool {
-        let Some(lease) = attempt.lease else { return !context.owner_alive };
+    fn note_expiries(&mut self, date: Time) {
+        let exceptions = self.plan.gate.exceptions.iter().map(|exception| exception.expires);
+        let accepted = self.decisions.values().filter_map(|decision| decision.accepted.as_ref());
+        let expiries = exceptions.chain(accepted.map(|terms| terms.expires));
+        self.expired = expiries.filter(|&expiry| expiry <= date).max();
+    }
+
+    fn is_lost(&self, attempt: &Try, moment: &Moment) -> bool {
+        let Some(lease) = attempt.lease else { return !moment.owner_alive };
+        let since = |then| moment.uptime.since(then);
+        let is_excused = moment.outage.is_some_and(|it| since(it.ended) < it.millis.min(lease));
+        let is_silent = attempt.seen.is_some_and(|seen| since(seen) >= lease);
         let timeout = self.roles[&attempt.role].timeout;
-        context.now >= attempt.seen.plus(lease)
-            || timeout.is_some_and(|timeout| context.now >= attempt.started.plus(timeout))
+        let is_overdue = timeout.is_some_and(|timeout| since(attempt.started) >= timeout);
+        !is_excused && (is_silent || is_overdue)
     }
 
     fn check_fence(
         &mut self,
         command: &Command,
-        context: &Context,
+        moment: &Moment,
         Decision { changes, result }: &Decision,
     ) -> Result<(), String> {
-        let (Command::Heartbeat { fence }
-        | Command::Record { fence }
-        | Command::Submit { fence, .. }
-        | Command::Fail { fence, .. }) = command
-        else {
+        let Some(fence) = command.fence() else { return Ok(()) };
+        let index = self.tries.iter().position(|attempt| attempt.fence == fence);
+        let is_claim = matches!(command, Command::Claim { .. });
+        if is_claim && index.is_none() {
             return Ok(());
-        };
-        let index = self.tries.iter().position(|attempt| attempt.fence == *fence);
+        }
         let attempt = index.map(|index| &self.tries[index]);
         if let Command::Submit { submission, .. } = command
             && let Some((first, at)) = attempt.and_then(|attempt| attempt.receipt)
@@ -138,7 +186,7 @@ impl Model {
         if canceled && matches!(command, Command::Fail { .. }) {
             let only = matches!(changes[..], [] | [Change::StopAcknowledged { .. }]);
             ensure!(only, "a worker wrote past its fence, beyond acknowledging");
-        } else if canceled || attempt.is_none_or(|a| !a.running || self.is_lost(a, context)) {
+        } else if canceled || attempt.is_none_or(|a| !a.running || self.is_lost(a, moment)) {
             let expires = !canceled && attempt.is_some_and(|a| a.running && a.lease.is_some());
             ensure!(only_failures(changes), "a worker wrote past its fence");
             ensure!(changes.is_empty() != expires, "an expiry and its entry did not go together");
@@ -149,7 +197,15 @@ impl Model {
             ensure!(result.is_ok() == fit, "admission went the wrong way");
         } else {
             ensure!(result.is_ok(), "a live worker was refused");
-            self.tries[index.unwrap()].seen = context.now;
+            let attempt = &mut self.tries[index.unwrap()];
+            let is_first_receipt = changes.is_empty() && *result == Ok(attempt.claim);
+            ensure!(
+                !is_claim || is_first_receipt,
+                "a repeated claim did not get its first receipt"
+            );
+            if !is_claim || attempt.lease.is_some() {
+                attempt.seen = Some(moment.uptime);
+            }
         }
         Ok(())
     }
@@ -158,7 +214,7 @@ impl Model {
         &mut self,
         change: &Change,
         command: &Command,
-        context: &Context,
+        moment: &Moment,
     ) -> Result<(), String> {
         ensure!(!self.is_over(), "it changed after its end");
         let ending = matches!(change, Change::StopAcknowledged { .. } | Change::Canceled {});
@@ -175,12 +231,12 @@ impl Model {
             Change::Began {} => ensure!(self.revision == 2, "it began twice"),
             Change::OwnerTaken { generation } => {
                 let forced = matches!(command, Command::Resume(Resume { force: true, .. }));
-                ensure!(forced || !context.owner_alive, "a live owner was replaced");
+                ensure!(forced || !moment.owner_alive, "a live owner was replaced");
                 self.generation += 1;
                 ensure!(*generation == self.generation, "a generation was reused");
             }
             Change::AttemptStarted { role, parent, fence, .. } => {
-                self.start(role, *parent, *fence, context.now)?;
+                self.start(role, *parent, *fence, moment)?;
             }
             Change::Recorded { attempt } => {
                 self.records.insert(self.revision, self.tries[attempt.0].role.clone());
@@ -194,14 +250,17 @@ impl Model {
                 work.resolved = contribution.candidates.is_empty();
                 work.judged = work.resolved;
             }
-            Change::AttemptFailed { attempt, cause, .. } => {
+            Change::AttemptFailed { attempt, cause, last_seen } => {
                 let victim = &self.tries[attempt.0];
                 let asked = match command {
                     Command::Fail { fence, .. } => *fence == victim.fence,
                     Command::Resume(resume) => resume.force || !resume.skip.is_empty(),
                     other => matches!(other, Command::Revoke),
                 };
-                ensure!(asked || self.is_lost(victim, context), "live work failed as {cause}");
+                let is_lost = self.is_lost(victim, moment);
+                ensure!(asked || is_lost, "live work failed as {cause}");
+                let expected = is_lost.then(|| victim.last_seen(moment));
+                ensure!(*last_seen == expected, "its last sign of life was at {expected:?}");
                 self.stop(*attempt)?.failures += 1;
             }
             Change::ContractsResolved { role, .. } => {
@@ -230,7 +289,7 @@ impl Model {
             Change::Compared(_) => return Err("these plans list their baselines".into()),
             Change::Canceled {} => {
                 let mut outside = self.tries.iter().filter(|a| a.running && a.lease.is_some());
-                let quiet = outside.all(|a| a.acknowledged || self.is_lost(a, context));
+                let quiet = outside.all(|a| a.acknowledged || self.is_lost(a, moment));
                 ensure!(quiet || matches!(command, Command::Revoke), "it ended amid live work");
                 self.tries.iter_mut().for_each(|attempt| attempt.running = false);
                 self.end = Some(Status::Canceled);
@@ -244,14 +303,14 @@ impl Model {
             Change::RiskApproved { .. } => return Err("no approver here can break glass".into()),
             Change::RiskDecided { finding, decision } => {
                 ensure!(self.reviewing, "a risk was decided outside a review");
-                self.check_risk(*finding, decision, context.now)?;
+                self.check_risk(*finding, decision, moment.date)?;
                 let earlier = self.decisions.insert(*finding, decision.clone());
                 ensure!(earlier.is_none(), "a risk was decided twice");
             }
             Change::Sealed(seal) => {
                 let finished = self.roles.values().all(|work| work.judged || work.skipped);
                 ensure!(finished && self.tries.iter().all(|a| !a.running), "sealed amid work");
-                self.check_verdict(seal.verdict, context.now)?;
+                self.check_verdict(seal.verdict, moment.date)?;
                 self.end = Some(Status::Sealed);
             }
         }
@@ -263,7 +322,7 @@ impl Model {
         role: &str,
         parent: Option<AttemptId>,
         fence: Digest,
-        now: Time,
+        moment: &Moment,
     ) -> Result<(), String> {
         let (work, planned) = (&self.roles[role], self.plan.roles.iter().find(|r| r.id == role));
         let Role { after, worker, .. } = planned.unwrap();
@@ -279,8 +338,10 @@ impl Model {
             role: role.into(),
             fence,
             lease,
-            started: now,
-            seen: now,
+            claim: self.revision,
+            date: moment.date,
+            started: moment.uptime,
+            seen: lease.map(|_| moment.uptime),
             running: true,
             acknowledged: false,
             receipt: None,

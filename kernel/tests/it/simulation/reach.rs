@@ -4,6 +4,9 @@ use std::{collections::BTreeSet, fmt, str::FromStr};
 
 use assize_kernel::*;
 
+use super::host::Truth;
+use crate::fixture::LEASE;
+
 /// The match is exhaustive, so a new refusal cannot be left out of the list.
 macro_rules! refusals {
     ($($name:ident)+) => {
@@ -28,6 +31,35 @@ fn every<T: FromStr<Err = UnknownName>>() -> &'static [&'static str] {
     "".parse::<T>().err().unwrap().0
 }
 
+macro_rules! faults {
+    ($($(#[$doc:meta])* $name:ident,)+) => {
+        /// A fault counts only where it could have done harm.
+        #[derive(Clone, Copy)]
+        pub(super) enum Fault {
+            $($(#[$doc])* $name,)+
+        }
+
+        const FAULTS: &[&str] = &[$(stringify!($name)),+];
+    };
+}
+
+faults! {
+    /// By more than a lease, since an attempt began that is still running.
+    ClockSteppedForward,
+    ClockSteppedBack,
+    ClockBefore1970,
+    /// Something was written while the clock was back before an expiry that had passed.
+    ClockBackBeforeException,
+    ClockBackBeforeAcceptance,
+    /// But for the outage, an attempt would have lapsed.
+    OutageOutlastedLease,
+    ClaimUnanswered,
+    SubmissionUnanswered,
+    /// It wrote, and kept a running attempt.
+    OwnerCameBack,
+    ReplacedOwnerCameBack,
+}
+
 #[derive(Default)]
 pub(super) struct Reach {
     pub(super) commands: u64,
@@ -42,6 +74,36 @@ impl Reach {
         self.commands += 1;
         if let Err(refusal) = &decision.result {
             self.seen.insert(("refusal", refusal_name(refusal)));
+        }
+    }
+
+    pub(super) fn fault(&mut self, fault: Fault) {
+        self.seen.insert(("fault", FAULTS[fault as usize]));
+    }
+
+    /// Notes the faults under which a command wrote.
+    pub(super) fn write(&mut self, before: &State, context: &Context, truth: &Truth) {
+        for attempt in before.running() {
+            let Some(&began) = context.starts.get(&attempt.id) else { continue };
+            if began.since(attempt.started_at) > LEASE {
+                self.fault(Fault::ClockSteppedForward);
+            } else if attempt.started_at.since(began) > LEASE {
+                self.fault(Fault::ClockSteppedBack);
+            }
+        }
+        if context.now < Time(0) {
+            self.fault(Fault::ClockBefore1970);
+        }
+        if truth.wall < context.now {
+            if before.plan.gate.exceptions.iter().any(|it| it.expires == context.now) {
+                self.fault(Fault::ClockBackBeforeException);
+            } else {
+                self.fault(Fault::ClockBackBeforeAcceptance);
+            }
+        }
+        let undisturbed = Context { outage: None, ..context.clone() };
+        if lapsed(before, &undisturbed).count() > lapsed(before, context).count() {
+            self.fault(Fault::OutageOutlastedLease);
         }
     }
 
@@ -68,6 +130,7 @@ impl Reach {
 
     pub(super) fn missed(&self) -> Vec<(&'static str, &'static str)> {
         let wanted = [
+            ("fault", FAULTS),
             ("refusal", REFUSALS),
             ("rejection", every::<Rejection>()),
             ("verdict", every::<Verdict>()),

@@ -100,7 +100,7 @@ pub(super) fn spoil(rng: &mut Rng, work: &mut Contribution, records: &[u64]) {
 }
 
 pub(super) fn risk_decision(rng: &mut Rng, now: Time) -> RiskDecision {
-    let expires = now.plus(pick(rng, &[LEASE / 10, DAY, DAY, 8 * DAY, 31 * DAY]));
+    let expires = now.plus(pick(rng, &[1, 1, LEASE / 10, DAY, DAY, 8 * DAY, 31 * DAY]));
     let accepted = chance(rng, 75).then(|| Acceptance {
         expires,
         controls: names("firewall"),

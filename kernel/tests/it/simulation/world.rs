@@ -1,15 +1,15 @@
 //! One assessment: its clock, its network, the faults that strike it, and the calm after them.
 
-use std::collections::BTreeMap;
-
 use assize_kernel::*;
 use fastrand::Rng;
 
 use super::{
-    Kernel, Reach,
+    Kernel,
     clients::{Clients, Message},
+    host::{Host, Owner},
     model::{Model, ensure},
-    workload::{self, chance},
+    reach::{Fault, Reach},
+    workload::{self, chance, pick},
 };
 use crate::{fixture::*, journal::Journal};
 
@@ -17,9 +17,9 @@ pub(super) struct World<'a, K> {
     kernel: &'a K,
     reach: &'a mut Reach,
     rng: Rng,
-    now: Time,
-    owner_alive: bool,
-    heartbeats: BTreeMap<AttemptId, Time>,
+    host: Host,
+    /// The generations of the runners that lost their connection, and have yet to come back.
+    absent: Vec<u32>,
     journal: Journal,
     model: Model,
     clients: Clients,
@@ -34,9 +34,8 @@ impl<'a, K: Kernel> World<'a, K> {
             reach,
             clients: Clients::new(rng.fork()),
             rng,
-            now: START,
-            owner_alive: false,
-            heartbeats: BTreeMap::new(),
+            host: Host::new(),
+            absent: vec![],
             journal: Journal::default(),
             model: Model::default(),
             in_flight: vec![],
@@ -52,6 +51,11 @@ impl<'a, K: Kernel> World<'a, K> {
         }
         self.in_flight.push(Command::Start(plan.into()).into());
         self.deliver(self.in_flight[0].clone())?;
+        // Few assessments would get as far as a review under faults.
+        if self.model.plan.gate.review && chance(&mut self.rng, 40) {
+            self.deliver(Command::Own.into())?;
+            self.work_until(|model| model.is_reviewing() || model.is_over())?;
+        }
         for _ in 0..self.rng.u32(20..250) {
             if self.model.is_over() && chance(&mut self.rng, 15) {
                 break;
@@ -67,22 +71,102 @@ impl<'a, K: Kernel> World<'a, K> {
         self.restart()
     }
 
+    /// The time by which a command is decided.
+    fn now(&self) -> Time {
+        self.kernel.clock(&self.journal.state, self.host.truth.wall)
+    }
+
     fn step(&mut self) -> Result<(), String> {
-        self.now = self.now.plus(self.rng.u64(..3) * LEASE / 50);
+        self.host.wait(self.rng.u64(..3) * LEASE / 50);
+        self.maybe_step_clock();
         match self.rng.u32(..100) {
-            0..2 => self.now = self.now.plus(LEASE),
-            2..4 => self.owner_alive = false,
+            0 => self.host.wait(LEASE),
+            1 => {
+                self.host.wait(LEASE);
+                self.transmit(Command::Reconcile.into())?;
+            }
+            2..4 => self.host.truth.owner = Owner::Gone,
             4 => self.restart()?,
-            5..20 if !self.in_flight.is_empty() => {
+            5 => self.outage(),
+            6..8 => self.cut_off_owner(),
+            8..16 if !self.absent.is_empty() => self.bring_back_owner()?,
+            16..31 if !self.in_flight.is_empty() => {
                 let late = self.in_flight.swap_remove(self.rng.usize(..self.in_flight.len()));
                 self.transmit(late)?;
             }
             _ => {
-                let message = self.clients.next(&self.journal.state, self.now, self.owner_alive);
+                let message = self.next_message();
                 self.transmit(message)?;
             }
         }
         Ok(())
+    }
+
+    fn next_message(&mut self) -> Message {
+        let (now, is_owned) = (self.now(), self.host.truth.owner == Owner::Connected);
+        self.clients.next(&self.journal.state, now, is_owned)
+    }
+
+    fn maybe_step_clock(&mut self) {
+        // A review is short, and is where expiries matter most.
+        if !chance(&mut self.rng, if self.model.is_reviewing() { 35 } else { 3 }) {
+            return;
+        }
+        // A day back is before 1970.
+        let longest = pick(&mut self.rng, &[LEASE, 10 * LEASE, 3 * DAY]);
+        let (millis, truth) = (self.rng.u64(..longest), &mut self.host.truth);
+        truth.wall = match self.rng.u32(..3) {
+            0 => truth.wall.plus(millis),
+            1 => truth.wall.minus(millis),
+            _ => truth.uptime,
+        };
+    }
+
+    /// What is sent meanwhile arrives later.
+    fn outage(&mut self) {
+        for _ in 0..self.rng.u32(..3) {
+            let message = self.next_message();
+            self.in_flight.push(message);
+        }
+        self.host.wait_out_outage(self.rng.u64(1..3 * LEASE));
+    }
+
+    fn cut_off_owner(&mut self) {
+        if self.host.truth.owner == Owner::Connected {
+            let generation = self.journal.state.generation;
+            self.host.truth.owner = Owner::CutOff(generation);
+            self.absent.push(generation);
+        }
+    }
+
+    /// It writes before it has its lock again, and does not know whether it was replaced.
+    fn bring_back_owner(&mut self) -> Result<(), String> {
+        let generation = self.absent.remove(0);
+        let message = self.clients.runner(&self.journal.state, generation);
+        let wrote = self.deliver(message)?;
+        let state = &self.journal.state;
+        if generation != state.generation {
+            self.reach.fault(Fault::ReplacedOwnerCameBack);
+        } else if self.host.truth.owner == Owner::CutOff(generation) {
+            self.host.truth.owner = Owner::Connected;
+            if wrote && state.running().any(|attempt| attempt.generation.is_some()) {
+                self.reach.fault(Fault::OwnerCameBack);
+            }
+        }
+        Ok(())
+    }
+
+    /// The sender cannot tell whether its command was committed, and gives it again.
+    fn repeat_for_lost_answer(&mut self, message: Message) -> Result<(), String> {
+        match message.command {
+            Command::Claim { .. } => self.reach.fault(Fault::ClaimUnanswered),
+            Command::Submit { .. } => self.reach.fault(Fault::SubmissionUnanswered),
+            _ => {}
+        }
+        if self.rng.bool() {
+            self.outage();
+        }
+        self.deliver(message).map(drop)
     }
 
     fn transmit(&mut self, message: Message) -> Result<(), String> {
@@ -95,13 +179,17 @@ impl<'a, K: Kernel> World<'a, K> {
             12..24 => self.in_flight.push(message.clone()),
             _ => {}
         }
-        let mut wrote = self.deliver(message)?;
-        while wrote && self.journal.state.can_advance(self.now) {
-            if chance(&mut self.rng, 15) {
+        let mut wrote = self.deliver(message.clone())?;
+        if wrote && chance(&mut self.rng, 8) {
+            self.repeat_for_lost_answer(message)?;
+        }
+        while wrote && self.journal.state.can_advance(self.now()) {
+            if chance(&mut self.rng, if self.model.is_reviewing() { 60 } else { 15 }) {
                 // A crash between the pure steps.
-                self.owner_alive = false;
+                self.host.truth.owner = Owner::Gone;
                 return self.restart();
             }
+            self.maybe_step_clock();
             wrote = self.deliver(Command::Advance.into())?;
         }
         Ok(())
@@ -110,32 +198,29 @@ impl<'a, K: Kernel> World<'a, K> {
     /// Drives the kernel as the store does, and says whether anything was appended.
     fn deliver(&mut self, message: Message) -> Result<bool, String> {
         let Message { command, runner, expected_revision } = message;
-        let context = Context {
-            runner,
-            expected_revision,
-            owner_alive: self.owner_alive,
-            heartbeats: self.heartbeats.clone(),
-            ..self.journal.context(self.now)
-        };
-        let decision = (self.kernel)(&self.journal.state, command.clone(), &context);
+        let (now, truth) = (self.now(), self.host.truth);
+        let context = Context { runner, expected_revision, ..self.journal.context(now) };
+        let context = self.host.inform(&self.journal.state, context);
+        let decision = self.kernel.decide(&self.journal.state, command.clone(), &context);
         self.reach.command(&decision);
+        if !decision.changes.is_empty() {
+            self.reach.write(&self.journal.state, &context, &truth);
+        }
         let revision = self.journal.state.revision;
         let explain = |fault| format!("{fault}\nat revision {revision}: {command:?}\n{decision:?}");
-        self.model.observe(&command, &context, &decision).map_err(explain)?;
+        self.model.observe(&command, &context, truth, &decision).map_err(explain)?;
 
         for change in &decision.changes {
-            self.journal.append(&Event::new(self.now, "sim", change.clone())).map_err(explain)?;
+            self.journal.append(&Event::new(now, "sim", change.clone())).map_err(explain)?;
             self.reach.event(change, &self.journal.state);
             self.clients.notice(change, self.journal.state.revision);
-            self.owner_alive |= matches!(change, Change::OwnerTaken { .. });
+            self.host.notice(change);
         }
         let state = &self.journal.state;
         let (shown, modelled) = (state.status(), self.model.status());
         ensure!(shown == modelled, "{}", explain(format!("it is {shown}, not {modelled}")));
-        if let Command::Heartbeat { fence } | Command::Record { fence } = &command
-            && decision.result.is_ok()
-        {
-            self.heartbeats.extend(state.attempt_with(fence).map(|live| (live.id, self.now)));
+        if decision.result.is_ok() {
+            self.host.hear(state, &command, runner);
         }
         Ok(!decision.changes.is_empty())
     }
@@ -154,17 +239,22 @@ impl<'a, K: Kernel> World<'a, K> {
             return Ok(());
         }
         // Whoever was still at work is never heard from again.
-        self.now = self.now.plus(LEASE);
-        self.owner_alive = false;
+        self.host.wait(LEASE);
+        self.host.truth.owner = Owner::Gone;
         for command in [Command::FinishCancel, resume(|_| {}), Command::Own] {
             self.deliver(command.into())?;
         }
+        self.work_until(Model::is_over)
+    }
+
+    fn work_until(&mut self, is_done: fn(&Model) -> bool) -> Result<(), String> {
         for _ in 0..self.journal.state.progress.len() + 2 {
             while self.deliver(Command::Advance.into())? {}
-            if self.model.is_over() {
+            if is_done(&self.model) {
                 return Ok(());
             }
-            for message in self.clients.diligent(&self.journal.state, self.now) {
+            let now = self.now();
+            for message in self.clients.diligent(&self.journal.state, now) {
                 self.deliver(message)?;
             }
         }
