@@ -4,6 +4,7 @@
 //! `ASSIZE_FAULT_POINTS` syncs and as many other calls, which `ASSIZE_SEED` picks.
 
 mod operations;
+mod power;
 mod strace;
 mod trial;
 
