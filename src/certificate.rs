@@ -3,13 +3,14 @@
 //! Each function takes the bytes of a JSON file, so that it can refuse duplicate keys.
 
 use assize_governance::certificate as pure;
+use serde_json::Value;
+
+use crate::{Error, ErrorCode, Result, Timestamp, error::Advice, system::random};
+
 pub use pure::{
     Checks, Code, Disclosure, Issue, LARGEST_FILE, NotClaimed, Outcome, Profile, Report, Selector,
     Version, check, verify,
 };
-use serde_json::Value;
-
-use crate::{Error, ErrorCode, Result, Timestamp, service::random};
 
 /// The issues that an error names.
 const NAMED: usize = 5;
@@ -73,9 +74,5 @@ fn refusal(issues: Vec<Issue>) -> Error {
     let code = if is_limit { ErrorCode::LimitExceeded } else { ErrorCode::InvalidRequest };
     let named: Vec<_> = issues.iter().take(NAMED).map(Issue::to_string).collect();
     let error = Error::new(code, named.join("; "));
-    if issues.len() > NAMED {
-        error.with_hint("`assize cert check` lists every issue")
-    } else {
-        error
-    }
+    if issues.len() > NAMED { error.advising(Advice::CheckCertificate) } else { error }
 }

@@ -24,34 +24,75 @@
 //! ```
 
 #![warn(missing_docs)]
+// Without the command line, some of what only a surface uses has no user.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-pub mod authority;
-mod catalog;
-pub mod certificate;
-mod config;
-mod deep;
+// Each of these imports only from those above it. See docs/architecture.md.
 mod error;
-mod export;
-mod http;
-mod mcp;
-mod notice;
-mod outlines;
-mod page;
-#[doc(hidden)]
-pub mod parse;
-mod patience;
-mod plain;
-mod planning;
+
+mod text;
+
+mod system;
+
+pub mod certificate;
 mod presets;
-mod prose;
-mod redact;
-mod remote;
-mod runner;
-mod schema;
-mod server;
-mod service;
-mod view;
-pub mod worker;
+mod stored;
+
+mod report;
+
+mod handle;
+
+mod effects;
+mod roles;
+
+mod config;
+
+mod plan;
+mod run;
+
+mod ops;
+
+#[cfg(feature = "http-client")]
+mod client;
+#[cfg(feature = "server")]
+mod http;
+#[cfg(feature = "mcp")]
+mod mcp;
+
+#[cfg(feature = "server")]
+mod web;
+
+#[cfg(feature = "server")]
+mod serve;
+
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
+
+/// Task leases and trust: what an agent may do, decided just before each effect.
+///
+/// An effect that goes around the guard, the gateway and the broker is not protected.
+pub mod authority {
+    pub use assize_governance::{
+        lease::{Code, Request, Ruling},
+        trust::{Light, Observation},
+    };
+
+    #[cfg(feature = "http-client")]
+    pub use crate::effects::{Broker, Executed};
+    pub use crate::{
+        effects::{Checked, Derive, Fact, Lease, Pending, Receipt},
+        ops::agents::register::Registration,
+        report::view::{Agent, Intent, Signal},
+    };
+}
+
+/// The worker protocol: what a worker is given, and what it gives back.
+pub mod worker {
+    #[cfg(feature = "http-client")]
+    pub use crate::client::{Client, Work};
+    pub use crate::roles::worker::{Anchor, Candidate, Contract, Task};
+}
 
 /// The sizes past which a worker's input is refused.
 pub mod limits {
@@ -59,44 +100,40 @@ pub mod limits {
 }
 
 pub use assize_governance::token::Permission;
-pub use assize_kernel::model::Sensitivity;
 pub use assize_kernel::{
     AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, ReportKind, Severity, Stage,
-    Status, Verdict, Waiver,
+    Status, Verdict, Waiver, model::Sensitivity,
 };
 pub use assize_recovery::{NotAKey, PublicKey, SigningKey};
-pub use catalog::{Catalog, Choice, Policy, Rule, catalog};
 pub use config::Config;
 pub use error::{Error, ErrorCode, Result};
-pub use export::{Export, Format};
+pub use handle::{Assize, Guard, Location, Notice, new_signing_key};
 /// The type of every time in this API.
 #[doc(no_inline)]
 pub use jiff::Timestamp;
-pub use notice::Notice;
-pub use patience::{DEFAULT_PATIENCE, outwait};
-pub use plain::Plain;
-pub use remote::Hosting;
-pub use runner::Run;
-pub use server::Server;
-pub use service::{
-    Assize, Baseline, Claim, Decision, Expected, Expiry, FindingFilter, Guard, Location, Profile,
-    Query, Receipt, Repository, Resume, Start, Token, Verify, new_signing_key,
+pub use ops::{
+    assessments::{decide_risk::Decision, list::Query, resume::Resume},
+    attempts::claim::Claim,
+    audit::verify::Verify,
+    catalog::{Catalog, Choice, Policy, Rule, catalog},
 };
-pub use view::{
-    AlsoFound, Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage, Diff,
-    Egress, Entry, Exception, Excerpt, Fault, Finding, FlowStep, Gate, Imported, Listed, Listing,
-    Migration, MigrationPlan, Preflight, Pruned, Rebuilt, Recipient, Restored, Role, SentFile,
-    StoreStatus, Subject, Tally, Unexamined, Usage, Verification,
+pub use plan::{Baseline, Expected, Profile, Start};
+pub use report::{
+    export::{Export, Format},
+    view::{
+        AlsoFound, Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage,
+        Diff, Egress, Entry, Exception, Excerpt, Fault, Finding, FindingFilter, FlowStep, Gate,
+        Imported, Listed, Listing, Migration, MigrationPlan, Preflight, Pruned, Rebuilt, Recipient,
+        Repository, Restored, Role, SentFile, StoreStatus, Subject, Tally, Token, Unexamined,
+        Usage, Verification,
+    },
 };
-
-/// The variable from which the command takes a token. Local roles never inherit it.
-const TOKEN_VARIABLE: &str = "ASSIZE_TOKEN";
-
-/// The variable that names the server of a remote worker's commands.
-const SERVER_VARIABLE: &str = "ASSIZE_SERVER";
-
-/// The variable from which the command takes its patience. Command roles get their runner's.
-const PATIENCE_VARIABLE: &str = "ASSIZE_PATIENCE";
-
-/// The variable from which the command takes a signing key. Command roles never inherit it.
-pub const SIGNING_KEY_VARIABLE: &str = "ASSIZE_SIGNING_KEY";
+pub use roles::outside::Receipt;
+pub use run::{Hosting, Run};
+#[cfg(feature = "server")]
+pub use serve::Server;
+pub use system::{
+    SIGNING_KEY_VARIABLE,
+    patience::{DEFAULT_PATIENCE, outwait},
+};
+pub use text::{Escaped as Plain, Expiry};

@@ -33,7 +33,8 @@ fn measure(filling: &str, signals: Value) {
     let edges =
         (0..NODES).map(|node| (name(node), Value::from_iter(parents(node).into_iter().map(name))));
     let edges = Value::from_iter(edges);
-    let (id, when) = (|n| format!("00000000-0000-4000-8000-{n:012}"), "2026-01-01T00:00:00Z");
+    let id = |n| format!("00000000-0000-4000-8000-{n:012}");
+    let when = "2026-01-01T00:00:00Z";
     let step = |n: usize| {
         json!({
             "stepId": id(n), "nodeName": name(silent + n), "timestampUtc": when, "durationMs": 1.5,

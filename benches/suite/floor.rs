@@ -37,7 +37,9 @@ fn chain(digest: &mut [u8; 32], event: &[u8]) {
 
 fn append(db: &Connection, stream: usize, revision: usize, key: &str, digest: &mut [u8; 32]) {
     let places = vec![("some-rule".into(), "src/some/folder/file.js".into(), 120, 8); 3];
-    let (key, actor, text) = (key.into(), "unauthenticated:someone".into(), "x".repeat(340));
+    let key = key.into();
+    let actor = "unauthenticated:someone".into();
+    let text = "x".repeat(340);
     let event = serde_json::to_vec(&Event { stream, revision, key, actor, places, text }).unwrap();
     chain(digest, &event);
     let mut insert = db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?)").unwrap();
@@ -46,13 +48,16 @@ fn append(db: &Connection, stream: usize, revision: usize, key: &str, digest: &m
 
 /// Each transaction has one step of each client: check its key and head, then write three rows.
 pub(crate) fn steps(folder: &Path, clients: usize) -> Value {
-    let (mut connection, mut digest) = (connect(folder), [0; 32]);
-    let (began, mut round) = (Instant::now(), 0);
+    let mut connection = connect(folder);
+    let mut digest = [0; 32];
+    let began = Instant::now();
+    let mut round = 0;
     while began.elapsed() < LENGTH {
         let db = connection.transaction_with_behavior(TransactionBehavior::Immediate).unwrap();
         let sql = |text| db.prepare_cached(text).unwrap();
         for client in 0..clients {
-            let (stream, done) = (round / STEPS * clients + client, round % STEPS);
+            let stream = round / STEPS * clients + client;
+            let done = round % STEPS;
             // A single client's keys ascend, which is the cheapest case for their index.
             let key = if clients == 1 { format!("{round:032}") } else { random_key() };
             assert!(!sql("SELECT 1 FROM keys WHERE key = ?").exists([&key]).unwrap());
@@ -72,7 +77,8 @@ pub(crate) fn steps(folder: &Path, clients: usize) -> Value {
 }
 
 pub(crate) fn fill(folder: &Path) -> Value {
-    let (mut connection, mut digest) = (connect(folder), [0; 32]);
+    let mut connection = connect(folder);
+    let mut digest = [0; 32];
     let db = connection.transaction().unwrap();
     (0..ENTRIES).for_each(|n| append(&db, n / STEPS, n % STEPS + 1, &random_key(), &mut digest));
     db.commit().unwrap();
@@ -81,7 +87,9 @@ pub(crate) fn fill(folder: &Path) -> Value {
 
 /// Reads, hashes and parses every entry, on one thread.
 pub(crate) fn replay(folder: &Path) -> Value {
-    let (connection, mut digest, mut entries) = (connect(folder), [0; 32], 0);
+    let connection = connect(folder);
+    let mut digest = [0; 32];
+    let mut entries = 0;
     let mut query = connection.prepare("SELECT digest, event FROM entries").unwrap();
     let mut rows = query.query([]).unwrap();
     while let Some(row) = rows.next().unwrap() {

@@ -23,13 +23,14 @@ const CLIENTS: usize = 64;
 const LENGTH: Duration = Duration::from_secs(10);
 
 pub(crate) fn steps() {
-    let (folder, subject) = (scratch(), subject());
+    let folder = scratch();
+    let subject = subject();
     fs::write(folder.path().join("assize.toml"), ROLE).unwrap();
     let assize = |args: &[&str]| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_assize"));
         command.args(["--json", "--store", "store"]).args(args).current_dir(folder.path());
-        let (mut child, mut line) =
-            (command.stdout(Stdio::piped()).spawn().unwrap(), String::new());
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
+        let mut line = String::new();
         BufReader::new(child.stdout.take().unwrap()).read_line(&mut line).unwrap();
         (child, serde_json::from_str::<Value>(&line).unwrap()["value"].take())
     };
@@ -81,7 +82,8 @@ async fn client(address: String, token: String) -> Vec<f64> {
         assert!(head.starts_with("HTTP/1.1 200"), "{}", String::from_utf8_lossy(&answer));
         serde_json::from_slice::<Value>(&answer).unwrap()["value"].take()
     };
-    let (began, mut waits) = (Instant::now(), Vec::new());
+    let began = Instant::now();
+    let mut waits = Vec::new();
     while began.elapsed() < LENGTH {
         let id = text(&post("assessments", "", r#"{"repository": "app"}"#).await["id"]);
         let task = post(&format!("assessments/{id}/attempts"), "", r#"{"role": "agent"}"#).await;

@@ -16,8 +16,10 @@ use crate::{
 const ROUNDS: usize = 11;
 
 pub(crate) fn all() {
-    let (folder, subject) = (scratch(), subject());
-    let (folder, subject) = (folder.path(), subject.path().to_str().unwrap());
+    let folder = scratch();
+    let subject = subject();
+    let folder = folder.path();
+    let subject = subject.path().to_str().unwrap();
     let sleeper = format!(": > '{}/started'; exec sleep 60", folder.display());
     let config =
         format!("policies = []\n[[role]]\nid = 'sleeper'\ncommand = ['sh', '-c', {sleeper:?}]");

@@ -18,7 +18,8 @@ const ROUNDS: usize = 5;
 const CALLS: usize = 1000;
 
 pub(crate) fn decisions() {
-    let (folder, subject) = (scratch(), subject());
+    let folder = scratch();
+    let subject = subject();
     let mut start = Start::new(subject.path());
     start.config = Config::parse(ROLE, "assize.toml").unwrap();
     let terms = serde_json::from_str(include_str!("../../examples/lease/triage.json")).unwrap();
@@ -28,16 +29,20 @@ pub(crate) fn decisions() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     runtime.block_on(async {
         let assize = Assize::open(folder.path()).await.unwrap();
-        let (fence, lease) = (claim(&assize, &start).await, assize.create_lease(terms, None).await.unwrap().id);
+let fence = claim(&assize, &start).await;
+let lease = assize.create_lease(terms, None).await.unwrap().id;
         let decide = || {
-            let (assize, lease, request) = (assize.clone(), lease.clone(), request.clone());
+let assize = assize.clone();
+let lease = lease.clone();
+let request = request.clone();
             async move { assert_eq!(assize.check(&lease, &request, Some(&random_key())).await.unwrap().decision, Ruling::Allow) }
         };
         for batches in [0, 1000] {
             for _ in 0..batches {
                 (0..100).map(|_| decide()).collect::<JoinSet<_>>().join_all().await;
             }
-            let (history, mut rounds) = (assize.lease(&lease).await.unwrap().revision, Vec::new());
+let history = assize.lease(&lease).await.unwrap().revision;
+let mut rounds = Vec::new();
             for _ in 0..ROUNDS {
                 let step = micros(async || _ = assize.record(&fence, record(), Guard::key(random_key())).await.unwrap()).await;
                 rounds.push((step, micros(async || decide().await).await));

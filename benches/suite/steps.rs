@@ -51,7 +51,8 @@ pub(crate) fn compare() {
 
 pub(crate) fn run(folder: &Path, clients: usize) -> Value {
     let (seconds, waits) = with_clients(folder, clients, |assize, start| async move {
-        let (began, mut waits) = (Instant::now(), Vec::new());
+        let began = Instant::now();
+        let mut waits = Vec::new();
         while began.elapsed() < LENGTH {
             let fence = claim(&assize, &start).await;
             for _ in 0..STEPS {
@@ -75,7 +76,8 @@ pub(crate) fn fill(folder: &Path, assessments: usize, records: usize) -> Value {
         let started = started.clone();
         async move {
             while started.fetch_add(1, Ordering::Relaxed) < assessments {
-                let (fence, records) = (claim(&assize, &start).await, vec![record(); records]);
+                let fence = claim(&assize, &start).await;
+                let records = vec![record(); records];
                 assize.record_all(&fence, records, 0, Guard::key(random_key())).await.unwrap();
                 submit(&assize, &fence).await;
             }

@@ -29,8 +29,8 @@ pub(crate) fn all() {
 fn first_assessment(tree: &Path) {
     let assess = |_| run(assize(scratch().path(), &["assess"]).arg(tree), "");
     let runs: Vec<_> = (0..ROUNDS).map(assess).collect();
-    let (ms, mb) =
-        (median(runs.iter().map(|run| run.ms)), median(runs.iter().map(|run| run.peak_mb)));
+    let ms = median(runs.iter().map(|run| run.ms));
+    let mb = median(runs.iter().map(|run| run.peak_mb));
     println!(
         "  all policies, new store: {ms:.0} ms, {mb:.0} MB, {} files",
         runs[0].json["subject"]["files"]
@@ -70,7 +70,8 @@ fn second_assessment(tree: &Path) {
         let status = run(&mut assize(folder.path(), &["store", "status"]), "");
         (status.number("blobs"), status.number("bytes"))
     });
-    let (blobs, bytes) = (second.0 - first.0, second.1 - first.1);
+    let blobs = second.0 - first.0;
+    let bytes = second.1 - first.1;
     println!(
         "  all files kept: {:.1} MB; again: {blobs} more blobs, {bytes} more bytes",
         first.1 / 1e6

@@ -69,7 +69,7 @@ pub struct Registration {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Change {
+pub enum AgentChange {
     Registered(Arc<Registration>),
     Recorded(Record),
 }
@@ -79,7 +79,7 @@ pub enum Change {
 pub struct Record {
     /// As it is after this entry.
     pub standing: Standing,
-    pub entry: Entry,
+    pub entry: Conduct,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -99,7 +99,7 @@ impl Default for Standing {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-pub enum Entry {
+pub enum Conduct {
     Intent { action: String, resource: String, light: Light, reason: String },
     Signal { successes: u32, failures: u32, source: String, score_before: u32 },
 }
@@ -146,24 +146,24 @@ fn includes(capability: &str, other: &str) -> bool {
 
 pub fn check_id(id: &str) -> Result<(), Refusal> {
     let allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-:@".contains(letter);
-    match id.starts_with(|it: char| it.is_ascii_alphanumeric())
+    if id.starts_with(|it: char| it.is_ascii_alphanumeric())
         && id.len() <= 128
         && id.chars().all(allowed)
     {
-        true => Ok(()),
-        false => {
-            Err(Refusal::Invalid("an agent's id is up to 128 letters, digits and `._-:@`".into()))
-        }
+        Ok(())
+    } else {
+        Err(Refusal::Invalid("an agent's id is up to 128 letters, digits and `._-:@`".into()))
     }
 }
 
 /// An agent may own up to a failure, and say nothing else of itself.
 pub fn check_reporter(id: &str, actor: &str) -> Result<(), Refusal> {
-    match is_actor(id, actor) {
-        true => Err(Refusal::Forbidden(
+    if is_actor(id, actor) {
+        Err(Refusal::Forbidden(
             "an agent can neither report its success nor change its capabilities".into(),
-        )),
-        false => Ok(()),
+        ))
+    } else {
+        Ok(())
     }
 }
 
@@ -172,10 +172,11 @@ impl Agent {
     pub fn intent(&self, action: &str, resource: &str, now: Time) -> Record {
         let mut standing = self.standing;
         if now >= standing.minute.plus(MINUTE_MS) {
-            (standing.minute, standing.requests) = (now, 0);
+            standing.minute = now;
+            standing.requests = 0;
         }
-        let (tier, mut capabilities) =
-            (standing.tier().0, self.registration.iter().flat_map(|it| &it.capabilities));
+        let tier = standing.tier().0;
+        let mut capabilities = self.registration.iter().flat_map(|it| &it.capabilities);
         let (light, reason) =
             if !capabilities.any(|capability| covers(capability, action, resource)) {
                 (Light::Red, "no capability covers it")
@@ -189,7 +190,7 @@ impl Agent {
                 (Light::Green, "allowed")
             };
         standing.requests = standing.requests.saturating_add(1);
-        let entry = Entry::Intent {
+        let entry = Conduct::Intent {
             action: action.into(),
             resource: resource.into(),
             light,
@@ -206,17 +207,16 @@ impl Agent {
             Standing { score: raised.saturating_sub(failures.saturating_mul(20)), ..self.standing };
         Record {
             standing,
-            entry: Entry::Signal { successes, failures, source: source.into(), score_before },
+            entry: Conduct::Signal { successes, failures, source: source.into(), score_before },
         }
     }
 }
 
 fn check_texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<(), Refusal> {
-    match texts.into_iter().all(|text| text.len() <= limits::REASON) {
-        true => Ok(()),
-        false => {
-            Err(Refusal::Limit(format!("a text about an agent may have {} bytes", limits::REASON)))
-        }
+    if texts.into_iter().all(|text| text.len() <= limits::REASON) {
+        Ok(())
+    } else {
+        Err(Refusal::Limit(format!("a text about an agent may have {} bytes", limits::REASON)))
     }
 }
 
@@ -262,31 +262,34 @@ impl Registration {
 
 impl Fold for Agent {
     const PREFIX: &'static str = "agent/";
-    type Change = Change;
+    type Change = AgentChange;
 
-    fn check(&self, event: &Event<Change>, _: Option<&[u8]>) -> Result<(), Refusal> {
+    fn check(&self, event: &Event<AgentChange>, _: Option<&[u8]>) -> Result<(), Refusal> {
         let record = match &event.change {
-            Change::Registered(registration) => return registration.check(),
+            AgentChange::Registered(registration) => return registration.check(),
             _ if self.registration.is_none() => {
                 return Err(Refusal::Unknown("there is no such agent".into()));
             }
-            Change::Recorded(record) => record,
+            AgentChange::Recorded(record) => record,
         };
         let again = match &record.entry {
-            Entry::Intent { action, resource, .. } => {
+            Conduct::Intent { action, resource, .. } => {
                 check_texts([action, resource]).map(|()| self.intent(action, resource, event.at))
             }
-            Entry::Signal { successes, failures, source, .. } => {
+            Conduct::Signal { successes, failures, source, .. } => {
                 check_texts([source]).map(|()| self.signal(*successes, *failures, source))
             }
         };
-        (again? == *record).then_some(()).ok_or(Refusal::Invalid("replay decides otherwise".into()))
+        if again? != *record {
+            return Err(Refusal::Invalid("replay decides otherwise".into()));
+        }
+        Ok(())
     }
 
-    fn apply(&mut self, _: u64, event: Event<Change>) {
+    fn apply(&mut self, _: u64, event: Event<AgentChange>) {
         match event.change {
-            Change::Registered(registration) => self.registration = Some(registration),
-            Change::Recorded(record) => self.standing = record.standing,
+            AgentChange::Registered(registration) => self.registration = Some(registration),
+            AgentChange::Recorded(record) => self.standing = record.standing,
         }
     }
 }

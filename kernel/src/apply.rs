@@ -8,10 +8,12 @@ use crate::{
 /// Folds the event stored at `revision`. It does not ask whether the event was legal, which is
 /// [`audit`](crate::audit)'s job, but no event makes it or a later question panic.
 pub fn apply(state: &mut State, revision: u64, event: &Event) {
+    fold(state, revision, event);
+    state.deadlines.apply(event);
+}
+
+fn fold(state: &mut State, revision: u64, event: &Event) {
     state.revision = revision;
-    if !matches!(event.change, Change::Recorded { .. }) {
-        state.latest_at = state.latest_at.max(event.at);
-    }
     match &event.change {
         Change::Created { plan } => {
             let progress = vec![Progress::default(); plan.roles.len()];

@@ -12,6 +12,7 @@ mod audit;
 mod command;
 mod comparison;
 mod contribution;
+mod deadlines;
 mod decide;
 mod digest;
 mod due;
@@ -41,6 +42,7 @@ pub use comparison::{Comparison, Known};
 pub use contribution::{
     Anchor, Candidate, Contribution, Disposition, Identity, Proof, ProofResult, Purpose, Stated,
 };
+pub use deadlines::Deadlines;
 pub use decide::{decide, lapsed};
 pub use digest::{Digest, Frame, NotADigest};
 pub use due::Due;
@@ -57,11 +59,9 @@ pub use plan::{
 };
 pub use plan_check::PlanError;
 pub use refusal::Refusal;
-#[doc(hidden)]
-pub use schemars;
 pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State};
-pub use text::{counted, is_name};
+pub use text::{NotText, counted, is_name, text_of};
 pub use twins::{Twin, Twins};
 pub use validation::{Missing, Outcome};
 pub use verdict::{CoverageStatus, Rules, Seal, Verdict};

@@ -6,8 +6,8 @@ use std::{
 };
 
 use crate::{
-    Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Digest, FileRow,
-    Lifecycle, Outcome, Plan, Report, RiskDecision, Role, Time, Twins,
+    Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Deadlines, Digest,
+    FileRow, Lifecycle, Outcome, Plan, Report, RiskDecision, Role, Time, Twins,
     model::{Call, Check, Release},
 };
 
@@ -16,8 +16,7 @@ use crate::{
 pub struct State {
     pub revision: u64,
     pub created_at: Time,
-    /// The latest time in any change since its creation.
-    pub latest_at: Time,
+    pub deadlines: Deadlines,
     pub plan: Arc<Plan>,
     pub lifecycle: Lifecycle,
     /// The runner that owns it. 0 before the first.
@@ -138,7 +137,8 @@ impl State {
     }
 
     pub fn stage(&self, role: usize) -> Stage {
-        let (definition, progress) = (&self.plan.roles[role], &self.progress[role]);
+        let definition = &self.plan.roles[role];
+        let progress = &self.progress[role];
         let resolved = |id: &String| self.progress_of(id).is_some_and(Progress::is_resolved);
         if progress.contribution.is_some() {
             Stage::Completed
@@ -198,19 +198,7 @@ impl State {
     /// The time by which to decide. If the clock has stepped back, it stays at the last deadline
     /// that an entry has seen pass.
     pub fn clock(&self, now: Time) -> Time {
-        if self.latest_at <= now {
-            return now;
-        }
-        let exceptions = self.plan.gate.exceptions.iter().map(|it| it.expires);
-        let decided = self.decisions.values().filter_map(|it| it.accepted.as_ref());
-        let acceptances = decided.chain(self.approvals.values()).map(|it| it.expires);
-        let known = self.comparison.iter().flat_map(|it| it.known.values());
-        let destinations = self.plan.deep.iter().flat_map(|deep| &deep.destinations);
-        let deadlines = exceptions
-            .chain(acceptances)
-            .chain(known.filter_map(|it| it.until))
-            .chain(destinations.map(|it| it.until));
-        deadlines.filter(|&deadline| deadline <= self.latest_at).fold(now, Time::max)
+        self.deadlines.passed().map_or(now, |deadline| deadline.max(now))
     }
 
     /// The frozen report that a built-in role reads, once there is one.

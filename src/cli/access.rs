@@ -2,16 +2,16 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use assize::{Expiry, Permission, Repository, Result, Timestamp, Token};
 use clap::Subcommand;
 use serde_json::json;
 
-use crate::{
+use super::{
     args::KeyArg,
     output::{self, Page},
     render::when,
     shell::Shell,
 };
+use crate::{Expiry, Permission, Repository, Result, Timestamp, Token};
 
 #[derive(Subcommand)]
 pub(crate) enum RepoCommand {
@@ -122,10 +122,12 @@ pub(crate) async fn token(shell: &Shell, command: TokenCommand) -> Result<ExitCo
 
 fn tokens(page: &mut Page, all: &[Token]) {
     let rows = all.iter().map(|token| {
-        let state = match token.revoked {
-            true => "revoked",
-            false if token.expires <= Timestamp::now() => "expired",
-            false => "valid",
+        let state = if token.revoked {
+            "revoked"
+        } else if token.expires <= Timestamp::now() {
+            "expired"
+        } else {
+            "valid"
         };
         let permissions: Vec<_> =
             token.permissions.iter().map(|permission| permission.name()).collect();

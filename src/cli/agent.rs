@@ -2,19 +2,17 @@
 
 use std::process::ExitCode;
 
-use assize::{
-    Result,
-    authority::{Agent, Observation, Registration},
-};
+use assize_governance::trust::Observation;
 use clap::{Subcommand, ValueEnum};
 use serde_json::json;
 
-use crate::{
+use super::{
     args::KeyArg,
     output::{self, Page},
     render,
     shell::Shell,
 };
+use crate::{Result, ops::agents::register::Registration, report::view::Agent};
 
 #[derive(Subcommand)]
 pub(crate) enum AgentCommand {
@@ -93,9 +91,12 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
     };
     match command {
         AgentCommand::Register { id, capabilities, name, observation, replace } => {
-            let mut asked = Registration::default();
-            (asked.name, asked.capabilities) = (name.unwrap_or_default(), capabilities.clone());
-            (asked.observation, asked.replace) = (observation, replace);
+            let asked = Registration {
+                name: name.unwrap_or_default(),
+                capabilities: capabilities.clone(),
+                observation,
+                replace,
+            };
             let agent = assize.register_agent(&id, asked).await?;
             if !capabilities.iter().all(|asked| agent.capabilities.contains(asked)) {
                 output::hint("the agent exists, and gains no capability; --replace widens it");
@@ -103,9 +104,10 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
             one(agent)
         }
         AgentCommand::Request { id, action, resource, dry_run, key } => {
-            let intent = match dry_run {
-                true => assize.try_intent(&id, &action, &resource).await?,
-                false => assize.intend(&id, &action, &resource, key.key.as_deref()).await?,
+            let intent = if dry_run {
+                assize.try_intent(&id, &action, &resource).await?
+            } else {
+                assize.intend(&id, &action, &resource, key.key.as_deref()).await?
             };
             shell.print(&intent, u8::from(!intent.allowed), |page, intent| {
                 page.line(format_args!(
@@ -130,7 +132,7 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
             shell.print(&json!({"agents": all}), 0, |page, _| table(page, &all))
         }
         AgentCommand::History { id } => {
-            let mut entries = Vec::<assize::Entry>::new();
+            let mut entries = Vec::<crate::Entry>::new();
             while let page = assize.agent_history(&id, entries.len() as u64).await?
                 && !page.is_empty()
             {

@@ -2,11 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use assize::Guard;
 use clap::{Args, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 
-use crate::{
+use super::{
     access::{RepoCommand, TokenCommand},
     agent::AgentCommand,
     attempt::AttemptCommand,
@@ -20,6 +19,7 @@ use crate::{
     store::StoreCommand,
     values,
 };
+use crate::Guard;
 
 const EXIT_CODES: &str = "\
 Exit codes:
@@ -230,8 +230,6 @@ pub(crate) struct GuardArgs {
 
 impl From<GuardArgs> for Guard {
     fn from(args: GuardArgs) -> Self {
-        let mut guard = Self::default();
-        (guard.key, guard.expect_revision) = (args.key.key, args.expect_revision);
-        guard
+        Self { key: args.key.key, expect_revision: args.expect_revision }
     }
 }

@@ -5,10 +5,11 @@ use std::{
     process::ExitCode,
 };
 
-use assize::{Assize, Claim, Error, ErrorCode, Guard, Receipt, Result, limits, worker::Client};
+use assize_kernel::limits;
 use clap::{Args, Subcommand};
 
-use crate::{args::GuardArgs, output::Output, shell::Shell};
+use super::{args::GuardArgs, output::Output, shell::Shell};
+use crate::{Assize, Claim, Error, ErrorCode, Guard, Receipt, Result, client::Client};
 
 /// Lines that are already waiting share a transaction, up to this many bytes.
 const BATCH: usize = 1 << 20;
@@ -95,7 +96,9 @@ pub(crate) async fn run(
     let receipt = match command {
         AttemptCommand::Claim { id, role, fence, no_copy, expect_revision } => {
             let mut claim = Claim::new(role);
-            (claim.fence, claim.no_copy, claim.expect_revision) = (fence, no_copy, expect_revision);
+            claim.fence = fence;
+            claim.no_copy = no_copy;
+            claim.expect_revision = expect_revision;
             let task = on!(line, claim(&id, claim))?;
             // The task is for a program, so without `--json` it is still JSON, with no envelope.
             return shell.print(&task, 0, |page, task| page.line(Output::json_text(task)));
@@ -103,7 +106,7 @@ pub(crate) async fn run(
         AttemptCommand::Heartbeat(fence) => on!(line, heartbeat(&fence.fence))?,
         AttemptCommand::Record { fence, guard } => record(line, &fence.fence, guard.into()).await?,
         AttemptCommand::Submit { fence, guard } => {
-            let output = crate::process::read_up_to("-".as_ref(), limits::REPORT + 1)?;
+            let output = crate::cli::process::read_up_to("-".as_ref(), limits::REPORT + 1)?;
             on!(line, submit(&fence.fence, output, guard.into()))?
         }
         AttemptCommand::Fail { fence, reason, guard } => {
@@ -119,7 +122,8 @@ async fn record(line: &Line, fence: &str, mut guard: Guard) -> Result<Receipt> {
     let decoded =
         encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(io::stdin());
     let mut input = BufReader::with_capacity(BATCH, decoded);
-    let (mut done, mut receipt) = (0, None);
+    let mut done = 0;
+    let mut receipt = None;
     loop {
         let batch = next_lines(&mut input).map_err(unreadable)?;
         if let Some(receipt) = receipt.filter(|_| batch.is_empty()) {
@@ -127,7 +131,8 @@ async fn record(line: &Line, fence: &str, mut guard: Guard) -> Result<Receipt> {
         }
         let count = batch.len() as u64;
         receipt = Some(on!(line, record_all(fence, batch, done, guard.clone()))?);
-        (done, guard.expect_revision) = (done + count, None);
+        done += count;
+        guard.expect_revision = None;
     }
 }
 
@@ -136,7 +141,8 @@ fn next_lines(input: &mut BufReader<impl Read>) -> io::Result<Vec<String>> {
     let mut lines = Vec::new();
     while lines.is_empty() || input.buffer().contains(&b'\n') {
         // A line past the limit is cut just past it, for the library to refuse.
-        let (mut line, most) = (Vec::new(), limits::RECORD + 8);
+        let mut line = Vec::new();
+        let most = limits::RECORD + 8;
         let read = input.by_ref().take(most as u64).read_until(b'\n', &mut line)?;
         if read == most {
             lines.push(String::from_utf8_lossy(&line).into_owned());
@@ -145,7 +151,9 @@ fn next_lines(input: &mut BufReader<impl Read>) -> io::Result<Vec<String>> {
             break;
         }
         let line = str::from_utf8(&line).map_err(io::Error::other)?.trim();
-        lines.extend((!line.is_empty()).then(|| line.to_owned()));
+        if !line.is_empty() {
+            lines.push(line.to_owned());
+        }
     }
     Ok(lines)
 }

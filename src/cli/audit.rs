@@ -6,18 +6,18 @@ use std::{
     process::ExitCode,
 };
 
-use assize::{
-    Assize, Error, ErrorCode, Export, Fault, Format, PublicKey, Result, SigningKey, Verdict,
-    Verification, Verify,
-};
 use assize_kernel::counted;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use crate::{
-    output::{GREEN, Page, Plain, RED},
+use super::{
+    output::{GREEN, Page, RED},
     render::style,
     shell::Shell,
+};
+use crate::{
+    Assize, Error, ErrorCode, Export, Fault, Format, PublicKey, Result, SigningKey, Verdict,
+    Verification, Verify, text::Escaped,
 };
 
 const PUBLIC_KEY_VARIABLE: &str = "ASSIZE_PUBLIC_KEY";
@@ -95,10 +95,12 @@ pub(crate) enum KeyCommand {
 }
 
 pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> {
-    let mut verify = Verify::default();
-    verify.checkpoint = args.checkpoint;
-    verify.subject = args.subject.clone();
-    verify.require = args.require;
+    let mut verify = Verify {
+        checkpoint: args.checkpoint,
+        subject: args.subject.clone(),
+        require: args.require,
+        ..Verify::default()
+    };
     let result = match args.what {
         Some(file) if is_file(&file) => {
             verify.public_keys = args.signers.keys()?;
@@ -123,7 +125,7 @@ pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> 
         if let Some(folder) = args.subject.filter(|_| result.valid) {
             page.line(format_args!(
                 "{} holds exactly the assessed files.",
-                Plain(folder.display())
+                Escaped(folder.display())
             ));
         }
     })
@@ -138,7 +140,8 @@ pub(crate) fn is_file(word: &Path) -> bool {
 pub(crate) async fn checkpoint(shell: &Shell, path: PathBuf) -> Result<ExitCode> {
     let assize = signing(shell.inspect_existing().await?)?;
     shell.print(&assize.checkpoint(path).await?, 0, |page, checkpoint| {
-        let (heads, path) = (counted(checkpoint.streams, "head"), Plain(checkpoint.path.display()));
+        let heads = counted(checkpoint.streams, "head");
+        let path = Escaped(checkpoint.path.display());
         page.line(format_args!("Wrote {heads} to {path}, signed by {}", checkpoint.signer));
         page.line("Keep it where those who can write to the store cannot.");
     })
@@ -147,7 +150,7 @@ pub(crate) async fn checkpoint(shell: &Shell, path: PathBuf) -> Result<ExitCode>
 pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> {
     let public = match command {
         KeyCommand::Generate { print: true } => {
-            let key = assize::new_signing_key()?;
+            let key = crate::new_signing_key()?;
             let both = json!({"signing_key": key.secret(), "public_key": key.public()});
             return shell.print(&both, 0, |page, _| page.line(key.secret()));
         }
@@ -158,8 +161,8 @@ pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> 
 }
 
 pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> {
-    let (assize, mut export) =
-        (signing(shell.inspect_existing().await?)?, Export::new(args.format));
+    let assize = signing(shell.inspect_existing().await?)?;
+    let mut export = Export::new(args.format);
     export.with_text = args.with_text;
     export.with_waived = args.with_waived;
     let id = assize.status(&args.id).await?.id;
@@ -171,7 +174,10 @@ pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> 
             ));
         }
         let out = assize.export(&id, export, Vec::new()).await?;
-        return Ok(crate::output::after_write(io::Write::write_all(&mut io::stdout(), &out), 0));
+        return Ok(crate::cli::output::after_write(
+            io::Write::write_all(&mut io::stdout(), &out),
+            0,
+        ));
     };
     assize.export_to(&id, export, &path).await?;
     let written = json!({"id": id, "format": args.format, "path": path.to_string_lossy()});
@@ -187,9 +193,9 @@ pub(crate) fn signing(assize: Assize) -> Result<Assize> {
 }
 
 fn given_signing_key() -> Result<Option<SigningKey>> {
-    let Some(text) = std::env::var_os(assize::SIGNING_KEY_VARIABLE) else { return Ok(None) };
+    let Some(text) = std::env::var_os(crate::SIGNING_KEY_VARIABLE) else { return Ok(None) };
     let wrong = |why| {
-        let why = format!("{} is no key: {why}", assize::SIGNING_KEY_VARIABLE);
+        let why = format!("{} is no key: {why}", crate::SIGNING_KEY_VARIABLE);
         Error::new(ErrorCode::InvalidRequest, why)
             .with_hint("`assize key generate --print` makes one")
     };
@@ -200,7 +206,8 @@ pub(crate) fn faults(page: &mut Page, faults: &[Fault]) {
     for fault in faults {
         let stream = fault.stream.as_ref().map(|name| format!(" in {name}")).unwrap_or_default();
         let revision = fault.revision.map(|at| format!(" at entry {at}")).unwrap_or_default();
-        let (stream, message) = (Plain(stream), Plain(&fault.message));
+        let stream = Escaped(stream);
+        let message = Escaped(&fault.message);
         page.line(format_args!("{RED}fault{RED:#}{stream}{revision}: {message}"));
     }
 }
@@ -230,14 +237,15 @@ fn verification(page: &mut Page, result: &Verification) {
     }
     let scope = result.id.clone().unwrap_or_else(|| counted(result.streams, "stream"));
     let entries = counted(result.entries, "entry");
-    page.line(format_args!("{GREEN}VALID{GREEN:#}: replayed {entries} of {}", Plain(scope)));
+    page.line(format_args!("{GREEN}VALID{GREEN:#}: replayed {entries} of {}", Escaped(scope)));
     if let Some(verdict) = result.verdict {
         let style = style(result.verdict);
         page.line(format_args!("The evidence gives the verdict {style}{verdict}{style:#}."));
     }
-    page.line(match result.anchored {
-        true => "Anchored: the journal extends the checkpoint.",
-        false => "Not anchored: only a checkpoint shows a cut tail or a history rewritten whole.",
+    page.line(if result.anchored {
+        "Anchored: the journal extends the checkpoint."
+    } else {
+        "Not anchored: only a checkpoint shows a cut tail or a history rewritten whole."
     });
     if let Some(key) = result.signer {
         signer(page, key, result.signer_checked);

@@ -8,21 +8,21 @@ use std::{
     process::ExitCode,
 };
 
-use assize::{
-    Error, ErrorCode, Result,
-    certificate::{
-        self, Checks, Disclosure, LARGEST_FILE, Profile, Report, Seal, Selector, Version,
-    },
-    parse,
-};
 use assize_kernel::counted;
 use clap::Subcommand;
 use serde_json::{Value, json};
 
-use crate::{
-    output::{DIM, GREEN, Output, Page, Plain, RED, YELLOW},
+use super::{
+    output::{DIM, GREEN, Output, Page, RED, YELLOW},
     process::read_up_to,
     shell::Shell,
+};
+use crate::{
+    Error, ErrorCode, Result,
+    certificate::{
+        self, Checks, Disclosure, LARGEST_FILE, Profile, Report, Seal, Selector, Version,
+    },
+    text::{Escaped, parse},
 };
 
 #[derive(Subcommand)]
@@ -96,8 +96,9 @@ pub(crate) fn run(shell: &Shell, command: CertCommand) -> Result<ExitCode> {
             openings,
         } => {
             let mut seal = Seal::new(profile);
-            (seal.version, seal.created_at, seal.confidential) =
-                (cert_version, created_at, confidential);
+            seal.version = cert_version;
+            seal.created_at = created_at;
+            seal.confidential = confidential;
             seal.identity = identity.map(|file| parse::json(&read(file)?)).transpose()?;
             let sealed = certificate::seal(&read(file)?, seal)?;
             if let Some((path, openings)) = openings.zip(sealed.openings) {
@@ -133,9 +134,12 @@ fn keep(path: &Path, openings: &Value) -> Result<()> {
 }
 
 fn show(page: &mut Page, report: &Report) {
-    report.issues.iter().for_each(|it| page.line(format_args!("{RED}issue{RED:#} {}", Plain(it))));
+    report
+        .issues
+        .iter()
+        .for_each(|it| page.line(format_args!("{RED}issue{RED:#} {}", Escaped(it))));
     for warning in &report.warnings {
-        page.line(format_args!("{YELLOW}warning{YELLOW:#} {}", Plain(warning)));
+        page.line(format_args!("{YELLOW}warning{YELLOW:#} {}", Escaped(warning)));
     }
     let Checks { resource_safety, canonical_form, schema, causality, topology, integrity, .. } =
         report.checks;
@@ -157,10 +161,11 @@ fn show(page: &mut Page, report: &Report) {
         ),
     );
     page.table(report.disclosed.iter().map(|(at, value)| [format!("  {at}"), value.to_string()]));
-    match report.valid {
-        true => page.line(format_args!(
+    if report.valid {
+        page.line(format_args!(
             "{GREEN}VALID{GREEN:#}\n{DIM}This does not prove who made it, what its state hashes are of, or that no step is missing.{DIM:#}"
-        )),
-        false => page.line(format_args!("{RED}NOT VALID{RED:#}: {}", counted(report.issues.len(), "issue"))),
+        ))
+    } else {
+        page.line(format_args!("{RED}NOT VALID{RED:#}: {}", counted(report.issues.len(), "issue")))
     }
 }

@@ -2,10 +2,9 @@
 
 use std::process::ExitCode;
 
-use assize::Result;
 use clap::CommandFactory;
 
-use crate::{
+use super::{
     access, agent,
     args::{Cli, Command},
     attempt, audit, cert, gate, lease,
@@ -14,6 +13,7 @@ use crate::{
     shell::Shell,
     store,
 };
+use crate::Result;
 
 pub(crate) async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
     let shell = Shell::new(cli.store, cli.token, cli.patience, output);
@@ -42,7 +42,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         }
         Command::Risk(command) => gate::risk(shell, command).await,
         Command::Init { path } => gate::init(shell, path),
-        Command::Catalog => shell.print(&assize::catalog(), 0, render::catalog),
+        Command::Catalog => shell.print(&crate::catalog(), 0, render::catalog),
         Command::Verify(args) => audit::verify(shell, args).await,
         Command::Export(args) => audit::export(shell, args).await,
         Command::Checkpoint { output } => audit::checkpoint(shell, output).await,

@@ -1,9 +1,9 @@
 //! Findings in the manner of rustc's diagnostics.
 
 use annotate_snippets::{AnnotationKind, Level, Message, Origin, Renderer, Snippet};
-use assize::{Finding, FindingState};
 
-use crate::output::{Page, Plain};
+use super::output::Page;
+use crate::{Finding, FindingState, text::Escaped};
 
 pub(crate) fn finding(page: &mut Page, finding: &Finding) {
     let level = match finding.state {
@@ -11,15 +11,16 @@ pub(crate) fn finding(page: &mut Page, finding: &Finding) {
         FindingState::Rejected => Level::NOTE,
         _ => Level::WARNING,
     };
-    let title = level.primary_title(Plain(finding.text()).to_string());
-    let title = title.id(Plain(finding.name()).to_string());
+    let title = level.primary_title(Escaped(finding.text()).to_string());
+    let title = title.id(Escaped(finding.name()).to_string());
     let mut group = annotate_snippets::Group::with_title(title);
 
-    if let Some(path) = finding.path.as_ref().map(|path| Plain(path).to_string()) {
+    if let Some(path) = finding.path.as_ref().map(|path| Escaped(path).to_string()) {
         let line = finding.line.map(|line| line as usize);
         group = match (&finding.source, line) {
             (Some(source), Some(line)) => {
-                let escaped = |end: usize| Plain(source.text.get(..end).unwrap_or("")).to_string();
+                let escaped =
+                    |end: usize| Escaped(source.text.get(..end).unwrap_or("")).to_string();
                 let span = escaped(source.span.start).len()..escaped(source.span.end).len();
                 let snippet =
                     Snippet::source(escaped(source.text.len())).line_start(line).path(path);
@@ -37,7 +38,7 @@ pub(crate) fn finding(page: &mut Page, finding: &Finding) {
     }
     let severity = finding.severity.map(|severity| format!("{severity}, ")).unwrap_or_default();
     // A message is rendered as it is given, escape sequences included.
-    let standing = format!("{}: {severity}{}", finding.id, Plain(finding.standing()));
+    let standing = format!("{}: {severity}{}", finding.id, Escaped(finding.standing()));
     group = group.element(Level::NOTE.message(standing));
     group = group.elements(finding.why.map(|why| Level::NOTE.with_name("why").message(why)));
     group = group.elements(finding.fix.map(|fix| Level::HELP.with_name("fix").message(fix)));
@@ -50,7 +51,7 @@ fn from_scanner(finding: &Finding) -> impl Iterator<Item = Message<'static>> {
     let help = finding.further_help().unwrap_or_default().lines();
     let parts = [
         ("flow", lines(&finding.flow)),
-        ("weakness", Plain(finding.cwes.join(", ")).to_string()),
+        ("weakness", Escaped(finding.cwes.join(", ")).to_string()),
         ("help", lines(help.filter(|line| !line.trim().is_empty()))),
         ("see", lines(&finding.link)),
     ];
@@ -59,5 +60,5 @@ fn from_scanner(finding: &Finding) -> impl Iterator<Item = Message<'static>> {
 }
 
 fn lines(lines: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    lines.into_iter().map(|line| Plain(line).to_string()).collect::<Vec<_>>().join("\n")
+    lines.into_iter().map(|line| Escaped(line).to_string()).collect::<Vec<_>>().join("\n")
 }

@@ -5,17 +5,19 @@ use std::{
     process::ExitCode,
 };
 
-use assize::{Assessment, Baseline, Config, Decision, Diff, Expiry, Gate, Result, Start};
 use assize_kernel::counted;
 use clap::{Args, Subcommand};
 use serde_json::json;
 
-use crate::{
+use super::{
     args::GuardArgs,
     audit::PublicKeyArgs,
-    output::{self, BOLD, DIM, GREEN, Page, Plain, RED, YELLOW},
+    output::{self, BOLD, DIM, GREEN, Page, RED, YELLOW},
     render::when,
     shell::{Shell, quoted},
+};
+use crate::{
+    Assessment, Baseline, Config, Decision, Diff, Expiry, Gate, Result, Start, text::Escaped,
 };
 
 #[derive(Args)]
@@ -48,7 +50,7 @@ pub(crate) struct GateArgs {
     review: bool,
     /// standard, or deep to have models review the source too
     #[arg(long, default_value = "standard")]
-    profile: assize::Profile,
+    profile: crate::Profile,
 }
 
 impl GateArgs {
@@ -57,7 +59,9 @@ impl GateArgs {
             start.public_keys = self.signers.keys()?;
         }
         start.commit = self.head.or(start.commit.take());
-        (start.base, start.baseline, start.review) = (self.base, self.baseline, self.review);
+        start.base = self.base;
+        start.baseline = self.baseline;
+        start.review = self.review;
         start.expected.branch = self.expect_branch;
         start.expected.base = self.expect_base;
         start.expected.digest = self.expect_digest;
@@ -111,10 +115,11 @@ pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode
 
 pub(crate) fn init(shell: &Shell, folder: PathBuf) -> Result<ExitCode> {
     let file = Config::init(&folder, shell.store()?)?;
-    let (folder, file) = (folder.to_string_lossy(), file.to_string_lossy());
+    let folder = folder.to_string_lossy();
+    let file = file.to_string_lossy();
     shell.print(&json!({"path": file}), 0, |page, _| {
-        let command = Plain(format!("assess {} --config {}", quoted(&folder), quoted(&file)));
-        page.line(format_args!("Wrote {}", Plain(&file)));
+        let command = Escaped(format!("assess {} --config {}", quoted(&folder), quoted(&file)));
+        page.line(format_args!("Wrote {}", Escaped(&file)));
         page.line(format_args!("To use it: {BOLD}assize {command}{BOLD:#}"));
     })
 }
@@ -164,23 +169,24 @@ pub(crate) fn terms(page: &mut Page, gate: &Gate) {
         page.line(format_args!("  {DIM}fail_on  {severity}{DIM:#}"));
     }
     for (rule, setting) in &gate.rules {
-        page.line(format_args!("  {DIM}rule     {} = {setting}{DIM:#}", Plain(rule)));
+        page.line(format_args!("  {DIM}rule     {} = {setting}{DIM:#}", Escaped(rule)));
     }
     for rule in &gate.unused_rules {
         page.line(format_args!(
             "  {YELLOW}unused  {YELLOW:#} no finding has the rule {}",
-            Plain(rule)
+            Escaped(rule)
         ));
     }
     if let Some(id) = &gate.baseline {
-        page.line(format_args!("  {DIM}baseline {}{DIM:#}", Plain(id)));
+        page.line(format_args!("  {DIM}baseline {}{DIM:#}", Escaped(id)));
     }
     for exception in gate.exceptions.iter().filter(|e| e.expired || e.unused) {
         let names = [&exception.rule, &exception.path, &exception.fingerprint];
-        let names = Plain(names.into_iter().flatten().cloned().collect::<Vec<_>>().join(" "));
-        let (word, ended) = match exception.expired {
-            true => ("expired", format!("ended {}, and ", when(exception.expires))),
-            false => ("unused", String::new()),
+        let names = Escaped(names.into_iter().flatten().cloned().collect::<Vec<_>>().join(" "));
+        let (word, ended) = if exception.expired {
+            ("expired", format!("ended {}, and ", when(exception.expires)))
+        } else {
+            ("unused", String::new())
         };
         let findings = counted(exception.findings, "finding");
         page.line(format_args!(

@@ -2,19 +2,20 @@
 
 use std::{path::PathBuf, process::ExitCode};
 
-use assize::{
-    Expiry, Result,
-    authority::{Checked, Derive, Lease, Pending, Ruling},
-    parse,
-};
+use assize_governance::lease::Ruling;
 use clap::Subcommand;
 use serde_json::{Value, json};
 
-use crate::{
+use super::{
     args::KeyArg,
-    output::{DIM, GREEN, Page, Plain, RED, YELLOW},
+    output::{DIM, GREEN, Page, RED, YELLOW},
     process::{read_input, told_to_stop},
     shell::Shell,
+};
+use crate::{
+    Expiry, Result,
+    effects::{Checked, Derive, Lease, Pending},
+    text::{Escaped, parse},
 };
 
 const LARGEST: usize = 1 << 20;
@@ -106,9 +107,7 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
         }
         LeaseCommand::Check { id, key } => return check(shell, &id, key.key.as_deref()).await,
         LeaseCommand::Derive { id, fact, kind, receipt, from, selector, value, key } => {
-            let mut derive = Derive::default();
-            (derive.fact_id, derive.kind, derive.receipt) = (fact, kind, receipt);
-            (derive.from, derive.selector, derive.value) = (from, selector, value);
+            let derive = Derive { fact_id: fact, kind, receipt, from, selector, value };
             shell.open_with_hint().await?.derive(&id, derive, key.key.as_deref()).await?
         }
         LeaseCommand::Approve { id, receipt, expires, key } => {
@@ -130,9 +129,12 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
         LeaseCommand::Show { id } => shell.read().await?.lease(&id).await?,
         LeaseCommand::Pending => {
             let all = shell.read().await?.pending_approvals().await?;
-            return shell.print(&json!({"pending": all}), 0, |page, _| match all.is_empty() {
-                true => page.line("No request waits for approval."),
-                false => pending(page, &all),
+            return shell.print(&json!({"pending": all}), 0, |page, _| {
+                if all.is_empty() {
+                    page.line("No request waits for approval.")
+                } else {
+                    pending(page, &all)
+                }
             });
         }
     };
@@ -140,10 +142,10 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
 }
 
 async fn check(shell: &Shell, id: &str, key: Option<&str>) -> Result<ExitCode> {
-    let request = crate::process::read_up_to("-".as_ref(), LARGEST + 1)?;
+    let request = crate::cli::process::read_up_to("-".as_ref(), LARGEST + 1)?;
     let checked = match shell.open().await {
         Ok(assize) => assize.check_json(id, &request, key).await?,
-        Err(error) if error.code() == assize::ErrorCode::Unauthorized => return Err(error),
+        Err(error) if error.code() == crate::ErrorCode::Unauthorized => return Err(error),
         Err(error) => Checked::unjudged(&error),
     };
     // A script runs its effect on 0, and must not run it twice.
@@ -159,7 +161,7 @@ async fn check(shell: &Shell, id: &str, key: Option<&str>) -> Result<ExitCode> {
             "{style}{}{style:#} ({}){}",
             checked.decision,
             checked.code,
-            Plain(reason)
+            Escaped(reason)
         ));
         if checked.repeated {
             page.line("This key was allowed before, so the effect may have happened.");
@@ -181,7 +183,7 @@ pub(crate) async fn gateway(shell: &Shell, lease: &str, upstream: &[String]) -> 
 }
 
 fn show(page: &mut Page, lease: &Lease) {
-    let objective = Plain(lease.terms["mission"]["objective"].as_str().unwrap_or_default());
+    let objective = Escaped(lease.terms["mission"]["objective"].as_str().unwrap_or_default());
     page.line(format_args!(
         "{}: {objective}",
         lease.ended.map_or("active", |code| code.name().rsplit('_').next().unwrap_or_default())
@@ -203,13 +205,13 @@ fn show(page: &mut Page, lease: &Lease) {
 
 fn pending(page: &mut Page, all: &[Pending]) {
     for Pending { receipt, reason, context, .. } in all {
-        let (context, why) =
-            (context.clone().unwrap_or_default(), reason.as_deref().unwrap_or(receipt.code.name()));
+        let context = context.clone().unwrap_or_default();
+        let why = reason.as_deref().unwrap_or(receipt.code.name());
         let asks = format!(
             "{} {} {context}, by {}: {why}",
             receipt.service, receipt.action, receipt.agent
         );
-        page.line(format_args!("{YELLOW}needs approval:{YELLOW:#} {}", Plain(asks)));
+        page.line(format_args!("{YELLOW}needs approval:{YELLOW:#} {}", Escaped(asks)));
         page.line(format_args!("  assize lease approve {} {}", receipt.lease, receipt.id));
     }
 }

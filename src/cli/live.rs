@@ -7,10 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize::{Assessment, Notice, Stage};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::output::{self, DIM, Plain, YELLOW};
+use super::output::{self, DIM, YELLOW};
+use crate::{Assessment, Notice, Stage, text::Escaped};
 
 /// Quick work shows no progress.
 const PATIENCE: Duration = Duration::from_millis(300);
@@ -32,8 +32,8 @@ struct Screen {
 
 impl Live {
     pub(crate) fn new() -> Self {
-        let (bars, now) =
-            (std::io::stderr().is_terminal().then(MultiProgress::new), Instant::now());
+        let bars = std::io::stderr().is_terminal().then(MultiProgress::new);
+        let now = Instant::now();
         Self(Arc::new(Mutex::new(Screen {
             bars,
             opened: now,
@@ -56,14 +56,13 @@ impl Live {
             Notice::Failed { role, reason, stderr, .. } => {
                 screen.say(&format!(
                     "{YELLOW}role `{}` failed{YELLOW:#}: {}",
-                    Plain(role),
-                    Plain(reason)
+                    Escaped(role),
+                    Escaped(reason)
                 ));
                 stderr
                     .lines()
-                    .for_each(|line| screen.say(&format!("  {DIM}|{DIM:#} {}", Plain(line))));
+                    .for_each(|line| screen.say(&format!("  {DIM}|{DIM:#} {}", Escaped(line))));
             }
-            _ => {}
         }
     }
 
@@ -125,7 +124,7 @@ impl Screen {
                 Stage::Ready if role.outside => "waiting for a worker to claim it".into(),
                 stage => stage.name().to_lowercase(),
             };
-            let text = format!("{}: {stage}", Plain(&role.id));
+            let text = format!("{}: {stage}", Escaped(&role.id));
             if self.bars.is_none() {
                 output::note(&text);
             } else if role.state == Stage::Running {

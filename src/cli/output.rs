@@ -7,10 +7,10 @@ use std::{
 };
 
 use anstyle::{AnsiColor, Style};
-use assize::Error;
-pub(crate) use assize::Plain;
 use serde::Serialize;
 use serde_json::json;
+
+use crate::{Error, text::Escaped};
 
 pub(crate) const BOLD: Style = Style::new().bold();
 pub(crate) const DIM: Style = Style::new().dimmed();
@@ -40,7 +40,7 @@ impl Page {
     /// Rows with their columns aligned. Cells are escaped here.
     pub(crate) fn table<const N: usize>(&mut self, rows: impl IntoIterator<Item = [String; N]>) {
         let rows: Vec<_> =
-            rows.into_iter().map(|row| row.map(|cell| Plain(cell).to_string())).collect();
+            rows.into_iter().map(|row| row.map(|cell| Escaped(cell).to_string())).collect();
         let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
         let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
         for row in &rows {
@@ -88,7 +88,7 @@ impl Output {
         if self.json {
             let _ = print_json(&json!({"ok": false, "error": error}));
         } else {
-            note(format_args!("{RED}error[{}]{RED:#}: {}", error.code(), Plain(error)));
+            note(format_args!("{RED}error[{}]{RED:#}: {}", error.code(), Escaped(error)));
             error.hint().into_iter().for_each(hint);
         }
         REFUSED.into()
@@ -117,7 +117,7 @@ pub(crate) fn note(line: impl fmt::Display) {
 }
 
 pub(crate) fn hint(advice: impl fmt::Display) {
-    note(format_args!("{BOLD}hint{BOLD:#}: {}", Plain(advice)));
+    note(format_args!("{BOLD}hint{BOLD:#}: {}", Escaped(advice)));
 }
 
 fn print_json(document: &impl Serialize) -> io::Result<()> {
@@ -135,7 +135,7 @@ impl serde_json::ser::Formatter for Escaping {
         out: &mut W,
         text: &str,
     ) -> io::Result<()> {
-        let is_unsafe = |letter| Plain(letter).is_escaped();
+        let is_unsafe = |letter| Escaped(letter).is_escaped();
         for part in text.split_inclusive(is_unsafe) {
             match part.char_indices().next_back().filter(|&(_, last)| is_unsafe(last)) {
                 Some((at, last)) => write!(out, "{}\\u{:04x}", &part[..at], u32::from(last))?,

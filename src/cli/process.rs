@@ -7,9 +7,9 @@ use std::{
     path::Path,
 };
 
-use assize::{Error, ErrorCode, Result};
-
 use tokio::signal::unix::{SignalKind, signal};
+
+use crate::{Error, ErrorCode, Result};
 
 /// The variable that lets a role call this very program.
 pub(crate) fn own_program() -> Option<(OsString, OsString)> {
@@ -18,10 +18,12 @@ pub(crate) fn own_program() -> Option<(OsString, OsString)> {
 
 /// The first bytes of a file, or with `-` of standard input.
 pub(crate) fn read_up_to(path: &Path, most: usize) -> Result<Vec<u8>> {
-    let (mut bytes, is_input) = (Vec::new(), path == "-");
-    let read = match is_input {
-        true => io::stdin().take(most as u64).read_to_end(&mut bytes),
-        false => File::open(path).and_then(|file| file.take(most as u64).read_to_end(&mut bytes)),
+    let mut bytes = Vec::new();
+    let is_input = path == "-";
+    let read = if is_input {
+        io::stdin().take(most as u64).read_to_end(&mut bytes)
+    } else {
+        File::open(path).and_then(|file| file.take(most as u64).read_to_end(&mut bytes))
     };
     read.map(|_| bytes).map_err(|cause| {
         let absent = cause.kind() == io::ErrorKind::NotFound;

@@ -2,18 +2,19 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use assize::{
-    Entry, Finding, FindingFilter, FindingState, Query, Result, Severity, Status, Timestamp, parse,
-};
 use assize_kernel::counted;
 use clap::Args;
 use serde::Serialize;
 
-use crate::{
+use super::{
     diagnostics,
     output::{self, Page},
     render,
     shell::Shell,
+};
+use crate::{
+    Entry, Finding, FindingFilter, FindingState, Query, Result, Severity, Status, Timestamp,
+    text::parse,
 };
 
 #[derive(Args)]
@@ -84,11 +85,17 @@ pub(crate) async fn list(shell: &Shell, args: ListArgs) -> Result<ExitCode> {
         || args.interrupted
         || args.since.or(args.until).is_some()
         || args.cursor.is_some();
-    let mut query = Query::default();
-    (query.labels, query.commit, query.state) = (args.labels, args.commit, args.state);
-    query.interrupted = args.interrupted;
-    (query.since, query.until) = (args.since, args.until);
-    (query.cursor, query.limit) = (args.cursor, args.limit);
+    let query = Query {
+        labels: args.labels,
+        commit: args.commit,
+        state: args.state,
+        interrupted: args.interrupted,
+        since: args.since,
+        until: args.until,
+        cursor: args.cursor,
+        limit: args.limit,
+        ..Query::default()
+    };
     shell.print(&shell.read().await?.list(query).await?, 0, |page, listing| {
         match listing.assessments[..] {
             [] if filtered => page.line("There are no such assessments."),
@@ -104,13 +111,19 @@ pub(crate) async fn findings(shell: &Shell, args: FindingsArgs) -> Result<ExitCo
         findings: Vec<Finding>,
     }
     let assize = shell.read_existing().await?;
-    let mut findings = match shell.output.json {
-        true => assize.findings(&args.id).await?,
-        false => assize.findings_with_source(&args.id).await?,
+    let mut findings = if shell.output.json {
+        assize.findings(&args.id).await?
+    } else {
+        assize.findings_with_source(&args.id).await?
     };
-    let mut filter = FindingFilter::default();
-    (filter.blocking, filter.severity, filter.state) = (args.blocking, args.severity, args.state);
-    (filter.rule, filter.policy, filter.text) = (args.rule, args.policy, args.text);
+    let filter = FindingFilter {
+        blocking: args.blocking,
+        severity: args.severity,
+        state: args.state,
+        rule: args.rule,
+        policy: args.policy,
+        text: args.text,
+    };
     findings.retain(|finding| filter.matches(finding));
     shell.print(&Findings { findings }, 0, |page, Findings { findings }| {
         findings.iter().for_each(|finding| diagnostics::finding(page, finding));
@@ -126,7 +139,9 @@ pub(crate) async fn log(shell: &Shell, id: &str, follow: bool) -> Result<ExitCod
     }
     let assize = shell.read_existing().await?;
     let id = assize.status(id).await?.id;
-    let (mut entries, mut after, mut ended) = (Vec::new(), 0, false);
+    let mut entries = Vec::new();
+    let mut after = 0;
+    let mut ended = false;
     loop {
         let page = assize.log(&id, after).await?;
         match page.last() {

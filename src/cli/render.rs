@@ -3,15 +3,15 @@
 use std::collections::BTreeMap;
 
 use anstyle::Style;
-use assize::{
-    Assessment, Catalog, CoverageStatus, Entry, Finding, FindingState, Listing, Preflight, Stage,
-    Subject, Timestamp, Verdict,
-};
 use assize_kernel::counted;
 
-use crate::{
+use super::{
     diagnostics,
-    output::{BOLD, DIM, GREEN, Page, Plain, RED, YELLOW},
+    output::{BOLD, DIM, GREEN, Page, RED, YELLOW},
+};
+use crate::{
+    Assessment, Catalog, CoverageStatus, Entry, Finding, FindingState, Listing, Preflight, Stage,
+    Subject, Timestamp, Verdict, text::Escaped,
 };
 
 /// The findings that a run prints. `assize findings` prints all.
@@ -33,12 +33,13 @@ pub(crate) fn style(verdict: Option<Verdict>) -> Style {
 /// The end of a run: the findings that matter most, then the summary. `assize` is the command's
 /// name, with any flag that finds this store again.
 pub(crate) fn outcome(page: &mut Page, view: &Assessment, findings: &[Finding], assize: &str) {
-    let mut shown: Vec<_> = findings.iter().filter(|f| f.state != FindingState::Rejected).collect();
-    shown.sort_by_key(|finding| (!finding.blocking, finding.waiver.is_some()));
-    shown.truncate(FINDINGS_SHOWN);
-    shown.iter().for_each(|finding| diagnostics::finding(page, finding));
-    if findings.len() > shown.len() {
-        let more = findings.len() - shown.len();
+    let mut printed: Vec<_> =
+        findings.iter().filter(|f| f.state != FindingState::Rejected).collect();
+    printed.sort_by_key(|finding| (!finding.blocking, finding.waiver.is_some()));
+    printed.truncate(FINDINGS_SHOWN);
+    printed.iter().for_each(|finding| diagnostics::finding(page, finding));
+    if findings.len() > printed.len() {
+        let more = findings.len() - printed.len();
         page.line(format_args!("{more} more: {assize} findings {}\n", view.id));
     }
     summary(page, view, assize);
@@ -70,9 +71,9 @@ fn standard_errors(page: &mut Page, view: &Assessment) {
     let latest: BTreeMap<_, _> = view.attempts.iter().map(|it| (&it.role, it)).collect();
     for (role, attempt) in latest {
         let Some(stderr) = &attempt.stderr else { continue };
-        page.line(format_args!("Standard error of {}, `{}`:", attempt.id, Plain(role)));
+        page.line(format_args!("Standard error of {}, `{}`:", attempt.id, Escaped(role)));
         for line in stderr.lines() {
-            page.line(format_args!("  {DIM}|{DIM:#} {}", Plain(line)));
+            page.line(format_args!("  {DIM}|{DIM:#} {}", Escaped(line)));
         }
         page.line("");
     }
@@ -81,34 +82,35 @@ fn standard_errors(page: &mut Page, view: &Assessment) {
 pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
     subject(page, &view.subject, &view.labels);
     coverage(page, view);
-    crate::gate::terms(page, &view.gate);
+    crate::cli::gate::terms(page, &view.gate);
     if let Some(budget) = view.budget {
         page.line(format_args!(
             "  {DIM}tokens   {} of {}{DIM:#}",
             budget.charged_tokens, budget.tokens
         ));
     }
-    let (style, word) = (style(view.verdict), view.word());
+    let style = style(view.verdict);
+    let word = view.word();
     page.line(format_args!("\n{style}{word}{style:#}: {}", view.reason()));
     for blocker in &view.blockers {
-        page.line(format_args!("  {}", Plain(blocker)));
+        page.line(format_args!("  {}", Escaped(blocker)));
     }
     page.line(format_args!("{DIM}assessment {}, revision {}{DIM:#}", view.id, view.revision));
     if let Some(next) = next_command(view) {
-        page.line(format_args!("To continue: {BOLD}{assize} {}{BOLD:#}", Plain(next)));
+        page.line(format_args!("To continue: {BOLD}{assize} {}{BOLD:#}", Escaped(next)));
     }
 }
 
 pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
     subject(page, &preflight.subject, &BTreeMap::new());
     for check in &preflight.checks {
-        let id = Plain(&check.obligation);
+        let id = Escaped(&check.obligation);
         match &check.gap {
             Some(gap) => {
-                page.line(format_args!("  {YELLOW}gap     {YELLOW:#} {id}: {}", Plain(gap)))
+                page.line(format_args!("  {YELLOW}gap     {YELLOW:#} {id}: {}", Escaped(gap)))
             }
             None if let Some(why) = &check.blocker => {
-                page.line(format_args!("  {RED}blocks  {RED:#} {id}: {}", Plain(why)))
+                page.line(format_args!("  {RED}blocks  {RED:#} {id}: {}", Escaped(why)))
             }
             None if check.outside => page.line(format_args!("  outside  {id}")),
             None => page.line(format_args!("  runs     {id}")),
@@ -117,7 +119,7 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
     not_run(page, &preflight.not_applicable);
     if let Some(egress) = &preflight.egress {
         page.line("");
-        egress.lines().iter().for_each(|line| page.line(Plain(line)));
+        egress.lines().iter().for_each(|line| page.line(Escaped(line)));
         page.line(format_args!("{DIM}--json lists the files{DIM:#}"));
     }
     if preflight.checks.iter().any(|check| check.blocker.is_some()) {
@@ -132,12 +134,18 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
 fn subject(page: &mut Page, subject: &Subject, labels: &BTreeMap<String, String>) {
     let mut facts = vec![counted(subject.files, "file")];
     facts.extend(subject.commit.iter().map(|id| format!("commit {id:.12}")));
-    facts.extend(subject.dirty.then(|| "with uncommitted changes".into()));
+    if subject.dirty {
+        facts.push("with uncommitted changes".into());
+    }
     facts.extend(subject.base.iter().map(|id| format!("against {id:.12}")));
     facts.extend(subject.targets.iter().map(|path| format!("target {path}")));
     facts.extend(subject.exclude.iter().map(|glob| format!("excluding {glob}")));
     facts.extend(labels.iter().map(|(name, value)| format!("{name}={value}")));
-    page.line(format_args!("{BOLD}{}{BOLD:#}: {}", Plain(&subject.name), Plain(facts.join(", "))));
+    page.line(format_args!(
+        "{BOLD}{}{BOLD:#}: {}",
+        Escaped(&subject.name),
+        Escaped(facts.join(", "))
+    ));
 }
 
 fn coverage(page: &mut Page, view: &Assessment) {
@@ -148,12 +156,12 @@ fn coverage(page: &mut Page, view: &Assessment) {
             _ => (BOLD, "pending"),
         };
         let notes = if coverage.notes.is_empty() { "" } else { ": " };
-        let (id, notes) =
-            (Plain(&coverage.obligation), Plain(notes.to_owned() + &coverage.notes.join("; ")));
+        let id = Escaped(&coverage.obligation);
+        let notes = Escaped(notes.to_owned() + &coverage.notes.join("; "));
         page.line(format_args!("  {style}{word:8}{style:#} {id}{DIM}{notes}{DIM:#}"));
         for gap in coverage.gaps.iter().take(GAPS_SHOWN) {
             // A gap begins with a path, and GitHub's runner obeys a line that begins with `::`.
-            page.line(format_args!("{:11}- {}", "", Plain(gap)));
+            page.line(format_args!("{:11}- {}", "", Escaped(gap)));
         }
         if coverage.gaps.len() > GAPS_SHOWN {
             page.line(format_args!(
@@ -168,7 +176,7 @@ fn coverage(page: &mut Page, view: &Assessment) {
 
 fn not_run(page: &mut Page, reasons: &BTreeMap<String, String>) {
     for (policy, why) in reasons {
-        page.line(format_args!("  {DIM}not run  {}: {}{DIM:#}", Plain(policy), Plain(why)));
+        page.line(format_args!("  {DIM}not run  {}: {}{DIM:#}", Escaped(policy), Escaped(why)));
     }
 }
 
@@ -211,7 +219,7 @@ pub(crate) fn listing(page: &mut Page, listing: &Listing) {
 
 pub(crate) fn entries(page: &mut Page, entries: &[Entry]) {
     for Entry { revision, at, digest, actor, kind, summary, .. } in entries {
-        let what = Plain(format!("{actor}  {kind:21}  {summary}").trim_end().to_owned());
+        let what = Escaped(format!("{actor}  {kind:21}  {summary}").trim_end().to_owned());
         page.line(format_args!("{revision:>4}  {}  {DIM}{digest:.12}{DIM:#}  {what}", when(*at)));
     }
 }

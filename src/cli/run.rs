@@ -7,12 +7,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize::{
-    Assessment, Assize, Baseline, Config, Result, Resume, Run, Start, Timestamp, Verdict, parse,
-};
 use clap::Args;
 
-use crate::{
+use super::{
     args::GuardArgs,
     audit::signing,
     gate, output,
@@ -20,6 +17,10 @@ use crate::{
     render,
     shell::Shell,
     values,
+};
+use crate::{
+    Assessment, Assize, Baseline, Config, Result, Resume, Run, Start, Timestamp, Verdict,
+    text::parse,
 };
 
 const UNSEALED: u8 = 4;
@@ -47,7 +48,7 @@ pub(crate) struct StartArgs {
     commit: Option<String>,
     /// Read a scanner's report, of the kind npm-audit, gitleaks or sarif; may be repeated
     #[arg(long = "report", value_name = "KIND=FILE", value_parser = values::report)]
-    reports: Vec<(assize::ReportKind, PathBuf)>,
+    reports: Vec<(crate::ReportKind, PathBuf)>,
     #[command(flatten)]
     gate: gate::GateArgs,
     /// Label the assessment; may be repeated
@@ -98,7 +99,8 @@ pub(crate) struct ResumeArgs {
 
 pub(crate) async fn assess(shell: &Shell, start: StartArgs, run: RunArgs) -> Result<ExitCode> {
     let (assize, start) = open_for(shell, start).await?;
-    let (folder, keyed_at) = (start.path.clone(), start.key.as_ref().map(|_| Timestamp::now()));
+    let folder = start.path.clone();
+    let keyed_at = start.key.as_ref().map(|_| Timestamp::now());
     let view = assize.assess(start, options(run)).await?;
     hint_at_repeat(&view, keyed_at);
     gate::hint_at_unread_reports(&folder, &view);
@@ -167,9 +169,10 @@ async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
 }
 
 async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<ExitCode> {
-    let findings = match shell.output.json {
-        true => vec![],
-        false => assize::outwait(shell.patience, || assize.findings_with_source(&view.id)).await?,
+    let findings = if shell.output.json {
+        vec![]
+    } else {
+        crate::outwait(shell.patience, || assize.findings_with_source(&view.id)).await?
     };
     let code = match view.verdict {
         Some(Verdict::Satisfied) => 0,
@@ -181,10 +184,14 @@ async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<Exi
 }
 
 pub(crate) async fn resume(shell: &Shell, mut args: ResumeArgs) -> Result<ExitCode> {
-    let mut resume = Resume::default();
-    (resume.force, resume.skip, resume.reason) = (args.force, args.skip, args.reason);
-    resume.add_tokens = args.add_tokens.unwrap_or(0);
-    resume.timeouts = args.timeouts.into_iter().collect();
+    let resume = Resume {
+        force: args.force,
+        skip: args.skip,
+        reason: args.reason,
+        add_tokens: args.add_tokens.unwrap_or(0),
+        timeouts: args.timeouts.into_iter().collect(),
+        ..Resume::default()
+    };
     if !resume.skip.is_empty() {
         shell.store()?.release_reserve();
     }
@@ -202,14 +209,14 @@ async fn open_in_time<F: Future<Output = Result<Assize>>>(
 ) -> Result<Assize> {
     let began = Instant::now();
     let patience = run.deadline.map_or(shell.patience, |deadline| deadline.min(shell.patience));
-    let assize = assize::outwait(patience, open).await?;
+    let assize = crate::outwait(patience, open).await?;
     run.deadline = run.deadline.map(|deadline| deadline.saturating_sub(began.elapsed()));
     Ok(assize.with_patience(shell.patience))
 }
 
 fn options(args: RunArgs) -> Run {
-    let mut run = Run::default();
-    (run.jobs, run.deadline) = (args.jobs.map(usize::from), args.deadline);
+    let mut run =
+        Run { jobs: args.jobs.map(usize::from), deadline: args.deadline, ..Run::default() };
     run.environment.extend(own_program());
     // The handlers are set when this is first polled, so Ctrl-C still ends a freeze at once.
     run.until(async {

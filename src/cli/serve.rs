@@ -2,17 +2,17 @@
 
 use std::{num::NonZeroUsize, process::ExitCode};
 
-use assize::{Assize, Hosting, Notice, Result, Server, worker::Work};
 use clap::Args;
 use futures_util::FutureExt;
 use serde_json::json;
 
-use crate::{
+use super::{
     audit::signing,
-    output::{self, Plain},
+    output,
     process::{own_program, told_to_stop},
     shell::Shell,
 };
+use crate::{Assize, Hosting, Notice, Result, Server, client::Work, text::Escaped};
 
 #[derive(Args)]
 pub(crate) struct ServeArgs {
@@ -76,7 +76,7 @@ pub(crate) async fn serve(shell: &Shell, args: ServeArgs) -> Result<ExitCode> {
     let mut hosting = hosting();
     hosting.auto_resume = args.auto_resume;
     hosting.broker =
-        args.broker.map(assize::authority::Broker::load).transpose()?.unwrap_or_default();
+        args.broker.map(crate::authority::Broker::load).transpose()?.unwrap_or_default();
     hosting.runs = args.runs.map_or(hosting.runs, usize::from);
     hosting.queue = args.queue.unwrap_or(hosting.queue);
     let server = Server::bind(open(shell).await?, &args.listen, hosting).await?;
@@ -84,7 +84,9 @@ pub(crate) async fn serve(shell: &Shell, args: ServeArgs) -> Result<ExitCode> {
     if !server.address().ip().is_loopback() {
         output::hint("this is plain HTTP: tokens and source cross the network unencrypted");
     }
-    let (url, link, stop) = (server.url(), server.sign_in_link()?, told_to_stop());
+    let url = server.url();
+    let link = server.sign_in_link()?;
+    let stop = told_to_stop();
     let code = shell.print(&json!({"url": url, "sign_in": link}), 0, |page, _| {
         page.line(format_args!("Listening at {url}\nSign in, once: {link}"));
     });
@@ -101,8 +103,10 @@ pub(crate) async fn worker(shell: &Shell, args: WorkerArgs) -> Result<ExitCode> 
     let mut work = Work::new(args.role, args.command);
     work.ok_exit_codes = args.ok_exit_codes.into_iter().map(i32::from).chain([0]).collect();
     work.environment.extend(own_program());
-    output::note(format_args!("Waiting for work as `{}`", Plain(&work.role)));
-    let (stop, mut completed, mut failed) = (told_to_stop().shared(), 0, 0);
+    output::note(format_args!("Waiting for work as `{}`", Escaped(&work.role)));
+    let stop = told_to_stop().shared();
+    let mut completed = 0;
+    let mut failed = 0;
     while let Some(done) =
         client.work(&work, stop.clone(), |notice| shell.live.show(notice)).await?
     {

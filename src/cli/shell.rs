@@ -6,14 +6,16 @@ use std::{
     time::Duration,
 };
 
-use assize::{Assessment, Assize, Error, ErrorCode, Location, Notice, Result, worker::Client};
 use etcetera::BaseStrategy;
 use serde::Serialize;
 
-use crate::{
+use super::{
     live::Live,
-    output::{self, Output, Page, Plain},
+    output::{self, Output, Page},
     render,
+};
+use crate::{
+    Assessment, Assize, Error, ErrorCode, Location, Notice, Result, client::Client, text::Escaped,
 };
 
 pub(crate) struct Shell {
@@ -37,7 +39,7 @@ impl Shell {
         let inherited = std::env::var_os("ASSIZE_STORE").map(PathBuf::from);
         let invocation = match named.as_ref().filter(|_| named != inherited) {
             Some(store) if is_url(store) => "assize --store postgres://…".into(),
-            Some(store) => format!("assize --store {}", Plain(quoted(&store.to_string_lossy()))),
+            Some(store) => format!("assize --store {}", Escaped(quoted(&store.to_string_lossy()))),
             None => "assize".into(),
         };
         let store = named.map_or_else(data_folder, Ok).and_then(location);
@@ -76,7 +78,7 @@ impl Shell {
         &self,
         open: impl FnMut() -> F,
     ) -> Result<Assize> {
-        Ok(assize::outwait(self.patience, open).await?.with_patience(self.patience))
+        Ok(crate::outwait(self.patience, open).await?.with_patience(self.patience))
     }
 
     pub(crate) fn client(&self, server: &str) -> Result<Client> {
@@ -184,16 +186,18 @@ fn is_url(word: &Path) -> bool {
 }
 
 pub(crate) fn location(word: PathBuf) -> Result<Location> {
-    match is_url(&word) {
-        true => Location::postgres(&word.to_string_lossy(), data_folder()?.join("postgres")),
-        false => Ok(word.into()),
+    if is_url(&word) {
+        Location::postgres(&word.to_string_lossy(), data_folder()?.join("postgres"))
+    } else {
+        Ok(word.into())
     }
 }
 
 /// A word as a shell must be given it.
 pub(crate) fn quoted(word: &str) -> String {
-    match word.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter)) {
-        true => word.into(),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
+    if word.chars().all(|letter| letter.is_alphanumeric() || "/._-".contains(letter)) {
+        word.into()
+    } else {
+        format!("'{}'", word.replace('\'', r"'\''"))
     }
 }

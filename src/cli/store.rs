@@ -2,15 +2,18 @@
 
 use std::{path::PathBuf, process::ExitCode, time::Duration};
 
-use assize::{Assize, MigrationPlan, Pruned, Result, StoreStatus, Timestamp, Verify, parse};
 use assize_kernel::counted;
 use clap::Subcommand;
 
-use crate::{
+use super::{
     audit,
-    output::{Page, Plain, YELLOW},
+    output::{Page, YELLOW},
     render::when,
     shell::{Shell, location},
+};
+use crate::{
+    Assize, MigrationPlan, Pruned, Result, StoreStatus, Timestamp, Verify,
+    text::{Escaped, parse},
 };
 
 #[derive(Subcommand)]
@@ -80,7 +83,7 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
             &shell.inspect_existing().await?.back_up(output).await?,
             0,
             |page, backup| {
-                let path = Plain(backup.path.display());
+                let path = Escaped(backup.path.display());
                 page.line(format_args!("Wrote and verified {path}. It holds no signing key."));
             },
         ),
@@ -97,7 +100,7 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
                     ));
                 }
                 match &restored.kept {
-    Some(kept) => page.line(format_args!("The old database is in {}", Plain(kept.display()))),
+    Some(kept) => page.line(format_args!("The old database is in {}", Escaped(kept.display()))),
     None => page.line("A backup holds no signing key. To keep your signer, put its signing.key in the store's folder."),
 }
             })
@@ -111,7 +114,7 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
                     page.line(format_args!(
                         "Copied {} to {}.",
                         counted(copy.entries, "entry"),
-                        Plain(to)
+                        Escaped(to)
                     ));
                     page.line(
                         "Write to only one of the two from now on. The signing key was not copied.",
@@ -120,8 +123,7 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
             )
         }
         StoreCommand::Import { bundle, public_keys } => {
-            let mut verify = Verify::default();
-            verify.public_keys = public_keys.keys()?;
+            let verify = Verify { public_keys: public_keys.keys()?, ..Verify::default() };
             let assize = audit::signing(shell.open().await?)?;
             shell.print(&assize.import(bundle, verify).await?, 0, |page, imported| {
                 let done = if imported.added { "Imported" } else { "The store already has" };
@@ -146,12 +148,14 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
 
 fn status(page: &mut Page, status: &StoreStatus) {
     page.line(format_args!("store {}, schema version {}", status.id, status.schema_version));
-    let (assessments, entries) =
-        (counted(status.assessments, "assessment"), counted(status.entries, "entry"));
-    let (blobs, size) = (counted(status.blobs, "blob"), indicatif::HumanBytes(status.bytes));
+    let assessments = counted(status.assessments, "assessment");
+    let entries = counted(status.entries, "entry");
+    let blobs = counted(status.blobs, "blob");
+    let size = indicatif::HumanBytes(status.bytes);
     page.line(format_args!("{assessments}, {entries}, {blobs}, {size}\n"));
     let rows = status.migrations.iter().map(|step| {
-        let (versions, digest) = (format!("{} to {}", step.from, step.to), &step.digest);
+        let versions = format!("{} to {}", step.from, step.to);
+        let digest = &step.digest;
         let backup = step.backup.clone().unwrap_or_default();
         [versions, when(step.applied_at), format!("{digest:.12}"), backup]
     });
@@ -182,6 +186,6 @@ fn pruned(page: &mut Page, pruned: &Pruned) {
         counted(pruned.backups.len(), "migration backup"),
     ));
     for name in &pruned.backups_left {
-        page.line(format_args!("backups/{} stays, and may still hold them.", Plain(name)));
+        page.line(format_args!("backups/{} stays, and may still hold them.", Escaped(name)));
     }
 }

@@ -9,8 +9,8 @@ use toml::{Spanned, Value};
 use super::{file::Text, role::argv, source::Source};
 use crate::{
     Result,
-    deep::{Settings, roles::ROLES},
-    http, parse,
+    roles::model::{Settings, roles::ROLES},
+    text::parse,
 };
 
 /// A smaller call would have no room for source beside its prompt.
@@ -107,7 +107,7 @@ pub(super) fn settings(
 }
 
 fn destination(source: &Source, provider: &Provider) -> Result<Destination> {
-    http::base_url(provider.url.get_ref()).map_err(|why| source.locate(&provider.url, why))?;
+    parse::base_url(provider.url.get_ref()).map_err(|why| source.locate(&provider.url, why))?;
     // The plan is public, so a key that was pasted in place of its variable must not reach it.
     let is_name = |name: &str| {
         !name.is_empty() && name.bytes().all(|c| matches!(c, b'A'..=b'Z' | b'0'..=b'9' | b'_'))

@@ -15,8 +15,12 @@ use assize_kernel::{
 use toml::Spanned;
 
 use self::source::Source;
-pub(crate) use self::source::{parse_toml, read_text};
-use crate::{Error, Result, planning::Selection, view};
+use crate::{
+    Error, Result,
+    error::Advice,
+    roles::builtin::selection::Selection,
+    text::{parse, time, toml_file},
+};
 
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
@@ -30,7 +34,7 @@ pub struct Config {
     pub(crate) exceptions: Vec<Exception>,
     pub(crate) roles: Vec<Role>,
     pub(crate) contracts: Vec<Contract>,
-    pub(crate) deep: crate::deep::Settings,
+    pub(crate) deep: crate::roles::model::Settings,
     /// Of its text and its missions, for idempotency keys.
     pub(crate) digest: Digest,
 }
@@ -38,7 +42,7 @@ pub struct Config {
 impl Config {
     /// Reads a TOML file. An error names the line.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Self::parse(&read_text(path.as_ref())?, path)
+        Self::parse(&toml_file::read(path.as_ref())?, path)
     }
 
     /// Reads TOML as if it stood in a file at `path`, to which `./` and `../` are relative.
@@ -48,7 +52,7 @@ impl Config {
             std::path::absolute(source.path).map_err(|e| Error::file("find", source.path, e))?;
         let folder = absolute.parent().unwrap_or(&absolute);
         let folder = folder.canonicalize().unwrap_or_else(|_| folder.into());
-        let file: file::File = parse_toml(text, source.path)?;
+        let file: file::File = toml_file::parse(text, source.path)?;
 
         for id in file.policies.iter().flatten() {
             Selection::new(Some(std::slice::from_ref(id.get_ref())))
@@ -146,7 +150,7 @@ impl Config {
 fn rule_setting(source: &Source, rule: &str, word: &Spanned<String>) -> Result<RuleSetting> {
     if assize_analysis::policy(rule).is_some() {
         let error = source.error(word, format!("`{rule}` is a policy, and no rule"));
-        return Err(error.with_hint("`assize catalog` lists its rules"));
+        return Err(error.advising(Advice::ListRules));
     }
     let setting = match word.get_ref().to_lowercase().as_str() {
         "advisory" => RuleSetting::Advisory,
@@ -161,9 +165,10 @@ fn rule_setting(source: &Source, rule: &str, word: &Spanned<String>) -> Result<R
 fn contract(source: &Source, contract: &file::Contract) -> Result<Contract> {
     // A worker could never submit any other name, so the contract could never be met.
 
-    let name = |text: &Spanned<String>| match assize_kernel::is_name(text.get_ref()) {
-        true => Ok(text.get_ref().clone()),
-        false => {
+    let name = |text: &Spanned<String>| {
+        if assize_kernel::is_name(text.get_ref()) {
+            Ok(text.get_ref().clone())
+        } else {
             Err(source.error(text, format!("expected one line of 1 to {} bytes", limits::NAME)))
         }
     };
@@ -174,8 +179,8 @@ fn contract(source: &Source, contract: &file::Contract) -> Result<Contract> {
         );
     }
     let time = |at: &Option<_>, read| at.as_ref().map(|at| source.time(at, read)).transpose();
-    let valid_from = time(&contract.valid_from, crate::parse::from_time)?;
-    let valid_until = time(&contract.valid_until, crate::parse::until_time)?;
+    let valid_from = time(&contract.valid_from, parse::from_time)?;
+    let valid_until = time(&contract.valid_until, parse::until_time)?;
     if let Some(at) = contract.valid_until.as_ref().filter(|_| valid_until <= valid_from) {
         return Err(
             source.error(at, "this is before `valid_from`, so the contract would never be valid")
@@ -213,9 +218,9 @@ fn exception(
         return Err(source.error(&exception.reason, "an exception needs a reason"));
     }
     exception.path.iter().try_for_each(|pattern| source.glob(pattern))?;
-    let begins = source.time(&exception.expires, crate::parse::from_time)?;
+    let begins = source.time(&exception.expires, parse::from_time)?;
     if let Some((days, latest)) = latest.filter(|(_, latest)| begins > *latest) {
-        let date = view::timestamp(latest).strftime("%F");
+        let date = time::timestamp(latest).strftime("%F");
         let why = format!("`max_exception_days` is {days}, so an exception may last until {date}");
         return Err(source.error(&exception.expires, why));
     }
@@ -225,6 +230,6 @@ fn exception(
         fingerprint: exception.fingerprint.as_ref().map(|hex| source.word(hex)).transpose()?,
         reason: exception.reason.get_ref().clone(),
         approved_by: exception.approved_by.clone(),
-        expires: source.time(&exception.expires, crate::parse::until_time)?,
+        expires: source.time(&exception.expires, parse::until_time)?,
     })
 }

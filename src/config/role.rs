@@ -7,8 +7,11 @@ use assize_kernel::{Role, Worker};
 use serde_json::json;
 use toml::Spanned;
 
-use super::{file, read_text, source::Source};
-use crate::{Error, Result, presets, schema};
+use super::{file, source::Source};
+use crate::{
+    Error, Result, presets,
+    text::{parse, schema, toml_file},
+};
 
 const DEFAULT_LEASE_MS: u64 = 60_000;
 
@@ -21,7 +24,7 @@ pub(super) fn role(source: &Source, table: &Spanned<file::Role>, folder: &Path) 
     };
     assize_governance::check_name(id.get_ref())
         .map_err(|rule| source.error(id, format!("a role's id is a name, and {rule}")))?;
-    if crate::deep::roles::ROLES.iter().any(|model| model.id == id.get_ref()) {
+    if crate::roles::model::roles::ROLES.iter().any(|model| model.id == id.get_ref()) {
         return Err(source.error(id, "this is the id of a model role"));
     }
     role.agent
@@ -111,7 +114,7 @@ fn own(source: &Source, role: &file::Role, id: &file::Text, folder: &Path) -> Re
 
 /// The terms of a role's leases. The file holds such terms, or a mission alone.
 fn mission(file: &Path) -> Result<String> {
-    let json = crate::parse::json(read_text(file)?.as_bytes())?;
+    let json = parse::json(toml_file::read(file)?.as_bytes())?;
     let terms: lease::Terms =
         schema::read(if json["mission"].is_null() { json!({"mission": json}) } else { json })?;
     if terms.parent.is_some() {

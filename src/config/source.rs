@@ -1,34 +1,14 @@
 //! The configuration's text: reading its values, with errors that name their line.
 
-use std::{fmt::Display, fs::File, io::Read, path::Path, str::FromStr};
+use std::{fmt::Display, path::Path, str::FromStr};
 
 use assize_kernel::Time;
-use serde::de::DeserializeOwned;
 use toml::{Spanned, Value};
 
-use crate::{Error, ErrorCode, Result, Timestamp, parse, view};
-
-const LARGEST_FILE: u64 = 4 << 20;
-
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    let read =
-        File::open(path).and_then(|file| file.take(LARGEST_FILE + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| Error::file("read", path, cause))? as u64 > LARGEST_FILE {
-        let why = format!("{} is past the limit of {} MiB", path.display(), LARGEST_FILE >> 20);
-        return Err(Error::new(ErrorCode::LimitExceeded, why));
-    }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.into()),
-        (_, encoding, true) => {
-            Err(Error::invalid(format!("{} is not valid {}", path.display(), encoding.name())))
-        }
-    }
-}
-
-pub(crate) fn parse_toml<T: DeserializeOwned>(text: &str, path: &Path) -> Result<T> {
-    toml::from_str(text).map_err(|error| Source { text, path }.syntax(&error))
-}
+use crate::{
+    Error, Result, Timestamp,
+    text::{parse, time, toml_file},
+};
 
 pub(super) struct Source<'a> {
     pub(super) text: &'a str,
@@ -36,28 +16,17 @@ pub(super) struct Source<'a> {
 }
 
 impl Source<'_> {
-    fn at(&self, offset: usize, message: impl Display) -> Error {
-        let line = 1 + self.text.bytes().take(offset).filter(|&byte| byte == b'\n').count();
-        Error::invalid(format!("{}, line {line}: {message}", self.path.display()))
-    }
-
     pub(super) fn error<T>(&self, value: &Spanned<T>, message: impl Display) -> Error {
-        self.at(value.span().start, message)
+        toml_file::error_at(self.text, self.path, value.span().start, message)
     }
 
     /// Gives a place to an error that has none, and keeps its hint.
     pub(super) fn locate<T>(&self, value: &Spanned<T>, error: Error) -> Error {
-        error.hint().into_iter().fold(self.error(value, &error), Error::with_hint)
-    }
-
-    pub(super) fn syntax(&self, error: &toml::de::Error) -> Error {
-        let message = error.message();
-        let located = self.at(error.span().map_or(0, |span| span.start), message);
-        // Serde words it as "unknown field `a`, expected one of `b`, `c`".
-        let mut names = message.split('`').skip(1).step_by(2);
-        match names.next().filter(|_| message.starts_with("unknown field")) {
-            Some(unknown) => located.suggest(unknown, names),
-            None => located,
+        let located = self.error(value, &error);
+        match (error.advice(), error.hint()) {
+            (Some(advice), _) => located.advising(advice),
+            (None, Some(hint)) => located.with_hint(hint),
+            (None, None) => located,
         }
     }
 
@@ -90,6 +59,6 @@ impl Source<'_> {
             Value::Datetime(datetime) => datetime.to_string(),
             other => other.as_str().unwrap_or_default().into(),
         };
-        read(&text).map(view::time).map_err(|why| self.error(value, why))
+        read(&text).map(time::of).map_err(|why| self.error(value, why))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, process::Stdio};
 
-use assize_governance::lease::{Code, Request, Tool, Via};
+use assize_governance::lease::{Case, Code, Request, Tool, Via};
 use rmcp::{
     ErrorData, Peer, RoleClient, RoleServer, ServerHandler, ServiceExt,
     model::{
@@ -14,10 +14,7 @@ use rmcp::{
 use serde_json::{Value, json};
 
 use super::{on_stdio, refusal};
-use crate::{
-    Assize, Error, ErrorCode, Result,
-    authority::{Case, Outcome},
-};
+use crate::{Assize, Error, ErrorCode, Result, effects::Effect, roles::command::child};
 
 /// It offers tools alone. The upstream's resources and prompts are not judged, so none is passed on.
 struct Gateway {
@@ -45,7 +42,7 @@ impl Assize {
             upstream.split_first().ok_or_else(|| Error::invalid("the gateway needs a program"))?;
         let mut command = tokio::process::Command::new(program);
         command.args(args).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
-        crate::runner::child::withhold_secrets(&mut command);
+        child::withhold_secrets(&mut command);
         let mut child =
             command.spawn().map_err(|cause| Error::file("start", program.as_ref(), cause))?;
         let pipes = child
@@ -93,10 +90,10 @@ impl Gateway {
                 ));
             }
         };
-        let outcome =
-            Outcome { succeeded: result.is_error != Some(true), response: content(&result) };
+        let effect =
+            Effect { succeeded: result.is_error != Some(true), response: content(&result) };
         // The effect has happened, so its result is given even if it cannot be recorded.
-        if let Err(error) = self.assize.record_effect(receipt, outcome).await {
+        if let Err(error) = self.assize.record_effect(receipt, effect).await {
             tracing::error!(%error, "cannot record a tool's result");
         }
         Ok(result)

@@ -2,10 +2,10 @@
 
 mod bound;
 mod gateway;
+mod start;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::LazyLock;
 
-use axum::http::request::Parts;
 use futures_util::future::BoxFuture;
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
@@ -15,16 +15,23 @@ use rmcp::{
         ToolAnnotations,
     },
     service::RequestContext,
-    transport::streamable_http_server::{
-        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
-    },
 };
 use serde_json::{Value, json};
 
+use self::start::StartForAgent;
 use crate::{
-    Assize, Error, Hosting, Result,
-    remote::{Caller, Host, Operation, control::*, read::*},
-    schema,
+    Assize, Error, Hosting, Result, Resume,
+    ops::{
+        Caller, Remote,
+        assessments::{
+            cancel::CancelAssessment, finding_page::ListFindings, status::GetAssessment,
+        },
+        audit::export_page::ExportPage,
+        catalog::GetCatalog,
+        repositories::list::ListRepositories,
+    },
+    run::Host,
+    text::schema,
 };
 
 const INSTRUCTIONS: &str = "Runs security assessments of registered repositories. Start one, then \
@@ -35,28 +42,29 @@ const INSTRUCTIONS: &str = "Runs security assessments of registered repositories
 const KEY: &str = "idempotency_key";
 const REVISION: &str = "expect_revision";
 
-struct Entry {
+struct Binding {
     tool: Tool,
     /// The arguments that HTTP leaves optional, and that an agent must give.
     guards: &'static [&'static str],
     call: fn(Caller, Value) -> BoxFuture<'static, Result<Value>>,
 }
 
-static TOOLS: LazyLock<[Entry; 8]> = LazyLock::new(|| {
+static TOOLS: LazyLock<[Binding; 8]> = LazyLock::new(|| {
     [
-        entry::<ListRepositories>("security_repositories", &[]),
-        entry::<GetCatalog>("security_catalog", &[]),
-        entry::<StartForAgent>("security_assessment_start", &[KEY]),
-        entry::<GetAssessment>("security_assessment_status", &[]),
-        entry::<ListFindings>("security_assessment_findings", &[]),
-        entry::<ResumeAssessment>("security_assessment_resume", &[KEY, REVISION]),
-        entry::<CancelAssessment>("security_assessment_cancel", &[KEY, REVISION]),
-        entry::<ExportPage>("security_assessment_export", &[]),
+        bind::<ListRepositories>("security_repositories", &[]),
+        bind::<GetCatalog>("security_catalog", &[]),
+        bind::<StartForAgent>("security_assessment_start", &[KEY]),
+        bind::<GetAssessment>("security_assessment_status", &[]),
+        bind::<ListFindings>("security_assessment_findings", &[]),
+        bind::<Resume>("security_assessment_resume", &[KEY, REVISION]),
+        bind::<CancelAssessment>("security_assessment_cancel", &[KEY, REVISION]),
+        bind::<ExportPage>("security_assessment_export", &[]),
     ]
 });
 
-fn entry<O: Operation>(name: &'static str, guards: &'static [&'static str]) -> Entry {
-    let (mut input, mut output) = (schema::input::<O>(), schema::output::<O::Output>());
+fn bind<O: Remote>(name: &'static str, guards: &'static [&'static str]) -> Binding {
+    let mut input = schema::input::<O>();
+    let mut output = schema::output::<O::Answer>();
     let description = schema::take_description(&mut input);
     let mut required = input["required"].as_array().cloned().unwrap_or_default();
     for &guard in guards {
@@ -77,18 +85,21 @@ fn entry<O: Operation>(name: &'static str, guards: &'static [&'static str]) -> E
         .with_annotations(hints);
     let call = |caller: Caller, arguments| -> BoxFuture<_> {
         Box::pin(async move {
-            let output = caller.call(schema::read::<O>(arguments)?).await?;
+            let output = match caller.call(schema::read::<O>(arguments)?).await {
+                Ok(output) => output,
+                Err(error) => return Err(caller.explain(error).await),
+            };
             serde_json::to_value(&output).map(bound::bounded).map_err(Error::internal)
         })
     };
-    Entry { tool, guards, call }
+    Binding { tool, guards, call }
 }
 
 fn object(value: Value) -> JsonObject {
     if let Value::Object(object) = value { object } else { JsonObject::new() }
 }
 
-impl Entry {
+impl Binding {
     async fn run(&self, caller: Caller, arguments: JsonObject) -> Result<Value> {
         let absent = |name: &&&str| arguments.get(**name).is_none_or(Value::is_null);
         if let Some(name) = self.guards.iter().find(absent) {
@@ -101,8 +112,13 @@ impl Entry {
     }
 }
 
-/// Over HTTP it has no caller of its own: each request brings one.
-pub(crate) struct Tools(Option<Caller>);
+/// The tools, and how their caller is known.
+pub(crate) enum Tools {
+    /// On standard input and output there is one caller, whose token may end at any time.
+    For(Caller),
+    /// Over HTTP each request brings its own, which has just been checked.
+    PerRequest(fn(&rmcp::model::Extensions) -> Option<&Caller>),
+}
 
 impl ServerHandler for Tools {
     fn get_info(&self) -> ServerConfig {
@@ -116,7 +132,9 @@ impl ServerHandler for Tools {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(TOOLS.iter().map(|entry| entry.tool.clone()).collect()))
+        Ok(ListToolsResult::with_all_items(
+            TOOLS.iter().map(|binding| binding.tool.clone()).collect(),
+        ))
     }
 
     async fn call_tool(
@@ -124,17 +142,19 @@ impl ServerHandler for Tools {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let entry = TOOLS.iter().find(|entry| entry.tool.name == request.name);
-        let entry =
-            entry.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
-        let sent = || context.extensions.get::<Parts>()?.extensions.get::<Caller>();
-        let caller = self.0.as_ref().or_else(sent).cloned();
+        let binding = TOOLS.iter().find(|binding| binding.tool.name == request.name);
+        let binding =
+            binding.ok_or_else(|| ErrorData::invalid_params("there is no such tool", None))?;
+        let caller = match self {
+            Self::For(caller) => Some(caller.clone()),
+            Self::PerRequest(sent) => sent(&context.extensions).cloned(),
+        };
         let caller = caller.ok_or_else(|| ErrorData::internal_error("there is no caller", None))?;
         let result = async {
-            if self.0.is_some() {
+            if matches!(self, Self::For(_)) {
                 caller.assize.recheck().await?;
             }
-            entry.run(caller, request.arguments.unwrap_or_default()).await
+            binding.run(caller, request.arguments.unwrap_or_default()).await
         };
         let result = match result.await {
             Ok(value) => CallToolResult::structured(value),
@@ -158,29 +178,17 @@ async fn on_stdio(server: impl ServerHandler) -> Result<()> {
     running.waiting().await.map(drop).map_err(Error::internal)
 }
 
-pub(crate) type Service = StreamableHttpService<Tools, NeverSessionManager>;
-
-/// It keeps no session, so any server of a store can answer any request.
-pub(crate) fn over_http() -> Service {
-    // The server has checked Host and Origin already, by its own list.
-    let config = StreamableHttpServerConfig::default()
-        .with_legacy_session_mode(false)
-        .with_json_response(true)
-        .disable_allowed_hosts();
-    StreamableHttpService::new(|| Ok(Tools(None)), Arc::default(), config)
-}
-
 impl Assize {
     /// Serves the MCP tools on standard input and output, until the input ends or `stop` is
     /// ready. It runs the assessments that its client starts or resumes, and no others.
     pub async fn serve_mcp(&self, hosting: Hosting, stop: impl Future<Output = ()>) -> Result<()> {
         let host = Host::new(hosting);
-        let tools = Tools(Some(Caller::new(self.impatient(), host.clone())));
+        let tools = Tools::For(Caller::remote(self.impatient(), host.clone()));
         let talk = async {
             let result = tokio::select! { result = on_stdio(tools) => result, () = stop => Ok(()) };
             host.stop();
             result
         };
-        tokio::join!(talk, host.keep(self.as_operator(), false)).0
+        tokio::join!(talk, host.supervise(self.as_operator(), false)).0
     }
 }

@@ -11,7 +11,7 @@ use assize_kernel::{Digest, FileRow, Manifest, Preset};
 use regex::bytes::Regex;
 
 use super::pattern;
-use crate::{Result, planning::glob_set};
+use crate::{Result, text::glob_set};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
@@ -33,7 +33,7 @@ pub(crate) fn unpack(
     let is_hidden = hidden(preset).map_err(io::Error::other)?;
     let comments = preset.comments.as_deref().map(pattern).transpose().map_err(io::Error::other)?;
 
-    let shown = files.rows().iter().filter(|row| !exclude.is_match(&row.path) && !is_hidden(row));
+    let copied = files.rows().iter().filter(|row| !exclude.is_match(&row.path) && !is_hidden(row));
     let reads_workflows = preset.examines.iter().any(|kind| kind == WORKFLOWS);
     let read = |digest: &Digest| {
         let mut bytes = read(digest)?;
@@ -46,7 +46,7 @@ pub(crate) fn unpack(
             None => Ok(bytes),
         }
     };
-    assize_analysis::unpack(&Manifest::new(shown.cloned().collect()), &read, into)?;
+    assize_analysis::unpack(&Manifest::new(copied.cloned().collect()), &read, into)?;
 
     for (name, text) in &preset.writes {
         match File::create_new(into.join(name)) {

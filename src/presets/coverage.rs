@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, os::unix::ffi::OsStrExt, path::PathBuf};
 use assize_kernel::{FileRow, Manifest, Preset, counted, path_text};
 
 use super::{copy::hidden, pattern};
-use crate::{Result, planning::glob_set};
+use crate::{Result, text::glob_set};
 
 /// Files that a note names.
 const IN_NOTE: usize = 10;

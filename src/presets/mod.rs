@@ -11,8 +11,9 @@ use assize_kernel::{self as kernel, Manifest, ReportKind, Role, Worker};
 use globset::GlobSet;
 use serde::Deserialize;
 
+use crate::{Error, ErrorCode, Result, text::glob_set};
+
 pub(crate) use self::{arguments::check_arguments, copy::unpack, coverage::Scan};
-use crate::{Error, ErrorCode, Result, planning::glob_set};
 
 const FILES: [&str; 8] = [
     include_str!("zizmor.toml"),

@@ -1,80 +1,15 @@
 //! The deep profile, against a scripted provider.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::{
-    assess::{column, found, refused, words},
+use crate::support::{
+    commands::{column, found, refused, words},
     evidence::bytes,
-    mock::{Mock, Say, Seen},
+    mock::{Mock, Say},
+    models::{DEEP, configure, is, prompt, reply, says, wrapped},
     scene::{Scene, attempts},
-    support::until,
+    until,
 };
-
-pub(crate) const DEEP: &str = "assess subject --config assize.toml --profile deep";
-
-pub(crate) fn configure(scene: &Scene, mock: &Mock, provider: &str, deep: &str) {
-    let given = |name: &str| provider.contains(name) || deep.contains(name);
-    let unless = |name: &str, value: &str| {
-        if given(name) { String::new() } else { format!("{name} = {value}") }
-    };
-    let lines = [
-        format!("policies = []\n[[provider]]\nid = 'mock'\nurl = '{}/v1'\nmodel = 'm'", mock.url),
-        "allow_until = 2999-01-01\nmax_input_bytes = 16000\nmax_output_tokens = 1000".into(),
-        unless("api", "'openai'"),
-        unless("allow", "['PROTECTED_SOURCE']"),
-        format!("{provider}\n[deep]\n{deep}"),
-        unless("budget_tokens", "1000000"),
-    ];
-    scene.write("assize.toml", lines.join("\n"));
-}
-
-pub(crate) fn prompt(seen: &Seen) -> (String, String) {
-    let json = seen.json();
-    let system = json["system"].as_str().or(json["messages"][0]["content"].as_str()).unwrap();
-    let message = json["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
-    (system.into(), message.into())
-}
-
-pub(crate) fn is(seen: &Seen, role: &str) -> bool {
-    prompt(seen).0.starts_with(&format!("You are the {role}"))
-}
-
-/// A provider's answer around a model's text.
-pub(crate) fn wrapped(seen: &Seen, text: &str) -> Value {
-    let (input, output) = (seen.body.len() / 4, text.len() / 4 + 1);
-    match seen.head.starts_with("POST /v1/messages ") {
-        true => json!({
-            "content": [{"type": "thinking", "thinking": "…"}, {"type": "text", "text": text}], "stop_reason": "end_turn",
-            "usage": {"input_tokens": 1, "cache_read_input_tokens": input - 1, "output_tokens": output},
-        }),
-        false => json!({
-            "choices": [{"message": {"content": text}, "finish_reason": "stop"}],
-            "usage": {"prompt_tokens": input, "completion_tokens": output},
-        }),
-    }
-}
-
-/// A model that suspects `a.js`, and whose examiners come to `conclusion`.
-pub(crate) fn reply(seen: &Seen, conclusion: &str) -> Value {
-    let message = prompt(seen).1;
-    let lines = json!([{"file": "a.js", "first_line": 1, "last_line": 1, "quote": "query(input)"}]);
-    if is(seen, "threat") {
-        json!({"assets": ["data"], "boundaries": [], "hypotheses": ["queries are built by hand"], "need": []})
-    } else if is(seen, "discovery") {
-        let candidate =
-            json!({"claim": "input reaches a query", "lines": lines, "weakness": "sql-injection"});
-        let candidates = Vec::from_iter(message.contains("# file \"a.js\"").then_some(candidate));
-        json!({"candidates": candidates, "complete": true, "limitations": [], "need": []})
-    } else {
-        let candidate = &message.split("\"candidate\":\"").nth(1).unwrap()[..4];
-        let judgement = json!({"analysis": "plain to see", "candidate": candidate, "conclusion": conclusion, "lines": lines});
-        json!({"judgements": [judgement], "need": []})
-    }
-}
-
-pub(crate) fn says(conclusion: &'static str) -> impl Fn(&Seen) -> Say {
-    move |seen| Say::Json(wrapped(seen, &reply(seen, conclusion).to_string()))
-}
 
 /// With files that each fill a part.
 fn in_parts(parts: usize) -> Scene {
@@ -92,7 +27,8 @@ fn a_proved_flaw_fails_and_a_disproved_one_does_not_block() {
         ("openai-compatible", "REFUTED", 0, "REJECTED"),
         ("openai", "UNSURE", 3, "UNRESOLVED"),
     ] {
-        let (scene, mock) = (Scene::new(&[]), Mock::new(says(conclusion)));
+        let scene = Scene::new(&[]);
+        let mock = Mock::new(says(conclusion));
         configure(&scene, &mock, &format!("api = '{api}'"), "");
         let view = scene.exits(code, &words(DEEP));
         let finding = &scene.ok(&words("findings latest"))["findings"][0];
@@ -132,7 +68,8 @@ fn counter_evidence_leaves_a_candidate_unresolved() {
 
 #[test]
 fn nothing_is_sent_that_the_operator_has_not_allowed() {
-    let (scene, mock) = (Scene::new(&[]), Mock::new(says("REFUTED")));
+    let scene = Scene::new(&[]);
+    let mock = Mock::new(says("REFUTED"));
     let preflight = DEEP.replace("assess", "preflight");
     refused(&scene, &preflight, "NO_ELIGIBLE_ROLE_COMPOSITION", "no provider");
     for (provider, deep, naming) in [
@@ -173,7 +110,7 @@ fn nothing_is_sent_that_the_operator_has_not_allowed() {
 fn a_file_that_is_asked_for_is_sent_under_a_new_grant() {
     let mock = Mock::new(|seen| {
         let mut reply = reply(seen, "CONFIRMED");
-        reply["need"] = json!(Vec::from_iter(is(seen, "attack").then_some("b2.js")));
+        reply["need"] = if is(seen, "attack") { json!(["b2.js"]) } else { json!([]) };
         Say::Json(wrapped(seen, &reply.to_string()))
     });
     let scene = in_parts(2);
@@ -207,7 +144,8 @@ fn a_kill_and_a_resume_repeat_no_completed_attempt() {
 
 #[test]
 fn a_cancellation_aborts_the_call_in_flight() {
-    let (scene, mock) = (Scene::new(&[]), Mock::new(|_| Say::Nothing));
+    let scene = Scene::new(&[]);
+    let mock = Mock::new(|_| Say::Nothing);
     configure(&scene, &mock, "", "");
     let _run = scene.spawn(&words(DEEP));
     until("a call", || !mock.seen().is_empty());
@@ -308,7 +246,8 @@ fn code_that_a_model_would_not_see_is_a_gap() {
     for source in
         ["// note\rquery(input)", "if (pem == '-----BEGIN PRIVATE KEY-----') {}\nquery(input)"]
     {
-        let (scene, mock) = (Scene::new(&[]), Mock::new(says("REFUTED")));
+        let scene = Scene::new(&[]);
+        let mock = Mock::new(says("REFUTED"));
         scene.write("subject/b.js", source);
         configure(&scene, &mock, "allow = ['PROTECTED_SOURCE', 'SECRET_BEARING_SOURCE']", "");
         assert!(scene.exits(3, &words(DEEP))["coverage"].to_string().contains("b.js"));

@@ -4,9 +4,10 @@ mod imported;
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
-
-const HOSTILE: &str = "<script>x</script> [a](https://b.example) `` {0} \u{1b}[2J\u{202e}";
+use crate::support::{
+    Sandbox,
+    exports::{HOSTILE, export},
+};
 
 /// A blocking finding, an excepted one and a gap, each with markup in its text.
 fn assessed() -> Sandbox {
@@ -22,15 +23,6 @@ fn assessed() -> Sandbox {
     sandbox
 }
 
-fn export(sandbox: &Sandbox, format: &str) -> String {
-    sandbox.ok(&["export", "latest", "--format", format, "-o", "out"]);
-    let printed = sandbox.run(&["export", "latest", "--format", format], "").stdout;
-    let text = sandbox.read("out");
-    assert_eq!(text.as_bytes(), printed);
-    assert!(!text.contains(['\u{1b}', '\u{202e}']), "{text}");
-    text
-}
-
 #[test]
 fn sarif_has_fingerprints_suppressions_and_gaps() {
     let sandbox = assessed();
@@ -41,7 +33,8 @@ fn sarif_has_fingerprints_suppressions_and_gaps() {
     assert_eq!(html.status.code(), Some(2));
     sandbox.ok(&["export", "latest", "--format", "sarif", "--with-waived", "-o", "out"]);
     let document: Value = serde_json::from_str(&sandbox.read("out")).unwrap();
-    let (run, findings) = (&document["runs"][0], sandbox.ok(&["findings", "latest"]));
+    let run = &document["runs"][0];
+    let findings = sandbox.ok(&["findings", "latest"]);
     let [blocking, excused] = &run["results"].as_array().unwrap()[..] else { panic!("{run}") };
 
     assert_eq!((&blocking["level"], blocking.get("suppressions")), (&json!("error"), None));

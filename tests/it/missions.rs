@@ -2,34 +2,14 @@
 
 use serde_json::{Value, json};
 
-use crate::{
-    assess::words,
+use crate::support::{
+    commands::words,
     evidence::{database, fault, forge, reset},
-    leases::{check, create, request},
+    leases::{code, create, mission, under},
+    project,
     scene::{Scene, outside},
     served::{Served, token},
-    support::project,
 };
-
-/// Terms that allow payments. `budget` is an amount of USD, or null.
-pub(crate) fn mission(id: &str, budget: impl Into<Value>) -> Value {
-    let budget = Some(budget.into()).filter(|it| !it.is_null());
-    let budget = budget.map(|amount| json!({"currency": "USD", "amount": amount}));
-    json!({"expires_at": "2099-01-01T00:00:00Z", "mission": {
-        "mission_id": id, "principal": {"id": "p"}, "agent": {"id": "a"}, "objective": "",
-        "resources": [{"service": "pay", "allow": ["send"]}],
-        "constraints": {"budget": budget, "max_delegation_depth": 3},
-    }})
-}
-
-pub(crate) fn under(parent: &str, mut terms: Value) -> Value {
-    terms["parent"] = parent.into();
-    terms
-}
-
-pub(crate) fn code(scene: &Scene, lease: &str, context: Value) -> Value {
-    check(scene, lease, &request("pay send", context))["code"].take()
-}
 
 fn pay(scene: &Scene, lease: &str, amount: u32) -> Value {
     code(scene, lease, json!({"amount": amount, "currency": "USD"}))
@@ -120,7 +100,8 @@ fn roles_share_a_mission_within_their_assessment_alone() {
     let outsider = create(&scene, &mission("m", 100));
     for round in ["first", "second"] {
         scene.ok(&words("start subject --config assize.toml"));
-        let (one, two) = (claim("one", round), claim("two", &format!("{round} too")));
+        let one = claim("one", round);
+        let two = claim("two", &format!("{round} too"));
         let child = create(&scene, &under(&one, mission("m", 100)));
         assert_eq!(pay(&scene, &child, 60), "allowed");
         assert_eq!([pay(&scene, &two, 41), pay(&scene, &two, 40)], [SPENT, "allowed"]);

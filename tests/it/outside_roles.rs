@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::{
+use crate::support::{
+    evidence::{bytes, holds},
     scene::{COMPLETE, Scene, attempts, outside},
-    support::until,
+    until,
 };
 
 const FIRST: &str = "the-first-fence-token";
@@ -41,7 +42,7 @@ fn a_claim_with_its_own_fence_can_be_repeated() {
     assert_eq!(send(&scene, &["heartbeat"], SECOND, ""), "STALE_FENCE");
     assert_eq!(scene.status()["revision"], 3);
     scene.ok(&["store", "backup", "-o", "all.db"]);
-    assert!(!crate::evidence::holds(&crate::evidence::bytes(&scene, "all.db"), FIRST));
+    assert!(!holds(&bytes(&scene, "all.db"), FIRST));
 
     scene.ok(&["start", "subject", "--config", "assize.toml"]);
     assert_eq!(send(&scene, &claim("a")[1..], FIRST, ""), "CONFLICT");
@@ -51,11 +52,9 @@ fn a_claim_with_its_own_fence_can_be_repeated() {
 fn heartbeats_and_records_renew_the_lease() {
     let scene = Scene::started(&[outside("a", "lease = '1h'")]);
     scene.claim("a", FIRST);
-    let (store, id, attempt) = (
-        scene.store(),
-        scene.status()["id"].as_str().unwrap().to_owned(),
-        assize_kernel::AttemptId(0),
-    );
+    let store = scene.store();
+    let id = scene.status()["id"].as_str().unwrap().to_owned();
+    let attempt = assize_kernel::AttemptId(0);
     let seen = || {
         store
             .read(|reader| reader.heartbeats(&id))
@@ -65,7 +64,8 @@ fn heartbeats_and_records_renew_the_lease() {
     };
     for (verb, input, revision) in [("heartbeat", "", 3), ("record", "1", 4), ("heartbeat", "", 4)]
     {
-        let (id, at) = (id.clone(), assize_store::now().minus(60_000));
+        let id = id.clone();
+        let at = assize_store::now().minus(60_000);
         let earlier = assize_store::Heartbeat { at, age_ms: None, uptime: None };
         let sent = store.write(move |writer| {
             writer.set_heartbeat(&id, attempt, earlier).map(|()| writer.now().0)

@@ -53,7 +53,8 @@ impl Commit {
     /// Refuses a commit that lacks the subject's folder.
     pub(super) fn found(self, scope: &Scope) -> Result<Self, FreezeError> {
         if self.objects.is_empty() && !self.repository.prefix.is_empty() {
-            let (id, root) = (self.id, scope.root.display());
+            let id = self.id;
+            let root = scope.root.display();
             return Err(FreezeError::NotFound(format!("commit {id} has no folder {root}")));
         }
         Ok(self)
@@ -99,11 +100,11 @@ impl Commit {
             ))
         };
         let mut header = String::new();
-        batch.read_line(&mut header).map_err(|cause| self.repository.error(cause))?;
+        batch.read_line(&mut header).map_err(|cause| self.repository.io_error(cause))?;
         let size = header.strip_prefix(id).and_then(|rest| rest.strip_prefix(" blob "));
         let size = size.and_then(|size| size.trim_end().parse().ok()).ok_or_else(missing)?;
         let content = Content::read(batch, size, output.wants(path, size)?, None)
-            .map_err(|cause| self.repository.error(cause))?;
+            .map_err(|cause| self.repository.io_error(cause))?;
         batch.read_exact(&mut [0]).map_err(|_| missing())?;
         Ok(content)
     }

@@ -21,7 +21,7 @@ use super::{
     FreezeError, Frozen, Output, as_path,
     commit::{self, Objects},
     git::Repository,
-    listing::{self, Entry, Index},
+    listing::{self, Index, ListedPath},
     read::Content,
     scope::Scope,
     split_name,
@@ -34,7 +34,7 @@ const OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOE
 #[derive(Debug)]
 pub(super) struct Workspace {
     root: PathBuf,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<ListedPath>,
     commit: Option<String>,
     /// The files of `HEAD`; `None` for a plain folder.
     head: Option<Objects>,
@@ -42,7 +42,9 @@ pub(super) struct Workspace {
 
 impl Workspace {
     pub(super) fn list(scope: Scope) -> Result<Self, FreezeError> {
-        let (mut index, mut commit, mut head) = (Index::default(), None, None);
+        let mut index = Index::default();
+        let mut commit = None;
+        let mut head = None;
         if let Some(repository) = Repository::around(&scope.root)? {
             if repository.bare {
                 return Err(FreezeError::Invalid(format!(
@@ -59,7 +61,9 @@ impl Workspace {
             let (known, committed) = rayon::join(|| Index::read(&repository, &scope), read_head);
             if let Some(known) = known? {
                 let (id, objects) = committed?;
-                (index, commit, head) = (known, id, Some(objects));
+                index = known;
+                commit = id;
+                head = Some(objects);
             }
         }
         let entries = listing::walk(&scope, &index)?;
@@ -68,7 +72,7 @@ impl Workspace {
 
     pub(super) fn only(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Self {
         let wanted = self.entries.iter().filter(|entry| is_wanted(&entry.path));
-        let entries = wanted.map(|entry| Entry { path: entry.path.clone(), submodule: None });
+        let entries = wanted.map(|entry| ListedPath { path: entry.path.clone(), submodule: None });
         Self { root: self.root.clone(), entries: entries.collect(), commit: None, head: None }
     }
 

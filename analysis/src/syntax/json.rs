@@ -1,6 +1,7 @@
 //! Strict JSON. Duplicate keys and deep nesting are errors, and no error quotes the input.
 //!
-//! A finding needs the span of each key and value, which serde_json does not give.
+//! A finding needs the span of each key and value, which serde_json does not give. This is the one
+//! reader for what users and workers write; only a certificate has its own, for its own rules.
 
 mod stream;
 mod surrogates;
@@ -49,7 +50,7 @@ fn drop_repeated_comments(members: &mut Vec<Member>) {
 
 /// Reads the structure; serde_json reads each scalar.
 struct Reader<'a> {
-    text: &'a Text,
+    text: &'a Text<'a>,
     at: usize,
     nodes: Nodes,
     /// Keys whose values need only be well-formed, and are read as null.
@@ -60,7 +61,7 @@ struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    fn new(text: &'a Text) -> Self {
+    fn new(text: &'a Text<'a>) -> Self {
         Self {
             text,
             at: 0,
@@ -150,7 +151,10 @@ impl<'a> Reader<'a> {
     }
 
     fn end(&mut self) -> Result<(), Malformed> {
-        self.peek().map_or(Ok(()), |_| Err(self.expected("the end of the file")))
+        match self.peek() {
+            Some(_) => Err(self.expected("the end of the file")),
+            None => Ok(()),
+        }
     }
 
     fn string(&mut self) -> Result<Rc<str>, Malformed> {
@@ -202,7 +206,9 @@ impl<'a> Reader<'a> {
 
     fn eat(&mut self, byte: u8) -> bool {
         let found = self.peek() == Some(byte);
-        self.at += usize::from(found);
+        if found {
+            self.at += 1;
+        }
         found
     }
 

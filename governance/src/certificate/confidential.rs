@@ -163,10 +163,14 @@ pub(super) fn commit(
             found = true;
         }
         // A misspelt name would publish what was meant to be hidden.
-        found.then_some(()).ok_or_else(|| refusal(format!("`{selector}` names no value")))?;
+        if !found {
+            return Err(refusal(format!("`{selector}` names no value")));
+        }
     }
     for (pointer, opening) in &openings {
-        record.pointer_mut(pointer).into_iter().for_each(|value| *value = opening.envelope());
+        if let Some(value) = record.pointer_mut(pointer) {
+            *value = opening.envelope();
+        }
     }
     Ok(json!(Vec::from_iter(openings.into_values())))
 }
@@ -178,7 +182,7 @@ fn parse(bytes: &[u8]) -> Result<Openings, Issue> {
     let value = super::read(bytes).map_err(|issue| unusable(issue.message))?;
     // Serde's message could quote a value.
     serde_json::from_value(value)
-        .map_err(|_| unusable("they are not as `cert seal` writes them".into()))
+        .map_err(|_| unusable("they are not as sealing writes them".into()))
 }
 
 /// The openings of the selected values alone, to hand to someone who may see only those.

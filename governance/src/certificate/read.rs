@@ -1,7 +1,11 @@
 //! Reading JSON that has exactly one canonical form, in bounded time and memory.
+//!
+//! serde_json does the reading, and this adds the certificate format's own limits and codes. The
+//! reader in `assize-analysis` keeps every span, which a verification would pay for and not use.
 
 use std::{cell::Cell, fmt};
 
+use assize_kernel::text_of;
 use serde::de::{self, DeserializeSeed, MapAccess, SeqAccess, Visitor};
 use serde_json::{Map, Value, map::Entry};
 
@@ -19,11 +23,9 @@ pub fn read(bytes: &[u8]) -> Result<Value, Issue> {
         let why = format!("a file may have {} MiB", LARGEST_FILE >> 20);
         return Err(Issue::new(Code::TooLarge, "", why));
     }
-    let (text, _, damaged) = encoding_rs::UTF_8.decode(bytes);
-    if damaged {
-        return Err(Issue::new(Code::InvalidJson, "", "it is not UTF-8"));
-    }
-    let (code, values) = (Cell::new(Code::InvalidJson), Cell::new(0));
+    let text = text_of(bytes).map_err(|_| Issue::new(Code::InvalidJson, "", "it is not UTF-8"))?;
+    let code = Cell::new(Code::InvalidJson);
+    let values = Cell::new(0);
     let mut json = serde_json::Deserializer::from_str(&text);
     let value = Strict { depth: 0, code: &code, values: &values }.deserialize(&mut json);
     value
@@ -113,7 +115,9 @@ impl<'de> Visitor<'de> for Strict<'_> {
         let mut all = Map::new();
         while let Some(key) = members.next_key::<String>()? {
             match all.entry(key) {
-                Entry::Vacant(place) => _ = place.insert(members.next_value_seed(self.inner())?),
+                Entry::Vacant(place) => {
+                    place.insert(members.next_value_seed(self.inner())?);
+                }
                 Entry::Occupied(twice) => {
                     let why = format!("`{:.80}` is given twice", twice.key());
                     return self.refuse(Issue::new(Code::DuplicateKey, "", why));

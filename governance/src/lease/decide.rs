@@ -3,8 +3,9 @@
 use assize_kernel::{Digest, Time, limits};
 
 use super::{
-    Amount, Change, Code, Entry, Judged, Judgement, LARGEST, Lease, Record, Request, Rules, Via,
-    account::{self, Funds},
+    Activity, Amount, Code, Judged, Judgement, LARGEST, Lease, LeaseChange, Record, Request, Rules,
+    Terms, Via,
+    account::{self, AccountChange, Funds},
     judge,
 };
 use crate::Refusal;
@@ -42,11 +43,11 @@ pub struct Decision {
     /// For the caller. It may say more than the journal keeps.
     pub reason: Option<String>,
     /// For the lease itself.
-    pub change: Change,
+    pub change: LeaseChange,
     /// For each ancestor, the parent first. There are none if nothing was reserved.
-    pub ancestors: Vec<Change>,
+    pub ancestors: Vec<LeaseChange>,
     /// For the account of each of the funds, likewise.
-    pub accounts: Vec<account::Change>,
+    pub accounts: Vec<AccountChange>,
 }
 
 impl Case {
@@ -96,8 +97,8 @@ impl Case {
         if amount > Amount::default() {
             for ancestor in ancestors {
                 let spent = ancestor.spent.plus(amount).unwrap_or_default();
-                let entry = Entry::Delegated { lease: around.lease.into(), amount };
-                decision.ancestors.push(Change::Recorded(Record { spent, entry }));
+                let entry = Activity::Delegated { lease: around.lease.into(), amount };
+                decision.ancestors.push(LeaseChange::Recorded(Record { spent, entry }));
             }
             for funds in around.funds {
                 decision.accounts.push(funds.charge(around.lease, amount));
@@ -137,6 +138,26 @@ impl Case {
             }
         }
         vetoes
+    }
+}
+
+impl Terms {
+    /// Refuses the terms of a child that has anything which one of its ancestors has not.
+    pub fn check_narrows(&self, ancestors: &[&Lease]) -> Result<(), Refusal> {
+        for above in ancestors.iter().filter_map(|lease| lease.terms()) {
+            // Under another mapping, a tool that is denied would pass for one that is allowed.
+            let remaps = self.tools.iter().any(|(name, tool)| above.tools.get(name) != Some(tool));
+            let what = match self.mission.widens(&above.mission) {
+                Some(what) => what,
+                None if remaps => "a tool",
+                None => continue,
+            };
+            let why = format!(
+                "a child mission can only narrow, and this has {what} that its parent has not"
+            );
+            return Err(Refusal::Invalid(why));
+        }
+        Ok(())
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a virtual clock shows best: expiries, approvals and replay.
 
 use assize_governance::{Fold, lease::*};
-use assize_kernel::{Event, Time};
+use assize_kernel::{Digest, Event, Time};
 use serde_json::{Value, json};
 
 /// Its mission ends at 2 s, and it ends at `expires_at`.
@@ -25,7 +25,7 @@ fn lease(expires_at: Value) -> Lease {
 
 fn created(terms: Value) -> Lease {
     let mut lease = Lease::default();
-    let created = Change::Created {
+    let created = LeaseChange::Created {
         terms: serde_json::from_value(terms).unwrap(),
         origin: None,
         spent: Amount::default(),
@@ -54,11 +54,12 @@ fn decide_by(
     now: i64,
     forged: Option<Code>,
 ) -> Option<Code> {
-    let (body, hash) = request.encoded();
+    let Case { body, hash, .. } = Case::new(request.clone(), Via::Host);
     let Judgement { code, reason, redeems, amount } =
         judge(&[lease], request, hash, Time(now), rules);
-    let (service, action, code) =
-        (request.service.clone(), request.action.clone(), forged.unwrap_or(code));
+    let service = request.service.clone();
+    let action = request.action.clone();
+    let code = forged.unwrap_or(code);
     let change = lease.decided(
         Judged { service, action, request: hash, code, reason, via: Via::Host, rules },
         amount,
@@ -71,11 +72,15 @@ fn decide_by(
     Some(code)
 }
 
+fn hash_of(request: &Request) -> Digest {
+    Case::new(request.clone(), Via::Host).hash
+}
+
 fn approve(lease: &mut Lease, request: &Request, code: Code, by: &str) -> bool {
     let event = Event::new(
         Time(0),
         by,
-        Change::Approved(Approval { request: request.encoded().1, code, expires: Time(100) }),
+        LeaseChange::Approved(Approval { request: hash_of(request), code, expires: Time(100) }),
     );
     lease.check(&event, None).map(|()| lease.apply(3, event)).is_ok()
 }
@@ -171,7 +176,8 @@ fn an_approval_rule_applies_unless_the_request_shows_that_it_does_not() {
 
 #[test]
 fn an_allow_is_replayed_by_the_rules_that_it_names() {
-    let (amount, env) = (json!({"amount_gt": 10}), json!({"context": {"env": "prod"}}));
+    let amount = json!({"amount_gt": 10});
+    let env = json!({"context": {"env": "prod"}});
     for (condition, context) in [
         (&amount, json!({})),
         (&amount, json!({"Amount": 11})),
@@ -180,19 +186,21 @@ fn an_allow_is_replayed_by_the_rules_that_it_names() {
         (&env, json!({"env": 1})),
         (&env, json!({"env": "dev", "Env": "prod"})),
     ] {
-        let (mut lease, asked) = (with_rule(condition), exactly(&context));
+        let mut lease = with_rule(condition);
+        let asked = exactly(&context);
         assert_eq!(decide_by(Rules::V1, &mut lease, &asked, 0, None), Some(Code::Allowed));
         assert_eq!(decide(&mut lease, &asked, 0, None), Some(Code::ApprovalRequired), "{context}");
         assert_eq!(decide(&mut lease, &asked, 0, Some(Code::Allowed)), None);
     }
-    let unmarked = json!({"service": "s", "action": "a", "request": exactly(&json!({})).encoded().1,
+    let unmarked = json!({"service": "s", "action": "a", "request": hash_of(&exactly(&json!({}))),
         "code": "allowed", "reason": null, "via": "host"});
     assert_eq!(serde_json::from_value::<Judged>(unmarked).unwrap().rules, Rules::V1);
 }
 
 #[test]
 fn one_approval_never_waives_the_other_and_each_expires() {
-    let (mut lease, both) = (lease(Value::Null), request("bound", json!({"n": 8, "amount": 11})));
+    let mut lease = lease(Value::Null);
+    let both = request("bound", json!({"n": 8, "amount": 11}));
     assert!(!approve(&mut lease, &both, Code::ApprovalRequired, "unauthenticated:bot"));
     for code in [Code::AuthorityDeltaRequired, Code::ApprovalRequired] {
         assert_eq!(decide(&mut lease, &both, 0, None), Some(code));
@@ -206,7 +214,8 @@ fn one_approval_never_waives_the_other_and_each_expires() {
 
 #[test]
 fn an_expiry_that_was_told_stands_when_the_clock_steps_back() {
-    let (mut lease, read) = (lease(json!("1970-01-01T00:00:01Z")), request("read", json!({})));
+    let mut lease = lease(json!("1970-01-01T00:00:01Z"));
+    let read = request("read", json!({}));
     decide(&mut lease, &read, 900, None);
     assert_eq!(clock(&[&lease], Time(500)), Time(500));
     assert_eq!(decide(&mut lease, &read, 1500, None), Some(Code::TaskLeaseExpired));

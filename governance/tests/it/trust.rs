@@ -16,8 +16,8 @@ fn agent(capability: &str, score: u32) -> Agent {
 
 fn ask(agent: &mut Agent, action: &str, resource: &str, now: i64) -> Light {
     let record = agent.intent(action, resource, Time(now));
-    let Entry::Intent { light, .. } = record.entry else { panic!() };
-    let event = Event::new(Time(now), "test", Change::Recorded(record));
+    let Conduct::Intent { light, .. } = record.entry else { panic!() };
+    let event = Event::new(Time(now), "test", AgentChange::Recorded(record));
     agent.check(&event, None).unwrap();
     agent.apply(0, event);
     light
@@ -61,7 +61,8 @@ fn each_tier_begins_at_its_score_and_has_its_rate_limit() {
     .enumerate()
     {
         assert_eq!(agent("*", least.max(1) - 1).standing.tier().0, tier.saturating_sub(1));
-        let (mut agent, start) = (agent("*", least), 1_000_000);
+        let mut agent = agent("*", least);
+        let start = 1_000_000;
         let allowed = (0..1500)
             .filter(|&n| ask(&mut agent, "read", "x", start + n * 39) != Light::Red)
             .count();
@@ -85,7 +86,7 @@ fn a_score_stays_within_its_bounds_and_replay_finds_a_forged_one() {
     forged.standing.score = 900;
     assert!(
         agent("*", 500)
-            .check(&Event::new(Time(0), "test", Change::Recorded(forged)), None)
+            .check(&Event::new(Time(0), "test", AgentChange::Recorded(forged)), None)
             .is_err()
     );
 }
@@ -110,7 +111,8 @@ fn narrowing_leaves_exactly_what_both_lists_cover() {
     };
     for (held, asked) in lists.iter().flat_map(|held| lists.iter().map(move |asked| (held, asked)))
     {
-        let (before, wanted) = (registered(held), registered(asked));
+        let before = registered(held);
+        let wanted = registered(asked);
         let after = before.narrowed(asked).unwrap_or(before.clone());
         assert_eq!(after.narrowed(asked), None, "a repeat changes nothing");
         for action in ["read", "write", "erase"] {

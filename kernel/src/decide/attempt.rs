@@ -18,9 +18,10 @@ pub(super) fn claim(
     let Some(earlier) = state.attempt_with(&fence) else {
         return conclude(state, start(state, role, fence, executable, context));
     };
-    let result = match state.role_of(earlier).id == role {
-        true => fenced(state, &fence).map(|live| live.revision),
-        false => Err(Refusal::Invalid("this fence was already used for another role".into())),
+    let result = if state.role_of(earlier).id == role {
+        fenced(state, &fence).map(|live| live.revision)
+    } else {
+        Err(Refusal::Invalid("this fence was already used for another role".into()))
     };
     Decision { changes: vec![], result }
 }
@@ -37,7 +38,7 @@ fn start(
     };
     state.require_open()?;
     if state.plan.roles[index].is_local() != context.runner.is_some() {
-        let who = if context.runner.is_some() { "an outside worker" } else { "`assize run`" };
+        let who = if context.runner.is_some() { "an outside worker" } else { "a runner" };
         return Err(Refusal::Invalid(format!("role `{role}` is for {who} to start")));
     }
     match state.stage(index) {

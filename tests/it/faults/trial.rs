@@ -2,11 +2,11 @@
 
 use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
-use assize_store::migrations::{self, connect_read_only};
+use assize_store::sqlite::{self, connect_read_only};
 use serde_json::{Value, json};
 
 use super::strace::{Fault, Point, Traced, trace};
-use crate::scene::Scene;
+use crate::support::scene::Scene;
 
 pub(super) type Checked<T = ()> = Result<T, String>;
 
@@ -52,11 +52,14 @@ impl Trial {
         }
         copy(&scene, &["store", "out", "prepared"]);
         let earlier = rows(&scene.path("store/assize.db"), DIGESTS);
-        let (args, effects, ending) = (line.split(' ').collect(), BTreeSet::new(), Value::Null);
+        let args = line.split(' ').collect();
+        let effects = BTreeSet::new();
+        let ending = Value::Null;
         let mut trial = Self { scene, args, earlier, points: vec![], effects, ending };
         let clean = trial.run(None);
         assert_eq!(clean.reply["ok"], true, "{line}: {}", clean.reply);
-        (trial.points, trial.effects) = (clean.points, trial.rows(EFFECTS));
+        trial.points = clean.points;
+        trial.effects = trial.rows(EFFECTS);
         trial.ending = trial.finish().unwrap();
         trial
     }
@@ -107,7 +110,7 @@ impl Trial {
     /// Looks before the next opening finishes a migration.
     fn is_one_version_whole(&self) -> Checked {
         let faults = connect_read_only(&self.scene.path("store/assize.db")).and_then(|database| {
-            migrations::structural_faults(&database, migrations::inspect(&database)?.version())
+            sqlite::structural_faults(&database, sqlite::inspect(&database)?.version())
         });
         let whole = faults.as_ref().is_ok_and(Vec::is_empty) && self.rows(DIGESTS) == self.earlier;
         require(whole, || format!("the store is between versions: {faults:?}"))

@@ -9,23 +9,23 @@ use assize_recovery::fence_digest;
 use serde_json::Value;
 
 use super::Call;
-use crate::scene::Scene;
+use crate::support::scene::Scene;
 
 #[derive(Debug)]
-struct Entry {
+struct JournalRow {
     kind: String,
     change: Value,
     digest: String,
     body: String,
 }
 
-struct Journal(Vec<Entry>);
+struct Journal(Vec<JournalRow>);
 
 impl Journal {
     fn read(scene: &Scene, id: &str) -> Self {
         let page = scene.store().read(|reader| reader.page(id, 0)).unwrap();
         assert!(!page.more);
-        let entry = |assize_store::Entry { kind, head, payload, body, .. }| Entry {
+        let entry = |assize_store::JournalEntry { kind, head, payload, body, .. }| JournalRow {
             change: serde_json::from_slice::<Value>(&payload).unwrap()["change"][&kind].take(),
             digest: head.digest.to_string(),
             body: String::from_utf8(body.unwrap_or_default()).unwrap(),
@@ -34,11 +34,11 @@ impl Journal {
         Self(page.entries.into_iter().map(entry).collect())
     }
 
-    fn at(&self, answer: &Value) -> &Entry {
+    fn at(&self, answer: &Value) -> &JournalRow {
         &self.0[answer["revision"].as_u64().unwrap() as usize - 1]
     }
 
-    fn of(&self, kind: &str) -> impl Iterator<Item = &Entry> {
+    fn of(&self, kind: &str) -> impl Iterator<Item = &JournalRow> {
         self.0.iter().filter(move |entry| entry.kind == kind)
     }
 
@@ -94,7 +94,8 @@ pub(super) fn check(scene: &Scene, id: &str, calls: &[Call]) -> &'static str {
 fn answers_survive(journal: &Journal, call: &Call) {
     let words: Vec<_> = call.line.split(' ').collect();
     let verb = words[usize::from(words[0] == "attempt")];
-    let (attempt, answered) = (journal.attempt(&call.fence), usize::from(!call.answers.is_empty()));
+    let attempt = journal.attempt(&call.fence);
+    let answered = usize::from(!call.answers.is_empty());
     if verb == "record" {
         let copies: Vec<_> = call.input.lines().map(|line| journal.copies(line)).collect();
         assert!(copies[0] == copies[1] && (answered..=1).contains(&copies[0]), "{call:?}");
@@ -124,9 +125,11 @@ fn answers_survive(journal: &Journal, call: &Call) {
 
 /// Promises 2 and 3. Gives the disposition of each role that completed.
 fn only_live_attempts_write(journal: &Journal) -> BTreeMap<String, &Value> {
-    let (mut running, mut completed) = (BTreeMap::new(), BTreeMap::new());
-    let (mut generation, mut open) = (&Value::Null, true);
-    for entry @ Entry { kind, change, body, .. } in &journal.0 {
+    let mut running = BTreeMap::new();
+    let mut completed = BTreeMap::new();
+    let mut generation = &Value::Null;
+    let mut open = true;
+    for entry @ JournalRow { kind, change, body, .. } in &journal.0 {
         let attempt = change["attempt"].to_string();
         match kind.as_str() {
             "owner_taken" => generation = &change["generation"],
@@ -161,7 +164,8 @@ fn only_live_attempts_write(journal: &Journal) -> BTreeMap<String, &Value> {
 
 /// Each command ran under an attempt of its own, and has lost no record.
 fn workers_ran_once_and_are_gone(scene: &Scene, journal: &Journal) {
-    let (started, mut attempts) = (scene.read("started"), BTreeSet::new());
+    let started = scene.read("started");
+    let mut attempts = BTreeSet::new();
     for (pid, fence) in started.lines().map(|line| line.split_once(' ').unwrap()) {
         assert!(attempts.insert(journal.attempt(fence).unwrap().to_string()), "{fence} ran twice");
         let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();

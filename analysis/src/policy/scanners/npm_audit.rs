@@ -12,7 +12,7 @@ use assize_kernel::{Digest, Frame, ReportKind, Severity};
 use super::{
     Format, at,
     details::{Advice, Details},
-    entry::{About, Entry},
+    entry::{About, ReportEntry},
     items_at, mistaken, number_at,
     reading::{Reading, message, severity},
     scrub::{Scrub, each_string},
@@ -100,7 +100,9 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
         return yarn::read(reading);
     }
     let root = json::stream(text, ENTRIES, UNREAD, &mut |key, node| {
-        key.into_iter().for_each(|key| dependency(reading, key, node));
+        if let Some(key) = key {
+            dependency(reading, key, node);
+        }
     })?;
     let (key, tool) = form(text, &root)?;
     reading.notes.push(tool.into());
@@ -179,7 +181,7 @@ fn add(reading: &mut Reading, node: &Node, vulnerable: Vulnerable) {
     if severity.is_none() {
         reading.gap(node, "the entry has no known `severity`");
     }
-    reading.entries.push(Entry {
+    reading.entries.push(ReportEntry {
         at: node.span.start,
         rule: VULNERABLE_DEPENDENCY.id.into(),
         severity: severity.unwrap_or(VULNERABLE_DEPENDENCY.severity),

@@ -7,7 +7,7 @@ use assize_kernel::{Digest, Frame, Severity, counted, limits};
 use super::{
     Surroundings,
     details::Extent,
-    entry::{About, Entry},
+    entry::{About, ReportEntry},
     paths::{Place, Placer, Written, file_at},
 };
 use crate::{
@@ -32,9 +32,9 @@ pub(super) struct Unscanned {
 }
 
 pub(super) struct Reading<'a> {
-    pub(super) text: &'a Text,
+    pub(super) text: &'a Text<'a>,
     pub(super) around: &'a Surroundings<'a>,
-    pub(super) entries: Vec<Entry>,
+    pub(super) entries: Vec<ReportEntry>,
     pub(super) unscanned: Vec<Unscanned>,
     /// The file to show for entries that name none. It is no part of their fingerprints.
     pub(super) default_path: Option<String>,
@@ -50,7 +50,7 @@ pub(super) struct Reading<'a> {
 }
 
 impl<'a> Reading<'a> {
-    pub(super) fn new(text: &'a Text, around: &'a Surroundings<'a>) -> Self {
+    pub(super) fn new(text: &'a Text<'a>, around: &'a Surroundings<'a>) -> Self {
         Self {
             text,
             around,
@@ -94,7 +94,8 @@ impl<'a> Reading<'a> {
             gaps.push(format!("{name}: {}", counted(self.unlisted, "more gap")));
         }
         if self.admitted > limits::FINDINGS {
-            let (all, limit) = (self.admitted, limits::FINDINGS);
+            let all = self.admitted;
+            let limit = limits::FINDINGS;
             gaps.push(format!("{name}: it has {all} findings, past the limit of {limit}"));
         }
         Ok(Examination {
@@ -129,7 +130,8 @@ impl<'a> Reading<'a> {
     fn findings(&mut self, policy: &'static str, name: &str) -> io::Result<Vec<Finding>> {
         let around = self.around;
         let placer = Placer::new(around, self.entries.iter().flat_map(|entry| &entry.file));
-        let place = |entry: Entry| (entry.file.as_ref().and_then(|file| placer.place(file)), entry);
+        let place =
+            |entry: ReportEntry| (entry.file.as_ref().and_then(|file| placer.place(file)), entry);
         let mut placed: Vec<_> = self.entries.drain(..).map(place).collect();
         // Scanners list entries in the order in which their threads finish. Ordinals must not.
         placed.sort_by(|(here, a), (there, b)| {
@@ -137,7 +139,8 @@ impl<'a> Reading<'a> {
                 .cmp(&(there, b.line, &b.rule, a.severity, &b.message))
         });
 
-        let (mut report, mut findings) = (Report::new(policy), Vec::with_capacity(placed.len()));
+        let mut report = Report::new(policy);
+        let mut findings = Vec::with_capacity(placed.len());
         for entries in placed.chunk_by_mut(|(here, _), (there, _)| here == there) {
             let place = entries[0].0.take();
             let guessed = place.as_ref().is_some_and(|place| place.guessed);
@@ -145,7 +148,7 @@ impl<'a> Reading<'a> {
             for (_, entry) in entries.iter_mut() {
                 entry.line = entry.line.filter(|&line| line > 0 && place.is_some());
             }
-            let has_lines = |(_, entry): &(_, Entry)| {
+            let has_lines = |(_, entry): &(_, ReportEntry)| {
                 entry.line.is_some() && !matches!(entry.about, About::Elsewhere)
             };
             let outline = match file.filter(|row| row.kind.is_regular()) {
@@ -196,7 +199,7 @@ impl<'a> Reading<'a> {
 
 /// Another rule's finding on a secret's line must not hold a digest of that line either.
 /// The entries are of one file, in the order of their lines.
-fn hide_secret_lines(entries: &mut [(Option<Place>, Entry)], outline: Option<&Outline>) {
+fn hide_secret_lines(entries: &mut [(Option<Place>, ReportEntry)], outline: Option<&Outline>) {
     let mut secret_until = 0;
     for same_line in entries.chunk_by_mut(|(_, a), (_, b)| a.line == b.line) {
         let Some(line) = same_line[0].1.line else { continue };

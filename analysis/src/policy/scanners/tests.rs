@@ -1,85 +1,8 @@
 mod sarif_details;
 
-use assize_kernel::{Digest, FileKind, Manifest};
 use serde_json::{Value, json};
 
-use super::*;
-
-const NPM: &Format = &npm_audit::FORMAT;
-const LEAKS: &Format = &gitleaks::FORMAT;
-const SARIF: &Format = &sarif::FORMAT;
-
-/// Where the subject was scanned.
-const FOLDER: &str = "/work/my app";
-
-fn scrubbed(format: &Format, report: impl ToString) -> Vec<u8> {
-    format.scrubbed(report.to_string().into_bytes(), &[FOLDER.into()])
-}
-
-fn examine(format: &Format, report: impl ToString) -> Examination {
-    let bytes = scrubbed(format, report);
-    let row = |path: &str| FileRow {
-        path: path.into(),
-        kind: FileKind::File,
-        size: 1,
-        digest: Digest::of(path.as_bytes()),
-    };
-    let files = ["a.js", "src/a.js", "src/b c.js", "x.zip", "package-lock.json"];
-    let manifest = &Manifest::new(files.map(row).into());
-    let around = Surroundings {
-        manifest,
-        outlines: &|_| Ok(None),
-        folder: "",
-        prefix: "app/",
-        apart_as: None,
-        fail_on: None,
-    };
-    format.examine(&row("report"), bytes, "a report", &around).unwrap()
-}
-
-/// Each finding as `rule SEVERITY`, then `gap` for each gap.
-fn outcome(format: &Format, report: impl ToString) -> String {
-    let Examination { findings, gaps, .. } = examine(format, report);
-    let findings = findings.iter().map(|f| format!("{} {}", f.rule, f.severity));
-    findings.chain(gaps.iter().map(|_| "gap".into())).collect::<Vec<_>>().join(", ")
-}
-
-fn fingerprints(format: &Format, report: Value) -> Vec<Digest> {
-    examine(format, report).findings.iter().map(|finding| finding.fingerprint).collect()
-}
-
-fn paths(format: &Format, report: Value) -> Vec<String> {
-    examine(format, report).findings.into_iter().map(|f| f.path.unwrap_or_default()).collect()
-}
-
-fn leaks(files: &[&str]) -> Value {
-    files.iter().map(|file| json!({"RuleID": "key", "File": file, "StartLine": 0})).collect()
-}
-
-/// The results come before the rules, as in several scanners' reports.
-fn sarif(results: &[Value]) -> Value {
-    let rules = json!([
-        {"id": "scored", "guid": "0-1", "properties": {"security-severity": "9.1"}},
-        {"id": "quiet", "defaultConfiguration": {"level": "note"}},
-        {"id": "B105", "name": "hardcoded_password_string"},
-    ]);
-    let extensions = json!([{"name": "pack", "rules": [
-        {"id": "packed", "properties": {"security-severity": 7}},
-        {"id": "quiet", "defaultConfiguration": {"level": "ERROR"}},
-    ]}]);
-    json!({"version": "2.1.0", "runs": [{
-        "artifacts": [{"location": {"uri": "src/a.js"}}],
-        "originalUriBaseIds": {"SRC": {"uri": "src/", "uriBaseId": "ROOT"}, "ROOT": {"uri": "file:///ci/"}},
-        "results": results,
-        "tool": {"driver": {"name": "scan", "rules": rules}, "extensions": extensions},
-    }]})
-}
-
-fn result(rule: &str, text: &str, file: Value, line: u32, code: &str) -> Value {
-    let region = json!({"startLine": line, "snippet": {"text": code}});
-    let place = json!({"physicalLocation": {"artifactLocation": file, "region": region}});
-    json!({"ruleId": rule, "message": {"text": text}, "locations": [place]})
-}
+use super::{fixture::*, *};
 
 #[test]
 fn what_is_no_report_is_a_gap_that_says_what_it_is() {
@@ -276,8 +199,8 @@ fn sarif_runs() {
         let rules = json!([{"id": "r", "defaultConfiguration": {"level": level}}]);
         json!({"results": [{"ruleIndex": 0}], "tool": {"driver": {"rules": rules}}})
     };
-    let (mut raised, setting) =
-        (rated("note"), json!({"descriptor": {"id": "r"}, "configuration": {"level": "error"}}));
+    let mut raised = rated("note");
+    let setting = json!({"descriptor": {"id": "r"}, "configuration": {"level": "error"}});
     raised["invocations"] = json!([{"ruleConfigurationOverrides": [setting]}]);
     let crashed = |kind: Value| {
         let error = json!({"level": "error"});
@@ -315,7 +238,8 @@ fn sarif_runs() {
 #[test]
 fn a_sarif_fingerprint_follows_the_code_and_not_its_place() {
     let print = |root: &str, line, code| {
-        let (text, uri) = (format!("at '{root}/a.js', line {line}"), format!("file://{root}/a.js"));
+        let text = format!("at '{root}/a.js', line {line}");
+        let uri = format!("file://{root}/a.js");
         fingerprints(SARIF, sarif(&[result("r", &text, json!({"uri": uri}), line, code)]))
     };
     assert_eq!(print("/one", 2, "eval(x)"), print("/other/two", 90, "  eval(x)\r\n"));

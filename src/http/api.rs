@@ -1,0 +1,202 @@
+//! The routes for programs. Each is bound to its operation, and described from that one's types.
+
+use std::sync::Arc;
+
+use assize_kernel::{limits, text_of};
+use axum::{
+    Extension, Json,
+    body::Body,
+    extract::State,
+    http::header,
+    response::IntoResponse,
+    routing::{MethodRouter, get, post},
+};
+use schemars::JsonSchema;
+
+use super::{
+    Routes, Shared,
+    events::{self, FollowEvents},
+    extract::{InHeaders, Limited, Params, Permitted, Posted},
+    metrics::{self, GetMetrics},
+    openapi::{self, Endpoint},
+    refusal,
+    respond::{Answer, enveloped},
+    trust, with_caller, without_caller,
+};
+use crate::{
+    Claim, Error, Permission, Query, Receipt, Resume,
+    ops::{
+        Caller, Operation, Remote,
+        assessments::{
+            cancel::CancelAssessment, decide_risk::DecideRisk, diff::Compare,
+            finding_page::ListFindings, log::ListEntries, preflight::RunPreflight,
+            start::StartAssessment, status::GetAssessment,
+        },
+        attempts::{
+            fail::FailAttempt, heartbeat::Heartbeat, ready::ListReady, record::Record,
+            subject::FetchSubject, submit::Submit,
+        },
+        audit::{export::ExportAssessment, verify::VerifyAssessment},
+        catalog::GetCatalog,
+        leases::{
+            approvals::ListApprovals, approve::Approve, check::CheckRequest,
+            complete::CompleteLease, create::CreateLease, derive::DeriveFact, execute::Execute,
+            revoke::RevokeLease, show::GetLease,
+        },
+        repositories::list::ListRepositories,
+        store::health::{CheckHealth, Health},
+    },
+};
+
+const BYTES: &str = "application/octet-stream";
+const RECORDS: usize = 4 * limits::RECORD;
+
+/// Every route of the API, behind its check of the caller.
+pub(crate) fn routes(shared: &Arc<Shared>) -> Routes {
+    let api = Api::default()
+        .get::<ListRepositories>("/v1/repositories")
+        .get::<GetCatalog>("/v1/catalog")
+        .post::<RunPreflight>("/v1/preflight")
+        .get::<Query>("/v1/assessments")
+        .post::<StartAssessment>("/v1/assessments")
+        .get::<GetAssessment>("/v1/assessments/{id}")
+        .get::<ListFindings>("/v1/assessments/{id}/findings")
+        .get::<ListEntries>("/v1/assessments/{id}/log")
+        .get::<VerifyAssessment>("/v1/assessments/{id}/verification")
+        .get::<Compare>("/v1/assessments/{id}/diff")
+        .post::<Resume>("/v1/assessments/{id}/resume")
+        .post::<CancelAssessment>("/v1/assessments/{id}/cancel")
+        .post::<DecideRisk>("/v1/assessments/{id}/decisions")
+        .get::<ListReady>("/v1/roles/{role}/ready")
+        .post::<Claim>("/v1/assessments/{id}/attempts")
+        .post::<Heartbeat>("/v1/attempt/heartbeat")
+        .post::<FailAttempt>("/v1/attempt/fail")
+        .post::<CreateLease>("/v1/leases")
+        .get::<GetLease>("/v1/leases/{lease}")
+        .post::<CheckRequest>("/v1/leases/{lease}/check")
+        .post::<DeriveFact>("/v1/leases/{lease}/facts")
+        .post::<Approve>("/v1/leases/{lease}/approvals")
+        .post::<CompleteLease>("/v1/leases/{lease}/complete")
+        .post::<RevokeLease>("/v1/leases/{lease}/revoke")
+        .get::<ListApprovals>("/v1/approvals")
+        .post::<Execute>("/v1/execute");
+    let Api { routes, mut endpoints } = trust::routes(beyond_json(api));
+
+    endpoints.push(Endpoint::get::<CheckHealth>("/healthz").answers::<Health>());
+    let open = Routes::new().route("/healthz", get(health));
+    let render = |status, error: &Error, _: Option<&Caller>| refusal(status, error);
+    let description = get(document).layer(Extension(Arc::<[Endpoint]>::from(endpoints)));
+    let routes = routes.route("/v1/openapi.json", description);
+    with_caller(routes, shared, render).merge(without_caller(open, render))
+}
+
+/// The routes whose body, or whose answer, is not an operation's JSON.
+fn beyond_json(mut api: Api) -> Api {
+    use Permission::Read;
+    api.endpoints.push(
+        Endpoint::get::<GetOpenApi>("/v1/openapi.json").needs(Read).gives("application/json"),
+    );
+    let events =
+        Endpoint::get::<FollowEvents>("/v1/assessments/{id}/events").needs(ListEntries::NEEDS);
+    let exports = Endpoint::get::<ExportAssessment>("/v1/assessments/{id}/export")
+        .needs(ExportAssessment::NEEDS);
+    let subjects = Endpoint::get::<FetchSubject>("/v1/attempt/subject").needs(FetchSubject::NEEDS);
+    let records = Endpoint::post::<Record>("/v1/attempt/record", "text/plain").needs(Record::NEEDS);
+    let results = Endpoint::post::<Submit>("/v1/attempt/submit", BYTES).needs(Submit::NEEDS);
+    api.route(events.gives("text/event-stream"), get(events::follow))
+        .route(exports.gives(BYTES), get(export))
+        .route(subjects.gives(TAR), get(subject))
+        .route(records.answers::<Receipt>(), post(record))
+        .route(results.answers::<Receipt>(), post(submit))
+        .route(
+            Endpoint::get::<GetMetrics>("/metrics").needs(Read).gives("text/plain"),
+            get(metrics::show),
+        )
+}
+
+const TAR: &str = "application/x-tar";
+
+/// A router, and the description of what is on it.
+#[derive(Default)]
+pub(super) struct Api {
+    routes: Routes,
+    endpoints: Vec<Endpoint>,
+}
+
+impl Api {
+    pub(super) fn route(mut self, endpoint: Endpoint, handler: MethodRouter<Arc<Shared>>) -> Self {
+        let handler = handler.layer(Extension(InHeaders(endpoint.headers.clone().into())));
+        self.routes = self.routes.route(endpoint.path, handler);
+        self.endpoints.push(endpoint);
+        self
+    }
+
+    fn get<O: Remote>(self, path: &'static str) -> Self {
+        let answer = async |Permitted(caller, _): Permitted<O>, Params(request): Params<O>| {
+            Answer::Ok(enveloped(caller.call(request).await?))
+        };
+        self.route(Endpoint::get::<O>(path).needs(O::NEEDS).answers::<O::Answer>(), get(answer))
+    }
+
+    fn post<O: Remote>(self, path: &'static str) -> Self {
+        let answer = async |Permitted(caller, _): Permitted<O>, Posted(request): Posted<O>| {
+            Answer::Ok(enveloped(caller.call(request).await?))
+        };
+        let endpoint = Endpoint::post::<O>(path, openapi::JSON).needs(O::NEEDS);
+        self.route(endpoint.answers::<O::Answer>(), post(answer))
+    }
+}
+
+async fn export(
+    Permitted(caller, _): Permitted<ExportAssessment>,
+    Params(request): Params<ExportAssessment>,
+) -> Answer {
+    let file = caller.call(request).await?;
+    let name = format!("attachment; filename=\"{}\"", file.name);
+    let headers = [(header::CONTENT_TYPE, BYTES), (header::CONTENT_DISPOSITION, &name)];
+    Ok((headers, file.bytes).into_response())
+}
+
+async fn subject(
+    Permitted(caller, _): Permitted<FetchSubject>,
+    Params(request): Params<FetchSubject>,
+) -> Answer {
+    let chunks = caller.call(request).await?.0;
+    Ok(([(header::CONTENT_TYPE, TAR)], Body::from_stream(chunks)).into_response())
+}
+
+async fn record(
+    Permitted(caller, _): Permitted<Record>,
+    Params(mut request): Params<Record>,
+    body: Limited<RECORDS>,
+) -> Answer {
+    let text = text_of(&body.bytes).map_err(|_| Error::invalid("the records are not UTF-8"))?;
+    request.records =
+        text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
+    Ok(enveloped(caller.call(request).await?))
+}
+
+async fn submit(
+    Permitted(caller, _): Permitted<Submit>,
+    Params(mut request): Params<Submit>,
+    mut body: Limited<{ limits::REPORT }>,
+) -> Answer {
+    request.output = std::mem::take(&mut body.bytes);
+    Ok(enveloped(caller.call(request).await?))
+}
+
+/// Gives this document.
+#[derive(JsonSchema)]
+struct GetOpenApi {}
+
+async fn document(
+    Extension(caller): Extension<Caller>,
+    Extension(endpoints): Extension<Arc<[Endpoint]>>,
+) -> Answer {
+    caller.assize.require(Permission::Read)?;
+    Ok(Json(openapi::document(&endpoints)).into_response())
+}
+
+async fn health(State(shared): State<Arc<Shared>>) -> Answer {
+    Ok(enveloped(shared.assize.call(CheckHealth {}).await?))
+}

@@ -1,0 +1,9 @@
+//! Agents, their requests and their scores.
+
+pub(crate) mod history;
+pub(crate) mod intend;
+pub(crate) mod list;
+pub(crate) mod register;
+pub(crate) mod report;
+pub(crate) mod show;
+pub(crate) mod try_intent;

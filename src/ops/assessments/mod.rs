@@ -1,0 +1,15 @@
+//! Starting, steering and reading assessments.
+
+pub(crate) mod assess;
+pub(crate) mod cancel;
+pub(crate) mod decide_risk;
+pub(crate) mod diff;
+pub(crate) mod finding_page;
+pub(crate) mod findings;
+pub(crate) mod list;
+pub(crate) mod log;
+pub(crate) mod preflight;
+pub(crate) mod resume;
+pub(crate) mod run;
+pub(crate) mod start;
+pub(crate) mod status;

@@ -1,0 +1,226 @@
+//! Verifying a sealed assessment, and writing it in one of the formats of export.
+
+use std::{cmp::Reverse, io::Write, path::PathBuf};
+
+use assize_kernel::{Plan, Worker};
+use assize_recovery as recovery;
+use assize_store::Reader;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Assize, Error, ErrorCode, Export, FindingState, Format, Permission, Result,
+    ops::{Operation, caller::Caller},
+    report::{
+        export::{Sarif, cer, html, in_toto, markdown},
+        redact::{Redact, verbatim},
+        view,
+    },
+    text::{Redactor, display_path},
+};
+
+/// Verifies a sealed assessment, and gives it as a file.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ExportAssessment {
+    /// The assessment's id.
+    pub(super) id: String,
+    pub(super) format: Format,
+    /// Put the workers' text in a bundle. It needs the permission `disclose` too.
+    #[serde(default)]
+    pub(super) with_text: bool,
+    /// Put the findings that are excepted, accepted or in the baseline in SARIF, as suppressed.
+    #[serde(default)]
+    pub(super) with_waived: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct ExportedFile {
+    pub(crate) name: String,
+    pub(crate) bytes: Vec<u8>,
+}
+
+// It was redacted before it was rendered.
+verbatim!(ExportedFile);
+
+impl Operation for ExportAssessment {
+    const NEEDS: Permission = Permission::Export;
+    type Answer = ExportedFile;
+
+    async fn run(self, caller: &Caller) -> Result<ExportedFile> {
+        let Self { id, format, with_text, with_waived } = self;
+        let redactor = caller.redactor().await?;
+        let render = move |assize: &Assize, id: String| {
+            let mut bytes = Vec::new();
+            write(
+                assize,
+                &id,
+                Export { format, with_text, with_waived },
+                redactor.as_ref(),
+                &mut bytes,
+            )?;
+            Ok(ExportedFile { name: format!("{id}.{}", format.extension()), bytes })
+        };
+        caller.heavy(caller.assize.with_id(&id, render)).await
+    }
+}
+
+/// Only the host may ask for it, since it says where the export goes.
+struct ExportToWriter<W> {
+    id: String,
+    export: Export,
+    out: W,
+}
+
+impl<W: Write + Send + 'static> Operation for ExportToWriter<W> {
+    const NEEDS: Permission = Permission::Export;
+    type Answer = W;
+
+    async fn run(self, Caller { assize, .. }: &Caller) -> Result<W> {
+        let Self { id, export, mut out } = self;
+        assize
+            .with_id(&id, move |assize, id| {
+                write(assize, &id, export, None, &mut out).map(|()| out)
+            })
+            .await
+    }
+}
+
+/// Likewise.
+struct ExportToFile {
+    id: String,
+    export: Export,
+    path: PathBuf,
+}
+
+impl Operation for ExportToFile {
+    const NEEDS: Permission = Permission::Export;
+    type Answer = ();
+
+    async fn run(self, Caller { assize, .. }: &Caller) -> Result<()> {
+        let Self { id, export, path } = self;
+        assize
+            .with_id(&id, move |assize, id| {
+                assize.write_file(&path, |out| write(assize, &id, export, None, out))
+            })
+            .await
+    }
+}
+
+impl Assize {
+    /// Verifies a sealed assessment, writes it to `out`, and gives `out` back.
+    pub async fn export<W: Write + Send + 'static>(
+        &self,
+        id: &str,
+        export: Export,
+        out: W,
+    ) -> Result<W> {
+        self.call(ExportToWriter { id: id.into(), export, out }).await
+    }
+
+    /// Like [`export`](Self::export), to a file that appears whole or not at all.
+    pub async fn export_to(
+        &self,
+        id: &str,
+        export: Export,
+        path: impl Into<PathBuf>,
+    ) -> Result<()> {
+        self.call(ExportToFile { id: id.into(), export, path: path.into() }).await
+    }
+}
+
+/// With a redactor, it is the export for a caller without `disclose`.
+fn write(
+    assize: &Assize,
+    id: &str,
+    export: Export,
+    redactor: Option<&Redactor>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    if export.with_text && export.format != Format::Bundle {
+        return Err(Error::invalid("only a bundle can be given the workers' text"));
+    }
+    if export.with_waived && export.format != Format::Sarif {
+        return Err(Error::invalid("only SARIF leaves waived findings out unless asked"));
+    }
+    if export.with_text {
+        assize.require(Permission::Disclose)?;
+    }
+    let sealed = verified(assize, id)?;
+    let status = || {
+        let mut status = assize.view(id)?;
+        if let Some(redactor) = redactor {
+            status.redact(redactor);
+        }
+        Ok::<_, Error>(status)
+    };
+    let findings = || {
+        let read = |reader: &Reader| view::findings(reader, &sealed, recovery::now());
+        let mut findings = assize.store().read(read)?;
+        findings.retain(|finding| finding.state != FindingState::Rejected);
+        findings.sort_by_key(|f| (!f.blocking, f.waiver.is_some(), Reverse(f.severity)));
+        if let Some(redactor) = redactor {
+            findings.redact(redactor);
+        }
+        Ok::<_, Error>(findings)
+    };
+    let text = match export.format {
+        Format::Sarif => {
+            let prefix = &display_path(&sealed.state.plan.subject.prefix);
+            let sarif = Sarif { view: &status()?, prefix, with_waived: export.with_waived };
+            sarif.document(&findings()?)?
+        }
+        Format::Markdown => markdown::document(&status()?, &findings()?),
+        Format::Html => html::document(&status()?, &findings()?),
+        Format::Bundle => {
+            if redactor.is_some_and(|redactor| names_host_path(&sealed.state.plan, redactor)) {
+                let why = "this bundle's plan holds paths of the host, so it needs the \
+                               permission `disclose`";
+                return Err(Error::new(ErrorCode::Unauthorized, why));
+            }
+            let key = assize.key_for_export()?;
+            return Ok(recovery::write_bundle(
+                assize.store(),
+                &sealed,
+                export.with_text,
+                &key,
+                out,
+            )?);
+        }
+        Format::InToto => {
+            in_toto::envelope(assize.store(), &assize.key_for_export()?, &sealed, &status()?)?
+        }
+        Format::Cer => cer::document(assize.store(), &sealed)?,
+    };
+    Ok(out.write_all(text.as_bytes()).map_err(recovery::Error::Output)?)
+}
+
+/// Nothing is signed or handed on that replay does not bear out.
+fn verified(assize: &Assize, id: &str) -> Result<recovery::Assessment> {
+    let (audit, assessment) = recovery::verify_assessment(assize.store(), id)?;
+    if let Some(fault) = audit.faults.first() {
+        return Err(assize_store::Error::corrupt(fault.to_string()).into());
+    }
+    if assessment.state.seal().is_none() {
+        let status = assessment.state.status();
+        let revision = assessment.head.revision;
+        let why = format!(
+            "only a sealed assessment can be exported (it is {status} at revision {revision})"
+        );
+        return Err(Error::new(ErrorCode::Conflict, why));
+    }
+    // Nor anything that a power cut could still take back.
+    assize.store().make_durable()?;
+
+    Ok(assessment)
+}
+
+/// A bundle's journal is hashed, so nothing can be cut out of it.
+fn names_host_path(plan: &Plan, redactor: &Redactor) -> bool {
+    let commands = plan.roles.iter().flat_map(|role| match &role.worker {
+        Worker::Command { argv, .. } => &argv[..],
+        _ => &[],
+    });
+    let scanner = plan.deep.iter().flat_map(|deep| &deep.scanner);
+    commands.chain(scanner).chain(plan.labels.values()).any(|word| redactor.cut(word) != *word)
+}

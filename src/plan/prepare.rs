@@ -1,0 +1,198 @@
+//! Freezing a subject and making its plan, for a start or for a preflight.
+
+use assize_analysis::{Frozen, Keep, Tree, View};
+use assize_kernel::{
+    self as kernel, Base, Command, Digest, Frame, Manifest, Mode, Plan, Role, Rules, Subject,
+};
+use assize_recovery::Request;
+
+use super::{
+    begin::Creation,
+    reports, scanners,
+    start::{Checked, resolved},
+};
+use crate::{
+    Assize, Baseline, Egress, Error, Preflight, Profile, Result, Start,
+    handle::{BlobSink, digest_of},
+    roles::{builtin::selection::Supplied, command::child::Executable, model::Settings},
+    system::new_id,
+    text::glob_set,
+};
+
+struct Planned {
+    plan: Plan,
+    /// The blobs that the plan cites.
+    blobs: Vec<Digest>,
+    /// What it would send to models.
+    egress: Option<Egress>,
+    /// Of all the content that it was asked about.
+    content: Digest,
+}
+
+impl Assize {
+    /// Says what a start would run, or why it cannot. It stores nothing.
+    pub(crate) fn rehearse(&self, start: &Start) -> Result<Preflight> {
+        let Planned { plan, egress, .. } = self.plan(start, &BlobSink::dry(self))?;
+        plan.check().map_err(Error::invalid)?;
+        let blocker = |role: &Role| Executable::of(role)?.err();
+        Ok(Preflight::new(&plan, preflight_digest(&plan, start)?, egress, blocker))
+    }
+
+    /// Freezes the subject, and its base if that is the baseline.
+    pub(super) fn prepare(&self, start: &Start) -> Result<Creation> {
+        let Planned { mut plan, blobs, content, .. } = self.plan(start, &BlobSink::new(self))?;
+        if start.expected.preflight.is_some() {
+            start.expected.check_preflight(&preflight_digest(&plan, start)?.to_string())?;
+        }
+        let mut base = None;
+        if start.baseline == Some(Baseline::Base) {
+            let commit = plan.subject.base.as_ref().map(|base| base.commit.clone());
+            let id = new_id();
+            let request = self.prepare(&start.of_base(commit))?.request;
+            plan.gate.baseline = Some(kernel::Baseline::new(id.clone()));
+            base = Some((id, request));
+        }
+        let idempotency = self.start_key(start, content)?;
+        let request = Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) };
+        Ok(Creation { request, base })
+    }
+
+    /// What [`prepare`](Self::prepare) would give a key to remember. It stores nothing.
+    pub(super) fn content_of(&self, start: &Start) -> Result<Digest> {
+        let checked = start.checked(self.folder())?;
+        let sink = BlobSink::dry(self);
+        let supplied = reports::freeze_supplied(start, &sink)?;
+        let manifest = sink.freeze(&checked.tree, &|_| Keep::No)?.manifest;
+        Ok(content(&checked, Digest::of(&manifest.encode()), &supplied))
+    }
+
+    fn plan(&self, start: &Start, sink: &BlobSink) -> Result<Planned> {
+        let checked = start.checked(self.folder())?;
+        let Checked { tree, base, bundle, targets, selection, roles } = &checked;
+        let stored = self.stored_baseline(start)?;
+        if let Some(bundle) = bundle {
+            self.check_signer(start, bundle)?;
+        }
+        let earlier = stored.as_ref().or(bundle.as_ref().map(|bundle| &bundle.earlier));
+        let base_survey = base.as_ref().map(Tree::survey).transpose()?;
+
+        let deep = start.profile == Profile::Deep;
+        let exclude = glob_set(&start.config.exclude)?;
+        let is_report = reports::quoting_secrets(start, selection, &exclude);
+        let may_read = |role: &Role, path: &str| role.preset.is_none() || !exclude.is_match(path);
+        let keep = |path: &str| match selection.keep(path) {
+            _ if is_report(path) => Keep::No,
+            _ if !sink.is_dry() && roles.iter().any(|role| may_read(role, path)) => Keep::Always,
+            Keep::No if deep => Settings::keep(path),
+            wanted => wanted,
+        };
+        let mut reports = reports::freeze_supplied(start, sink)?;
+        let frozen = sink.freeze(tree, &keep)?;
+        let mut subject = subject(start, &frozen, sink)?;
+        start.expected.check_digest(subject.digest)?;
+        let content = content(&checked, subject.digest, &reports);
+        let diff = base_survey.as_ref().map(|base| base.diff(&frozen.manifest));
+        if let Some((commit, diff)) = base.as_ref().and_then(Tree::commit).zip(diff.as_ref()) {
+            start.check_bundle_is_untouched(diff)?;
+            subject.mode = Mode::Change;
+            subject.base = Some(Base { commit: commit.into(), diff: sink.add(diff.encode())? });
+        }
+
+        let mut plan = Plan {
+            made_by: env!("CARGO_PKG_VERSION").into(),
+            rules: Rules::CURRENT,
+            is_base: start.is_base,
+            labels: start.labels.clone(),
+            targets: targets.clone(),
+            ..Plan::default()
+        };
+        let at_base = base_survey.as_ref().map(|base| &base.manifest);
+        let roles = scanners::applicable(&mut plan, roles, &frozen.manifest, at_base, &exclude)?;
+        reports.extend(roles.iter().filter_map(reports::printed_by));
+
+        let read = |digest: &Digest| sink.read(digest);
+        let view = View { manifest: &frozen.manifest, targets, exclude: &exclude, read: &read };
+        reports::freeze_own(start, tree, selection, &view, sink, &mut reports)?;
+        let mut outlines = Manifest::default();
+        if !sink.is_dry() {
+            outlines =
+                reports::freeze_outlines(tree, &frozen, &subject.prefix, &reports, earlier, sink)?;
+        }
+        if !outlines.rows().is_empty() {
+            subject.outlines = Some(sink.add(outlines.encode())?);
+        }
+        let extract = bundle.as_ref().map(|bundle| sink.add(bundle.extract.clone())).transpose()?;
+        sink.finish()?;
+
+        let mut blobs = vec![subject.digest, subject.kept];
+        blobs.extend(
+            subject.base.iter().map(|base| base.diff).chain(subject.outlines).chain(extract),
+        );
+        blobs.extend(frozen.kept.rows().iter().chain(outlines.rows()).map(|row| row.digest));
+        blobs.extend(reports.iter().filter_map(Supplied::blob));
+
+        plan.subject = subject;
+        let paths = frozen.manifest.rows().iter().map(|row| &*row.path);
+        plan.content =
+            assize_analysis::content::count(paths.filter(|path| !exclude.is_match(path)));
+        selection.plan(&mut plan, &view, &reports, diff.as_ref());
+        start.config.add_to(&mut plan, &roles);
+        for id in plan.roles.iter().flat_map(|role| &role.agent) {
+            self.registered_agent(id)?;
+        }
+        let survey = deep.then(|| start.config.deep.plan(&mut plan, &view)).transpose()?;
+        let egress = survey.and_then(|survey| Egress::new(&plan, survey.sent, survey.bytes));
+        start.check_folder(&mut plan, selection)?;
+        self.keep_checks_on(&mut plan, selection, &view, base_survey.as_ref(), earlier)?;
+        plan.gate.baseline = earlier.map(|earlier| kernel::Baseline {
+            bundle: extract,
+            denied: earlier.denied_since.clone(),
+            ..kernel::Baseline::new(earlier.id.clone())
+        });
+        plan.gate.review = start.review;
+        Ok(Planned { plan, blobs, egress, content })
+    }
+}
+
+fn subject(start: &Start, frozen: &Frozen, sink: &BlobSink) -> Result<Subject> {
+    let folder = || resolved(&start.path).file_name().unwrap_or_default().to_string_lossy().into();
+    Ok(Subject {
+        name: start.name.clone().unwrap_or_else(folder),
+        mode: if start.commit.is_some() { Mode::Commit } else { Mode::Workspace },
+        digest: sink.add(frozen.manifest.encode())?,
+        files: frozen.manifest.rows().len() as u64,
+        kept: sink.add(frozen.kept.encode())?,
+        commit: frozen.commit.clone(),
+        dirty: frozen.dirty,
+        base: None,
+        folder: Some(start.folder_digest()),
+        prefix: assize_analysis::prefix(&start.path)?,
+        outlines: None,
+    })
+}
+
+/// Covers the subject, the base, the given reports and a baseline's bundle, wherever they lie.
+fn content(checked: &Checked, subject: Digest, reports: &[Supplied]) -> Digest {
+    let mut frame = Frame::new("assize.content.v1");
+    frame.field(subject.0);
+    frame.field(checked.base.as_ref().and_then(Tree::commit).unwrap_or_default());
+    frame.field(
+        checked.bundle.as_ref().map_or_else(Digest::default, |it| Digest::of(&it.extract)).0,
+    );
+    let mut reports: Vec<_> =
+        reports.iter().filter_map(|it| Some((it.kind, it.as_given?))).collect();
+    reports.sort_unstable();
+    for (kind, digest) in reports {
+        frame.field(kind.name()).field(digest.0);
+    }
+    frame.finish()
+}
+
+/// Covers the files and all that would be done with them. Labels decide nothing, and a
+/// preflight keeps fewer files than a start.
+fn preflight_digest(plan: &Plan, start: &Start) -> Result<Digest> {
+    let subject =
+        Subject { kept: Digest::default(), outlines: None, folder: None, ..plan.subject.clone() };
+    let plan = Plan { subject, labels: Default::default(), ..plan.clone() };
+    digest_of(&("preflight", start.baseline == Some(Baseline::Base), plan))
+}

@@ -1,0 +1,70 @@
+//! What a server offers, and to whom: repositories and tokens.
+
+use std::path::PathBuf;
+
+use assize_governance::{
+    repository::{self, Place},
+    token::{self, Rights},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, ErrorCode, Permission, Timestamp, text::time};
+
+/// The label that names an assessment's registered repository.
+pub(crate) const REPOSITORY_LABEL: &str = "repository";
+
+/// A folder of this host that may be assessed by its name.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Repository {
+    /// Its name.
+    pub name: String,
+    /// Its folder.
+    pub path: PathBuf,
+    /// The configuration that each start reads anew.
+    pub config: Option<PathBuf>,
+    /// Whether it may be assessed.
+    pub enabled: bool,
+}
+
+impl Repository {
+    pub(crate) fn new(name: String, state: &repository::Repository) -> Option<Self> {
+        let Place { path, config } = state.place.clone()?;
+        Some(Self {
+            name,
+            path: path.into(),
+            config: config.map(Into::into),
+            enabled: state.enabled,
+        })
+    }
+}
+
+/// A token, of which the store keeps only a digest.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Token {
+    /// The actor of all that it does.
+    pub name: String,
+    /// What it may do.
+    pub permissions: Vec<Permission>,
+    /// When it ends.
+    #[serde(serialize_with = "crate::text::time::write")]
+    pub expires: Timestamp,
+    /// Whether it was revoked.
+    pub revoked: bool,
+    /// The secret. Only [`Assize::create_token`](crate::Assize::create_token) gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub token: Option<String>,
+}
+
+impl Token {
+    pub(crate) fn new(name: String, state: &token::Token) -> Option<Self> {
+        let Rights { permissions, expires } = state.rights.clone()?;
+        let expires = time::timestamp(expires);
+        Some(Self { name, permissions, expires, revoked: state.revoked, token: None })
+    }
+}
+
+pub(crate) fn unknown_repository(name: &str) -> Error {
+    Error::new(ErrorCode::NotFound, format!("there is no repository `{name}`"))
+}

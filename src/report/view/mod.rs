@@ -1,0 +1,39 @@
+//! What the library gives back. Every surface gives these as JSON as they are.
+
+mod access;
+mod agent;
+mod assessment;
+mod coverage;
+mod diff;
+mod filter;
+mod finding;
+mod gate;
+mod journal;
+mod listing;
+mod preflight;
+mod source;
+mod store;
+mod unexamined;
+mod usage;
+mod words;
+
+pub(crate) use access::{REPOSITORY_LABEL, unknown_repository};
+pub use access::{Repository, Token};
+pub use agent::{Agent, Intent, Signal};
+pub use assessment::{Assessment, Attempt, Role, Subject, Tally};
+pub use coverage::Coverage;
+pub use diff::Diff;
+pub use filter::FindingFilter;
+pub(crate) use finding::findings;
+pub use finding::{AlsoFound, Approval, Finding, FlowStep};
+pub use gate::{Exception, Gate};
+pub use journal::{Entry, Fault, Verification};
+pub use listing::{Listed, Listing};
+pub use preflight::{Check, Preflight};
+pub use source::Excerpt;
+pub(crate) use source::add_source;
+pub use store::{
+    Backup, Checkpoint, Imported, Migration, MigrationPlan, Pruned, Rebuilt, Restored, StoreStatus,
+};
+pub use unexamined::Unexamined;
+pub use usage::{Budget, Egress, Recipient, SentFile, Usage};

@@ -1,0 +1,17 @@
+//! What commands and outside workers have in common: the task that they are given, and the
+//! contribution that they give back.
+
+mod contribution;
+mod place;
+mod task;
+
+use crate::{Result, system::random};
+
+pub(crate) use contribution::{cleaned, output_limit, submission};
+pub(crate) use task::write_copy;
+pub use task::{Anchor, Candidate, Contract, Task};
+
+/// A new fence token, of 256 random bits.
+pub(crate) fn new_fence() -> Result<String> {
+    Ok(random()?.to_string())
+}

@@ -1,0 +1,233 @@
+//! The owner's loop: look at the journal, do what it calls for, wait for news.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use assize_kernel::{AttemptId, Cause, Command, Context, Refusal, Stage, State, Status};
+use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
+use tokio::{sync::oneshot, task::JoinSet, time::sleep};
+
+use super::Runner;
+use crate::{
+    Assize, Error, ErrorCode, Result,
+    roles::{Failure, Local, POLL, builtin, command::Source, model, worker::new_fence},
+};
+
+const FIRST_BACKOFF: Duration = Duration::from_millis(500);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
+/// The timeout of a built-in role, unless a resume gives it another.
+const BUILTIN_TIMEOUT_MS: u64 = 60 * 60 * 1000;
+
+/// Works until there is nothing more for this owner to do, or until the run is stopped. No worker
+/// outlives the call.
+pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Result<()> {
+    let assize = &runner.assize;
+    // A dead runner's workers go before their replacements come.
+    assize.sweep(id).await?;
+    let generation = ownership.generation();
+    let mut driver = Driver {
+        runner,
+        assize,
+        id,
+        generation,
+        tasks: JoinSet::new(),
+        watched: BTreeMap::new(),
+        ended_at: BTreeMap::new(),
+        seen: 0,
+        barred: BTreeMap::new(),
+    };
+    let mut result = driver.work().await;
+    if result.is_err() {
+        runner.stop.request("its runner failed");
+    }
+
+    let reason = runner.stop.reason().unwrap_or("its runner has no more to do");
+    for watched in std::mem::take(&mut driver.watched).into_values() {
+        let _ = watched.stop.send(Failure::new(Cause::Interrupted, reason));
+    }
+    while let Some(ended) = driver.tasks.join_next().await {
+        result = result.and(ended.map_err(Error::internal).flatten().map(drop));
+    }
+    result?;
+    // A deposed runner writes nothing more.
+    if assize.load(id).await?.state.generation == generation {
+        assize.sweep(id).await?;
+    }
+    Ok(())
+}
+
+/// An attempt whose worker is at work. Its time is taken by the monotonic clock.
+struct Watched {
+    began: Instant,
+    /// How long the run had waited for its store by then.
+    waited_before: Duration,
+    stop: oneshot::Sender<Failure>,
+}
+
+struct Driver<'a> {
+    runner: &'a Runner,
+    assize: &'a Assize,
+    id: &'a str,
+    generation: u32,
+    /// Each gives its role.
+    tasks: JoinSet<Result<usize>>,
+    watched: BTreeMap<AttemptId, Watched>,
+    /// When each role's last attempt under this owner ended. `None` until it has.
+    ended_at: BTreeMap<usize, Option<Instant>>,
+    /// The weight of the state at the last look. Any change but a record adds to it.
+    seen: usize,
+    /// The roles whose agents may claim nothing, each with its refusal.
+    barred: BTreeMap<usize, Error>,
+}
+
+impl Driver<'_> {
+    async fn work(&mut self) -> Result<()> {
+        let mut pause = Duration::ZERO;
+        loop {
+            tokio::select! {
+                biased;
+                _ = self.runner.stop.requested() => return Ok(()),
+                Some(ended) = self.tasks.join_next() => {
+                    let role = ended.map_err(Error::internal).flatten()?;
+                    self.ended_at.insert(role, Some(Instant::now()));
+                }
+                () = sleep(pause) => {}
+            }
+            if !self.step().await? {
+                return Ok(());
+            }
+            pause = POLL;
+        }
+    }
+
+    /// Does all that can be done without waiting. False once the run is over.
+    async fn step(&mut self) -> Result<bool> {
+        while self.runner.stop.reason().is_none() {
+            let (assessment, context) = self.assize.observe(self.id).await?;
+            let state = &assessment.state;
+            if !state.is_open() || state.generation != self.generation {
+                return Ok(false);
+            }
+            // It may have lost its lock for a while, but nobody has replaced it.
+            let context = Context { owner_alive: true, ..context };
+            let news = std::mem::replace(&mut self.seen, assessment.weight) != assessment.weight;
+            if news {
+                self.assize.show(self.id).await?;
+            }
+            self.stop_overdue(state);
+
+            if state.has_lapses(&context) {
+                self.execute(Command::Reconcile).await?;
+            } else if let Some(upgrade) = builtin::upgrade(state).or_else(|| model::upgrade(state))
+            {
+                self.execute(upgrade).await?;
+            } else if news && state.can_advance(context.now) {
+                while self.execute(Command::Advance).await?.is_some_and(|receipt| receipt.changed) {
+                }
+            } else if let Some(comparison) = self.assize.comparison(&assessment).await? {
+                self.compare(comparison).await?;
+            } else if let Some(role) = self.next_role(state) {
+                match self.start(&assessment, role).await {
+                    Err(error) if error.code() == ErrorCode::Unauthorized => {
+                        _ = self.barred.insert(role, error)
+                    }
+                    started => started?,
+                }
+            } else if self.tasks.is_empty()
+                && let Some((_, refusal)) = self.barred.pop_first()
+            {
+                return Err(refusal);
+            } else if self.runner.local_only {
+                return Ok(!self.tasks.is_empty() || state.has_local_work());
+            } else {
+                let waits = state.status() == Status::Running || !self.tasks.is_empty();
+                return Ok(waits || state.has_work(&context));
+            }
+        }
+        Ok(false)
+    }
+
+    /// Stops the workers that are out of time, or whose attempts someone else has failed.
+    fn stop_overdue(&mut self, state: &State) {
+        self.watched.retain(|_, watched| !watched.stop.is_closed());
+        let waited = self.runner.stop.waited();
+        let overdue = |id: &AttemptId, watched: &mut Watched| {
+            let Some(attempt) = state.attempts.get(id.0) else { return true };
+            let usual = state.role_of(attempt).builtin().map(|_| BUILTIN_TIMEOUT_MS);
+            let timeout = state.timeout_ms(attempt.role).or(usual).map(Duration::from_millis);
+            // A role is not to blame for the time in which the store did not answer.
+            let used = watched.began.elapsed().saturating_sub(waited - watched.waited_before);
+            attempt.cause.is_some() || timeout.is_some_and(|timeout| used >= timeout)
+        };
+        for (_, watched) in self.watched.extract_if(.., overdue) {
+            let _ = watched.stop.send(Failure::new(Cause::Timeout, "it ran past its timeout"));
+        }
+    }
+
+    /// A local role that is ready, if there is room for it and its backoff is over.
+    fn next_role(&self, state: &State) -> Option<usize> {
+        let rested = |role: usize| {
+            let Some(ended) = self.ended_at.get(&role) else { return true };
+            let backoff = match state.progress[role].failures.checked_sub(1) {
+                Some(earlier) => LONGEST_BACKOFF.min(FIRST_BACKOFF * (1 << earlier.min(16))),
+                None => Duration::ZERO,
+            };
+            ended.is_some_and(|ended| ended.elapsed() >= backoff)
+        };
+        let mut ready =
+            state.roles_at(Stage::Ready).filter(|_| self.tasks.len() < self.runner.jobs);
+        ready.find(|&role| {
+            state.plan.roles[role].is_local() && rested(role) && !self.barred.contains_key(&role)
+        })
+    }
+
+    /// Commits an attempt, and only then starts its worker.
+    async fn start(&mut self, before: &Arc<recovery::Assessment>, role: usize) -> Result<()> {
+        let token = new_fence()?;
+        let fence = fence_digest(&token);
+        let source = Source::find(self.assize, before, role).await?;
+        let name = before.state.plan.roles[role].id.clone();
+        let claim = Command::Claim { role: name, fence, executable: source.executable() };
+        if let Some(Receipt { assessment, .. }) = self.execute(claim).await?
+            && let Some(id) = assessment.state.attempt_with(&fence).map(|attempt| attempt.id)
+        {
+            let (stop, stopped) = oneshot::channel();
+            let waited_before = self.runner.stop.waited();
+            self.watched.insert(id, Watched { began: Instant::now(), waited_before, stop });
+            self.ended_at.insert(role, None);
+            let local = Local {
+                assize: self.assize.clone(),
+                stop: self.runner.stop.clone(),
+                environment: self.runner.environment.clone(),
+                assessment,
+                id,
+                fence: token,
+            };
+            self.tasks.spawn(async move { local.run(source, stopped).await.map(|()| role) });
+        }
+        Ok(())
+    }
+
+    /// Nobody else can make a comparison invalid, so a refusal of one would only be repeated.
+    async fn compare(&self, comparison: Command) -> Result<()> {
+        match self.assize.command(self.id, self.request(comparison)).await {
+            Err(error) if error.refusal() == Some(&Refusal::Deposed) => Ok(()),
+            result => Ok(result.map(drop)?),
+        }
+    }
+
+    /// `None` if another process changed the assessment first.
+    async fn execute(&self, command: Command) -> Result<Option<Receipt>> {
+        match self.assize.command(self.id, self.request(command)).await {
+            Err(recovery::Error::Refused { .. }) => Ok(None),
+            result => Ok(Some(result?)),
+        }
+    }
+
+    fn request(&self, command: Command) -> Request {
+        Request { runner: Some(self.generation), ..self.assize.request(command) }
+    }
+}

@@ -1,0 +1,4 @@
+//! What the store keeps beside an assessment's events.
+
+pub(crate) mod outlines;
+pub(crate) mod prose;
