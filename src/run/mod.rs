@@ -36,10 +36,10 @@ pub struct Run {
     pub(crate) local_only: bool,
     /// Variables with credentials, which command roles do not inherit.
     pub(crate) hidden: Vec<String>,
-    signal: Option<Signal>,
+    pub(crate) signal: Option<Signal>,
 }
 
-type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
+pub(crate) type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
 
 /// A run that is under way.
 #[derive(Clone)]
