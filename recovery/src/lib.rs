@@ -17,4 +17,5 @@ pub use ledger::{
     Assessment, Chain, FENCE_VARIABLE, Folded, Ledger, Receipt, Request, Session, body, decode,
     fence_digest, is_assessment, kind, lease_of, names, stream_of,
 };
+pub use linux::close_if_unread;
 pub use upkeep::{Pruned, Restored, process, prune, rebuild, remove_copy, restore};

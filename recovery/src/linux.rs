@@ -1,6 +1,7 @@
-//! All that only Linux gives: processes, boots and namespaces, as `/proc` shows them.
+//! All that only Linux gives: processes, boots and namespaces as `/proc` shows them, and one option
+//! of sockets.
 
-use std::{fs, io, sync::LazyLock};
+use std::{fs, io, os::fd::AsFd, sync::LazyLock};
 
 use assize_kernel::Time;
 use assize_store::Uptime;
@@ -15,6 +16,11 @@ pub(crate) struct Stat {
     pub(crate) group: i32,
     pub(crate) started: u64,
     pub(crate) ended: bool,
+}
+
+/// Has the system close a TCP connection whose peer takes nothing that was sent for this long.
+pub fn close_if_unread(socket: impl AsFd, millis: u32) -> io::Result<()> {
+    Ok(rustix::net::sockopt::set_tcp_user_timeout(socket, millis)?)
 }
 
 pub(crate) fn stat(pid: i32) -> io::Result<Stat> {

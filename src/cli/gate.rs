@@ -17,7 +17,7 @@ use super::{
     shell::{Shell, quoted},
 };
 use crate::{
-    Assessment, Baseline, Config, Decision, Diff, Expiry, Gate, Result, Start, text::Escaped,
+    Assessment, Baseline, Config, Decision, Diff, Error, Expiry, Gate, Result, Start, text::Escaped,
 };
 
 #[derive(Args)]
@@ -55,6 +55,9 @@ pub(crate) struct GateArgs {
 
 impl GateArgs {
     pub(crate) fn add_to(self, start: &mut Start) -> Result<()> {
+        if self.base.is_none() && self.baseline == Some(Baseline::Base) {
+            return Err(Error::invalid("`--baseline base` needs `--base`"));
+        }
         if let Some(Baseline::Bundle(_)) = self.baseline {
             start.public_keys = self.signers.keys()?;
         }

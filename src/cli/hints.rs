@@ -6,7 +6,6 @@ use crate::{Error, error::Advice};
 pub(super) fn with_commands(error: Error) -> Error {
     let Some(advice) = error.advice() else { return error };
     error.with_hint(match advice {
-        Advice::AddBase => "`--baseline base` needs `--base`",
         Advice::AllowHost => "`assize serve --allow-host NAME` adds a name",
         Advice::CheckCertificate => "`assize cert check` lists every issue",
         Advice::CreateToken => "`assize token create` makes one",

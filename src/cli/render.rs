@@ -10,8 +10,8 @@ use super::{
     output::{BOLD, DIM, GREEN, Page, RED, YELLOW},
 };
 use crate::{
-    Assessment, Catalog, CoverageStatus, Entry, Finding, FindingState, Listing, Preflight, Stage,
-    Subject, Timestamp, Verdict, text::Escaped,
+    Assessment, Catalog, Cause, CoverageStatus, Entry, Finding, FindingState, Listing, Preflight,
+    Role, Stage, Subject, Timestamp, Verdict, text::Escaped,
 };
 
 /// The findings that a run prints. `assize findings` prints all.
@@ -194,7 +194,12 @@ fn next_command(view: &Assessment) -> Option<String> {
             "risk accept {id} {finding} --reason TEXT --expires TIME --control TEXT (or: risk deny)"
         ))
     } else if !view.blockers.is_empty() {
-        Some(format!("resume {id}"))
+        let lacks_tokens = |role: &Role| {
+            let last = view.attempts.iter().rfind(|attempt| attempt.role == role.id);
+            role.state == Stage::Failed && last.is_some_and(|it| it.cause == Some(Cause::Budget))
+        };
+        let more = if view.roles.iter().any(lacks_tokens) { " --add-tokens N" } else { "" };
+        Some(format!("resume {id}{more}"))
     } else if let (Some(role), None) = (ready(true), ready(false)) {
         Some(format!("attempt claim {id} --role {}", role.id))
     } else {

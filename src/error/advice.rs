@@ -3,7 +3,6 @@
 /// Advice that each surface may put in its own words, as the command line does with its flags.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Advice {
-    AddBase,
     AllowHost,
     CheckCertificate,
     CreateToken,
@@ -29,7 +28,6 @@ impl Advice {
     /// In words that hold for any caller.
     pub(super) fn words(self) -> &'static str {
         match self {
-            Self::AddBase => "name the base of the change",
             Self::AllowHost => "the server's operator can allow this name",
             Self::CheckCertificate => "a check of the evidence lists every issue",
             Self::CreateToken => "an administrator can create one",

@@ -11,6 +11,8 @@ pub(crate) mod leases;
 mod paging;
 pub(crate) mod repositories;
 pub(crate) mod store;
+#[cfg(test)]
+mod tests;
 pub(crate) mod tokens;
 
 use schemars::JsonSchema;

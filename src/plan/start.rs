@@ -14,7 +14,7 @@ use assize_kernel::{Digest, Frame, Role, limits, path_text};
 use super::baseline::Bundled;
 use crate::{
     Baseline, Config, Error, ErrorCode, Expected, Location, PublicKey, ReportKind, Result,
-    error::Advice, roles::builtin::selection::Selection, system::blocking,
+    roles::builtin::selection::Selection, system::blocking,
 };
 
 const MOST_LABELS: usize = 64;
@@ -146,9 +146,7 @@ impl Start {
             return Err(Error::invalid("a label cannot have a NUL"));
         }
         if self.base.is_none() && self.baseline == Some(Baseline::Base) {
-            return Err(
-                Error::invalid("there is no base to be the baseline").advising(Advice::AddBase)
-            );
+            return Err(Error::invalid("there is no base to be the baseline"));
         }
         if self.commit.is_some() && self.expected.branch.is_some() {
             return Err(Error::invalid("only the files on disk are on a branch, and no commit"));

@@ -19,6 +19,7 @@ use crate::{Error, ErrorCode, http::Shared, system::outbound};
 const MOST: usize = 512;
 /// For a request's head, and so also for an idle connection.
 const HEAD_TIME: Duration = Duration::from_secs(10);
+const UNREAD_MS: u32 = 30_000;
 const LARGEST_HEAD: usize = 64 << 10;
 /// For the requests in hand at a shutdown.
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
@@ -60,8 +61,7 @@ pub(super) async fn accept(listener: TcpListener, router: Router, shared: &Share
 async fn talk(stream: TcpStream, router: Router, stopped: impl Future<Output = ()>) {
     let _ = stream.set_nodelay(true);
     // A client that reads no answer would otherwise hold its connection for ever.
-    #[cfg(target_os = "linux")]
-    let _ = rustix::net::sockopt::set_tcp_user_timeout(&stream, 30_000);
+    let _ = assize_recovery::close_if_unread(&stream, UNREAD_MS);
     let service = service_fn(move |request| router.clone().call(request));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(HEAD_TIME).max_buf_size(LARGEST_HEAD);

@@ -37,7 +37,8 @@ pub(super) fn list(
 ) -> Markup {
     let decides = caller.assize.may(Permission::Risk);
     let first = asked.cursor.as_ref().and_then(|at| at.parse::<usize>().ok()).unwrap_or(0);
-    let to = |cursor| query(ListFindings { cursor, ..asked.clone() }) + "#findings";
+    let to =
+        |cursor| query(ListFindings { id: String::new(), cursor, ..asked.clone() }) + "#findings";
     html! {
         @for finding in &found.findings {
             @let open = decides && view.under_review.contains(&finding.id);

@@ -167,7 +167,8 @@ fn parallel_roles_stop_at_the_budget_and_go_on_when_it_is_raised() {
     let view = scene.exits(4, &words(&format!("{DEEP} --jobs 8")));
     let billed: usize = mock.seen().iter().map(|seen| seen.body.len() + 1000).sum();
     assert!(billed <= 30000 && view["budget"]["charged_tokens"] == billed, "{billed} {view}");
-    assert!(view["blockers"][0].as_str().unwrap().contains("--add-tokens"));
+    let status = String::from_utf8(scene.run(&words("status latest"), "").stdout).unwrap();
+    assert!(status.contains("--add-tokens N"), "{status}");
     scene.ok(&words("resume latest --add-tokens 200000"));
 
     scene.exits(4, &words(DEEP));

@@ -21,7 +21,7 @@ const CONTEXT: usize = 2;
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListFindings {
     /// The assessment's id.
-    #[serde(skip_serializing)]
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) id: String,
     /// Only those that block.
     pub(crate) blocking: Option<bool>,

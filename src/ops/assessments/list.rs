@@ -27,6 +27,7 @@ pub struct Query {
         serialize_with = "write_labels",
         deserialize_with = "read_labels"
     )]
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     #[schemars(with = "Vec<String>")]
     pub labels: Vec<(String, String)>,
     /// Only those of the commit whose id begins so.
@@ -34,14 +35,14 @@ pub struct Query {
     /// Only those in this state.
     pub state: Option<Status>,
     /// Only those whose runner is gone and left work undone.
-    #[serde(default)]
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub interrupted: bool,
     /// Only those created on or after this date (UTC) or instant.
-    #[serde(default, deserialize_with = "read_since")]
+    #[serde(default, deserialize_with = "read_since", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub since: Option<Timestamp>,
     /// Only those created by the end of this date (UTC), or before this instant.
-    #[serde(default, deserialize_with = "read_until")]
+    #[serde(default, deserialize_with = "read_until", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub until: Option<Timestamp>,
     /// The `cursor` of the page before.

@@ -45,8 +45,14 @@ impl Host {
     }
 
     pub(super) fn wait_out_outage(&mut self, millis: u64) {
+        // One that follows another closely is a part of that.
+        let is_recent =
+            |last: &Outage| self.truth.uptime.since(last.ended) < Outage::SHORTEST_GRACE_MS;
+        let recent = self.truth.outage.filter(is_recent);
+        let began = recent.map_or(self.truth.uptime, |last| last.ended.minus(last.millis));
         self.wait(millis);
-        self.truth.outage = Some(Outage { ended: self.truth.uptime, millis });
+        let ended = self.truth.uptime;
+        self.truth.outage = Some(Outage { ended, millis: ended.since(began) });
     }
 
     /// Adds what the host knows, dated by the context's own clock.

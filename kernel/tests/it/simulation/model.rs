@@ -153,12 +153,17 @@ impl Model {
 
     fn is_lost(&self, attempt: &Try, moment: &Moment) -> bool {
         let Some(lease) = attempt.lease else { return !moment.owner_alive };
-        let since = |then| moment.uptime.since(then);
-        let is_excused = moment.outage.is_some_and(|it| since(it.ended) < it.millis.min(lease));
-        let is_silent = attempt.seen.is_some_and(|seen| since(seen) >= lease);
-        let timeout = self.roles[&attempt.role].timeout;
-        let is_overdue = timeout.is_some_and(|timeout| since(attempt.started) >= timeout);
-        !is_excused && (is_silent || is_overdue)
+        let silent_from = attempt.seen.map(|seen| seen.plus(lease));
+        let overdue_from = self.roles[&attempt.role].timeout.map(|it| attempt.started.plus(it));
+        let Some(deadline) = silent_from.into_iter().chain(overdue_from).min() else {
+            return false;
+        };
+        let is_excused = moment.outage.is_some_and(|outage| {
+            let grace = outage.millis.max(Outage::SHORTEST_GRACE_MS).min(lease);
+            let was_alive = outage.ended.minus(outage.millis) <= deadline;
+            was_alive && moment.uptime.since(outage.ended) < grace
+        });
+        deadline <= moment.uptime && !is_excused
     }
 
     fn check_fence(
