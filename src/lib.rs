@@ -27,7 +27,7 @@
 // Without the command line, some of what only a surface uses has no user.
 #![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
-// Each of these imports only from those above it. See docs/architecture.md.
+// Each of these imports only from those that are listed before it. See docs/architecture.md.
 mod error;
 
 mod text;
@@ -136,4 +136,5 @@ pub use system::{
     SIGNING_KEY_VARIABLE,
     patience::{DEFAULT_PATIENCE, outwait},
 };
+// The manual knows `Escaped` as `Plain`.
 pub use text::{Escaped as Plain, Expiry};

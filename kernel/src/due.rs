@@ -60,6 +60,12 @@ impl State {
         ready.filter(|role| self.is_open() && !role.is_local())
     }
 
+    /// The id of the base's assessment, while this change waits for it. What holds that up holds
+    /// this up too.
+    pub fn awaited_base(&self, context: &Context) -> Option<&str> {
+        self.plan.base_assessment().filter(|_| context.awaits_base)
+    }
+
     /// Whether an attempt has lapsed, and no entry says so yet.
     pub fn has_lapses(&self, context: &Context) -> bool {
         lapsed(self, context).next().is_some()

@@ -215,9 +215,9 @@ named! {
         LeaseExpired = "lease_expired",
         /// Its runner died or was told to stop.
         Interrupted = "interrupted",
-        /// `resume --force` ended it.
+        /// A forced resume ended it.
         TakenOver = "taken_over",
-        /// `resume --skip` gave its role up.
+        /// A resume gave its role up.
         Skipped = "skipped",
         /// The store was restored from a backup.
         Restored = "restored",

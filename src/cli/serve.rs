@@ -12,7 +12,9 @@ use super::{
     process::{own_program, told_to_stop},
     shell::Shell,
 };
-use crate::{Assize, Hosting, Notice, Result, Server, client::Work, text::Escaped};
+use crate::{
+    Assize, Hosting, Notice, Result, Server, client::Work, effects::Broker, text::Escaped,
+};
 
 #[derive(Args)]
 pub(crate) struct ServeArgs {
@@ -75,8 +77,7 @@ async fn open(shell: &Shell) -> Result<Assize> {
 pub(crate) async fn serve(shell: &Shell, args: ServeArgs) -> Result<ExitCode> {
     let mut hosting = hosting();
     hosting.auto_resume = args.auto_resume;
-    hosting.broker =
-        args.broker.map(crate::authority::Broker::load).transpose()?.unwrap_or_default();
+    hosting.broker = args.broker.map(Broker::load).transpose()?.unwrap_or_default();
     hosting.runs = args.runs.map_or(hosting.runs, usize::from);
     hosting.queue = args.queue.unwrap_or(hosting.queue);
     let server = Server::bind(open(shell).await?, &args.listen, hosting).await?;

@@ -46,7 +46,7 @@ impl Assize {
     /// The id of the base's assessment, while a change waits for it.
     pub(crate) async fn open_base(&self, id: &str) -> Result<Option<String>> {
         let (change, context) = self.observe(id).await?;
-        Ok(change.state.plan.base_assessment().filter(|_| context.awaits_base).map(String::from))
+        Ok(change.state.awaited_base(&context).map(String::from))
     }
 
     /// Where an assessment stands now.
@@ -59,8 +59,7 @@ impl Assize {
         let (assessment, context) = self.ledger.observe(id)?;
         let mut view =
             self.store().read(|reader| Assessment::new(reader, &assessment, &context))?;
-        if let Some(base) = assessment.state.plan.base_assessment().filter(|_| context.awaits_base)
-        {
+        if let Some(base) = assessment.state.awaited_base(&context) {
             self.add_base(&mut view, base)?;
         }
         Ok(self.as_permitted(view))

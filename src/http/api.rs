@@ -49,6 +49,7 @@ use crate::{
 };
 
 const BYTES: &str = "application/octet-stream";
+const TAR: &str = "application/x-tar";
 const RECORDS: usize = 4 * limits::RECORD;
 
 /// Every route of the API, behind its check of the caller.
@@ -114,8 +115,6 @@ fn beyond_json(mut api: Api) -> Api {
         )
 }
 
-const TAR: &str = "application/x-tar";
-
 /// A router, and the description of what is on it.
 #[derive(Default)]
 pub(super) struct Api {
@@ -170,6 +169,9 @@ async fn record(
     Params(mut request): Params<Record>,
     body: Limited<RECORDS>,
 ) -> Answer {
+    if !request.records.is_empty() {
+        return Err(Error::invalid("`records` are the body, and no parameter").into());
+    }
     let text = text_of(&body.bytes).map_err(|_| Error::invalid("the records are not UTF-8"))?;
     request.records =
         text.lines().map(str::trim).filter(|line| !line.is_empty()).map(String::from).collect();
@@ -181,6 +183,9 @@ async fn submit(
     Params(mut request): Params<Submit>,
     mut body: Limited<{ limits::REPORT }>,
 ) -> Answer {
+    if !request.output.is_empty() {
+        return Err(Error::invalid("`output` is the body, and no parameter").into());
+    }
     request.output = std::mem::take(&mut body.bytes);
     Ok(enveloped(caller.call(request).await?))
 }

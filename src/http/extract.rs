@@ -99,6 +99,10 @@ async fn path_and_headers(head: &mut Parts) -> Result<Vec<(String, String)>> {
     let mut members: Vec<_> = path.iter().map(|(name, text)| (name.into(), text.into())).collect();
     for &(name, header) in head.extensions.get::<InHeaders>().iter().flat_map(|it| &*it.0) {
         if let Some(value) = head.headers.get(header) {
+            // It is nearly always a variable that was not set, and must not pass for no header.
+            if value.is_empty() {
+                return Err(Error::invalid(format!("{header} cannot be empty")));
+            }
             let unfit = |_| Error::invalid(format!("{header} is not UTF-8"));
             members.push((name.into(), str::from_utf8(value.as_bytes()).map_err(unfit)?.into()));
         }
@@ -108,7 +112,13 @@ async fn path_and_headers(head: &mut Parts) -> Result<Vec<(String, String)>> {
 
 /// An empty value counts as absent, since that is what a form sends.
 fn from_pairs<T: DeserializeOwned>(encoded: &[u8], members: Vec<(String, String)>) -> Result<T> {
-    let given = form_urlencoded::parse(encoded).filter(|(_, value)| !value.is_empty());
+    let given: Vec<_> =
+        form_urlencoded::parse(encoded).filter(|(_, value)| !value.is_empty()).collect();
+    if let Some((name, _)) =
+        given.iter().find(|(name, _)| members.iter().any(|(taken, _)| taken == name))
+    {
+        return Err(Error::invalid(format!("duplicate field `{name}`")));
+    }
     let all = form_urlencoded::Serializer::new(String::new())
         .extend_pairs(given)
         .extend_pairs(members)
@@ -133,7 +143,7 @@ impl<const LIMIT: usize> FromRequest<Arc<Shared>> for Limited<LIMIT> {
 }
 
 impl<const LIMIT: usize> Limited<LIMIT> {
-    async fn read(mut body: Body, shared: &Shared) -> Result<Self> {
+    pub(crate) async fn read(mut body: Body, shared: &Shared) -> Result<Self> {
         let began = Instant::now();
         let mut read = Self { bytes: Vec::new(), room: None };
         read.make_room(body.size_hint().lower().try_into().unwrap_or(usize::MAX), shared)?;

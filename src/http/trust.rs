@@ -19,8 +19,18 @@ use super::{
 };
 use crate::{
     Permission, Result,
-    ops::{Caller, Operation, Remote, agents::register::Registration, store::health::CheckHealth},
-    report::redact::verbatim,
+    ops::{
+        Caller, Operation, Remote,
+        agents::{
+            intend::Intend,
+            register::{RegisterAgent, Registration},
+            report::ReportAgent,
+            show::GetAgent,
+            try_intent::TryIntent,
+        },
+        store::health::CheckHealth,
+    },
+    report::{redact::verbatim, view::Agent},
 };
 
 verbatim!(Admitted, Decided, Forecast, Trust, Scored, TrustHealth);
@@ -81,7 +91,7 @@ struct Admitted {
 }
 
 impl Operation for Admit {
-    const NEEDS: Permission = Permission::Start;
+    const NEEDS: Permission = RegisterAgent::NEEDS;
     type Answer = Admitted;
 
     async fn run(self, caller: &Caller) -> Result<Admitted> {
@@ -133,11 +143,12 @@ struct Decided {
 }
 
 impl Operation for SubmitIntent {
-    const NEEDS: Permission = Permission::Work;
+    const NEEDS: Permission = Intend::NEEDS;
     type Answer = Decided;
 
     async fn run(self, caller: &Caller) -> Result<Decided> {
-        let (began, Action { r#type, resource }) = (Instant::now(), self.action);
+        let began = Instant::now();
+        let Action { r#type, resource } = self.action;
         let intent = caller
             .assize
             .intend(&self.agent_id, &r#type, &resource, self.idempotency_key.as_deref())
@@ -167,7 +178,7 @@ struct Forecast {
 }
 
 impl Operation for CheckIntent {
-    const NEEDS: Permission = Permission::Read;
+    const NEEDS: Permission = TryIntent::NEEDS;
     type Answer = Forecast;
 
     async fn run(self, caller: &Caller) -> Result<Forecast> {
@@ -195,12 +206,11 @@ struct Trust {
 }
 
 impl Operation for GetTrust {
-    const NEEDS: Permission = Permission::Read;
+    const NEEDS: Permission = GetAgent::NEEDS;
     type Answer = Trust;
 
     async fn run(self, caller: &Caller) -> Result<Trust> {
-        let crate::authority::Agent { id, score, tier, tier_name, .. } =
-            caller.assize.agent(&self.agent_id).await?;
+        let Agent { id, score, tier, tier_name, .. } = caller.assize.agent(&self.agent_id).await?;
         Ok(Trust {
             agent_id: id,
             score,
@@ -242,7 +252,7 @@ struct Scored {
 }
 
 impl Operation for SendSignal {
-    const NEEDS: Permission = Permission::Risk;
+    const NEEDS: Permission = ReportAgent::NEEDS;
     type Answer = Scored;
 
     async fn run(self, caller: &Caller) -> Result<Scored> {
@@ -271,7 +281,7 @@ struct TrustHealth {
 }
 
 impl Operation for GetHealth {
-    const NEEDS: Permission = Permission::Read;
+    const NEEDS: Permission = CheckHealth::NEEDS;
     type Answer = TrustHealth;
 
     async fn run(self, caller: &Caller) -> Result<TrustHealth> {

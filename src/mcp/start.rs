@@ -29,7 +29,7 @@ impl JsonSchema for StartForAgent {
 }
 
 impl Operation for StartForAgent {
-    const NEEDS: Permission = Permission::Start;
+    const NEEDS: Permission = StartAssessment::NEEDS;
     type Answer = Assessment;
 
     async fn run(self, caller: &Caller) -> Result<Assessment> {

@@ -127,7 +127,10 @@ fn choice(id: &'static str, summary: &'static str) -> Choice {
 
 fn versioned(id: &'static str, summary: &'static str, version: u32, parts: &[Digest]) -> Choice {
     let mut frame = Frame::new("assize.choice.v1");
-    parts.iter().map(|part| part.0).fold(frame.field(id).number(version.into()), Frame::field);
+    frame.field(id).number(version.into());
+    for part in parts {
+        frame.field(part.0);
+    }
     Choice { id, version, digest: frame.finish().to_string(), summary }
 }
 

@@ -1,4 +1,4 @@
-//! A host's loop: run what was started, expire leases, finish cancellations.
+//! A host's loop: run what was started, end silent attempts, finish cancellations.
 //!
 //! It holds nothing that the journal does not, so another supervisor can take its place at any time.
 
@@ -15,7 +15,7 @@ use tokio::task::{Id, JoinSet};
 use super::{Runner, host::Host};
 use crate::{Assize, Error, ErrorCode, Guard, Result, Run, text::Escaped};
 
-/// Between two looks at an assessment whose leases or owner may end with no entry to say so.
+/// Between two looks at an assessment whose attempts or owner may end with no entry to say so.
 const WATCHFUL: Duration = Duration::from_millis(500);
 /// Between two looks at one that only a command can change, in case its news was lost.
 const IDLE: Duration = Duration::from_secs(60);
@@ -179,7 +179,7 @@ impl Supervisor {
         }
         let has_room = self.room() > 0;
         let auto_resume = self.host.hosting().auto_resume;
-        let base = state.plan.base_assessment().filter(|_| context.awaits_base);
+        let base = state.awaited_base(context);
         if let Some(base) = base.filter(|base| !self.tended.contains_key(*base)) {
             self.host.hand(base);
         }

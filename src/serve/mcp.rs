@@ -2,15 +2,22 @@
 
 use std::sync::Arc;
 
-use axum::{body::Body, extract::Request, http::request::Parts, routing::post};
+use axum::{
+    Extension,
+    body::Body,
+    extract::{Request, State},
+    http::request::Parts,
+    routing::post,
+};
 use rmcp::transport::streamable_http_server::{
     StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
 };
 
 use crate::{
-    http::{Limited, Permitted, Routes, Shared, USUAL, refusal, with_caller},
+    Permission,
+    http::{Answer, Limited, Routes, Shared, USUAL, refusal, with_caller},
     mcp::Tools,
-    ops::catalog::GetCatalog,
+    ops::Caller,
 };
 
 /// It keeps no session, so any server of a store can answer any request.
@@ -23,8 +30,13 @@ pub(super) fn routes(shared: &Arc<Shared>) -> Routes {
     let tools = || Ok(Tools::PerRequest(|sent| sent.get::<Parts>()?.extensions.get()));
     let service =
         StreamableHttpService::new(tools, Arc::new(NeverSessionManager::default()), config);
-    let answer = move |_: Permitted<GetCatalog>, head: Parts, body: Limited<USUAL>| async move {
-        service.handle(Request::from_parts(head, Body::from(body.bytes))).await.map(Body::new)
+    let answer = move |Extension(caller): Extension<Caller>,
+                       State(shared): State<Arc<Shared>>,
+                       request: Request| async move {
+        caller.assize.require(Permission::Read)?;
+        let (head, body) = request.into_parts();
+        let body = Body::from(Limited::<USUAL>::read(body, &shared).await?.bytes);
+        Answer::Ok(service.handle(Request::from_parts(head, body)).await.map(Body::new))
     };
     let routes = Routes::new().route("/mcp", post(answer));
     with_caller(routes, shared, |status, error, _| refusal(status, error))

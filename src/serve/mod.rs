@@ -39,6 +39,7 @@ impl Server {
             let code = if taken { ErrorCode::Unavailable } else { ErrorCode::InvalidRequest };
             Error::new(code, format!("cannot listen at {listen}: {cause}"))
                 .advising(Advice::ListenAddress)
+                .caused_by(cause)
         };
         let listener = TcpListener::bind(listen).await.map_err(unbound)?;
         let address = listener.local_addr().map_err(unbound)?;

@@ -78,6 +78,14 @@ async fn every_route_but_the_health_check_needs_its_permission_and_no_other() {
             let with_it = status(route, Some(&only[needs])).await;
             assert!(!matches!(with_it, 401 | 403 | 405 | 500..), "{route}: {with_it}");
         }
+        // A router cannot be asked for its routes, and no document lists the workbench's.
+        let pages = include_str!("../web/mod.rs").split(".route(\"").skip(1);
+        for (path, handlers) in pages.filter_map(|route| route.split_once('"')) {
+            for method in ["get", "post"].iter().filter(|it| handlers.contains(&format!("{it}("))) {
+                let route = format!("{} {path}", method.to_uppercase());
+                assert!(path == "/sign-in" || table.contains_key(&*route), "{route}");
+            }
+        }
         assert_eq!(status("GET /healthz", None).await, 200);
 
         let document = send("GET /v1/openapi.json", Some(&only[&Permission::Read])).await;

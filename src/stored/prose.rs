@@ -4,7 +4,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use assize_analysis::{Advice, Details, Extent, Step};
-use assize_kernel::{Command, Contribution, Digest, FileRow, Frame};
+use assize_kernel::{Command, Contribution, Digest, FileRow, Frame, NotText, text_of};
 use assize_recovery::{Assessment, Request};
 use assize_store::Reader;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -122,7 +122,7 @@ impl Farewell {
     }
 
     pub(crate) fn decode(body: &[u8]) -> Self {
-        let text = String::from_utf8_lossy(body);
+        let text = text_of(body).unwrap_or_else(NotText::into_lossy);
         let (reason, stderr) = text.split_once('\0').unwrap_or((&text, ""));
         Self { reason: reason.into(), stderr: stderr.into() }
     }

@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Serialize, Deserialize)]
-struct Intend {
+pub(crate) struct Intend {
     id: String,
     action: String,
     resource: String,

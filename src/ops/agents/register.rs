@@ -30,7 +30,7 @@ pub struct Registration {
 }
 
 #[derive(Serialize, Deserialize)]
-struct RegisterAgent {
+pub(crate) struct RegisterAgent {
     id: String,
     registration: Registration,
 }

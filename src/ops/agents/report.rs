@@ -11,7 +11,7 @@ use crate::{
 };
 
 #[derive(Serialize, Deserialize)]
-struct ReportAgent {
+pub(crate) struct ReportAgent {
     id: String,
     success: bool,
     source: String,

@@ -9,7 +9,7 @@ use crate::{
 };
 
 #[derive(Serialize, Deserialize)]
-struct GetAgent {
+pub(crate) struct GetAgent {
     id: String,
 }
 

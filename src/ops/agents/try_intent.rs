@@ -10,7 +10,7 @@ use crate::{
 };
 
 #[derive(Serialize, Deserialize)]
-struct TryIntent {
+pub(crate) struct TryIntent {
     id: String,
     action: String,
     resource: String,

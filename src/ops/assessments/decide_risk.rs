@@ -23,8 +23,7 @@ pub(crate) struct DecideRisk {
     /// Why, for the journal.
     reason: String,
     /// When an acceptance ends: a time such as `7d`, a date (UTC) or an instant.
-    #[schemars(with = "Option<String>")]
-    expires: Option<ExpiryText>,
+    expires: Option<String>,
     /// What limits an accepted risk meanwhile.
     #[serde(default)]
     pub(crate) controls: Vec<String>,
@@ -48,7 +47,9 @@ impl Operation for DecideRisk {
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Assessment> {
         let decision = match (self.decision, self.expires) {
             (Choice::Deny, _) => Decision::deny(self.reason),
-            (Choice::Accept, Some(end)) => Decision::accept(self.reason, end.0, self.controls),
+            (Choice::Accept, Some(end)) => {
+                Decision::accept(self.reason, end.parse()?, self.controls)
+            }
             (Choice::Accept, None) => return Err(Error::invalid("an acceptance needs an expiry")),
         };
         refuse_a_role("decides risks")?;
@@ -112,7 +113,7 @@ impl Assize {
             finding: finding.into(),
             decision: if expires.is_some() { Choice::Accept } else { Choice::Deny },
             reason: decision.reason,
-            expires: expires.map(ExpiryText),
+            expires: expires.map(|expiry| ExpiryText(expiry).into()),
             controls: controls.unwrap_or_default(),
             expect_revision: guard.expect_revision,
             idempotency_key: guard.key,

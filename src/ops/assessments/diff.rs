@@ -24,12 +24,16 @@ impl Operation for Compare {
     type Answer = Diff;
 
     async fn run(self, caller: &Caller) -> Result<Diff> {
-        let old = caller.assize.load(&self.old).await?;
-        let new = caller.assize.load(&self.id).await?;
-        let compare = move |assize: &Assize| {
-            assize.store().read(|reader| Diff::new(reader, &old, &new, recovery::now()))
+        let assize = &caller.assize;
+        let work = async {
+            let old = assize.load(&self.old).await?;
+            let new = assize.load(&self.id).await?;
+            let compare = move |assize: &Assize| {
+                assize.store().read(|reader| Diff::new(reader, &old, &new, recovery::now()))
+            };
+            assize.blocking(compare).await
         };
-        caller.heavy(caller.assize.blocking(compare)).await
+        caller.heavy(work).await
     }
 }
 

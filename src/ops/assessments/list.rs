@@ -118,7 +118,7 @@ fn rows(assize: &Assize, filter: &Filter, limit: usize) -> Result<Vec<Listed>> {
 /// A change counts as interrupted while the base that it waits for is.
 fn is_interrupted(assize: &Assize, id: &str) -> Result<bool> {
     let (assessment, context) = assize.ledger.observe(id)?;
-    match assessment.state.plan.base_assessment().filter(|_| context.awaits_base) {
+    match assessment.state.awaited_base(&context) {
         Some(base) => is_interrupted(assize, base),
         None => Ok(assessment.state.is_interrupted(&context)),
     }

@@ -10,7 +10,7 @@ use crate::{
     ops::{Operation, caller::Caller},
 };
 
-/// Renews an attempt's lease.
+/// Keeps an attempt alive.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Heartbeat {
@@ -31,7 +31,7 @@ impl Operation for Heartbeat {
 }
 
 impl Assize {
-    /// Renews an attempt's lease. It adds no revision.
+    /// Keeps an attempt alive. It adds no revision.
     pub async fn heartbeat(&self, fence: &str) -> Result<Receipt> {
         self.call(Heartbeat { assize_fence: fence.into() }).await
     }

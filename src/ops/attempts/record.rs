@@ -10,7 +10,7 @@ use crate::{
     ops::{Operation, caller::Caller},
 };
 
-/// Saves each line of JSON as one revision, all in one transaction, and renews the lease.
+/// Saves each line of JSON as one revision, all in one transaction, and keeps the attempt alive.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Record {
@@ -65,7 +65,7 @@ impl Operation for Record {
 }
 
 impl Assize {
-    /// Saves one JSON value, as one revision, for the role's next attempt. It renews the lease.
+    /// Saves one JSON value, as one revision, for the role's next attempt. It keeps the attempt alive.
     pub async fn record(
         &self,
         fence: &str,

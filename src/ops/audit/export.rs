@@ -86,7 +86,7 @@ impl<W: Write + Send + 'static> Operation for ExportToWriter<W> {
     }
 }
 
-/// Likewise.
+/// Only the host may ask for it, since it names a file.
 struct ExportToFile {
     id: String,
     export: Export,

@@ -62,6 +62,7 @@ impl Assize {
 
     /// Like [`check`](Self::check), for a request as JSON. One that is malformed is denied.
     pub async fn check_json(&self, lease: &str, json: &[u8], key: Option<&str>) -> Result<Checked> {
+        self.require(CheckRequest::NEEDS)?;
         if json.len() > LARGEST {
             return self.judge(lease, Case::unreadable(Via::Host, too_large()), key).await;
         }

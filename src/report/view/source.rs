@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ops::Range};
 
 use assize_analysis::{SourceText, secrets};
-use assize_kernel::{Anchor, CandidateId, State};
+use assize_kernel::{Anchor, CandidateId, NotText, State, text_of};
 use assize_recovery::Assessment;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -49,7 +49,7 @@ pub(crate) fn add_source(
         let bytes = reader.blob(&digest)?;
         // A model's finding may be about a secret, which must not reach a log by way of its line.
         let guarded = findings.iter().any(|(finding, _)| finding.models_only)
-            && !secrets::find(&String::from_utf8_lossy(&bytes)).is_empty();
+            && !secrets::find(&text_of(&bytes).unwrap_or_else(NotText::into_lossy)).is_empty();
         let source = SourceText::new(&bytes);
         for (finding, anchor) in findings.into_iter().filter(|(it, _)| !(guarded && it.models_only))
         {

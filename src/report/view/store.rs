@@ -46,7 +46,8 @@ pub struct Migration {
 
 impl StoreStatus {
     pub(crate) fn new(store: &Store, size: Size) -> Self {
-        let (schema, Size { assessments, entries, blobs, bytes }) = (store.schema(), size);
+        let schema = store.schema();
+        let Size { assessments, entries, blobs, bytes } = size;
         let migrations = schema.history.iter().map(|row| Migration {
             from: row.version - 1,
             to: row.version,

@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 
 use assize_analysis::secrets;
+use assize_kernel::{NotText, text_of};
 use tokio::process::Command;
 
 /// Bytes that are searched for secrets. A key may begin long before the lines that are kept.
@@ -33,7 +34,9 @@ pub(super) fn secrets_of(command: &Command) -> Vec<String> {
 
 /// The last lines of `log`, without the `known` secrets and those that their shape gives away.
 pub(crate) fn last_lines(log: &[u8], known: &[String]) -> String {
-    let mut text = String::from_utf8_lossy(&log[log.len().saturating_sub(SEARCHED)..]).into_owned();
+    let mut text = text_of(&log[log.len().saturating_sub(SEARCHED)..])
+        .unwrap_or_else(NotText::into_lossy)
+        .into_owned();
     for secret in known {
         text = text.replace(secret, "[REDACTED:variable]");
     }

@@ -28,7 +28,7 @@ const NOT_SOURCE: &str = ".png .jpg .jpeg .gif .webp .avif .ico .bmp .mp3 .mp4 .
 const OVERVIEW: [&str; 7] =
     ["readme", "security", "package.json", "cargo.toml", "pyproject.toml", "go.mod", "dockerfile"];
 
-/// The configuration's part for `--profile deep`.
+/// The configuration's part for the deep profile.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub(crate) deep: Deep,

@@ -88,7 +88,8 @@ impl Source {
             let size = line.len() + NUMBERING;
             match slices.last_mut() {
                 Some((slice, used)) if *used + size <= room => {
-                    (slice.last, *used) = (number, *used + size)
+                    slice.last = number;
+                    *used += size;
                 }
                 _ if heading + size > room => return Err("it has a line that is too long to send"),
                 _ => slices.push((

@@ -1,7 +1,7 @@
 //! Where a worker's candidate is, and what identifies it there.
 
 use assize_analysis::{Outline, SourceText, secrets, speaks_of_secrets};
-use assize_kernel::{Anchor, Digest, FileRow, Frame, Identity};
+use assize_kernel::{Anchor, Digest, FileRow, Frame, Identity, NotText, text_of};
 
 /// Bytes at the start of an anchor that go into a fingerprint.
 const FINGERPRINTED: usize = 4096;
@@ -35,7 +35,7 @@ impl Place {
 
         let mut source = Frame::new("assize.source.v1");
         source.field(&file.path);
-        if hides_line || holds_secret(&String::from_utf8_lossy(span)) {
+        if hides_line || holds_secret(&text_of(span).unwrap_or_else(NotText::into_lossy)) {
             // The manifest has the file's digest anyway, so this gives nothing away.
             source.field(file.digest.0).number(anchor.start);
         } else {

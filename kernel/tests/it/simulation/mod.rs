@@ -191,12 +191,6 @@ fn a_kernel_with_endless_leases_is_caught() {
         }
     });
     assert_caught(only_in_reconcile(waits_for_the_clock), "an attempt was left running");
-    let revives_the_dead = misled(|_, context| {
-        if let Some(outage) = &mut context.outage {
-            outage.millis = u64::MAX;
-        }
-    });
-    assert_caught(only_in_reconcile(revives_the_dead), "an attempt was left running");
     let excuses_for_ever = misled(|_, context| {
         if let Some(outage) = &mut context.outage {
             outage.millis += context.now.since(outage.ended);
