@@ -25,6 +25,8 @@ pub(crate) trait Engine: Send + Sync {
     fn longest_doubt(&self) -> Duration;
     /// Gives back the room of erased rows.
     fn scrub(&self) -> Result<(), Error>;
+    /// See [`Store::fold_log`](crate::Store::fold_log).
+    fn fold_log(&self) {}
     /// Sees to it that no power cut can take back what has been read.
     fn make_durable(&self) -> Result<(), Error>;
     fn close_idle_readers(&self);
@@ -83,14 +85,22 @@ pub(crate) trait Transaction {
     fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error>;
     fn erase_blob(&self, digest: &Digest) -> Result<(), Error>;
 
-    /// Shows other hosts that this process owns a generation, until the result is dropped.
-    fn own(&self, stream: &str, generation: u32) -> Result<Box<dyn Send + Sync>, Error>;
+    /// Shows other hosts that this process owns a generation. `None` if there can be no other.
+    fn own(&self, stream: &str, generation: u32) -> Result<Option<Box<dyn SharedLock>>, Error>;
     /// `local` is what this host's lock file says.
     fn owner(&self, stream: &str, generation: u32, local: LocalLock) -> Result<Owner, Error>;
 
     /// Writes this snapshot to `path` as a SQLite file, and verifies that.
     fn back_up(&self, path: &Path, progress: Progress) -> Result<VerifiedBackup, Error>;
     fn structural_faults(&self) -> Result<Vec<String>, Error>;
+}
+
+/// What other hosts see of an owner.
+pub(crate) trait SharedLock: Send + Sync {
+    /// No other owner has it, even of the same generation.
+    fn key(&self) -> i64;
+    /// False if the database could not be told in time.
+    fn release(&self) -> bool;
 }
 
 /// The queries that each engine must word in its own way, to get the right plan.

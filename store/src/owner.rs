@@ -5,7 +5,7 @@
 use std::{
     fmt,
     fs::{self, File},
-    io::ErrorKind,
+    io::{ErrorKind, Read, Write},
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -13,14 +13,20 @@ use std::{
 use assize_migrations::{self as migrations, IoContext};
 use fs4::{FileExt, TryLockError};
 
-use crate::{Error, Reader, Store, Writer, files};
+use crate::{Error, Reader, Store, Writer, engine::SharedLock, files};
 
 /// Held for as long as the runner works.
 pub struct Ownership {
     generation: u32,
-    /// What other hosts see. It is dropped first.
-    _shared: Box<dyn Send + Sync>,
-    _local: LockFile,
+    shared: Option<Box<dyn SharedLock>>,
+    local: LockFile,
+}
+
+impl Drop for Ownership {
+    /// If the database cannot be told, the lock file stays, and tells this host at least.
+    fn drop(&mut self) {
+        self.local.stays = self.shared.as_ref().is_some_and(|shared| !shared.release());
+    }
 }
 
 impl Ownership {
@@ -48,8 +54,11 @@ pub enum Owner {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum LocalLock {
     Held,
-    /// Its process died.
-    Abandoned,
+    /// Its process died, or could not tell the database that it had ended.
+    Abandoned {
+        /// That of its shared lock, if it had one and there was room to note it.
+        key: Option<i64>,
+    },
     /// It has ended, or runs on another host.
     Absent,
 }
@@ -59,9 +68,12 @@ impl Writer<'_> {
     pub fn own(&self, stream: &str, generation: u32) -> Result<Ownership, Error> {
         let folder = &self.opened.folder;
         LockFile::clear(folder, stream, generation.saturating_sub(1));
-        let _local = LockFile::take(folder, stream, generation)?;
-        let _shared = self.transaction.own(stream, generation)?;
-        Ok(Ownership { generation, _shared, _local })
+        let mut local = LockFile::take(folder, stream, generation)?;
+        let shared = self.transaction.own(stream, generation)?;
+        if let Some(shared) = &shared {
+            local.note(shared.key());
+        }
+        Ok(Ownership { generation, shared, local })
     }
 }
 
@@ -99,7 +111,9 @@ impl Store {
 
 struct LockFile {
     path: PathBuf,
-    _file: File,
+    file: File,
+    /// Whether it is left behind, unlocked.
+    stays: bool,
 }
 
 impl LockFile {
@@ -111,21 +125,30 @@ impl LockFile {
         let path = Self::path(store, id, generation);
         let file = files::lock_file(store, &format!("{id}.{generation}"))?;
         match FileExt::try_lock(&file) {
-            Ok(()) => Ok(Self { path, _file: file }),
+            Ok(()) => Ok(Self { path, file, stays: false }),
             Err(TryLockError::WouldBlock) => Err(migrations::Error::Busy),
             Err(TryLockError::Error(error)) => Err(error).at(&path),
         }
     }
 
+    /// A full disk must not keep a runner from starting, so this may fail.
+    fn note(&mut self, key: i64) {
+        let _ = self.file.set_len(0).and_then(|()| self.file.write_all(&key.to_be_bytes()));
+    }
+
     /// Probes with a shared lock, so that probes never see each other as an owner.
     fn probe(store: &Path, id: &str, generation: u32) -> Result<LocalLock, migrations::Error> {
         let path = Self::path(store, id, generation);
-        let lock = match File::open(&path) {
+        let mut lock = match File::open(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(LocalLock::Absent),
             opened => opened.at(&path)?,
         };
         match FileExt::try_lock_shared(&lock) {
-            Ok(()) => Ok(LocalLock::Abandoned),
+            Ok(()) => {
+                let mut bytes = [0; 8];
+                let key = lock.read_exact(&mut bytes).ok().map(|()| i64::from_be_bytes(bytes));
+                Ok(LocalLock::Abandoned { key })
+            }
             Err(TryLockError::WouldBlock) => Ok(LocalLock::Held),
             Err(TryLockError::Error(error)) => Err(error).at(&path),
         }
@@ -133,7 +156,7 @@ impl LockFile {
 
     /// No one takes a generation twice, so the file of a dead owner can go.
     fn clear(store: &Path, id: &str, generation: u32) {
-        if matches!(Self::probe(store, id, generation), Ok(LocalLock::Abandoned)) {
+        if matches!(Self::probe(store, id, generation), Ok(LocalLock::Abandoned { .. })) {
             let _ = fs::remove_file(Self::path(store, id, generation));
         }
     }
@@ -141,6 +164,8 @@ impl LockFile {
 
 impl Drop for LockFile {
     fn drop(&mut self) {
-        let _ = fs::remove_file(&self.path);
+        if !self.stays {
+            let _ = fs::remove_file(&self.path);
+        }
     }
 }

@@ -109,6 +109,12 @@ impl Store {
         self.engine.scrub()
     }
 
+    /// On SQLite, moves the log's commits into the database if they fit. Work that frees a full
+    /// disk begins with it: once the log has taken the last room, it cannot be emptied any more.
+    pub fn fold_log(&self) {
+        self.engine.fold_log();
+    }
+
     /// Sees to it that no power cut can take back what has been read. It needs no room.
     pub fn make_durable(&self) -> Result<(), Error> {
         self.engine.make_durable()

@@ -183,13 +183,21 @@ class ClocksOnSqlite(Clocks, Case):
 class ClocksOnPostgres(Clocks, Case):
     make_engine = OnPostgres
 
-    def test_a_dead_hosts_ownership_ends_after_a_step_back(self) -> None:
+    def test_a_dead_hosts_ownership_ends_after_a_long_step_back(self) -> None:
+        self.take_over_after(-DAY)
+
+    def test_a_dead_hosts_ownership_ends_after_a_short_step_back(self) -> None:
+        # The clock is then still past the server's start.
+        self.engine.set_clocks(HOUR)
+        self.take_over_after(HOUR // 2)
+
+    def take_over_after(self, offset: int) -> None:
         here = Assize(f"{self.assize.store}&owner_lease=1", self.assize.variables)
         elsewhere = here.having(XDG_DATA_HOME=str(self.folder / "elsewhere"))
         roles = {"slow": self.crew.role("slow")}
         runner = elsewhere.spawn(self.stack, self.log, "assess", *project(self.folder, roles))
         self.crew.await_worker()
         kill(runner)
-        self.engine.set_clocks(-DAY)
+        self.engine.set_clocks(offset)
         here.having(RUNNER_NUMBER="1").spawn(self.stack, self.log, "resume", "latest")
         until(lambda: self.crew.idle(runner=1), "the role to be run again")

@@ -109,13 +109,17 @@ pub fn prune(
     actor: &Arc<str>,
     progress: Progress,
 ) -> Result<Pruned, Error> {
+    let is_short = is_short_of_room(store.folder());
+    if is_short {
+        store.fold_log();
+    }
     // Erasing a changed text or blob would hide the change, and a lost entry would cost its blobs.
     require_sound_record(store, progress)?;
     let (assessments, needed) = survey(store, before, progress)?;
     let (backups, backups_left) = old_backups(store, before);
     let leases = old_leases(store, before)?;
     let mut pruned = Pruned { assessments, leases, backups, backups_left, ..Pruned::default() };
-    let batch = if is_short_of_room(store.folder()) { SMALL_BATCH } else { BATCH };
+    let batch = if is_short { SMALL_BATCH } else { BATCH };
     if !dry_run {
         // These go first, since the room that they give back is there at once.
         if !pruned.backups.is_empty() {

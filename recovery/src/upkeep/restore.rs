@@ -101,9 +101,11 @@ fn stage_and_swap(
     drop(ledger);
 
     // The history of an older backup now names the backups of its migration.
+    let backups = folder.join(BACKUPS);
     for made in fs::read_dir(staging.join(BACKUPS)).into_iter().flatten().flatten() {
-        files::private_folder(&folder.join(BACKUPS))?;
-        fs::rename(made.path(), folder.join(BACKUPS).join(made.file_name())).at(&made.path())?;
+        files::private_folder(&backups)?;
+        fs::rename(made.path(), backups.join(made.file_name())).at(&made.path())?;
+        files::sync_folder(&backups)?;
     }
     // Attempts' ids will be given out again, and must not find their namesakes' copies.
     // The store's folder may have other uses, so only what Assize put there goes.

@@ -8,7 +8,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use super::{PostgresTransaction, presence::Held};
+use super::{
+    PostgresTransaction,
+    presence::{Held, TENURE_BITS},
+};
 use crate::{
     Error, Owner,
     engine::{Reads, Transaction},
@@ -16,11 +19,11 @@ use crate::{
 };
 
 /// The probe is a shared lock, so probes never see each other as an owner. A snapshot does not see
-/// later renewals, so it is held to the time at which it began. A tenure that ends beyond the longest
-/// was given before the clock stepped back.
+/// later renewals, so it is held to the time at which it began. A tenure with more than its whole
+/// length left, or a start of the server that lies ahead, is from before the clock stepped back.
 const SIGNS: &str = "SELECT NOT pg_try_advisory_xact_lock_shared(key),
-        expires > time AND expires < time + interval '61 minutes',
-        time < pg_postmaster_start_time() + $4::bigint * interval '1s',
+        expires > time AND expires <= clock_timestamp() + (key & $5::bigint) * interval '1s',
+        time - pg_postmaster_start_time() BETWEEN interval '0s' AND $4::bigint * interval '1s',
         key, (extract(epoch FROM expires) * 1000000)::bigint
     FROM owners, (SELECT CASE WHEN $3::bigint = 1 THEN clock_timestamp() ELSE now() END) AS clock (time)
     WHERE stream = $1 AND generation = $2";
@@ -33,6 +36,12 @@ struct Signs {
     key: i64,
     /// It changes with each renewal.
     expires: i64,
+}
+
+impl Signs {
+    fn tenure(&self) -> Duration {
+        Duration::from_secs((self.key & TENURE_BITS).unsigned_abs())
+    }
 }
 
 /// The owners that hold their lock though their tenure looks past, by the lock's key. Either they
@@ -83,7 +92,7 @@ impl PostgresTransaction<'_> {
         self.each(
             Reads::Anything,
             SIGNS,
-            &[&stream, &generation, &self.writes(), &tenure.as_secs()],
+            &[&stream, &generation, &self.writes(), &tenure.as_secs(), &TENURE_BITS],
             &mut |row| {
                 signs = Some(Signs {
                     holds_lock: row.get(0)?,
@@ -97,11 +106,12 @@ impl PostgresTransaction<'_> {
         )?;
         let Some(signs) = signs else { return Ok(Owner::Gone) };
         let silence = self.server.overdue.silence(&signs, self.began());
-        let may_yet_renew = silence.is_some_and(|silence| silence < tenure);
+        let may_yet_renew = silence.is_some_and(|silence| silence < signs.tenure());
         let Signs { holds_lock, holds_tenure, has_restarted, .. } = signs;
         let may_be_cut_off = has_restarted || self.server.opened.outages.ended_within(tenure);
         Ok(match local {
-            LocalLock::Abandoned => Owner::Gone,
+            // Another key is that of a runner whose claim to this generation was never committed.
+            LocalLock::Abandoned { key } if key.is_none_or(|key| key == signs.key) => Owner::Gone,
             _ if holds_lock && holds_tenure => Owner::Alive,
             LocalLock::Held if !holds_lock => Owner::InDoubt,
             _ if holds_tenure || may_yet_renew || may_be_cut_off => Owner::InDoubt,

@@ -14,7 +14,10 @@ use std::{
 use assize_migrations::Error;
 
 use super::{Address, Call, Link};
+use crate::engine::SharedLock;
 
+/// These bits of a lock's key are its owner's tenure in seconds, since each host may have its own.
+pub(super) const TENURE_BITS: i64 = 0xFFF;
 const RENEWALS_A_TENURE: u32 = 5;
 /// Between two looks at the connection, and between two tries to make a new one.
 const LOOK: Duration = Duration::from_millis(200);
@@ -35,13 +38,26 @@ pub(super) struct Held {
     pub(super) key: i64,
     pub(super) pid: i64,
     requests: Sender<Request>,
+    was_released: OnceLock<bool>,
+}
+
+impl SharedLock for Held {
+    fn key(&self) -> i64 {
+        self.key
+    }
+
+    fn release(&self) -> bool {
+        *self.was_released.get_or_init(|| {
+            let (done, released) = mpsc::channel();
+            let _ = self.requests.send(Request::Release(self.key, done));
+            released.recv_timeout(RELEASING).is_ok()
+        })
+    }
 }
 
 impl Drop for Held {
     fn drop(&mut self) {
-        let (done, released) = mpsc::channel();
-        let _ = self.requests.send(Request::Release(self.key, done));
-        let _ = released.recv_timeout(RELEASING);
+        self.release();
     }
 }
 
@@ -60,7 +76,7 @@ impl Presence {
         let (reply, answer) = mpsc::channel();
         let _ = requests.send(Request::Lock(reply));
         let (key, pid) = answer.recv().map_err(|_| crate::Error::Stopped)??;
-        Ok(Held { key, pid, requests: requests.clone() })
+        Ok(Held { key, pid, requests: requests.clone(), was_released: OnceLock::new() })
     }
 }
 
@@ -95,10 +111,12 @@ impl Locks {
                     let locked = self.on_link(Self::lock).or_else(|_| self.on_link(Self::lock));
                     let _ = reply.send(locked);
                 }
-                Ok(Request::Release(key, _done)) => {
+                Ok(Request::Release(key, done)) => {
                     self.wanted.remove(&key);
                     self.released.push(key);
-                    let _ = self.on_link(Self::renew);
+                    if self.on_link(Self::renew).is_ok() {
+                        let _ = done.send(());
+                    }
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -146,8 +164,10 @@ impl Locks {
 
     fn lock(&mut self, link: &Link) -> Result<(i64, i64), Error> {
         let sql = "SELECT key, pg_backend_pid(), pg_advisory_lock(key)
-            FROM hashtextextended(gen_random_uuid()::text, 0) AS key";
-        let rows = link.pipeline(&[Call::new(sql)])?.pop().unwrap_or_default();
+            FROM (SELECT (random & ~ $1::bigint) | $2::bigint
+                FROM hashtextextended(gen_random_uuid()::text, 0) AS random) AS made (key)";
+        let call = Call::new(sql).and(TENURE_BITS).and(self.address.tenure.as_secs().cast_signed());
+        let rows = link.pipeline(&[call])?.pop().unwrap_or_default();
         let row = rows.iter().next().ok_or(Error::Busy)?;
         let key = row.get(0)?;
         let pid = row.get(1)?;

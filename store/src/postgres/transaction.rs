@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Error, Head, Heartbeat, NewEntry, Owner, Scope,
-    engine::{LockedStream, Reads, Statements, Transaction},
+    engine::{LockedStream, Reads, SharedLock, Statements, Transaction},
     journal::select_entry,
     owner::LocalLock,
     sqlite,
@@ -387,8 +387,8 @@ impl Transaction for PostgresTransaction<'_> {
         self.defer_blob("DELETE FROM blobs WHERE digest = $1", params![digest.0])
     }
 
-    fn own(&self, stream: &str, generation: u32) -> Result<Box<dyn Send + Sync>, Error> {
-        Ok(Box::new(self.take_ownership(stream, generation)?))
+    fn own(&self, stream: &str, generation: u32) -> Result<Option<Box<dyn SharedLock>>, Error> {
+        Ok(Some(Box::new(self.take_ownership(stream, generation)?)))
     }
 
     fn owner(&self, stream: &str, generation: u32, local: LocalLock) -> Result<Owner, Error> {

@@ -123,6 +123,11 @@ impl Engine for Folder {
         Ok(swap::scrub(&self.opened.folder.join(DATABASE))?)
     }
 
+    fn fold_log(&self) {
+        // If it fails, the writes that follow may still fit.
+        let _ = swap::fold_log(&self.opened.folder.join(DATABASE));
+    }
+
     fn make_durable(&self) -> Result<(), Error> {
         Ok(swap::sync_log(&self.opened.folder.join(DATABASE))?)
     }

@@ -6,9 +6,9 @@ use std::{
     path::Path,
 };
 
-use assize_migrations::{Error, IoContext};
+use assize_migrations::{Error, IoContext, Queries};
 
-use super::connect;
+use super::{Sqlite, connect};
 use crate::files::{DATABASE, log_of, private_folder, sync_folder};
 
 /// Writes the database afresh, so that its files hold nothing but its rows. `secure_delete` would
@@ -35,6 +35,18 @@ pub(super) fn sync_log(database: &Path) -> Result<(), Error> {
         }
         synced => synced.at(&log),
     }
+}
+
+/// Empties the log if the database has room to grow by what is in it. A try that failed would keep
+/// the room that it took.
+pub(super) fn fold_log(database: &Path) -> Result<(), Error> {
+    let sql = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size";
+    let whole: u64 = Sqlite(&connect(database)?).value(sql)?;
+    let growth = whole.saturating_sub(database.metadata().at(database)?.len());
+    if growth <= fs4::available_space(database).at(database)? {
+        empty_log(database)?;
+    }
+    Ok(())
 }
 
 /// Moves every commit from the write-ahead log into the database file, and empties the log.

@@ -9,7 +9,7 @@ use rusqlite::{Connection, MAIN_DB, params};
 use super::{Sqlite, backup, check};
 use crate::{
     Error, Head, Heartbeat, NewEntry, Owner, Reader,
-    engine::{Reads, Statements, Transaction},
+    engine::{Reads, SharedLock, Statements, Transaction},
     journal::{clamp, select_entry},
     owner::LocalLock,
     transaction::{Read, bytes},
@@ -184,8 +184,8 @@ impl Transaction for Sqlite<'_> {
     }
 
     /// There is no other host, so the lock file says it all.
-    fn own(&self, _: &str, _: u32) -> Result<Box<dyn Send + Sync>, Error> {
-        Ok(Box::new(()))
+    fn own(&self, _: &str, _: u32) -> Result<Option<Box<dyn SharedLock>>, Error> {
+        Ok(None)
     }
 
     fn owner(&self, _: &str, _: u32, local: LocalLock) -> Result<Owner, Error> {

@@ -79,8 +79,8 @@ fn an_owner_whose_tenure_looks_past_is_in_doubt_while_it_holds_its_lock() {
 fn an_owner_that_holds_its_lock_and_does_not_renew_is_gone_in_the_end() {
     in_own_database("&owner_lease=1", |_, address, store| {
         let stalled = address.connect().unwrap();
-        let own = "SELECT pg_advisory_lock(7);
-            INSERT INTO owners VALUES ('s', 1, 7, 0, now() - interval '1 hour')";
+        let own = "SELECT pg_advisory_lock(1);
+            INSERT INTO owners VALUES ('s', 1, 1, 0, now() - interval '1 hour')";
         // Until the server has been up for a tenure, every owner is in doubt.
         stalled.script(&format!("SELECT pg_sleep(1); {own}")).unwrap();
         let owner = || read(store, |reader| reader.owner("s", 1));
@@ -90,6 +90,40 @@ fn an_owner_that_holds_its_lock_and_does_not_renew_is_gone_in_the_end() {
             owner() == Owner::Gone
         };
         assert!((0..600).any(is_gone));
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_tenure_counts_up_to_its_owners_own_length() {
+    in_own_database("&owner_lease=1", |_, address, store| {
+        // These owners have tenures of 600 and of 60 seconds, so the clock has stepped back for one.
+        let own = "SELECT pg_sleep(1), pg_advisory_lock(600), pg_advisory_lock(60);
+            INSERT INTO owners VALUES ('long', 1, 600, 0, now() + interval '10 minutes'),
+                ('short', 1, 60, 0, now() + interval '10 minutes')";
+        let link = address.connect().unwrap();
+        link.script(own).unwrap();
+        assert_eq!(read(store, |reader| reader.owner("long", 1)), Owner::Alive);
+        assert_eq!(read(store, |reader| reader.owner("short", 1)), Owner::InDoubt);
+    });
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn an_owner_that_could_not_say_that_it_ended_is_gone_on_its_own_host() {
+    in_own_database("&owner_lease=600", |_, address, store| {
+        let ownership = write(store, |writer| writer.own("s", 1)).unwrap();
+        let owner = || read(store, |reader| reader.owner("s", 1));
+        let link = address.connect().unwrap();
+        // The release fails, and its later tries leave the row.
+        link.script("ALTER TABLE owners RENAME expires TO away").unwrap();
+        link.script("CREATE RULE kept AS ON DELETE TO owners DO INSTEAD NOTHING").unwrap();
+        drop(ownership);
+        link.script("ALTER TABLE owners RENAME away TO expires").unwrap();
+        assert_eq!(owner(), Owner::Gone);
+        // Its lock file says nothing of another host's runner of the same generation.
+        link.script("UPDATE owners SET key = 600").unwrap();
+        assert_eq!(owner(), Owner::InDoubt);
     });
 }
 

@@ -347,6 +347,8 @@ impl From<tokio_postgres::Error> for Failure {
             return match code.code().get(..2) {
                 Some("28") => Self::lasting(why).at(Step::Admission),
                 _ if *code == SqlState::PROTOCOL_VIOLATION => Self::lasting(why),
+                // Older servers give no other code when a full disk keeps a session from starting.
+                _ if *code == SqlState::INTERNAL_ERROR => Self::passing(why),
                 // The classes of lost connections, conflicts, exhausted resources, closed databases,
                 // shutdowns and failures of the server's system.
                 Some("08" | "40" | "53" | "55" | "57" | "58") => Self::passing(why),
