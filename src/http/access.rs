@@ -93,9 +93,11 @@ impl Access {
         let bearer = text(headers, header::AUTHORIZATION).and_then(|value| value.split_once(' '));
         if let Some((_, token)) = bearer.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"))
         {
-            // One that has expired is looked up again, which records that it has.
-            if let Some(known) = self.checked_tokens.get(token).filter(|it| !it.has_expired()) {
-                return Ok(known);
+            match self.checked_tokens.get(token) {
+                // A step back of the clock must not find it here. The look-up records its expiry.
+                Some(known) if known.has_expired() => _ = self.checked_tokens.take(token),
+                Some(known) => return Ok(known),
+                None => {}
             }
             let end = Instant::now() + TRUSTED_FOR;
             let caller = store.with_token(token).await?;
