@@ -5,7 +5,7 @@ use std::{ffi::OsString, io::Write, path::Path, pin::pin, time::Duration};
 use assize_analysis::Format;
 use assize_kernel::Cause;
 use futures_util::FutureExt;
-use reqwest::Method;
+use reqwest::{Method, header::CONTENT_TYPE};
 use tokio::time::sleep;
 
 use super::{Client, accepted, once};
@@ -221,6 +221,11 @@ impl Client {
         let download = async || {
             let mut spool = tempfile::tempfile().map_err(unwritable)?;
             let mut response = accepted(self.fenced(Method::GET, "subject", &task.fence)).await?;
+            if response.headers().get(CONTENT_TYPE).is_none_or(|it| it != archive::MEDIA_TYPE) {
+                return Err(Error::invalid(
+                    "the server sent no tar archive, so it is older than this worker",
+                ));
+            }
             while let Some(chunk) = response.chunk().await.map_err(outbound::unreachable)? {
                 spool.write_all(&chunk).map_err(|full| Error::invalid(unwritable(full)))?;
             }

@@ -46,10 +46,10 @@ use crate::{
         repositories::list::ListRepositories,
         store::health::{CheckHealth, Health},
     },
+    roles::outside::archive,
 };
 
 const BYTES: &str = "application/octet-stream";
-const TAR: &str = "application/x-tar";
 const RECORDS: usize = 4 * limits::RECORD;
 
 /// Every route of the API, behind its check of the caller.
@@ -106,7 +106,7 @@ fn beyond_json(mut api: Api) -> Api {
     let results = Endpoint::post::<Submit>("/v1/attempt/submit", BYTES).needs(Submit::NEEDS);
     api.route(events.gives("text/event-stream"), get(events::follow))
         .route(exports.gives(BYTES), get(export))
-        .route(subjects.gives(TAR), get(subject))
+        .route(subjects.gives(archive::MEDIA_TYPE), get(subject))
         .route(records.answers::<Receipt>(), post(record))
         .route(results.answers::<Receipt>(), post(submit))
         .route(
@@ -161,7 +161,7 @@ async fn subject(
     Params(request): Params<FetchSubject>,
 ) -> Answer {
     let chunks = caller.call(request).await?.0;
-    Ok(([(header::CONTENT_TYPE, TAR)], Body::from_stream(chunks)).into_response())
+    Ok(([(header::CONTENT_TYPE, archive::MEDIA_TYPE)], Body::from_stream(chunks)).into_response())
 }
 
 async fn record(

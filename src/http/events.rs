@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    http::StatusCode,
+    http::{StatusCode, header},
     response::{
         IntoResponse,
         sse::{Event, KeepAlive, Sse},
@@ -60,7 +60,8 @@ pub(super) async fn follow(
         Following::next,
     );
     let events = pages.map_ok(|entries| stream::iter(entries.into_iter().map(event))).try_flatten();
-    Ok(Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE)).into_response())
+    let events = Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
+    Ok(([(header::CACHE_CONTROL, "no-store")], events).into_response())
 }
 
 fn event(entry: Entry) -> Result<Event> {

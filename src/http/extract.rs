@@ -120,11 +120,19 @@ fn from_pairs<T: DeserializeOwned>(encoded: &[u8], members: Vec<(String, String)
         return Err(Error::invalid(format!("duplicate field `{name}`")));
     }
     let all = form_urlencoded::Serializer::new(String::new())
-        .extend_pairs(given)
+        .extend_pairs(&given)
         .extend_pairs(members)
         .finish();
     let pairs = serde_html_form::Deserializer::from_bytes(all.as_bytes());
-    serde_path_to_error::deserialize(pairs).map_err(Error::invalid)
+    serde_path_to_error::deserialize(pairs).map_err(|error| {
+        let name = error.path().to_string();
+        let is_repeated = given.iter().filter(|(other, _)| *other == name).count() > 1;
+        // The crate's own words for a list in place of one value do not name the cause.
+        if is_repeated && error.inner().to_string() == "unsupported value" {
+            return Error::invalid(format!("duplicate field `{name}`"));
+        }
+        Error::invalid(error)
+    })
 }
 
 /// A body of at most `LIMIT` bytes, which did not trickle in.

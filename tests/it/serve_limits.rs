@@ -90,3 +90,21 @@ fn a_full_queue_refuses_a_new_start_and_answers_a_repeat() {
     scene.write("go", "");
     server.reaches(&second, "SEALED");
 }
+
+#[test]
+fn a_parameter_that_is_repeated_empty_or_the_body_is_refused() {
+    let scene = Scene::new(&[]);
+    let server = Served::new(&scene, "");
+    let fence = "Assize-Fence: a-fence-of-no-attempt";
+    for (request, headers, cause) in [
+        ("GET /v1/assessments?state=SEALED&state=BLOCKED", &[][..], "duplicate field `state`"),
+        ("GET /v1/assessments/a?id=b", &[], "duplicate field `id`"),
+        ("POST /v1/attempt/record", &[fence, "Idempotency-Key: "], "cannot be empty"),
+        ("POST /v1/attempt/record?records=1", &[fence], "no parameter"),
+    ] {
+        let answer = server.send(request, headers, "");
+        let message = answer.json()["error"]["message"].to_string();
+        assert!(answer.status == 400 && message.contains(cause), "{request}: {message}");
+    }
+    assert_eq!(server.send("GET /v1/assessments?label=a=b&label=c=d", &[], "").status, 200);
+}

@@ -16,6 +16,8 @@ use futures_util::{Stream, stream};
 
 use crate::{Assize, Error, Result};
 
+pub(crate) const MEDIA_TYPE: &str = "application/x-tar";
+
 /// Small files are sent together, up to about this size.
 const CHUNK: usize = 1 << 20;
 
