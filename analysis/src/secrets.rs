@@ -144,6 +144,13 @@ pub fn redact(text: &str) -> Cow<'_, str> {
     replace(text, &find(text))
 }
 
+/// Puts the placeholder for `kind` in the place of values that are known to be secret, whatever
+/// their shape. Of two that overlap, give the longer one first.
+pub fn redact_known(text: String, kind: &str, values: &[String]) -> String {
+    let placeholder = format!("[REDACTED:{kind}]");
+    values.iter().fold(text, |text, value| text.replace(value, &placeholder))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

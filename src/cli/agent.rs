@@ -51,7 +51,7 @@ pub(crate) enum AgentCommand {
     Report {
         /// The agent's id
         id: String,
-        outcome: Outcome,
+        outcome: Reported,
         /// Where the report comes from, for the journal
         #[arg(long, value_name = "TEXT", default_value = "operator")]
         source: String,
@@ -73,7 +73,7 @@ pub(crate) enum AgentCommand {
 }
 
 #[derive(Clone, PartialEq, ValueEnum)]
-pub(crate) enum Outcome {
+pub(crate) enum Reported {
     Success,
     Failure,
 }
@@ -120,7 +120,7 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
         }
         AgentCommand::Report { id, outcome, source, key } => {
             let signal = assize
-                .report_agent(&id, outcome == Outcome::Success, &source, key.key.as_deref())
+                .report_agent(&id, outcome == Reported::Success, &source, key.key.as_deref())
                 .await?;
             shell.print(&signal, 0, |page, it| {
                 page.line(format_args!("{} to {}, {}", it.score_before, it.score, it.tier_name))

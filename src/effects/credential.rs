@@ -1,5 +1,6 @@
 //! A provider's credential, and keeping it out of what the provider answers.
 
+use assize_analysis::secrets;
 use base64::{
     Engine,
     prelude::{BASE64_STANDARD, BASE64_URL_SAFE},
@@ -29,7 +30,7 @@ impl Credential {
     /// Strings are searched once they are decoded, so that no JSON escape hides the credential.
     pub(super) fn scrubbed(&self, value: Value) -> Value {
         let scrub = |text: String| {
-            let text = text.replace(&self.token, REDACTED);
+            let text = secrets::redact_known(text, "credential", std::slice::from_ref(&self.token));
             let plain = percent_decode_str(&text).decode_utf8_lossy().replace('\\', "");
             if self.forms.iter().any(|form| plain.contains(form)) { REDACTED.into() } else { text }
         };

@@ -34,12 +34,9 @@ pub(super) fn secrets_of(command: &Command) -> Vec<String> {
 
 /// The last lines of `log`, without the `known` secrets and those that their shape gives away.
 pub(crate) fn last_lines(log: &[u8], known: &[String]) -> String {
-    let mut text = text_of(&log[log.len().saturating_sub(SEARCHED)..])
-        .unwrap_or_else(NotText::into_lossy)
-        .into_owned();
-    for secret in known {
-        text = text.replace(secret, "[REDACTED:variable]");
-    }
+    let text =
+        text_of(&log[log.len().saturating_sub(SEARCHED)..]).unwrap_or_else(NotText::into_lossy);
+    let text = secrets::redact_known(text.into(), "variable", known);
     let text = secrets::redact(&text);
     let tail = &text[text.ceil_char_boundary(text.len().saturating_sub(KEPT_BYTES))..];
     let lines: Vec<_> = tail.trim_end().lines().collect();

@@ -154,9 +154,7 @@ impl Briefing {
     }
 
     fn without_credentials(&self, text: String) -> String {
-        self.credentials
-            .iter()
-            .fold(text, |text, secret| text.replace(secret, "[REDACTED:credential]"))
+        secrets::redact_known(text, "credential", &self.credentials)
     }
 
     pub(super) fn clean(&self, text: &str) -> String {

@@ -29,7 +29,7 @@ use assize_migrations::Queries;
 const HOW: &str = "SELECT CASE WHEN ssl THEN 'tls' ELSE 'plain' END FROM pg_stat_ssl WHERE pid = pg_backend_pid()";
 
 #[derive(Clone, Copy, Debug)]
-enum Outcome {
+enum Expected {
     Tls,
     Plain,
     /// It fails for good, with this in its message.
@@ -37,7 +37,7 @@ enum Outcome {
     /// It fails, but may succeed later.
     Away(&'static str),
 }
-use Outcome::*;
+use Expected::*;
 
 /// The server, for one test at a time, since some change its certificate.
 struct Server {
@@ -122,7 +122,7 @@ impl Server {
     }
 
     #[track_caller]
-    fn like_psql(&self, case: &str, expected: Outcome) {
+    fn like_psql(&self, case: &str, expected: Expected) {
         assert_eq!(check(&self.address(case), expected), self.psql(case), "{case}");
     }
 
@@ -143,7 +143,7 @@ impl Drop for Server {
 
 /// It gives what psql would print.
 #[track_caller]
-fn check(address: &Address, expected: Outcome) -> String {
+fn check(address: &Address, expected: Expected) -> String {
     let how = address.connect().map(|link| link.value::<String>(HOW).unwrap());
     let fits = match (&how, expected) {
         (Ok(how), Tls) => how == "tls",
