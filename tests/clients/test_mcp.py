@@ -45,7 +45,7 @@ async def work(site, client):
     tools = (await client.list_tools()).tools
     assert len(tools) == 8 and all(tool.output_schema for tool in tools)
     assert [it["name"] for it in (await call("repositories"))["repositories"]] == ["app", "slow"]
-    assert len((await call("catalog"))["policies"]) == 7
+    assert len((await call("catalog"))["policies"]) == 8
 
     assert await call("assessment_start", repository="app") == "INVALID_REQUEST"
     view = await reaches(
