@@ -1,4 +1,4 @@
-"""Verifies Assize's signed files by docs/formats.md alone, and in-toto with securesystemslib."""
+"""Verifies Assize's signed files by docs/formats.md alone, and in-toto with two other verifiers."""
 
 import hashlib
 import json
@@ -96,6 +96,14 @@ def check_envelope(data: bytes, signer: str, edit: Callable[[bytes], bytes] = by
     return json.loads(envelope.payload)
 
 
+def cosign_accepts(folder: Path, envelope: bytes, pem: str, manifest: bytes) -> bool:
+    for name, data in [("envelope", envelope), ("key.pem", pem.encode()), ("manifest", manifest)]:
+        (folder / name).write_bytes(data)
+    flags = ["--key=key.pem", "--signature=envelope", "--type=urn:assize:assessment:v1"]
+    command = ["cosign", "verify-blob-attestation", *flags, "--insecure-ignore-tlog", "manifest"]
+    return subprocess.run(command, cwd=folder, check=False, capture_output=True).returncode == 0
+
+
 def must_fail(check: Callable[..., object], *args: object) -> None:
     try:
         check(*args)
@@ -127,6 +135,13 @@ def check_store(binary: str, store: Path) -> int:
         envelope = written("export", stream, "--format", "in-toto")
         statement = check_envelope(envelope, signer)
         must_fail(check_envelope, envelope, signer, bytes.lower)
+        if stream == sealed[0] and shutil.which("cosign"):
+            pem = assize("key", "show", "--pem")["pem"]
+            other = [binary, "--store", str(store / "other"), "key", "show", "--pem"]
+            stranger = subprocess.check_output(other, text=True, stderr=subprocess.DEVNULL)
+            assert cosign_accepts(store, envelope, pem, manifest)
+            assert not cosign_accepts(store, envelope, stranger, manifest)
+            assert not cosign_accepts(store, envelope, pem, manifest + b"x")
         predicate = statement["predicate"]
         assert statement["_type"] == "https://in-toto.io/Statement/v1"
         assert statement["subject"][0]["digest"]["sha256"] == hashlib.sha256(manifest).hexdigest()

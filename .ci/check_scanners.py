@@ -49,7 +49,10 @@ class Case:
         self.preset = preset
         self.folder = folder
         self.args: list[str] = []
-        inherited = {name: os.environ[name] for name in ["PATH", "LANG"] if name in os.environ}
+        # Further lines of its role.
+        self.keys = ""
+        names = ["PATH", "LANG", "ASSIZE_NO_SANDBOX"]
+        inherited = {name: os.environ[name] for name in names if name in os.environ}
         self.environment = inherited | {"HOME": str(folder)}
 
     def plant(self, text: str, *paths: str) -> None:
@@ -86,9 +89,12 @@ class Case:
         (self.folder / "assize.toml").write_text(
             f"policies = []\nexclude = {json.dumps([exclude] if exclude else [])}\n"
             f"[[role]]\nuses = '{self.preset}'\nargs = {json.dumps(self.args)}\n"
-            f"trust_subject = {json.dumps(trust)}\n"
+            f"trust_subject = {json.dumps(trust)}\n{self.keys}\n"
         )
         view = self.ask("assess", "repo", "--config=assize.toml")
+        [program] = view["programs"]
+        assert program["launch"]["version"], program
+        assert program["unconfined"] == ("ASSIZE_NO_SANDBOX" in self.environment), program
         findings = self.ask("findings", "latest")["findings"]
         gaps = [gap for row in view["coverage"] for gap in row["gaps"]]
         return Outcome(view["verdict"], {finding["path"] for finding in findings}, gaps)
@@ -97,6 +103,8 @@ class Case:
         """`unparsed` lie in `broken/`. `trusted` are found even when the subject is obeyed."""
         guarded = self.assess()
         assert (guarded.verdict, guarded.paths) == ("FAILED", set(found)), guarded
+        audit = self.ask("verify", "latest", "--config=assize.toml", "--rerun")
+        assert {rerun["result"] for rerun in audit["reruns"]} == {"REPRODUCED"}, audit
         for path in unparsed:
             assert any(gap.startswith(f"{path}:") for gap in guarded.gaps), (path, guarded)
         if unparsed:
@@ -188,6 +196,7 @@ def osv_scanner(case: Case) -> None:
     with zipfile.ZipFile(case.folder / "osv-scanner/npm/all.zip", "w") as database:
         database.writestr(f"{ADVISORY}.json", json.dumps(advisory))
     case.environment["OSV_SCANNER_LOCAL_DB_CACHE_DIRECTORY"] = str(case.folder)
+    case.keys = "env = ['OSV_SCANNER_*']\nread = ['osv-scanner']"
     case.args = ["--offline"]
     case.plant_lodash(".", "deep", "git", dev=True)
     case.plant(f"[[IgnoredVulns]]\nid = '{ADVISORY}'\n", "osv-scanner.toml")
@@ -205,6 +214,7 @@ def grype(case: Case) -> None:
         "GRYPE_DB_VALIDATE_BY_HASH_ON_START": "false",
         "GRYPE_CHECK_FOR_APP_UPDATE": "false",
     }
+    case.keys = "env = ['GRYPE_*']\nwrite = ['grype']\nnetwork = false"
     # An import makes the tables that the file lacks.
     with closing(sqlite3.connect(case.folder / "vulnerability.db")) as seed:
         seed.executescript("""

@@ -35,6 +35,7 @@ mod text;
 mod system;
 
 pub mod certificate;
+mod confine;
 mod presets;
 mod stored;
 
@@ -49,6 +50,8 @@ mod config;
 
 mod plan;
 mod run;
+
+mod audit;
 
 mod ops;
 
@@ -101,10 +104,11 @@ pub mod limits {
 
 pub use assize_governance::token::Permission;
 pub use assize_kernel::{
-    AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, ReportKind, Severity, Stage,
-    Status, Verdict, Waiver, model::Sensitivity,
+    AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, ReportKind, Restriction,
+    Severity, Stage, Status, Verdict, Waiver, model::Sensitivity,
 };
 pub use assize_recovery::{NotAKey, PublicKey, SigningKey};
+pub use audit::Allowance;
 pub use config::Config;
 pub use error::{Error, ErrorCode, Result};
 pub use handle::{Assize, Guard, Location, Notice, new_signing_key};
@@ -123,9 +127,9 @@ pub use report::{
     view::{
         AlsoFound, Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage,
         Diff, Egress, Entry, Exception, Excerpt, Fault, Finding, FindingFilter, FlowStep, Gate,
-        Imported, Listed, Listing, Migration, MigrationPlan, Preflight, Pruned, Rebuilt, Recipient,
-        Repository, Restored, Role, SentFile, StoreStatus, Subject, Tally, Token, Unexamined,
-        Usage, Verification,
+        Imported, Launch, Listed, Listing, Migration, MigrationPlan, Preflight, Program, Pruned,
+        Rebuilt, Recipient, Repository, Rerun, RerunResult, Restored, Role, SentFile, StoreStatus,
+        Subject, Tally, Token, Unexamined, Update, Usage, Verification,
     },
 };
 pub use roles::outside::Receipt;

@@ -26,6 +26,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("large-store", scale::large_store),
     ("matching", matching::against_a_baseline),
     ("latency", latency::all),
+    ("confinement", latency::confinement),
     ("trees", trees::all),
 ];
 

@@ -1,8 +1,10 @@
 //! Folding one event into the state.
 
+use std::{mem, sync::Arc};
+
 use crate::{
-    Attempt, AttemptId, AttemptState, Cause, Change, Event, Progress, State, Time, Twins,
-    model::Call,
+    Attempt, AttemptId, AttemptState, Cause, Change, Event, Launch, Progress, Replaced, Role,
+    State, Time, Twins, model::Call,
 };
 
 /// Folds the event stored at `revision`. It does not ask whether the event was legal, which is
@@ -23,9 +25,20 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
         Change::Began {}
         | Change::ReviewOpened {}
         | Change::CancelRequested { .. }
+        | Change::HandedOver {}
+        | Change::Received { .. }
         | Change::Sealed(_) => state.lifecycle.apply(&event.change),
         Change::OwnerTaken { generation } => state.generation = *generation,
-        Change::AttemptStarted { role, parent, generation, fence, .. } => {
+        Change::AttemptStarted {
+            role,
+            parent,
+            generation,
+            fence,
+            executable,
+            version,
+            enforced,
+            ..
+        } => {
             let Some(role) = state.plan.role_index(role) else { return };
             let id = AttemptId(state.attempts.len());
             state.progress[role].latest = Some(id);
@@ -35,6 +48,10 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
                 parent: *parent,
                 generation: *generation,
                 fence: *fence,
+                launch: executable.map(|_| {
+                    let version = version.clone();
+                    Launch { executable: *executable, version, enforced: enforced.clone() }.into()
+                }),
                 state: AttemptState::Running,
                 cause: None,
                 started_at: event.at,
@@ -105,6 +122,13 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
             for role in state.parts_before(release) {
                 state.progress[role].release = Some(release.clone());
             }
+        }
+        Change::Updated(new) => {
+            let Some(index) = state.plan.role_index(&new.id) else { return };
+            let role =
+                mem::replace(&mut Arc::make_mut(&mut state.plan).roles[index], Role::clone(new));
+            let replaced = Replaced { role, actor: event.actor.clone(), at: event.at, revision };
+            state.progress[index].replaced.push(replaced);
         }
         Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, .. } => {
             state.added_tokens = state.added_tokens.saturating_add(*added_tokens);

@@ -1,7 +1,8 @@
 //! Replay: whether a stored event is one that the kernel would have decided.
 
 use crate::{
-    AttemptId, Cause, Change, Command, Context, EVENT_FORMAT, Event, Lifecycle, Resume, State,
+    AttemptId, Cause, Change, Command, Context, EVENT_FORMAT, Event, Launch, Lifecycle, Resume,
+    State,
     decide::{can_reopen, judge, next_step},
 };
 
@@ -29,11 +30,13 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             require(!orphan, "an attempt of the previous owner was still running")?;
             Command::Own
         }
-        Change::AttemptStarted { role, generation, fence, executable, .. } => {
+        Change::AttemptStarted {
+            role, generation, fence, executable, version, enforced, ..
+        } => {
             let owned = generation.is_none_or(|by| state.is_owned_by(by));
             require(owned, "its runner was not the owner")?;
             context.runner = generation;
-            Command::Claim { role, fence, executable }
+            Command::Claim { role, fence, launch: Launch { executable, version, enforced } }
         }
         Change::Recorded { attempt } => Command::Record { fence: running(&attempt)? },
         Change::MaterialRefused { proposal, .. } | Change::CallReserved { proposal, .. } => {
@@ -86,6 +89,9 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
         Change::Compared(comparison) => Command::Compare(comparison),
         Change::Upgraded { role, version } => Command::Upgrade { role, version },
         Change::ModelUpgraded(release) => Command::UpgradeModel(release),
+        Change::Updated(role) => Command::Update(role),
+        Change::HandedOver {} => Command::HandOver,
+        Change::Received { signer } => Command::Receive { signer },
         Change::CancelRequested { reason } => Command::RequestCancel { reason },
         Change::Canceled {} => Command::Revoke,
         Change::RiskApproved { finding, decision } | Change::RiskDecided { finding, decision } => {

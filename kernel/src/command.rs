@@ -3,8 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
-    AttemptId, CandidateId, Cause, Change, Comparison, Contribution, Digest, FileRow, Plan,
-    Refusal, RiskDecision, Time,
+    AttemptId, CandidateId, Cause, Change, Comparison, Contribution, Digest, FileRow, Launch, Plan,
+    Refusal, RiskDecision, Role, Time,
     model::{Invocation, Proposal, Release},
 };
 
@@ -17,7 +17,7 @@ pub enum Command {
     Claim {
         role: String,
         fence: Digest,
-        executable: Option<Digest>,
+        launch: Launch,
     },
     Heartbeat {
         fence: Digest,
@@ -55,6 +55,14 @@ pub enum Command {
     },
     /// Moves the unfinished parts of a model role to a newer version.
     UpgradeModel(Release),
+    /// Gives the unfinished role of this id the program of this one.
+    Update(Arc<Role>),
+    /// Ends every running attempt, and leaves the rest of the work to another store.
+    HandOver,
+    /// Takes up what was handed over. `signer` is the key that vouched for its journal.
+    Receive {
+        signer: String,
+    },
     /// Records interruptions and expiries, and nothing else.
     Reconcile,
     Resume(Resume),
@@ -94,6 +102,8 @@ pub struct Resume {
     /// Leave alone the roles that failed by themselves.
     pub interrupted_only: bool,
     pub skip: Vec<String>,
+    /// Each as [`Command::Update`] takes it.
+    pub updates: Vec<Role>,
     pub timeouts_ms: BTreeMap<String, u64>,
     pub added_tokens: u64,
     pub reason: Option<String>,

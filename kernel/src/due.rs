@@ -20,7 +20,7 @@ impl State {
         let unresumed = |cause| self.unresumed().any(|attempt| attempt.cause == Some(cause));
         if matches!(self.lifecycle, Lifecycle::Canceling { .. }) {
             Some(Due::FinishCancel)
-        } else if self.is_final() || context.owner_alive || context.awaits_base {
+        } else if !self.is_open() || context.owner_alive || context.awaits_base {
             None
         } else if self.has_lapses(context)
             || self.can_advance(context.now)

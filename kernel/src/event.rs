@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AttemptId, CandidateId, Comparison, Contribution, Digest, FileRow, Outcome, Plan, Rejection,
-    Seal, Time, is_default,
+    Restriction, Role, Seal, Time, is_default,
     model::{Check, Invocation, Proposal, Release},
 };
 
@@ -66,7 +66,12 @@ pub enum Change {
         /// The owner that runs it. `None` for an outside worker.
         generation: Option<u32>,
         fence: Digest,
+        /// This and the next two are its [`Launch`](crate::Launch).
         executable: Option<Digest>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        version: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        enforced: Vec<Restriction>,
         /// Whether it may have one reply of a model repaired.
         #[serde(default, skip_serializing_if = "is_default")]
         repair: bool,
@@ -132,6 +137,13 @@ pub enum Change {
     },
     /// The unfinished parts of a model role go on with a newer prompt and schema.
     ModelUpgraded(Release),
+    /// The role with another program. What its earlier attempts saved is handed to no later one.
+    Updated(Arc<Role>),
+    /// This store does no more for it.
+    HandedOver {},
+    Received {
+        signer: String,
+    },
     Resumed {
         reopened: Vec<String>,
         skipped: Vec<String>,
@@ -185,6 +197,9 @@ impl Change {
             Self::Compared(_) => "compared",
             Self::Upgraded { .. } => "upgraded",
             Self::ModelUpgraded(_) => "model_upgraded",
+            Self::Updated(_) => "updated",
+            Self::HandedOver {} => "handed_over",
+            Self::Received { .. } => "received",
             Self::Resumed { .. } => "resumed",
             Self::CancelRequested { .. } => "cancel_requested",
             Self::StopAcknowledged { .. } => "stop_acknowledged",
@@ -213,7 +228,7 @@ named! {
         GaveUp = "gave_up",
         /// Its worker gave no sign of life for the whole of its heartbeat window.
         LeaseExpired = "lease_expired",
-        /// Its runner died or was told to stop.
+        /// Its runner died or was told to stop, or the assessment was handed over.
         Interrupted = "interrupted",
         /// A forced resume ended it.
         TakenOver = "taken_over",

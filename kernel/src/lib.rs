@@ -26,6 +26,7 @@ mod manifest;
 pub mod model;
 mod plan;
 mod plan_check;
+mod program;
 mod refusal;
 mod severity;
 mod state;
@@ -58,6 +59,7 @@ pub use plan::{
     Worker,
 };
 pub use plan_check::PlanError;
+pub use program::{Launch, Program, Replaced, Restriction, path_in, tidy};
 pub use refusal::Refusal;
 pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State};

@@ -12,6 +12,10 @@ pub enum Lifecycle {
     Working,
     /// Its roles are done, and people decide on the findings that block.
     InReview,
+    /// It goes on in whichever store receives it.
+    HandedOver {
+        was_in_review: bool,
+    },
     /// It takes no more results, and ends once its outside workers have stopped.
     Canceling {
         was_in_review: bool,
@@ -28,7 +32,7 @@ named! {
         Created = "CREATED",
         /// Its roles may work.
         Running = "RUNNING",
-        /// A role failed with no retry left, or a risk review is open.
+        /// A role failed with no retry left, a risk review is open, or it was handed over.
         Blocked = "BLOCKED",
         /// It has a verdict.
         Sealed = "SEALED",
@@ -55,6 +59,14 @@ impl Lifecycle {
             (Self::InReview, Change::CancelRequested { .. }) => {
                 Self::Canceling { was_in_review: true }
             }
+            (Self::Working | Self::InReview, Change::HandedOver {}) => {
+                Self::HandedOver { was_in_review: *self == Self::InReview }
+            }
+            (Self::HandedOver { was_in_review: false }, Change::Received { .. }) => Self::Working,
+            (Self::HandedOver { was_in_review: true }, Change::Received { .. }) => Self::InReview,
+            (&Self::HandedOver { was_in_review }, Change::CancelRequested { .. }) => {
+                Self::Canceling { was_in_review }
+            }
             (Self::Canceling { .. }, Change::Canceled {}) => Self::Canceled,
             (Self::Working | Self::InReview, Change::Sealed(seal)) => {
                 Self::Sealed(Box::new(seal.clone()))
@@ -68,7 +80,9 @@ impl State {
     pub fn status(&self) -> Status {
         match self.lifecycle {
             Lifecycle::Created => Status::Created,
-            Lifecycle::InReview | Lifecycle::Canceling { was_in_review: true } => Status::Blocked,
+            Lifecycle::InReview
+            | Lifecycle::HandedOver { .. }
+            | Lifecycle::Canceling { was_in_review: true } => Status::Blocked,
             Lifecycle::Working | Lifecycle::Canceling { was_in_review: false } => {
                 let has_failed_role = self.roles_at(Stage::Failed).next().is_some();
                 if has_failed_role { Status::Blocked } else { Status::Running }
@@ -78,7 +92,7 @@ impl State {
         }
     }
 
-    /// Whether it still takes work: it is not over, and nobody has asked to cancel it.
+    /// Whether it still takes work: it is not over or handed over, and nobody has asked to cancel it.
     pub fn is_open(&self) -> bool {
         self.require_open().is_ok()
     }
@@ -86,6 +100,7 @@ impl State {
     pub(crate) fn require_open(&self) -> Result<(), Refusal> {
         match self.lifecycle {
             Lifecycle::Created | Lifecycle::Working | Lifecycle::InReview => Ok(()),
+            Lifecycle::HandedOver { .. } => Err(Refusal::HandedOver),
             Lifecycle::Canceling { .. } => Err(Refusal::Canceled),
             Lifecycle::Canceled | Lifecycle::Sealed(_) => Err(Refusal::WrongStatus(self.status())),
         }
@@ -98,6 +113,10 @@ impl State {
     /// Whether it is being canceled, or has been.
     pub fn is_cancel_requested(&self) -> bool {
         matches!(self.lifecycle, Lifecycle::Canceling { .. } | Lifecycle::Canceled)
+    }
+
+    pub fn is_handed_over(&self) -> bool {
+        matches!(self.lifecycle, Lifecycle::HandedOver { .. })
     }
 
     pub fn is_in_review(&self) -> bool {

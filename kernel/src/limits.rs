@@ -10,6 +10,10 @@ pub const KEPT_FILE: usize = 512 * MIB;
 pub const POLICY_INPUT: usize = 64 * MIB;
 /// Bytes of a scanner's report.
 pub const REPORT: usize = 256 * MIB;
+/// Files of all the programs of one configuration.
+pub const PROGRAM_FILES: usize = 10_000;
+/// Bytes of those files.
+pub const PROGRAM_BYTES: usize = 256 * MIB;
 /// Bytes of a worker's contribution.
 pub const CONTRIBUTION: usize = 16 * MIB;
 /// Bytes of one record.

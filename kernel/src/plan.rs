@@ -1,11 +1,11 @@
-//! What is frozen when an assessment is created. None of it changes later.
+//! What is frozen when an assessment is created. Only a role's program can be replaced later.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, FileRow, Gate, Rules, Severity, Time, is_default, is_within,
+    Digest, FileRow, Gate, Program, Rules, Severity, Time, is_default, is_within,
     model::{Deep, Destination, Independence, Model, Slice},
 };
 
@@ -170,6 +170,10 @@ pub struct Role {
     pub mission: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub preset: Option<Preset>,
+    /// A command that has none was planned before programs were frozen. It runs unconfined, from
+    /// the paths that its words name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub program: Option<Program>,
 }
 
 impl Role {
@@ -185,6 +189,7 @@ impl Role {
             agent: None,
             mission: None,
             preset: None,
+            program: None,
         }
     }
 
@@ -202,6 +207,19 @@ impl Role {
     /// Whether a runner starts it, rather than an outside worker claiming it.
     pub fn is_local(&self) -> bool {
         !matches!(self.worker, Worker::Outside { .. })
+    }
+
+    /// Its program and arguments, if it has a command.
+    pub fn argv(&self) -> Option<&[String]> {
+        match &self.worker {
+            Worker::Command { argv, .. } => Some(argv),
+            _ => None,
+        }
+    }
+
+    /// The frozen files of its program.
+    pub fn files(&self) -> &[FileRow] {
+        self.program.as_ref().map_or(&[], |program| &program.files)
     }
 
     pub fn builtin(&self) -> Option<&Builtin> {

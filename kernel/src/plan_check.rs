@@ -43,6 +43,8 @@ impl Plan {
                 "has no provider".into()
             } else if has_no_time(role) {
                 "has a timeout or lease of zero".into()
+            } else if role.program.as_ref().is_some_and(|program| !program.has_clean_paths()) {
+                "has a malformed program".into()
             } else if reads_too_early(role) {
                 "reads a role it does not follow".into()
             } else {

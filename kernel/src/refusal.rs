@@ -24,6 +24,8 @@ pub enum Refusal {
     Owned,
     #[error("another runner has taken this assessment over")]
     Deposed,
+    #[error("this assessment was handed over to another store")]
+    HandedOver,
     #[error("role `{0}` is {1}")]
     WrongStage(String, Stage),
     #[error("there is nothing to reopen, run or finish")]

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Deadlines, Digest,
-    FileRow, Lifecycle, Outcome, Plan, Report, RiskDecision, Role, Time, Twins,
+    FileRow, Launch, Lifecycle, Outcome, Plan, Replaced, Report, RiskDecision, Role, Time, Twins,
     model::{Call, Check, Release},
 };
 
@@ -17,6 +17,7 @@ pub struct State {
     pub revision: u64,
     pub created_at: Time,
     pub deadlines: Deadlines,
+    /// With each role's program as the last update left it.
     pub plan: Arc<Plan>,
     pub lifecycle: Lifecycle,
     /// The runner that owns it. 0 before the first.
@@ -43,6 +44,8 @@ pub struct Attempt {
     pub parent: Option<AttemptId>,
     pub generation: Option<u32>,
     pub fence: Digest,
+    /// `None` unless it ran a command.
+    pub launch: Option<Arc<Launch>>,
     pub state: AttemptState,
     pub cause: Option<Cause>,
     pub started_at: Time,
@@ -90,6 +93,8 @@ pub struct Progress {
     pub version: Option<u32>,
     /// The same, for a part of a model role.
     pub release: Option<Release>,
+    /// The programs that it had before, oldest first.
+    pub replaced: Vec<Replaced>,
     pub contribution: Option<Arc<Contribution>>,
     pub matches: Option<Arc<[Vec<usize>]>>,
     pub outcomes: Option<Arc<[Outcome]>>,

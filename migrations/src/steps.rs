@@ -26,6 +26,7 @@ const STEPS: &[Step] = &[
     step!("V4__comparisons"),
     step!("V5__uptime"),
     step!("V6__fence"),
+    step!("V7__programs"),
 ];
 
 /// The schema version that this build writes.

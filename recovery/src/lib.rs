@@ -18,4 +18,7 @@ pub use ledger::{
     fence_digest, is_assessment, kind, lease_of, names, stream_of,
 };
 pub use linux::close_if_unread;
-pub use upkeep::{Pruned, Restored, process, prune, rebuild, remove_copy, restore};
+pub use upkeep::{
+    Pruned, Restored, TEMP_LINK, Transfer, process, prune, rebuild, remove_copy, restore,
+    write_transfer,
+};

@@ -5,7 +5,10 @@ use std::{fs, io, os::fd::AsFd, sync::LazyLock};
 
 use assize_kernel::Time;
 use assize_store::Uptime;
-use rustix::time::{ClockId, clock_gettime};
+use rustix::{
+    process::{Pid, Resource, Rlimit, getrlimit, prlimit},
+    time::{ClockId, clock_gettime},
+};
 
 /// What to name when processes cannot be read.
 pub(crate) const PROCESSES: &str = "/proc";
@@ -47,6 +50,25 @@ pub(crate) fn other_processes() -> io::Result<Vec<Stat>> {
 /// The `NAME=value` pairs with which a process started, each ended by a NUL.
 pub(crate) fn environment(pid: i32) -> io::Result<Vec<u8>> {
     fs::read(format!("/proc/{pid}/environ"))
+}
+
+/// Whether [`set_mark`] can work. A limit can only be lowered.
+pub(crate) fn has_no_mark() -> bool {
+    getrlimit(Resource::Locks).maximum.is_none()
+}
+
+/// Gives a process a number that all its descendants inherit. It is kept as its limit on file
+/// locks, which Linux has not enforced since 2.4.
+pub(crate) fn set_mark(pid: i32, mark: u64) -> io::Result<()> {
+    let pid = Pid::from_raw(pid).ok_or(io::ErrorKind::InvalidInput)?;
+    prlimit(Some(pid), Resource::Locks, Rlimit { current: Some(mark), maximum: Some(mark) })?;
+    Ok(())
+}
+
+pub(crate) fn mark(pid: i32) -> Option<u64> {
+    let limits = fs::read_to_string(format!("/proc/{pid}/limits")).ok()?;
+    let soft_and_hard = limits.lines().find_map(|line| line.strip_prefix("Max file locks"))?;
+    soft_and_hard.split_whitespace().nth(1)?.parse().ok()
 }
 
 fn boot_id() -> io::Result<String> {

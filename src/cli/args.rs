@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, builder::FalseyValueParser};
 use tracing::level_filters::LevelFilter;
 
 use super::{
@@ -68,6 +68,15 @@ pub(crate) struct Cli {
         help_heading = "Global options"
     )]
     pub(crate) patience: Duration,
+    /// Run roles with your own rights and variables, as a host without Landlock must
+    #[arg(
+        long,
+        global = true,
+        env = "ASSIZE_NO_SANDBOX",
+        value_parser = FalseyValueParser::new(),
+        help_heading = "Global options"
+    )]
+    pub(crate) no_sandbox: bool,
     /// What to log to standard error: off, error, warn, info or debug
     #[arg(
         long,

@@ -8,8 +8,11 @@ use std::{
 use assize_kernel::limits;
 use clap::{Args, Subcommand};
 
-use super::{args::GuardArgs, output::Output, shell::Shell};
-use crate::{Assize, Claim, Error, ErrorCode, Guard, Receipt, Result, client::Client};
+use super::{args::GuardArgs, line::Line, output::Output, process::read_up_to, shell::Shell};
+use crate::{
+    Claim, Error, ErrorCode, Guard, Receipt, Result,
+    roles::command::line::{Call, Request},
+};
 
 /// Lines that are already waiting share a transaction, up to this many bytes.
 const BATCH: usize = 1 << 20;
@@ -68,22 +71,6 @@ pub(crate) struct FenceArg {
     fence: String,
 }
 
-/// Where a worker's calls go.
-enum Line {
-    Store(Assize),
-    Server(Client),
-}
-
-/// The two have the same methods.
-macro_rules! on {
-    ($line:expr, $($call:tt)+) => {
-        match $line {
-            Line::Store(assize) => assize.$($call)+.await,
-            Line::Server(client) => client.$($call)+.await,
-        }
-    };
-}
-
 pub(crate) async fn run(
     shell: &Shell,
     server: Option<String>,
@@ -91,26 +78,34 @@ pub(crate) async fn run(
 ) -> Result<ExitCode> {
     let line = &match server {
         Some(url) => Line::Server(shell.client(&url)?),
-        None => Line::Store(shell.patient(|| shell.open()).await?),
+        None => Line::here(shell, shell.patient(|| shell.open())).await?,
     };
-    let receipt = match command {
+    let receipt: Receipt = match command {
         AttemptCommand::Claim { id, role, fence, no_copy, expect_revision } => {
             let mut claim = Claim::new(role);
             claim.fence = fence;
             claim.no_copy = no_copy;
             claim.expect_revision = expect_revision;
-            let task = on!(line, claim(&id, claim))?;
+            let task = match line {
+                Line::Store(assize) => assize.claim(&id, claim).await?,
+                Line::Server(client) => client.claim(&id, claim).await?,
+                Line::Runner(_) => shell.open().await?.claim(&id, claim).await?,
+            };
             // The task is for a program, so without `--json` it is still JSON, with no envelope.
             return shell.print(&task, 0, |page, task| page.line(Output::json_text(task)));
         }
-        AttemptCommand::Heartbeat(fence) => on!(line, heartbeat(&fence.fence))?,
+        AttemptCommand::Heartbeat(fence) => {
+            line.ask(Request::new(&fence.fence, Call::Heartbeat, Guard::default())).await?
+        }
         AttemptCommand::Record { fence, guard } => record(line, &fence.fence, guard.into()).await?,
         AttemptCommand::Submit { fence, guard } => {
-            let output = crate::cli::process::read_up_to("-".as_ref(), limits::REPORT + 1)?;
-            on!(line, submit(&fence.fence, output, guard.into()))?
+            let output = read_up_to("-".as_ref(), limits::REPORT + 1)?;
+            line.ask(Request::new(&fence.fence, Call::Submit, guard.into()).with_body(output))
+                .await?
         }
         AttemptCommand::Fail { fence, reason, guard } => {
-            on!(line, fail(&fence.fence, &reason.unwrap_or_default(), guard.into()))?
+            let call = Call::Fail { reason: reason.unwrap_or_default() };
+            line.ask(Request::new(&fence.fence, call, guard.into())).await?
         }
     };
     // A command role's standard output is its result, so a receipt must not land there.
@@ -118,7 +113,7 @@ pub(crate) async fn run(
 }
 
 /// Commits lines as they arrive, so that a worker can keep one pipe open for hours.
-async fn record(line: &Line, fence: &str, mut guard: Guard) -> Result<Receipt> {
+async fn record(line: &Line<'_>, fence: &str, mut guard: Guard) -> Result<Receipt> {
     let decoded =
         encoding_rs_io::DecodeReaderBytesBuilder::new().strip_bom(true).build(io::stdin());
     let mut input = BufReader::with_capacity(BATCH, decoded);
@@ -130,7 +125,8 @@ async fn record(line: &Line, fence: &str, mut guard: Guard) -> Result<Receipt> {
             return Ok(receipt);
         }
         let count = batch.len() as u64;
-        receipt = Some(on!(line, record_all(fence, batch, done, guard.clone()))?);
+        let call = Call::Record { records: batch, first_index: done };
+        receipt = Some(line.ask(Request::new(fence, call, guard.clone())).await?);
         done += count;
         guard.expect_revision = None;
     }

@@ -11,13 +11,14 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{
-    output::{GREEN, Page, RED},
-    render::style,
+    output::{self, GREEN, Page, RED, YELLOW},
+    process::{own_program, told_to_stop},
+    render::{self, style},
     shell::Shell,
 };
 use crate::{
-    Assize, Error, ErrorCode, Export, Fault, Format, PublicKey, Result, SigningKey, Verdict,
-    Verification, Verify, text::Escaped,
+    Allowance, Assize, Config, Error, ErrorCode, Export, Fault, Format, PublicKey, Rerun,
+    RerunResult, Result, SigningKey, Verdict, Verification, Verify, text::Escaped,
 };
 
 const PUBLIC_KEY_VARIABLE: &str = "ASSIZE_PUBLIC_KEY";
@@ -62,13 +63,23 @@ pub(crate) struct VerifyArgs {
     /// Check that this is the verdict, such as SATISFIED. A bundle then needs a trusted signer
     #[arg(long, value_name = "VERDICT")]
     require: Option<Verdict>,
+    /// Check that the plan is the one that this configuration gives
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Let it depart from --config by targets, baseline, skipped, updated, accepted-risks or
+    /// extra-checks; may be repeated
+    #[arg(long, value_name = "WHAT", value_delimiter = ',', requires = "config")]
+    allow: Vec<Allowance>,
+    /// Run its policies again, and with --config its commands too, and compare their results
+    #[arg(long)]
+    rerun: bool,
 }
 
 #[derive(Args)]
 pub(crate) struct ExportArgs {
     /// The assessment's id, a prefix of it, or `latest`
     id: String,
-    /// bundle, sarif, markdown, html, in-toto or cer
+    /// bundle, sarif, markdown, html, in-toto or cer; or transfer, to move an unfinished one
     #[arg(long)]
     format: Format,
     /// The file to write [default: standard output]
@@ -91,7 +102,11 @@ pub(crate) enum KeyCommand {
         print: bool,
     },
     /// Print the public half of the signing key
-    Show,
+    Show {
+        /// As PEM, for cosign and OpenSSL
+        #[arg(long)]
+        pem: bool,
+    },
 }
 
 pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> {
@@ -99,8 +114,21 @@ pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> 
         checkpoint: args.checkpoint,
         subject: args.subject.clone(),
         require: args.require,
+        config: args.config.map(Config::load).transpose()?,
+        allow: args.allow,
+        rerun: args.rerun,
+        no_sandbox: shell.no_sandbox,
+        environment: own_program().into_iter().collect(),
         ..Verify::default()
     };
+    if verify.rerun {
+        let stop = verify.stop.clone();
+        let told = told_to_stop();
+        tokio::spawn(async move {
+            told.await;
+            stop.request("the rerun was stopped");
+        });
+    }
     let result = match args.what {
         Some(file) if is_file(&file) => {
             verify.public_keys = args.signers.keys()?;
@@ -155,23 +183,30 @@ pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> 
             return shell.print(&both, 0, |page, _| page.line(key.secret()));
         }
         KeyCommand::Generate { print: false } => shell.open().await?.generate_key().await?,
-        KeyCommand::Show => signing(shell.read().await?)?.public_key().await?,
+        KeyCommand::Show { pem } => {
+            let public = signing(shell.read().await?)?.public_key().await?;
+            if pem {
+                let both = json!({"public_key": public, "pem": public.pem()});
+                return shell.print(&both, 0, |page, _| page.line(public.pem().trim_end()));
+            }
+            public
+        }
     };
     shell.print(&json!({"public_key": public}), 0, |page, _| page.line(public))
 }
 
 pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> {
-    let assize = signing(shell.inspect_existing().await?)?;
+    let is_transfer = args.format == Format::Transfer;
+    let opened =
+        if is_transfer { shell.open_existing().await } else { shell.inspect_existing().await };
+    let assize = signing(opened?)?;
     let mut export = Export::new(args.format);
     export.with_text = args.with_text;
     export.with_waived = args.with_waived;
     let id = assize.status(&args.id).await?.id;
     let Some(path) = args.output else {
-        if shell.output.json {
-            return Err(Error::new(
-                ErrorCode::InvalidRequest,
-                "with --json, an export needs -o FILE",
-            ));
+        if shell.output.json || is_transfer {
+            return Err(Error::invalid("a transfer, and any export with --json, needs -o FILE"));
         }
         let out = assize.export(&id, export, Vec::new()).await?;
         return Ok(crate::cli::output::after_write(
@@ -180,6 +215,13 @@ pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> 
         ));
     };
     assize.export_to(&id, export, &path).await?;
+    if is_transfer {
+        output::hint(format_args!(
+            "{} holds source, programs and workers' text, so keep it as private as the store. The \
+             assessment goes on where `assize store import` reads it",
+            path.display()
+        ));
+    }
     let written = json!({"id": id, "format": args.format, "path": path.to_string_lossy()});
     shell.print(&written, 0, |_, _| {})
 }
@@ -219,7 +261,33 @@ pub(crate) fn signer(page: &mut Page, signer: PublicKey, checked: bool) {
     }
 }
 
+fn reruns(page: &mut Page, reruns: &[Rerun]) {
+    for Rerun { role, result, reason, .. } in reruns {
+        let style = match result {
+            RerunResult::Reproduced => GREEN,
+            RerunResult::Differs => RED,
+            RerunResult::NotRerun => YELLOW,
+        };
+        // Each difference follows as a fault.
+        let reason = reason.as_ref().filter(|_| *result == RerunResult::NotRerun);
+        let reason = Escaped(reason.map(|why| format!(": {why}")).unwrap_or_default());
+        page.line(format_args!("  {style}{result:10}{style:#} {}{reason}", Escaped(role)));
+    }
+    if !reruns.is_empty() {
+        let count = |result| reruns.iter().filter(|rerun| rerun.result == result).count();
+        page.line(format_args!(
+            "Of {}: {} reproduced, {} different, {} taken on trust.\n",
+            counted(reruns.len(), "role"),
+            count(RerunResult::Reproduced),
+            count(RerunResult::Differs),
+            count(RerunResult::NotRerun),
+        ));
+    }
+}
+
 fn verification(page: &mut Page, result: &Verification) {
+    render::programs(page, &result.programs);
+    reruns(page, &result.reruns);
     faults(page, &result.faults);
     if !result.valid {
         let faults = counted(result.faults.len(), "fault");
@@ -233,6 +301,9 @@ fn verification(page: &mut Page, result: &Verification) {
                  in {PUBLIC_KEY_VARIABLE}."
             ));
         }
+        if result.faults.iter().any(|fault| fault.message.ends_with("is not allowed")) {
+            page.line("To allow such a departure, name it with --allow.");
+        }
         return;
     }
     let scope = result.id.clone().unwrap_or_else(|| counted(result.streams, "stream"));
@@ -241,6 +312,20 @@ fn verification(page: &mut Page, result: &Verification) {
     if let Some(verdict) = result.verdict {
         let style = style(result.verdict);
         page.line(format_args!("The evidence gives the verdict {style}{verdict}{style:#}."));
+    }
+    if result.config_checked {
+        page.line("Its plan is the one that the configuration gives.");
+    } else if result.id.is_some() {
+        page.line("The plan is unchecked: only --config shows that it was strict enough.");
+    }
+    if !result.left_out_on_trust.is_empty() {
+        let policies = Escaped(result.left_out_on_trust.join(", "));
+        page.line(format_args!(
+            "Without --subject, it is taken on trust that these do not apply: {policies}"
+        ));
+    }
+    if result.id.is_some() && result.reruns.is_empty() {
+        page.line("Nothing was run again: only --rerun shows that its workers told the truth.");
     }
     page.line(if result.anchored {
         "Anchored: the journal extends the checkpoint."

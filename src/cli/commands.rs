@@ -16,7 +16,7 @@ use super::{
 use crate::Result;
 
 pub(crate) async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
-    let shell = Shell::new(cli.store, cli.token, cli.patience, output);
+    let shell = Shell::new(&cli, output);
     let result = dispatch(&shell, cli.command).await;
     shell.live.clear();
     result

@@ -11,6 +11,7 @@ pub(super) fn with_commands(error: Error) -> Error {
         Advice::CreateToken => "`assize token create` makes one",
         Advice::DecideReview => "a review waits for `assize risk accept` or `deny`",
         Advice::FreeDisk => "`assize cancel`, `resume --skip` and `store prune` work on a full disk",
+        Advice::ImportTransfer => "it goes on where `assize store import` reads its transfer file",
         Advice::KeepBaselineOutside => "keep the bundle outside the subject, or use `--baseline base`",
         Advice::ListAssessments => "`assize list` shows the store's assessments",
         Advice::ListFaults => "`assize verify` lists the faults, if the store still opens",

@@ -3,18 +3,21 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use assize_governance::lease::Ruling;
+use assize_recovery::FENCE_VARIABLE;
 use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::{
     args::KeyArg,
+    line::Line,
     output::{DIM, GREEN, Page, RED, YELLOW},
     process::{read_input, told_to_stop},
     shell::Shell,
 };
 use crate::{
-    Expiry, Result,
+    ErrorCode, Expiry, Guard, Result,
     effects::{Checked, Derive, Lease, Pending},
+    roles::command::line::{Call, Request},
     text::{Escaped, parse},
 };
 
@@ -105,7 +108,7 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
             let lease = shell.open().await?.create_lease(terms, key.key.as_deref()).await?;
             return shell.print(&lease, 0, |page, lease| page.line(&lease.id));
         }
-        LeaseCommand::Check { id, key } => return check(shell, &id, key.key.as_deref()).await,
+        LeaseCommand::Check { id, key } => return check(shell, id, key.key).await,
         LeaseCommand::Derive { id, fact, kind, receipt, from, selector, value, key } => {
             let derive = Derive { fact_id: fact, kind, receipt, from, selector, value };
             shell.open_with_hint().await?.derive(&id, derive, key.key.as_deref()).await?
@@ -118,7 +121,8 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
                 .await?
         }
         LeaseCommand::Complete { id, key } => {
-            shell.open_with_hint().await?.complete_lease(&id, key.key.as_deref()).await?
+            let line = Line::here(shell, shell.open_with_hint()).await?;
+            line.ask(request(Call::CompleteLease { lease: id }, key.key)).await?
         }
         LeaseCommand::Revoke { id, mission: true, key } => {
             shell.open_with_hint().await?.revoke_mission(&id, key.key.as_deref()).await?
@@ -126,7 +130,10 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
         LeaseCommand::Revoke { id, mission: false, key } => {
             shell.open_with_hint().await?.revoke_lease(&id, key.key.as_deref()).await?
         }
-        LeaseCommand::Show { id } => shell.read().await?.lease(&id).await?,
+        LeaseCommand::Show { id } => {
+            let line = Line::here(shell, shell.read()).await?;
+            line.ask(request(Call::ShowLease { lease: id }, None)).await?
+        }
         LeaseCommand::Pending => {
             let all = shell.read().await?.pending_approvals().await?;
             return shell.print(&json!({"pending": all}), 0, |page, _| {
@@ -141,11 +148,24 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
     shell.print(&lease, 0, show)
 }
 
-async fn check(shell: &Shell, id: &str, key: Option<&str>) -> Result<ExitCode> {
-    let request = crate::cli::process::read_up_to("-".as_ref(), LARGEST + 1)?;
-    let checked = match shell.open().await {
-        Ok(assize) => assize.check_json(id, &request, key).await?,
-        Err(error) if error.code() == crate::ErrorCode::Unauthorized => return Err(error),
+/// Only a runner looks at the fence.
+fn request(call: Call, key: Option<String>) -> Request {
+    let fence = std::env::var(FENCE_VARIABLE).unwrap_or_default();
+    Request::new(&fence, call, Guard { key, ..Guard::default() })
+}
+
+async fn check(shell: &Shell, lease: String, key: Option<String>) -> Result<ExitCode> {
+    let body = crate::cli::process::read_up_to("-".as_ref(), LARGEST + 1)?;
+    let checked = match Line::here(shell, shell.open()).await {
+        Ok(line) => match line.ask(request(Call::Check { lease }, key).with_body(body)).await {
+            Err(error)
+                if matches!(error.code(), ErrorCode::StaleFence | ErrorCode::Unavailable) =>
+            {
+                Checked::unjudged(&error)
+            }
+            checked => checked?,
+        },
+        Err(error) if error.code() == ErrorCode::Unauthorized => return Err(error),
         Err(error) => Checked::unjudged(&error),
     };
     // A script runs its effect on 0, and must not run it twice.

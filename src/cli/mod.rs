@@ -11,6 +11,7 @@ mod diagnostics;
 mod gate;
 mod hints;
 mod lease;
+mod line;
 mod live;
 mod output;
 mod process;

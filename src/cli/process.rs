@@ -9,11 +9,11 @@ use std::{
 
 use tokio::signal::unix::{SignalKind, signal};
 
-use crate::{Error, ErrorCode, Result};
+use crate::{Error, ErrorCode, Result, system::PROGRAM_VARIABLE};
 
 /// The variable that lets a role call this very program.
 pub(crate) fn own_program() -> Option<(OsString, OsString)> {
-    Some(("ASSIZE".into(), std::env::current_exe().ok()?.into()))
+    Some((PROGRAM_VARIABLE.into(), std::env::current_exe().ok()?.into()))
 }
 
 /// The first bytes of a file, or with `-` of standard input.

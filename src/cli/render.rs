@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     Assessment, Catalog, Cause, CoverageStatus, Entry, Finding, FindingState, Listing, Preflight,
-    Role, Stage, Subject, Timestamp, Verdict, text::Escaped,
+    Program, Role, Stage, Subject, Timestamp, Verdict, text::Escaped,
 };
 
 /// The findings that a run prints. `assize findings` prints all.
@@ -62,8 +62,18 @@ pub(crate) fn status(page: &mut Page, view: &Assessment, assize: &str) {
         }));
         page.line("");
     }
+    programs(page, &view.programs);
     standard_errors(page, view);
     summary(page, view, assize);
+}
+
+pub(crate) fn programs(page: &mut Page, programs: &[Program]) {
+    for program in programs {
+        page.line(format_args!("Role {}: {}", Escaped(&program.role), Escaped(program.summary())));
+    }
+    if !programs.is_empty() {
+        page.line("");
+    }
 }
 
 /// Of each role whose latest attempt failed.
@@ -185,7 +195,7 @@ fn next_command(view: &Assessment) -> Option<String> {
     let ready = |outside| {
         view.roles.iter().find(|role| role.state == Stage::Ready && role.outside == outside)
     };
-    if view.is_final() {
+    if view.is_final() || view.handed_over {
         None
     } else if view.cancel_requested {
         Some(format!("cancel {id}"))
@@ -199,7 +209,14 @@ fn next_command(view: &Assessment) -> Option<String> {
             role.state == Stage::Failed && last.is_some_and(|it| it.cause == Some(Cause::Budget))
         };
         let more = if view.roles.iter().any(lacks_tokens) { " --add-tokens N" } else { "" };
-        Some(format!("resume {id}{more}"))
+        let has_failed = |program: &&Program| {
+            let last = view.attempts.iter().rfind(|attempt| attempt.role == program.role);
+            last.is_some_and(|it| matches!(it.cause, Some(Cause::Exit | Cause::BadOutput)))
+        };
+        let mended = view.programs.iter().find(has_failed).map(|Program { role, .. }| {
+            format!(" (after an edit of its program or keys, add: --update {role} --config FILE)")
+        });
+        Some(format!("resume {id}{more}{}", mended.unwrap_or_default()))
     } else if let (Some(role), None) = (ready(true), ready(false)) {
         Some(format!("attempt claim {id} --role {}", role.id))
     } else {
@@ -212,7 +229,9 @@ pub(crate) fn listing(page: &mut Page, listing: &Listing) {
         let labels: Vec<_> =
             row.labels.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let word = row.verdict.map_or(row.state.name(), Verdict::name);
-        let state = if row.interrupted { format!("{word} (interrupted)") } else { word.into() };
+        let interrupted = if row.interrupted { " (interrupted)" } else { "" };
+        let updated = if row.updated { " (updated)" } else { "" };
+        let state = format!("{word}{interrupted}{updated}");
         let commit = format!("{:.12}", row.commit.as_deref().unwrap_or_default());
         [row.id.clone(), when(row.created_at), state, row.name.clone(), commit, labels.join(" ")]
     });

@@ -19,7 +19,7 @@ use super::{
     values,
 };
 use crate::{
-    Assessment, Assize, Baseline, Config, Result, Resume, Run, Start, Timestamp, Verdict,
+    Assessment, Assize, Baseline, Config, Error, Result, Resume, Run, Start, Timestamp, Verdict,
     text::parse,
 };
 
@@ -82,6 +82,12 @@ pub(crate) struct ResumeArgs {
     /// Give up this role, and those after it, as a gap; may be repeated
     #[arg(long, value_name = "ROLE")]
     skip: Vec<String>,
+    /// Freeze this role's program anew, from --config, and start its work over; may be repeated
+    #[arg(long, value_name = "ROLE", requires = "config")]
+    update: Vec<String>,
+    /// The configuration for --update
+    #[arg(long, env = "ASSIZE_CONFIG", value_name = "FILE")]
+    config: Option<PathBuf>,
     /// Give a role a new timeout, such as scan=4h; may be repeated
     #[arg(long = "timeout", value_name = "ROLE=TIME", value_parser = values::timeout)]
     timeouts: Vec<(String, Duration)>,
@@ -184,14 +190,23 @@ async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<Exi
 }
 
 pub(crate) async fn resume(shell: &Shell, mut args: ResumeArgs) -> Result<ExitCode> {
-    let resume = Resume {
-        force: args.force,
-        skip: args.skip,
-        reason: args.reason,
-        add_tokens: args.add_tokens.unwrap_or(0),
-        timeouts: args.timeouts.into_iter().collect(),
-        ..Resume::default()
-    };
+    let mut resume = Resume::default();
+    resume.force = args.force;
+    resume.skip = args.skip;
+    resume.reason = args.reason;
+    resume.add_tokens = args.add_tokens.unwrap_or(0);
+    resume.timeouts = args.timeouts.into_iter().collect();
+    match args.config {
+        Some(file) if !args.update.is_empty() => {
+            resume = resume.updating(args.update, Config::load(file)?);
+        }
+        Some(file) if std::env::var_os("ASSIZE_CONFIG").is_none_or(|usual| usual != file) => {
+            let error =
+                Error::invalid("the plan is frozen, so --config alone would change nothing");
+            return Err(error.with_hint("--update ROLE takes that role's program from it"));
+        }
+        _ => {}
+    }
     if !resume.skip.is_empty() {
         shell.store()?.release_reserve();
     }

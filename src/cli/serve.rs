@@ -49,6 +49,18 @@ pub(crate) struct WorkerArgs {
     /// An exit code beside 0 after which the output is submitted; may be repeated
     #[arg(long = "ok-exit-code", value_name = "N")]
     ok_exit_codes: Vec<u8>,
+    /// Pass this variable on to the command; may be repeated
+    #[arg(long, value_name = "NAME")]
+    env: Vec<String>,
+    /// Let the command read this folder or file; may be repeated
+    #[arg(long, value_name = "PATH")]
+    read: Vec<String>,
+    /// Let the command read and write this folder or file; may be repeated
+    #[arg(long, value_name = "PATH")]
+    write: Vec<String>,
+    /// Let the command open no connection
+    #[arg(long)]
+    no_network: bool,
     /// Exit after one attempt: with 0 if it completed, and else with 1
     #[arg(long)]
     once: bool,
@@ -104,6 +116,11 @@ pub(crate) async fn worker(shell: &Shell, args: WorkerArgs) -> Result<ExitCode> 
     let mut work = Work::new(args.role, args.command);
     work.ok_exit_codes = args.ok_exit_codes.into_iter().map(i32::from).chain([0]).collect();
     work.environment.extend(own_program());
+    work.env = args.env;
+    work.read = args.read;
+    work.write = args.write;
+    work.network = !args.no_network;
+    work.sandbox = !shell.no_sandbox;
     output::note(format_args!("Waiting for work as `{}`", Escaped(&work.role)));
     let stop = told_to_stop().shared();
     let mut completed = 0;

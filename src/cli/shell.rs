@@ -10,12 +10,17 @@ use etcetera::BaseStrategy;
 use serde::Serialize;
 
 use super::{
+    args::Cli,
     live::Live,
     output::{self, Output, Page},
     render,
 };
 use crate::{
-    Assessment, Assize, Error, ErrorCode, Location, Notice, Result, client::Client, text::Escaped,
+    Assessment, Assize, Error, ErrorCode, Location, Notice, Result,
+    client::Client,
+    roles::command::line::Runner,
+    system::{SOCKET_VARIABLE, STORE_VARIABLE},
+    text::Escaped,
 };
 
 pub(crate) struct Shell {
@@ -27,23 +32,35 @@ pub(crate) struct Shell {
     pub(crate) invocation: String,
     token: Option<String>,
     pub(crate) patience: Duration,
+    pub(crate) no_sandbox: bool,
+    /// In a confined role that names no store, its way to its runner.
+    pub(crate) runner: Option<Runner>,
 }
 
 impl Shell {
-    pub(crate) fn new(
-        named: Option<PathBuf>,
-        token: Option<String>,
-        patience: Duration,
-        output: Output,
-    ) -> Self {
-        let inherited = std::env::var_os("ASSIZE_STORE").map(PathBuf::from);
+    pub(crate) fn new(cli: &Cli, output: Output) -> Self {
+        let named = cli.store.clone();
+        let inherited = std::env::var_os(STORE_VARIABLE).map(PathBuf::from);
         let invocation = match named.as_ref().filter(|_| named != inherited) {
             Some(store) if is_url(store) => "assize --store postgres://…".into(),
             Some(store) => format!("assize --store {}", Escaped(quoted(&store.to_string_lossy()))),
             None => "assize".into(),
         };
-        let store = named.map_or_else(data_folder, Ok).and_then(location);
-        Self { store, output, live: Live::new(), invocation, token, patience }
+        let socket = std::env::var_os(SOCKET_VARIABLE).filter(|_| named.is_none());
+        let store = match socket {
+            Some(_) => Err(confined()),
+            None => named.map_or_else(data_folder, Ok).and_then(location),
+        };
+        Self {
+            store,
+            output,
+            live: Live::new(),
+            invocation,
+            token: cli.token.clone(),
+            patience: cli.patience,
+            no_sandbox: cli.no_sandbox,
+            runner: socket.map(|path| Runner(path.into())),
+        }
     }
 
     pub(crate) fn store(&self) -> Result<Location> {
@@ -67,6 +84,7 @@ impl Shell {
     }
 
     async fn as_caller(&self, assize: Assize) -> Result<Assize> {
+        let assize = if self.no_sandbox { assize.without_sandbox() } else { assize };
         match &self.token {
             Some(token) => assize.with_token(token).await,
             None => Ok(assize),
@@ -172,6 +190,13 @@ impl Shell {
     pub(crate) fn summary(&self, view: &Assessment) -> Result<ExitCode> {
         self.print(view, 0, |page, view| render::summary(page, view, &self.invocation))
     }
+}
+
+fn confined() -> Error {
+    Error::new(ErrorCode::Unauthorized, "a confined role cannot open the store").with_hint(
+        "it can use `attempt`, and `lease check`, `show` and `complete`; \
+         anything else needs `sandbox = false` in its role",
+    )
 }
 
 fn data_folder() -> Result<PathBuf> {

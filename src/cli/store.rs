@@ -42,9 +42,9 @@ pub(crate) enum StoreCommand {
         /// A folder, or a postgres:// URL
         to: PathBuf,
     },
-    /// Verify a bundle and add its assessment
+    /// Verify a bundle and add its assessment, or take up the work in a transfer file
     Import {
-        /// A file that `export --format bundle` wrote
+        /// A file that `export --format bundle` or `--format transfer` wrote
         bundle: PathBuf,
         #[command(flatten)]
         public_keys: audit::PublicKeyArgs,
@@ -128,6 +128,12 @@ pub(crate) async fn run(shell: &Shell, command: StoreCommand) -> Result<ExitCode
             shell.print(&assize.import(bundle, verify).await?, 0, |page, imported| {
                 let done = if imported.added { "Imported" } else { "The store already has" };
                 page.line(format_args!("{done} assessment {}.", imported.id));
+                if imported.verdict.is_none() {
+                    page.line(format_args!(
+                        "To continue: {} resume {}",
+                        shell.invocation, imported.id
+                    ));
+                }
                 audit::signer(page, imported.signer, imported.signer_checked);
             })
         }

@@ -1,5 +1,6 @@
 //! A worker's calls to a server.
 
+mod desk;
 mod work;
 
 use std::{fmt, time::Duration};

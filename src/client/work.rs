@@ -1,9 +1,9 @@
 //! Running a role's command on this host, for a server on another.
 
-use std::{ffi::OsString, io::Write, path::Path, pin::pin, time::Duration};
+use std::{ffi::OsString, io::Write, path::Path, pin::pin, sync::Arc, time::Duration};
 
 use assize_analysis::Format;
-use assize_kernel::Cause;
+use assize_kernel::{Cause, Program, Role, Worker};
 use futures_util::FutureExt;
 use reqwest::{Method, header::CONTENT_TYPE};
 use tokio::time::sleep;
@@ -11,22 +11,29 @@ use tokio::time::sleep;
 use super::{Client, accepted, once};
 use crate::{
     Claim, Error, ErrorCode, Guard, Notice, Result,
+    confine::Secrets,
     ops::attempts::{fail::FailAttempt, ready::Ready},
     roles::{
-        Failure,
+        Environment, Failure,
         command::{
-            child::{self, Executable},
-            stderr,
+            child::{self, Watch},
+            job::{Job, Site},
+            program,
         },
         outside::archive,
         worker::Task,
     },
-    system::{PATIENCE_VARIABLE, SERVER_VARIABLE, TOKEN_VARIABLE, blocking, names_of, outbound},
+    system::{
+        PATIENCE_VARIABLE, SERVER_VARIABLE, Scratch, TOKEN_VARIABLE, blocking, names_of, outbound,
+    },
 };
 
 const POLL: Duration = Duration::from_millis(500);
 /// How long a worker that is on its way out tries to tell the server.
 const FAREWELL: Duration = Duration::from_secs(3);
+/// The flags that mend a confined command.
+const REMEDY: &str = "If it needs more, give the worker --read PATH, --write PATH, --env NAME or \
+    --no-sandbox";
 
 /// What a remote worker does.
 #[derive(Clone, Debug)]
@@ -38,14 +45,82 @@ pub struct Work {
     pub command: Vec<String>,
     /// The exit codes after which the output is submitted.
     pub ok_exit_codes: Vec<i32>,
-    /// Variables that the command gets, beside this process's own.
+    /// Variables that the command gets. `ASSIZE` names a program that it may run.
     pub environment: Vec<(OsString, OsString)>,
+    /// The names of this process's variables that it gets too, as in a role's `env`.
+    pub env: Vec<String>,
+    /// Further places that it may read. It may read each file that its arguments name anyway.
+    pub read: Vec<String>,
+    /// Further places that it may read and write.
+    pub write: Vec<String>,
+    /// Whether it may open connections. The default is true.
+    pub network: bool,
+    /// False runs it with this process's rights and variables, and gives it the token.
+    pub sandbox: bool,
 }
 
 impl Work {
     /// A command that succeeds by exiting with 0.
     pub fn new(role: impl Into<String>, command: Vec<String>) -> Self {
-        Self { role: role.into(), command, ok_exit_codes: vec![0], environment: vec![] }
+        Self {
+            role: role.into(),
+            command,
+            ok_exit_codes: vec![0],
+            environment: vec![],
+            env: vec![],
+            read: vec![],
+            write: vec![],
+            network: true,
+            sandbox: true,
+        }
+    }
+
+    /// The same as a role of a plan, which has no frozen files. It blocks.
+    fn as_role(&self) -> Result<Role> {
+        let mut argv = self.command.clone();
+        let tool = argv.first_mut().ok_or_else(|| Error::invalid("there is no command"))?;
+        *tool = program::find(tool.as_ref()).map_err(Error::invalid)?.to_string_lossy().into();
+        let is_file = |word: &&String| word.starts_with('/') && Path::new(word).is_file();
+        let program = Program {
+            env: self.env.clone(),
+            read: self.read.iter().chain(argv.iter().skip(1).filter(is_file)).cloned().collect(),
+            write: self.write.clone(),
+            beside: std::env::current_dir().ok().map(|here| here.to_string_lossy().into()),
+            offline: !self.network,
+            ..Program::default()
+        };
+        let worker = Worker::Command { argv, ok_exit_codes: self.ok_exit_codes.clone() };
+        Ok(Role { program: Some(program), ..Role::new(self.role.clone(), worker, vec![]) })
+    }
+}
+
+/// A command that can start on this host.
+struct Local {
+    role: Role,
+    environment: Environment,
+}
+
+impl Local {
+    /// It blocks.
+    fn new(client: &Client, work: &Work) -> Result<Self> {
+        if !work.sandbox && !work.network {
+            return Err(Error::invalid("only the sandbox can keep a command off the network"));
+        }
+        let secrets = work.sandbox.then(|| Secrets::with([]));
+        let mut environment = Environment::new(work.environment.clone(), secrets);
+        environment.direct = vec![
+            (SERVER_VARIABLE.into(), client.server.as_str().into()),
+            (TOKEN_VARIABLE.into(), client.token.as_str().into()),
+        ];
+        let role = work.as_role()?;
+        environment.terms(&role)?;
+        Ok(Self { role, environment })
+    }
+
+    /// It blocks.
+    fn job(&self, site: &Site) -> Result<Job> {
+        let no_files = |_: &_| Err(std::io::ErrorKind::NotFound.into());
+        self.environment.job(&self.role, self.role.argv().unwrap_or_default(), site, &no_files)
     }
 }
 
@@ -59,8 +134,9 @@ impl Client {
         stop: impl Future<Output = ()>,
         observer: impl Fn(Notice),
     ) -> Result<Option<bool>> {
-        let program = work.command.first().cloned().unwrap_or_default();
-        let program = blocking(move || Executable::find(&program).map_err(Error::invalid)).await?;
+        let client = self.clone();
+        let wanted = work.clone();
+        let local = Arc::new(blocking(move || Local::new(&client, &wanted)).await?);
         let stop = stop.shared();
         let task = tokio::select! {
             task = self.next_task(&work.role) => task?,
@@ -86,15 +162,17 @@ impl Client {
                     () = stop.clone() => Failure::new(Cause::Interrupted, "its worker was stopped"),
                 }
             };
-            let failure = match client
-                .attempt(work, &program.path, task, &scratch, &mut stderr, halt)
-                .await
-            {
-                Ok(output) => match client.hand_in(&fence, output, stop.clone()).await {
-                    Ok(()) => return true,
+            let failure =
+                match client.attempt(work, &local, task, &scratch, &mut stderr, halt).await {
+                    Ok(output) => match client.hand_in(&fence, output, stop.clone()).await {
+                        Ok(()) => return true,
+                        Err(failure) => failure,
+                    },
                     Err(failure) => failure,
-                },
-                Err(failure) => failure,
+                };
+            let failure = match &local.role.program {
+                Some(program) if work.sandbox => failure.confined(program, REMEDY),
+                _ => failure,
             };
             // After a cancellation this is the acknowledgement. If it is lost, the attempt expires.
             let mut request = FailAttempt::new(&fence, &failure.reason, Guard::default());
@@ -171,28 +249,29 @@ impl Client {
     async fn attempt(
         &self,
         work: &Work,
-        program: &Path,
+        local: &Arc<Local>,
         mut task: Task,
         scratch: &Result<Scratch>,
         stderr: &mut String,
         halt: impl Future<Output = Failure>,
     ) -> Result<Vec<u8>, Failure> {
         let mut halt = pin!(halt);
-        let copy = scratch.as_ref().map_err(Error::clone)?.0.path().join("subject");
+        let private = scratch.as_ref().map_err(Error::clone)?.path().to_owned();
+        let copy = private.join("subject");
         tokio::select! {
             fetched = self.fetch(&task, &copy) => fetched?,
             failure = &mut halt => return Err(failure),
         }
         let folders = names_of(&copy);
-        task.subject_dir = Some(copy);
+        task.subject_dir = Some(copy.clone());
 
-        let mut command = child::command(program, work.command.get(1..).unwrap_or_default(), &task);
-        command.envs(work.environment.iter().cloned());
-        command.env(SERVER_VARIABLE, self.server.as_str()).env(TOKEN_VARIABLE, &self.token);
-        command.env(PATIENCE_VARIABLE, format!("{}s", self.patience.as_secs()));
-        let codes = &work.ok_exit_codes;
-        let log_bytes = stderr::SEARCHED;
-        let ran = child::run(command, &task, codes, log_bytes, async |_| Ok(()), stderr, halt);
+        let local = local.clone();
+        let fence = task.fence.clone();
+        let prepare = move || local.job(&Site { fence: &fence, copy: &copy, private: &private });
+        let mut job = blocking(prepare).await?;
+        job.command.env(PATIENCE_VARIABLE, format!("{}s", self.patience.as_secs()));
+        let watch = Watch::new(&work.ok_exit_codes, Some(&task));
+        let ran = child::run(job, watch, self, async |_| Ok(()), stderr, halt);
         let mut output = ran.await?.output;
         // Only this host knows where the scanner ran, and its secrets need not leave it.
         if let Some(format) = task.report.and_then(Format::of) {
@@ -246,20 +325,4 @@ impl Client {
 /// Whether another worker or an operator came first.
 fn is_taken(error: &Error) -> bool {
     matches!(error.code(), ErrorCode::Conflict | ErrorCode::Canceled | ErrorCode::StaleFence)
-}
-
-/// A folder that goes even if the command left read-only folders in it.
-struct Scratch(tempfile::TempDir);
-
-impl Scratch {
-    fn new() -> Result<Self> {
-        let made = tempfile::Builder::new().prefix("assize-").tempdir();
-        made.map(Self).map_err(|cause| Error::file("write to", &std::env::temp_dir(), cause))
-    }
-}
-
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        let _ = assize_recovery::remove_copy(self.0.path());
-    }
 }

@@ -1,12 +1,18 @@
 //! The providers, and the settings of the deep profile.
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
-use assize_kernel::model::{Deep, Destination};
+use assize_kernel::{
+    model::{Deep, Destination},
+    path_in,
+};
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{file::Text, role::argv, source::Source};
+use super::{file::Text, role::words, source::Source};
 use crate::{
     Result,
     roles::model::{Settings, roles::ROLES},
@@ -91,7 +97,7 @@ pub(super) fn settings(
             scanner: table
                 .scanner
                 .as_ref()
-                .map(|it| argv(source, it, folder))
+                .map(|it| words(source, it).map(|words| beside(&words, folder)))
                 .transpose()?
                 .unwrap_or_default(),
         },
@@ -137,4 +143,14 @@ fn destination(source: &Source, provider: &Provider) -> Result<Destination> {
         timeout_ms: provider.timeout.as_ref().map_or(Ok(600_000), |text| source.millis(text))?,
         constrained: provider.json_schema.unwrap_or(true),
     })
+}
+
+/// A command whose files beside the configuration are named by their whole paths.
+fn beside(words: &[String], folder: &Path) -> Vec<String> {
+    let whole = |(index, word): (usize, &String)| {
+        let path: PathBuf = folder.join(word).components().collect();
+        let is_beside = path_in(word) == Some(word) && (index == 0 || path.is_file());
+        if is_beside { path.to_string_lossy().into() } else { word.clone() }
+    };
+    words.iter().enumerate().map(whole).collect()
 }

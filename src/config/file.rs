@@ -50,6 +50,17 @@ pub(super) struct Role {
     pub(super) agent: Option<Text>,
     pub(super) mission: Option<Text>,
     #[serde(default)]
+    pub(super) inputs: Vec<Text>,
+    pub(super) version: Option<Spanned<Vec<String>>>,
+    #[serde(default)]
+    pub(super) env: Vec<Text>,
+    #[serde(default)]
+    pub(super) read: Vec<Text>,
+    #[serde(default)]
+    pub(super) write: Vec<Text>,
+    pub(super) network: Option<bool>,
+    pub(super) sandbox: Option<bool>,
+    #[serde(default)]
     pub(super) retries: u32,
     #[serde(default)]
     pub(super) after: Vec<Text>,
@@ -58,6 +69,20 @@ pub(super) struct Role {
 impl Role {
     pub(super) fn id(&self) -> Option<&Text> {
         self.id.as_ref().or(self.uses.as_ref())
+    }
+
+    /// The first of its keys that only a command has a use for.
+    pub(super) fn key_of_a_command(&self) -> Option<&'static str> {
+        let keys = [
+            ("inputs", !self.inputs.is_empty()),
+            ("version", self.version.is_some()),
+            ("env", !self.env.is_empty()),
+            ("read", !self.read.is_empty()),
+            ("write", !self.write.is_empty()),
+            ("network", self.network.is_some()),
+            ("sandbox", self.sandbox.is_some()),
+        ];
+        keys.into_iter().find(|(_, is_given)| *is_given).map(|(key, _)| key)
     }
 }
 

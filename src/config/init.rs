@@ -49,6 +49,9 @@ fn scanners(folder: &Path, store: &Location) -> Result<String> {
         } else {
             text += &format!("# To install it: {install}\n# [[role]]\n# uses = \"{name}\"\n");
         }
+        if let Some(cache) = &preset.cache {
+            text += &format!("# write = [\"{cache}\"]  # keeps its database between runs\n");
+        }
     }
     Ok(text)
 }

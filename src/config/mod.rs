@@ -2,11 +2,16 @@
 
 mod deep;
 mod file;
+mod freeze;
 mod init;
+mod program;
 mod role;
 mod source;
 
-use std::{collections::BTreeMap, path::Path};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+};
 
 use assize_kernel::{
     Contract, Digest, Exception, Frame, Obligation, Plan, PlanError, Role, RuleSetting, Severity,
@@ -22,6 +27,8 @@ use crate::{
     text::{parse, time, toml_file},
 };
 
+pub(crate) use freeze::ProgramFiles;
+
 const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// A checked configuration. It is frozen into the plan, so a resume needs no file.
@@ -32,7 +39,12 @@ pub struct Config {
     pub(crate) fail_on: Option<Severity>,
     pub(crate) rules: BTreeMap<String, RuleSetting>,
     pub(crate) exceptions: Vec<Exception>,
+    /// Their programs list no files until they are [frozen](Self::freeze).
     pub(crate) roles: Vec<Role>,
+    /// Each role's `inputs`.
+    inputs: BTreeMap<String, Vec<String>>,
+    /// What relative paths lead from.
+    folder: PathBuf,
     pub(crate) contracts: Vec<Contract>,
     pub(crate) deep: crate::roles::model::Settings,
     /// Of its text and its missions, for idempotency keys.
@@ -89,6 +101,10 @@ impl Config {
                 .map(|c| contract(&source, c.get_ref()))
                 .collect::<Result<_>>()?,
             deep: deep::settings(&source, &file.provider, &file.deep, &folder)?,
+            inputs: (file.role.iter().map(Spanned::get_ref))
+                .filter_map(|role| Some((role.id()?.get_ref().clone(), plain(&role.inputs))))
+                .collect(),
+            folder,
             digest: Digest::default(),
         };
         let mut frame = Frame::new("assize.config.v2");

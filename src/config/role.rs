@@ -1,13 +1,13 @@
 //! A `[[role]]` table: a preset, a command, or work for an outside worker.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use assize_governance::{lease, trust};
-use assize_kernel::{Role, Worker};
+use assize_kernel::{Role, Worker, path_in};
 use serde_json::json;
 use toml::Spanned;
 
-use super::{file, source::Source};
+use super::{file, program::program, source::Source};
 use crate::{
     Error, Result, presets,
     text::{parse, schema, toml_file},
@@ -19,9 +19,17 @@ pub(super) fn role(source: &Source, table: &Spanned<file::Role>, folder: &Path) 
     let role = table.get_ref();
     let id = role.id().ok_or_else(|| source.error(table, "missing field `id`, or `uses`"))?;
     let bare = match &role.uses {
-        Some(name) => preset(source, role, id.get_ref(), name, folder)?,
-        None => own(source, role, id, folder)?,
+        Some(name) => preset(source, role, id.get_ref(), name)?,
+        None => own(source, role, id)?,
     };
+    let program = match (bare.argv(), role.key_of_a_command()) {
+        (Some(_), _) => Some(program(source, role, &bare, folder)?),
+        (None, Some(key)) => return Err(source.error(id, format!("`{key}` needs a `command`"))),
+        (None, None) => None,
+    };
+    for pattern in &role.inputs {
+        input(source, pattern)?;
+    }
     assize_governance::check_name(id.get_ref())
         .map_err(|rule| source.error(id, format!("a role's id is a name, and {rule}")))?;
     if crate::roles::model::roles::ROLES.iter().any(|model| model.id == id.get_ref()) {
@@ -37,19 +45,14 @@ pub(super) fn role(source: &Source, table: &Spanned<file::Role>, folder: &Path) 
         after: role.after.iter().map(|id| id.get_ref().clone()).collect(),
         agent: role.agent.as_ref().map(|id| id.get_ref().clone()),
         mission: role.mission.as_ref().map(mission).transpose()?,
+        program,
         retries: role.retries,
         timeout_ms: role.timeout.as_ref().map(|text| source.millis(text)).transpose()?,
         ..bare
     })
 }
 
-fn preset(
-    source: &Source,
-    role: &file::Role,
-    id: &str,
-    name: &file::Text,
-    folder: &Path,
-) -> Result<Role> {
+fn preset(source: &Source, role: &file::Role, id: &str, name: &file::Text) -> Result<Role> {
     let preset = presets::named(name.get_ref()).map_err(|why| source.locate(name, why))?;
     let settled = [
         ("command", role.command.is_some()),
@@ -60,27 +63,24 @@ fn preset(
     if let Some((key, _)) = settled.iter().find(|(_, is_given)| *is_given) {
         return Err(source.error(name, format!("a role with `uses` takes no `{key}`")));
     }
-    let arg = |word: &file::Text| {
-        preset_arg(word.get_ref(), folder)
-            .ok_or_else(|| source.error(word, "an argument must be UTF-8, with no NUL"))
-    };
-    let args: Vec<_> = role.args.iter().map(arg).collect::<Result<_>>()?;
+    if let Some(word) = role.args.iter().find(|word| word.get_ref().contains('\0')) {
+        return Err(source.error(word, "an argument cannot have a NUL"));
+    }
+    let args: Vec<_> = role.args.iter().map(|word| word.get_ref().clone()).collect();
     Ok(preset.role(id, &args, role.trust_subject))
 }
 
-/// A path that began with `./` and stayed relative would name the subject's rules or settings.
-fn preset_arg(word: &str, folder: &Path) -> Option<String> {
-    let start = word.find('=').filter(|_| word.starts_with('-')).map_or(0, |at| at + 1);
-    let (option, value) = word.split_at(start);
-    let word = match beside(value, folder) {
-        Some(path) => format!("{option}{}", path.to_str()?),
-        None => word.into(),
-    };
-    (!word.contains('\0')).then_some(word)
+fn input(source: &Source, pattern: &file::Text) -> Result<()> {
+    let text = pattern.get_ref();
+    if text.is_empty() || text.starts_with(['/', '~']) {
+        let error = source.error(pattern, "`inputs` lie beside the configuration");
+        return Err(error.with_hint("`read` gives a role a place of the host, which is not frozen"));
+    }
+    assize_kernel::glob(text).map(drop).map_err(|why| source.error(pattern, why))
 }
 
 /// A role whose command the operator wrote, or that has none.
-fn own(source: &Source, role: &file::Role, id: &file::Text, folder: &Path) -> Result<Role> {
+fn own(source: &Source, role: &file::Role, id: &file::Text) -> Result<Role> {
     if !role.args.is_empty() || role.trust_subject {
         return Err(source.error(id, "`args` and `trust_subject` need `uses`"));
     }
@@ -102,7 +102,7 @@ fn own(source: &Source, role: &file::Role, id: &file::Text, folder: &Path) -> Re
             lease.iter().try_for_each(|text| source.millis(text).map(drop))?;
             let codes = codes.as_ref().map_or(&[0][..], |codes| codes.get_ref());
             let ok_exit_codes = codes.iter().map(|&code| code.into()).collect();
-            Worker::Command { argv: argv(source, command, folder)?, ok_exit_codes }
+            Worker::Command { argv: words(source, command)?, ok_exit_codes }
         }
     };
     let output = role.output.as_ref().filter(|word| word.get_ref() != "contribution");
@@ -125,31 +125,16 @@ fn mission(file: &Path) -> Result<String> {
 }
 
 /// A command runs in a copy of the subject, so a relative program would be the subject's own.
-pub(super) fn argv(
-    source: &Source,
-    command: &Spanned<Vec<String>>,
-    folder: &Path,
-) -> Result<Vec<String>> {
-    let program = command.get_ref().first().filter(|program| !program.is_empty());
-    let program = program.ok_or_else(|| source.error(command, "`command` needs a program"))?;
-    if program.contains('/') && !program.starts_with('/') && beside(program, folder).is_none() {
+pub(super) fn words(source: &Source, command: &Spanned<Vec<String>>) -> Result<Vec<String>> {
+    let words = command.get_ref();
+    let program = words.first().filter(|program| !program.is_empty());
+    let program = program.ok_or_else(|| source.error(command, "a command needs a program"))?;
+    if program.contains('/') && !program.starts_with('/') && path_in(program) != Some(program) {
         let error = source.error(command, format!("`{program}` would be run from the subject"));
         return Err(error.with_hint(format!("write `./{program}` for a program beside this file")));
     }
-    let words = command.get_ref().iter().enumerate().map(|(index, word)| {
-        // An argument such as `./src` means the copy's folder; only files are looked for here.
-        match beside(word, folder).filter(|path| index == 0 || path.is_file()) {
-            Some(path) => path.into_os_string().into_string().ok(),
-            None => Some(word.clone()),
-        }
-    });
-    let words = words.map(|word| word.filter(|word| !word.contains('\0'))).collect::<Option<_>>();
-    words
-        .ok_or_else(|| source.error(command, "a command and its folder must be UTF-8, with no NUL"))
-}
-
-/// The path beside the configuration that a word names, if it begins with `./` or `../`.
-fn beside(word: &str, folder: &Path) -> Option<PathBuf> {
-    let is_relative = word.starts_with("./") || word.starts_with("../");
-    is_relative.then(|| folder.join(word).components().collect())
+    if words.iter().any(|word| word.contains('\0')) {
+        return Err(source.error(command, "a command cannot have a NUL"));
+    }
+    Ok(words.clone())
 }

@@ -8,6 +8,7 @@ pub(crate) enum Advice {
     CreateToken,
     DecideReview,
     FreeDisk,
+    ImportTransfer,
     KeepBaselineOutside,
     ListAssessments,
     ListFaults,
@@ -33,6 +34,7 @@ impl Advice {
             Self::CreateToken => "an administrator can create one",
             Self::DecideReview => "a review waits for a decision on each blocking finding",
             Self::FreeDisk => "cancelling, skipping a role and pruning work on a full disk",
+            Self::ImportTransfer => "it goes on in the store that imports its transfer file",
             Self::KeepBaselineOutside => {
                 "keep the bundle outside the subject, or use the base as the baseline"
             }

@@ -81,6 +81,7 @@ fn refused(refusal: &Refusal, revision: u64, status: Status) -> Error {
     }
     let error = Error::new(code, format!("{refusal} (it is {status} at revision {revision})"));
     match (refusal, status) {
+        (Refusal::HandedOver, _) => error.advising(Advice::ImportTransfer),
         (Refusal::Owned, _) => error.advising(Advice::TakeOver),
         (Refusal::WrongStatus(_), Status::Sealed) => error.advising(Advice::ReadVerdict),
         (Refusal::NothingToResume, Status::Blocked) => error.advising(Advice::DecideReview),
@@ -97,7 +98,7 @@ fn code_of(refusal: &Refusal) -> ErrorCode {
         StaleFence => ErrorCode::StaleFence,
         Canceled => ErrorCode::Canceled,
         WrongRevision(_) | WrongStatus(_) | Owned | Deposed | WrongStage(..) | NothingToResume
-        | BudgetHeld | NotQuiet | NotUnderReview(_) => ErrorCode::Conflict,
+        | HandedOver | BudgetHeld | NotQuiet | NotUnderReview(_) => ErrorCode::Conflict,
     }
 }
 

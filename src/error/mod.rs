@@ -118,6 +118,11 @@ impl Error {
         Self { message: reword(&self.message), hint: self.hint.as_deref().map(reword), ..self }
     }
 
+    /// The same error, said to be about `what`.
+    pub(crate) fn about(self, what: impl fmt::Display) -> Self {
+        Self { message: format!("{what}: {}", self.message), ..self }
+    }
+
     /// The store, a file or a server cannot be used. `may_pass` says whether that is worth waiting out.
     pub(crate) fn unavailable(message: impl fmt::Display, may_pass: bool) -> Self {
         Self { retryable: may_pass, ..Self::new(ErrorCode::Unavailable, message) }

@@ -7,7 +7,7 @@ use std::{
 
 use assize_store::files::{DATABASE, release_reserve};
 
-use crate::{Error, Result, system::blocking};
+use crate::{Error, Result, confine::Secrets, system::blocking};
 
 /// Where a store is. Any path converts to one. Shown or debugged, it has no password.
 #[derive(Clone, Debug)]
@@ -29,6 +29,11 @@ impl Location {
     /// The folder with this host's files, which is no part of any subject.
     pub(crate) fn folder(&self) -> &Path {
         self.0.local()
+    }
+
+    /// The places that no role may read. It blocks.
+    pub(crate) fn secrets(&self) -> Secrets {
+        Secrets::with(self.0.secret_places())
     }
 
     /// Whether there is a store there, sound or not. It creates nothing.

@@ -18,7 +18,7 @@ use assize_recovery::{Ledger, Request};
 use assize_store::Store;
 
 use self::{identity::Identity, waiting::Patience};
-use crate::{Result, SigningKey, system::blocking};
+use crate::{Result, SigningKey, confine::Secrets, system::blocking};
 
 pub(crate) use assessments::resolve;
 pub(crate) use blobs::BlobSink;
@@ -49,6 +49,8 @@ pub struct Assize {
     key: Option<Arc<SigningKey>>,
     identity: Option<Arc<Identity>>,
     pub(crate) patience: Patience,
+    /// Whether its runs confine the roles that do not say otherwise.
+    pub(crate) confines: bool,
 }
 
 impl std::fmt::Debug for Assize {
@@ -100,6 +102,7 @@ impl Assize {
                 key: None,
                 identity: None,
                 patience: Patience::default(),
+                confines: true,
             })
         })
         .await
@@ -108,6 +111,19 @@ impl Assize {
     /// The store's folder. On PostgreSQL, it has only this host's own files.
     pub fn folder(&self) -> &Path {
         self.store().folder()
+    }
+
+    /// Runs every command role with this process's rights and variables, as a host without
+    /// Landlock must. Each such role is shown beside the verdict.
+    pub fn without_sandbox(self) -> Self {
+        Self { confines: false, ..self }
+    }
+
+    /// The places that no role may read. It blocks.
+    pub(crate) fn secrets(&self) -> Secrets {
+        let mut places = self.store().location().secret_places();
+        places.push(self.folder().join(KEY_FILE));
+        Secrets::with(places)
     }
 
     /// What another process gives to open it. It may hold a password.

@@ -10,4 +10,5 @@ mod start;
 
 pub use baseline::Baseline;
 pub use change::Expected;
+pub(crate) use scanners::applicable;
 pub use start::{Profile, Start};

@@ -1,5 +1,7 @@
 //! Freezing a subject and making its plan, for a start or for a preflight.
 
+use std::collections::BTreeSet;
+
 use assize_analysis::{Frozen, Keep, Tree, View};
 use assize_kernel::{
     self as kernel, Base, Command, Digest, Frame, Manifest, Mode, Plan, Role, Rules, Subject,
@@ -13,8 +15,9 @@ use super::{
 };
 use crate::{
     Assize, Baseline, Egress, Error, Preflight, Profile, Result, Start,
+    config::ProgramFiles,
     handle::{BlobSink, digest_of},
-    roles::{builtin::selection::Supplied, command::child::Executable, model::Settings},
+    roles::{Environment, builtin::selection::Supplied, model::Settings},
     system::new_id,
     text::glob_set,
 };
@@ -34,7 +37,8 @@ impl Assize {
     pub(crate) fn rehearse(&self, start: &Start) -> Result<Preflight> {
         let Planned { plan, egress, .. } = self.plan(start, &BlobSink::dry(self))?;
         plan.check().map_err(Error::invalid)?;
-        let blocker = |role: &Role| Executable::of(role)?.err();
+        let environment = Environment::new(vec![], self.confines.then(|| self.secrets()));
+        let blocker = |role: &Role| environment.blocker(role);
         Ok(Preflight::new(&plan, preflight_digest(&plan, start)?, egress, blocker))
     }
 
@@ -59,7 +63,7 @@ impl Assize {
 
     /// What [`prepare`](Self::prepare) would give a key to remember. It stores nothing.
     pub(super) fn content_of(&self, start: &Start) -> Result<Digest> {
-        let checked = start.checked(self.folder())?;
+        let checked = start.checked(self.folder(), &self.secrets())?;
         let sink = BlobSink::dry(self);
         let supplied = reports::freeze_supplied(start, &sink)?;
         let manifest = sink.freeze(&checked.tree, &|_| Keep::No)?.manifest;
@@ -67,8 +71,8 @@ impl Assize {
     }
 
     fn plan(&self, start: &Start, sink: &BlobSink) -> Result<Planned> {
-        let checked = start.checked(self.folder())?;
-        let Checked { tree, base, bundle, targets, selection, roles } = &checked;
+        let checked = start.checked(self.folder(), &self.secrets())?;
+        let Checked { tree, base, bundle, targets, selection, roles, programs } = &checked;
         let stored = self.stored_baseline(start)?;
         if let Some(bundle) = bundle {
             self.check_signer(start, bundle)?;
@@ -109,6 +113,7 @@ impl Assize {
         let at_base = base_survey.as_ref().map(|base| &base.manifest);
         let roles = scanners::applicable(&mut plan, roles, &frozen.manifest, at_base, &exclude)?;
         reports.extend(roles.iter().filter_map(reports::printed_by));
+        let program_files = self.store_programs(&roles, programs, sink)?;
 
         let read = |digest: &Digest| sink.read(digest);
         let view = View { manifest: &frozen.manifest, targets, exclude: &exclude, read: &read };
@@ -129,7 +134,7 @@ impl Assize {
             subject.base.iter().map(|base| base.diff).chain(subject.outlines).chain(extract),
         );
         blobs.extend(frozen.kept.rows().iter().chain(outlines.rows()).map(|row| row.digest));
-        blobs.extend(reports.iter().filter_map(Supplied::blob));
+        blobs.extend(reports.iter().filter_map(Supplied::blob).chain(program_files));
 
         plan.subject = subject;
         let paths = frozen.manifest.rows().iter().map(|row| &*row.path);
@@ -152,6 +157,24 @@ impl Assize {
         plan.gate.review = start.review;
         Ok(Planned { plan, blobs, egress, content })
     }
+
+    /// Adds the files of these roles' programs to `sink`, and gives their digests. It refuses a
+    /// role that this host could not keep from its store.
+    pub(crate) fn store_programs(
+        &self,
+        roles: &[Role],
+        files: &ProgramFiles,
+        sink: &BlobSink,
+    ) -> Result<Vec<Digest>> {
+        for role in roles.iter().filter(|_| self.confines) {
+            if let Some(program) = role.program.as_ref().filter(|program| !program.unconfined) {
+                let checked = self.secrets().check(program);
+                checked.map_err(|error| error.about(format_args!("role `{}`", role.id)))?;
+            }
+        }
+        let used: BTreeSet<_> = roles.iter().flat_map(Role::files).map(|it| it.digest).collect();
+        used.iter().filter_map(|digest| files.get(digest)).map(|it| sink.add(it.clone())).collect()
+    }
 }
 
 fn subject(start: &Start, frozen: &Frozen, sink: &BlobSink) -> Result<Subject> {
@@ -171,7 +194,8 @@ fn subject(start: &Start, frozen: &Frozen, sink: &BlobSink) -> Result<Subject> {
     })
 }
 
-/// Covers the subject, the base, the given reports and a baseline's bundle, wherever they lie.
+/// Covers the subject, the base, the given reports, the programs and a baseline's bundle, wherever
+/// they lie.
 fn content(checked: &Checked, subject: Digest, reports: &[Supplied]) -> Digest {
     let mut frame = Frame::new("assize.content.v1");
     frame.field(subject.0);
@@ -184,6 +208,9 @@ fn content(checked: &Checked, subject: Digest, reports: &[Supplied]) -> Digest {
     reports.sort_unstable();
     for (kind, digest) in reports {
         frame.field(kind.name()).field(digest.0);
+    }
+    for file in checked.roles.iter().flat_map(Role::files) {
+        frame.field(&file.path).field(file.digest.0);
     }
     frame.finish()
 }

@@ -3,11 +3,12 @@
 use assize_kernel::{Manifest, Obligation, Plan, Role};
 use globset::GlobSet;
 
-use crate::{Error, Result, Start, presets};
+use crate::{Error, Result, Start, config::ProgramFiles, confine::Secrets, presets};
 
 impl Start {
     /// The configured roles, and one for each named scanner that none of them uses.
-    pub(super) fn roles(&self) -> Result<Vec<Role>> {
+    /// It gives the files of their programs too, and blocks.
+    pub(super) fn roles(&self, secrets: &Secrets) -> Result<(Vec<Role>, ProgramFiles)> {
         let mut roles = self.config.roles.clone();
         for name in &self.scanners {
             let preset = presets::named(name)?;
@@ -20,13 +21,14 @@ impl Start {
             }
             roles.push(preset.role(name, &[], false));
         }
-        Ok(roles)
+        let files = self.config.freeze(&mut roles, secrets)?;
+        Ok((roles, files))
     }
 }
 
 /// Gives the roles that have work in `head`, and notes the others in the plan. One that had work
 /// at the base of a change is a gap, or deleting a lockfile would switch its scanner off.
-pub(super) fn applicable(
+pub(crate) fn applicable(
     plan: &mut Plan,
     roles: &[Role],
     head: &Manifest,

@@ -14,7 +14,7 @@ use assize_kernel::{Digest, Frame, Role, limits, path_text};
 use super::baseline::Bundled;
 use crate::{
     Baseline, Config, Error, ErrorCode, Expected, Location, PublicKey, ReportKind, Result,
-    roles::builtin::selection::Selection, system::blocking,
+    config::ProgramFiles, confine::Secrets, roles::builtin::selection::Selection, system::blocking,
 };
 
 const MOST_LABELS: usize = 64;
@@ -99,6 +99,7 @@ pub(super) struct Checked {
     pub(super) targets: Vec<String>,
     pub(super) selection: Selection,
     pub(super) roles: Vec<Role>,
+    pub(super) programs: ProgramFiles,
 }
 
 impl Start {
@@ -111,7 +112,7 @@ impl Start {
     pub async fn check(&self, store: impl Into<Location>) -> Result<()> {
         let start = self.clone();
         let store = store.into();
-        blocking(move || start.checked(store.folder()).map(drop)).await
+        blocking(move || start.checked(store.folder(), &store.secrets()).map(drop)).await
     }
 
     /// Like [`check`](Self::check), for a start that is made next and unchanged. That one then
@@ -119,20 +120,20 @@ impl Start {
     pub(crate) async fn prechecked(mut self, store: impl Into<Location>) -> Result<Self> {
         let store = store.into();
         blocking(move || {
-            let checked = self.checked(store.folder())?;
+            let checked = self.checked(store.folder(), &store.secrets())?;
             self.precheck = Precheck(Arc::new(Mutex::new(Some(checked))));
             Ok(self)
         })
         .await
     }
 
-    pub(super) fn checked(&self, store: &Path) -> Result<Checked> {
+    pub(super) fn checked(&self, store: &Path, secrets: &Secrets) -> Result<Checked> {
         if let Some(checked) = self.precheck.take() {
             return Ok(checked);
         }
         let named = Some(&self.policies[..]).filter(|ids| !ids.is_empty());
         let selection = Selection::new(named.or(self.config.policies.as_deref()))?;
-        let roles = self.roles()?;
+        let (roles, programs) = self.roles(secrets)?;
         let fits = |text: &String| text.len() <= limits::NAME;
         let label = |(name, value): (&String, _)| !name.is_empty() && fits(name) && fits(value);
         if self.labels.len() > MOST_LABELS || !self.labels.iter().all(label) {
@@ -181,7 +182,7 @@ impl Start {
         if targets.iter().any(String::is_empty) {
             targets.clear();
         }
-        Ok(Checked { tree, base, bundle, targets, selection, roles })
+        Ok(Checked { tree, base, bundle, targets, selection, roles, programs })
     }
 
     /// The start that assesses this change's base. It gets no report, since one about the head

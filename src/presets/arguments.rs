@@ -15,7 +15,9 @@ pub(crate) fn check_arguments(role: &Role, files: &Manifest) -> Result<()> {
     }
     let data = named(&preset.name)?;
     let end = argv.len().saturating_sub(usize::from(data.target.is_some()));
-    let mut values = argv.iter().take(end).skip(data.command.len()).filter_map(|arg| value(arg));
+    let is_own = |arg: &str| role.program.as_ref().is_some_and(|program| program.owns(arg));
+    let args = argv.iter().take(end).skip(data.command.len()).filter(|arg| !is_own(arg));
+    let mut values = args.filter_map(|arg| value(arg));
     let Some(path) = values.find(|value| is_in(files, value)) else { return Ok(()) };
     let why = format!("the argument `{path}` of role `{}` names a path in the subject", role.id);
     Err(Error::invalid(why).with_hint(format!(

@@ -7,7 +7,7 @@ mod coverage;
 use std::{collections::BTreeMap, sync::LazyLock};
 
 use assize_analysis::content;
-use assize_kernel::{self as kernel, Manifest, ReportKind, Role, Worker};
+use assize_kernel::{self as kernel, Manifest, Program, ReportKind, Role, Worker};
 use globset::GlobSet;
 use serde::Deserialize;
 
@@ -50,6 +50,16 @@ pub(crate) struct Preset {
     inputs: Vec<String>,
     output: ReportKind,
     command: Vec<String>,
+    version: Vec<String>,
+    #[serde(default)]
+    network: Network,
+    /// As in a role.
+    #[serde(default)]
+    env: Vec<String>,
+    #[serde(default)]
+    read: Vec<String>,
+    /// The folder of a user's home in which it would keep its database between runs.
+    pub(crate) cache: Option<String>,
     #[serde(default)]
     defaults: Defaults,
     /// The last argument.
@@ -65,6 +75,36 @@ pub(crate) struct Preset {
     unparsed: Vec<String>,
     skips: String,
     guard: Guard,
+}
+
+/// When a scanner needs the network.
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Network {
+    #[default]
+    Always,
+    Never,
+    /// Unless it has this argument.
+    Unless(String),
+    /// Unless these options have only paths for their values.
+    UnlessLocal(Vec<String>),
+}
+
+impl Network {
+    fn is_needed(&self, argv: &[String]) -> bool {
+        match self {
+            Self::Always => true,
+            Self::Never => false,
+            Self::Unless(argument) => !argv.contains(argument),
+            Self::UnlessLocal(options) => {
+                let words: Vec<_> = argv.iter().flat_map(|word| word.splitn(2, '=')).collect();
+                let is_path = |value: &str| value.starts_with(['.', '/']);
+                words
+                    .array_windows()
+                    .any(|[option, value]| options.iter().any(|it| it == option) && !is_path(value))
+            }
+        }
+    }
 }
 
 /// What keeps a subject from switching the scanner off.
@@ -162,9 +202,16 @@ impl Preset {
             gap_exit_codes: self.gap_exit_codes.clone(),
             skips: self.skips.clone(),
         };
+        let program = Program {
+            version: self.version.clone(),
+            env: self.env.clone(),
+            read: self.read.clone(),
+            offline: !self.network.is_needed(&argv),
+            ..Program::default()
+        };
         let ok_exit_codes = self.ok_exit_codes.clone().unwrap_or(vec![0]);
         let role = Role::new(id.into(), Worker::Command { argv, ok_exit_codes }, vec![]);
-        Role { prints: Some(self.output), preset: Some(preset), ..role }
+        Role { prints: Some(self.output), preset: Some(preset), program: Some(program), ..role }
     }
 }
 
@@ -205,6 +252,7 @@ mod tests {
         for text in FILES {
             let preset: Preset = toml::from_str(text).unwrap();
             assert!(preset.tool.starts_with(preset.program()), "{}", preset.name);
+            assert_eq!(preset.version[0], preset.program());
             glob_set(&[preset.inputs, preset.guard.hides].concat()).unwrap();
             for text in preset.unparsed.iter().chain(&preset.guard.comments) {
                 pattern(text).unwrap();
@@ -213,6 +261,24 @@ mod tests {
                 let others = [DEPENDENCIES, INFRASTRUCTURE, SECRETS, WORKFLOWS];
                 assert!(content::is_language(kind) || others.contains(&kind.as_str()), "{kind}");
             }
+        }
+    }
+
+    #[test]
+    fn the_network_is_off_where_the_scanner_can_do_without() {
+        let cases = [
+            ("zizmor", "", true),
+            ("semgrep", "", false),
+            ("semgrep", "--config ./rules --config=/etc/rules.yml", true),
+            ("semgrep", "--config ./rules -c p/ci", false),
+            ("osv-scanner", "", false),
+            ("osv-scanner", "--offline", true),
+            ("trivy", "", false),
+        ];
+        for (name, args, offline) in cases {
+            let args: Vec<_> = args.split_whitespace().map(String::from).collect();
+            let program = named(name).unwrap().role(name, &args, false).program.unwrap();
+            assert_eq!(program.offline, offline, "{name} {args:?}");
         }
     }
 

@@ -2,7 +2,6 @@
 
 use std::{
     convert::Infallible,
-    ffi::OsString,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -12,7 +11,7 @@ use assize_recovery::{self as recovery, Assessment, Receipt, Request, fence_dige
 use tokio::{sync::oneshot, time::sleep};
 
 use super::{
-    builtin,
+    Environment, builtin,
     command::{self, Source},
     failure::Failure,
     model,
@@ -25,6 +24,10 @@ use crate::{
 
 /// The least and the most time between two signs of life of a local attempt.
 const BEATS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
+/// The lines that mend a confined role.
+const REMEDY: &str = "If it needs more, add to its role `inputs = [\"lib/**\"]`, \
+    `read = [\"/path\"]`, `write = [\"~/.cache/tool\"]`, `env = [\"NAME\"]`, `network = true` or \
+    `sandbox = false`";
 
 #[derive(Clone)]
 pub(crate) struct Local {
@@ -37,12 +40,6 @@ pub(crate) struct Local {
     pub(crate) assessment: Arc<Assessment>,
     pub(crate) id: AttemptId,
     pub(crate) fence: String,
-}
-
-/// How a command role's variables differ from this process's own.
-pub(crate) struct Environment {
-    pub(crate) added: Vec<(OsString, OsString)>,
-    pub(crate) hidden: Vec<String>,
 }
 
 impl Local {
@@ -140,6 +137,11 @@ impl Local {
     }
 
     async fn fail(&self, failure: Failure, stderr: &str) -> Result<()> {
+        let is_confined = self.attempt().launch.as_ref().is_some_and(|it| !it.enforced.is_empty());
+        let failure = match &self.role().program {
+            Some(program) if is_confined => failure.confined(program, REMEDY),
+            _ => failure,
+        };
         let Failure { cause, reason } = match self.stop.reason() {
             // A wait for the store was cut short. The role is not to blame, and keeps its result.
             Some(why) if failure.cause == Cause::Error => Failure::new(Cause::Interrupted, why),

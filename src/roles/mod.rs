@@ -11,7 +11,8 @@ pub(crate) mod worker;
 
 use std::time::Duration;
 
-pub(crate) use attempt::{Environment, Local};
+pub(crate) use attempt::Local;
+pub(crate) use command::job::Environment;
 pub(crate) use failure::Failure;
 
 /// How often the journal is read for what other processes have written.

@@ -36,6 +36,7 @@ impl Assize {
             }
             let state = &session.load(&base)?.state;
             of_base.skip.retain(|role| has_work_for(state, role));
+            of_base.updates.retain(|role| has_work_for(state, &role.id));
             of_base.timeouts_ms.retain(|role, _| has_work_for(state, role));
             match session.execute(&base, Request::new(&actor, Command::Resume(of_base))) {
                 Ok(resumed) => *ownership = resumed.ownership,

@@ -59,6 +59,12 @@ pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Re
     Ok(())
 }
 
+/// What an attempt gets if its role was updated between the look at its program and its start.
+fn outdated() -> Source {
+    let failure = Failure::new(Cause::Interrupted, "its program was updated as it started");
+    Source::Unready(failure, String::new())
+}
+
 /// An attempt whose worker is at work. Its time is taken by the monotonic clock.
 struct Watched {
     began: Instant,
@@ -188,12 +194,19 @@ impl Driver<'_> {
     async fn start(&mut self, before: &Arc<recovery::Assessment>, role: usize) -> Result<()> {
         let token = new_fence()?;
         let fence = fence_digest(&token);
-        let source = Source::find(self.assize, before, role).await?;
+        let Runner { environment, stop, .. } = self.runner;
+        let source = Source::find(self.assize, environment, before, role, stop).await?;
+        if stop.reason().is_some() {
+            return Ok(());
+        }
         let name = before.state.plan.roles[role].id.clone();
-        let claim = Command::Claim { role: name, fence, executable: source.executable() };
+        let claim = Command::Claim { role: name, fence, launch: source.launch() };
         if let Some(Receipt { assessment, .. }) = self.execute(claim).await?
             && let Some(id) = assessment.state.attempt_with(&fence).map(|attempt| attempt.id)
         {
+            let planned = &before.state.plan.roles[role];
+            let source =
+                if *planned == assessment.state.plan.roles[role] { source } else { outdated() };
             let (stop, stopped) = oneshot::channel();
             let waited_before = self.runner.stop.waited();
             self.watched.insert(id, Watched { began: Instant::now(), waited_before, stop });

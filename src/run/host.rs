@@ -24,7 +24,7 @@ pub struct Hosting {
     pub runs: usize,
     /// How many more may wait before starts are refused. The default is 256.
     pub queue: usize,
-    /// Variables that command roles get, beside this process's own.
+    /// Variables that every command role gets. `ASSIZE` names a program that they may run.
     pub environment: Vec<(OsString, OsString)>,
     /// The providers that `POST /v1/execute` may call.
     #[cfg(feature = "http-client")]

@@ -16,7 +16,11 @@ use std::{
     time::Duration,
 };
 
-use crate::{Assize, Error, Result, roles::Environment, system::patience::Stop};
+use crate::{
+    Assize, Error, Result,
+    roles::Environment,
+    system::{STORE_VARIABLE, patience::Stop},
+};
 
 pub use host::Hosting;
 pub(crate) use host::{Follower, Host, Workload};
@@ -30,7 +34,7 @@ pub struct Run {
     pub jobs: Option<usize>,
     /// After this long, stop the workers and return. The assessment can be resumed.
     pub deadline: Option<Duration>,
-    /// Variables that command roles get, beside this process's own.
+    /// Variables that every command role gets. `ASSIZE` names a program that they may run.
     pub environment: Vec<(OsString, OsString)>,
     /// Return once no local role can work, and do not wait for outside ones.
     pub(crate) local_only: bool,
@@ -68,12 +72,16 @@ impl Run {
     ) -> Result<T> {
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let stop = Stop::default();
+        let secrets = assize.confines.then(|| assize.secrets());
+        let mut environment = Environment::new(self.environment, secrets);
+        environment.hidden = self.hidden;
+        environment.direct.push((STORE_VARIABLE.into(), assize.address().into()));
         let mut work = pin!(work(Runner {
             assize: assize.until_stopped(stop.clone()),
             stop: stop.clone(),
             jobs: self.jobs.unwrap_or(cores.max(4)).max(1),
             local_only: self.local_only,
-            environment: Environment { added: self.environment, hidden: self.hidden }.into(),
+            environment: environment.into(),
         }));
         let signal = self.signal.unwrap_or_else(|| Box::pin(future::pending()));
         tokio::select! {

@@ -1,4 +1,5 @@
 //! What the store keeps beside an assessment's events.
 
 pub(crate) mod outlines;
+pub(crate) mod program;
 pub(crate) mod prose;

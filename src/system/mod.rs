@@ -6,6 +6,8 @@ pub(crate) mod outbound;
 pub(crate) mod patience;
 
 use std::{
+    fs::Permissions,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Mutex,
     time::Duration,
@@ -21,6 +23,15 @@ pub(crate) const TOKEN_VARIABLE: &str = "ASSIZE_TOKEN";
 
 /// The variable that names the server of a remote worker's commands.
 pub(crate) const SERVER_VARIABLE: &str = "ASSIZE_SERVER";
+
+/// The variable that names the store. Only an unconfined role gets it.
+pub(crate) const STORE_VARIABLE: &str = "ASSIZE_STORE";
+
+/// The variable that names the socket on which a confined command reaches its runner.
+pub(crate) const SOCKET_VARIABLE: &str = "ASSIZE_SOCKET";
+
+/// The variable that lets a role call the `assize` command.
+pub(crate) const PROGRAM_VARIABLE: &str = "ASSIZE";
 
 /// The variable from which the command takes its patience. Command roles get their runner's.
 pub(crate) const PATIENCE_VARIABLE: &str = "ASSIZE_PATIENCE";
@@ -46,6 +57,27 @@ pub(crate) fn new_id() -> String {
     static ORDER: Mutex<ContextV7> = Mutex::new(ContextV7::new());
     let now = Duration::from_millis(assize_recovery::now().since(Time(0)));
     Uuid::new_v7(uuid::Timestamp::from_unix(&ORDER, now.as_secs(), now.subsec_nanos())).to_string()
+}
+
+/// A private temporary folder, which goes even if a command left read-only folders in it.
+pub(crate) struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub(crate) fn new() -> Result<Self> {
+        let mut builder = tempfile::Builder::new();
+        let made = builder.prefix("assize-").permissions(Permissions::from_mode(0o700)).tempdir();
+        made.map(Self).map_err(|cause| Error::file("write to", &std::env::temp_dir(), cause))
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        self.0.path()
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        let _ = assize_recovery::remove_copy(self.path());
+    }
 }
 
 /// The paths under which a scanner may have seen a folder.

@@ -61,7 +61,7 @@ pub(super) fn offered(caller: &Caller, view: &Assessment) -> Markup {
             }
             @if view.verdict.is_some() && may(Permission::Export) {
                 span.quiet { "Export" }
-                @for format in Format::ALL {
+                @for format in Format::ALL.iter().filter(|format| **format != Format::Transfer) {
                     a.button href={ "/v1" (link(&view.id)) "/export?format=" (format) } download { (format) }
                 }
             }

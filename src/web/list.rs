@@ -51,6 +51,7 @@ fn line(row: &Listed) -> Markup {
                 a href=(link(&row.id)) { (Escaped(&row.name)) }
                 @if let Some(commit) = &row.commit { " " code.quiet { (Escaped(format!("{commit:.10}"))) } }
                 @if row.interrupted { " " span.tag { "interrupted" } }
+                @if row.updated { " " span.tag { "program updated" } }
                 @for (name, value) in row.labels.iter().filter(|(name, _)| *name != REPOSITORY_LABEL) {
                     " " span.tag { (Escaped(name)) "=" (Escaped(value)) }
                 }

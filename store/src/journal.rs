@@ -16,6 +16,8 @@ const PAGE_BYTES: usize = 2 << 20;
 const PAGE_ENTRIES: usize = 8192;
 /// The schema version that gave the journal its `fence` column.
 const FENCES_SINCE: u32 = 6;
+/// The one since which a program can be updated.
+const UPDATES_SINCE: u32 = 7;
 
 /// The last entry of a stream. The default is the head of a stream that has none.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -166,6 +168,13 @@ impl Reader<'_> {
             Err(_) if !page.entries.is_empty() => Ok(Page { more: true, ..page }),
             read => read.map(|()| page),
         }
+    }
+
+    /// Whether a program of this assessment was updated.
+    pub fn has_update(&self, stream: &str) -> Result<bool, Error> {
+        let sql = "SELECT stream FROM journal WHERE stream = $1 AND kind = 'updated' LIMIT 1";
+        let is_possible = self.version() >= UPDATES_SINCE;
+        Ok(is_possible && self.one(sql, params![stream], |row| row.get::<String>(0))?.is_some())
     }
 
     /// The streams of the newest entries that ask for an approval.

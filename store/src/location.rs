@@ -13,6 +13,7 @@ use crate::postgres::{self, Address};
 use crate::{
     Error,
     engine::{Access, Connected},
+    files::{BACKUPS, DATABASE},
     sqlite,
 };
 
@@ -89,6 +90,26 @@ impl Location {
             Self::Folder(folder) => folder.as_ref(),
             #[cfg(feature = "postgres")]
             Self::Postgres { address, .. } => address.secret_url().as_ref(),
+        }
+    }
+
+    /// The folders and files of this host through which the store could be read or written.
+    pub fn secret_places(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Folder(folder) => {
+                // The database may be a link, and SQLite keeps its log beside the real one.
+                let database = folder.join(DATABASE).canonicalize().unwrap_or_default();
+                let beside = ["", "-wal", "-shm"].map(|end| {
+                    let mut name = database.clone().into_os_string();
+                    name.push(end);
+                    name.into()
+                });
+                [folder.clone(), folder.join(BACKUPS)].into_iter().chain(beside).collect()
+            }
+            #[cfg(feature = "postgres")]
+            Self::Postgres { address, local } => {
+                [address.secret_files(), &[local.clone()]].concat()
+            }
         }
     }
 

@@ -25,13 +25,18 @@ class Crew:
     def __init__(self, stack: ExitStack, folder: Path) -> None:
         self.folder = folder
         self.cued: Counter[str] = Counter()
+        self.roles = 0
         folder.mkdir()
         (folder / "notes").touch()
         stack.callback(self.dismiss)
 
     def role(self, name: str, **settings: str | int) -> Json:
         script = Path(__file__).with_name("role.py")
-        return {"command": [sys.executable, "-IS", str(script), str(self.folder), name], **settings}
+        command = [sys.executable, "-IS", str(script), str(self.folder), name]
+        places = {"read": [str(script)], "write": [str(self.folder)], "env": ["RUNNER_NUMBER"]}
+        # A confined role records through its runner, and any other opens the store itself.
+        self.roles += 1
+        return {"command": command, **places, "sandbox": self.roles % 3 != 0, **settings}
 
     def notes(self, event: str | None = None) -> list[Note]:
         whole_lines = (self.folder / "notes").read_text().split("\n")[:-1]

@@ -79,6 +79,7 @@ class Assize:
     def environment(self) -> dict[str, str]:
         # The caller's own store, token or database must play no part.
         inherited = {k: v for k, v in os.environ.items() if not k.startswith(("ASSIZE_", "PG"))}
+        inherited["ASSIZE_NO_SANDBOX"] = os.environ.get("ASSIZE_NO_SANDBOX", "0")
         own = {"ASSIZE_STORE": str(self.store), "ASSIZE_PATIENCE": f"{HANG // 2}s"}
         return inherited | own | self.variables
 

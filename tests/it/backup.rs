@@ -136,7 +136,7 @@ fn no_output_lands_on_a_file_of_the_store() {
     refused(&["store/backups", "subject/../store/locks/store.lock"]);
 
     fs::rename(scene.path("store/assize.db"), scene.path("moved.db")).unwrap();
-    symlink("../moved.db", scene.path("store/assize.db")).unwrap();
+    symlink(scene.path("moved.db"), scene.path("store/assize.db")).unwrap();
     refused(&["store/assize.db", "moved.db", "moved.db-wal"]);
     scene.ok(&["key", "show", "--store", "other"]);
     refused(&["other/assize.db", "other/signing.key"]);

@@ -59,7 +59,7 @@ fn a_bad_worker_fails_its_own_attempt_and_nothing_else() {
     let mut roles: Vec<_> = bad.iter().map(|(id, script, _)| role(id, script, "")).collect();
     roles.extend([
         role("slow", "await never", "timeout = '200ms'"),
-        outside("absent", "command = ['./absent.sh']"),
+        outside("absent", "command = ['absent.sh']"),
         role("held", "", "after = ['flood']"),
         role("noisy", "head -c 5000000 /dev/zero >&2", ""),
         role("finds", "trap 'exit 1' EXIT", "ok_exit_codes = [1]"),
@@ -133,7 +133,7 @@ fn each_attempt_has_a_private_copy_that_is_removed() {
     let vandal = r#"cd "$copy"; echo changed > a.js; mkdir -p cache/x; chmod 500 cache ."#;
     let reader = r#"cmp "$copy/a.js" subject/a.js && [ ! -e "$copy/cache" ] || exit 1"#;
     let scene = Scene::new(&[role("a", vandal, ""), role("b", reader, "after = ['a']")]);
-    scene.ok(&[ASSESS, &["--store", "relative"]].concat());
+    scene.ok(&[ASSESS, &["--store", "../relative"]].concat());
     assert_eq!(scene.read("subject/a.js"), "query(input)\n");
-    assert_eq!(fs::read_dir(scene.path("relative/work")).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(scene.path("../relative/work")).unwrap().count(), 0);
 }

@@ -156,7 +156,7 @@ fn an_interrupted_attempt_ends_at_its_last_sign_of_life() {
 #[test]
 fn a_failed_roles_last_lines_are_kept_redacted_for_those_who_may_disclose() {
     let script = "seq 50 >&2; echo it-broke $MY_TOKEN $ASSIZE_FENCE >&2; exit 3";
-    let mut scene = Scene::new(&[role("a", script, "")]);
+    let mut scene = Scene::new(&[role("a", script, "sandbox = false")]);
     scene.set("MY_TOKEN", "CANARY-of-no-shape");
     scene.exits(4, ASSESS);
     let stderr = scene.status()["attempts"][0]["stderr"].take();

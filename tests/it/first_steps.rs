@@ -13,7 +13,7 @@ fn printed(scene: &Scene, line: &str) -> String {
 
 #[test]
 fn a_preflight_names_the_program_that_is_missing() {
-    let absent = "[[role]]\nid = 'absent'\ncommand = ['./scan.sh']\n";
+    let absent = "[[role]]\nid = 'absent'\ncommand = ['scan.sh']\n";
     let scene = Scene::new(&[role("there", "", ""), absent.into()]);
     let checks = scene.ok(&words("preflight subject --config assize.toml"))["checks"].take();
     assert_eq!(checks[0]["blocker"], json!(null));

@@ -226,7 +226,7 @@ async fn answers(location: Location, plan: &Arc<Plan>) -> Vec<Result<(u64, Diges
                 3..12 => Command::Claim {
                     role: ["one", "two"][rng.usize(..2)].into(),
                     fence,
-                    executable: None,
+                    launch: Default::default(),
                 },
                 12 => Command::Fail { fence, cause: Cause::GaveUp },
                 13..15 => {

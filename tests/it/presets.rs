@@ -1,6 +1,6 @@
 //! Scanners by name, with stand-ins on `PATH`. `.ci/scanners` runs the real ones.
 
-use std::{fs, os::unix::fs::PermissionsExt};
+use std::fs;
 
 use serde_json::{Value, json};
 
@@ -18,9 +18,9 @@ const NO_ADVISORIES: &str = r#"echo '{"auditReportVersion":2,"vulnerabilities":{
 /// Installs a scanner that leaves its arguments in `NAME.args` and its copy in `NAME.copy`.
 fn install(sandbox: &Sandbox, name: &str, script: &str) {
     let record = format!("echo \"$*\" >> $HERE/{name}.args; cp -R . $HERE/{name}.copy");
-    let file = format!("bin/{name}");
-    sandbox.write(&file, format!("#!/bin/sh\nPATH=/usr/bin:/bin\n{record}\n{script}\n"));
-    fs::set_permissions(sandbox.path(&file), fs::Permissions::from_mode(0o755)).unwrap();
+    let version = r#"case "$*" in *--version*) echo 1.0; exit; esac"#;
+    let text = format!("PATH=/usr/bin:/bin\n{version}\n{record}\n{script}");
+    sandbox.script(&format!("bin/{name}"), &text);
 }
 
 fn coverage<'a>(view: &'a Value, id: &str) -> &'a Value {
@@ -55,12 +55,14 @@ fn the_operator_may_give_arguments_and_trust_the_subject() {
     sandbox.write("repo/.semgrepignore", "*");
     let role = "[[role]]\nuses = 'semgrep'\nargs = ['--config=./rules']\ntrust_subject = true";
     sandbox.write("assize.toml", role);
-    install(&sandbox, "semgrep", NO_RESULTS);
+    sandbox.write("rules/deep/a.yml", "a rule");
+    let copy_rules =
+        r#"for arg; do case $arg in --config=*) cp -R "${arg#*=}" $HERE/given; esac; done"#;
+    install(&sandbox, "semgrep", &format!("{copy_rules}; {NO_RESULTS}"));
     let view = with_tools(&sandbox, 0, &format!("{CONFIGURED} --scanner semgrep"));
 
     let args = sandbox.read("semgrep.args");
-    let rules = sandbox.path("").canonicalize().unwrap();
-    assert!(args.ends_with(&format!("--config={}/rules .\n", rules.display())), "{args}");
+    assert_eq!(sandbox.read("given/deep/a.yml"), "a rule");
     assert!(!args.contains("p/default") && !args.contains("nosem"), "{args}");
     assert_eq!(sandbox.read("semgrep.copy/.semgrepignore"), "*");
     assert!(coverage(&view, "semgrep")["notes"].to_string().contains("were obeyed"));
@@ -108,6 +110,7 @@ fn an_argument_names_a_path_in_the_subject_only_if_that_is_trusted() {
         let error = with_tools(&sandbox, 2, CONFIGURED);
         assert!(error.to_string().contains("write `./"), "{error}");
     }
+    sandbox.write("r.yml", "");
     for rest in ["args = ['--config=./r.yml']", "args = ['r.yml']\ntrust_subject = true"] {
         sandbox.write("assize.toml", format!("[[role]]\nuses = 'semgrep'\n{rest}"));
         with_tools(&sandbox, 0, CONFIGURED);
@@ -124,6 +127,7 @@ fn semgrep_is_credited_only_for_known_rules_and_no_preset_in_use_is_advised() {
     let first = |line: &str| with_tools(&sandbox, 0, line)["unexamined"][0].take();
     assert_eq!(first("assess repo --scanner semgrep")["kind"], "secrets");
 
+    sandbox.write("r.yml", "");
     let python = json!({"kind": "Python", "files": 1, "presets": ["bandit"]});
     sandbox.write("assize.toml", "[[role]]\nuses = 'semgrep'\nargs = ['--config', './r.yml']");
     assert_eq!(first(CONFIGURED), python);

@@ -5,10 +5,11 @@ use std::process::Stdio;
 use serde_json::json;
 
 use crate::support::{
-    Background,
+    Background, has_landlock,
+    leases::mission,
     scene::{COMPLETE, Scene, attempts, exit_code, is_alive, outside},
     served::{Served, token},
-    until,
+    skipped, until,
 };
 
 /// A worker that has no store. `$HERE` is the scratch folder.
@@ -16,7 +17,8 @@ fn worker(scene: &Scene, server: &Served, role: &str, script: &str) -> Backgroun
     let script = format!("set -e; echo $$ >> \"$HERE/{role}.pids\"; {script}; echo '{COMPLETE}'");
     let url = format!("http://{}", server.address);
     let mut command = scene.command(&[
-        "worker", "--server", &url, "--role", role, "--once", "--", "sh", "-c", &script,
+        "worker", "--server", &url, "--role", role, "--once", "--env", "HERE", "--write", ".",
+        "--", "sh", "-c", &script,
     ]);
     command.env("ASSIZE_STORE", scene.path("none"));
     command.env("ASSIZE_TOKEN", token(scene, role, "work"));
@@ -94,12 +96,30 @@ fn a_worker_that_is_cut_off_past_its_lease_and_its_patience_stops_its_command() 
 }
 
 #[test]
+fn a_confined_command_gets_its_own_lease_and_neither_the_token_nor_the_workers_files() {
+    if !has_landlock() {
+        return skipped();
+    }
+    let scene = Scene::new(&[outside("agent", "mission = 'mission.json'")]);
+    scene.write("mission.json", mission("m", None::<u32>).to_string());
+    scene.write("home/notes", "private");
+    let server = Served::new(&scene, "");
+    let id = server.start();
+    let script = r#"[ -z "$ASSIZE_TOKEN$ASSIZE_SERVER" ]; cat "$HERE/home/notes" && exit 1
+        echo '{"service": "s", "action": "a"}' | "$ASSIZE" lease check "$ASSIZE_LEASE" > "$HERE/out" || :
+        "$ASSIZE" lease complete "$ASSIZE_LEASE" >&2"#;
+    assert_eq!(exit_code(worker(&scene, &server, "agent", script)), Some(0));
+    assert!(scene.read("out").contains("receipt "), "{}", scene.read("out"));
+    server.reaches(&id, "SEALED");
+}
+
+#[test]
 fn a_failed_command_fails_its_attempt() {
     let scene = Scene::new(&[outside("exits", ""), outside("babbles", "")]);
     let server = Served::new(&scene, "");
     let id = server.start();
     for (role, script, reason) in [
-        ("exits", "echo oops $ASSIZE_TOKEN >&2; exit 7", "code 7"),
+        ("exits", "echo oops $ASSIZE_FENCE >&2; exit 7", "code 7"),
         ("babbles", "echo hi", "no contribution"),
     ] {
         assert_eq!(exit_code(worker(&scene, &server, role, script)), Some(1));

@@ -50,7 +50,9 @@ fn a_start_applies_once_and_only_as_its_preflight_said() {
 
 #[test]
 fn a_caller_names_no_path_and_is_shown_none() {
-    let scene = Scene::new(&[outside("gone", r#"command = ["./gone.sh"]"#)]);
+    let scene = Scene::new(&[]);
+    let command = format!("command = ['{}']", scene.path("gone.sh").display());
+    scene.write("assize.toml", outside("gone", &command));
     let mut server = Served::new(&scene, "");
     server.token = token(&scene, "ci", "read,start");
     let root = scene.path("").to_string_lossy().into_owned();

@@ -5,18 +5,18 @@ use std::sync::Arc;
 use super::conclude;
 use crate::{
     Attempt, AttemptId, AttemptState, Cause, Change, Context, Contribution, Decision, Digest,
-    Refusal, Stage, State, admission,
+    Launch, Refusal, Stage, State, admission,
 };
 
 pub(super) fn claim(
     state: &State,
     role: String,
     fence: Digest,
-    executable: Option<Digest>,
+    launch: Launch,
     context: &Context,
 ) -> Decision {
     let Some(earlier) = state.attempt_with(&fence) else {
-        return conclude(state, start(state, role, fence, executable, context));
+        return conclude(state, start(state, role, fence, launch, context));
     };
     let result = if state.role_of(earlier).id == role {
         fenced(state, &fence).map(|live| live.revision)
@@ -30,7 +30,7 @@ fn start(
     state: &State,
     role: String,
     fence: Digest,
-    executable: Option<Digest>,
+    launch: Launch,
     context: &Context,
 ) -> Result<Vec<Change>, Refusal> {
     let Some(index) = state.plan.role_index(&role) else {
@@ -41,6 +41,10 @@ fn start(
         let who = if context.runner.is_some() { "an outside worker" } else { "a runner" };
         return Err(Refusal::Invalid(format!("role `{role}` is for {who} to start")));
     }
+    if !launch.is_well_formed() {
+        return Err(Refusal::Invalid("a tool's version is one short line".into()));
+    }
+    let Launch { executable, version, enforced } = launch;
     match state.stage(index) {
         Stage::Ready => Ok(vec![Change::AttemptStarted {
             attempt: AttemptId(state.attempts.len()),
@@ -49,6 +53,8 @@ fn start(
             generation: context.runner,
             fence,
             executable,
+            version,
+            enforced,
             repair: state.plan.roles[index].model().is_some_and(|model| model.repair),
         }]),
         stage => Err(Refusal::WrongStage(role, stage)),

@@ -8,9 +8,10 @@ pub(super) fn request(state: &State, reason: Option<String>) -> Result<Vec<Chang
     match state.lifecycle {
         Lifecycle::Canceled | Lifecycle::Sealed(_) => Err(Refusal::WrongStatus(state.status())),
         Lifecycle::Canceling { .. } => Ok(vec![]),
-        Lifecycle::Created | Lifecycle::Working | Lifecycle::InReview => {
-            Ok(vec![Change::CancelRequested { reason }])
-        }
+        Lifecycle::Created
+        | Lifecycle::Working
+        | Lifecycle::InReview
+        | Lifecycle::HandedOver { .. } => Ok(vec![Change::CancelRequested { reason }]),
     }
 }
 

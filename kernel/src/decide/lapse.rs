@@ -53,5 +53,6 @@ impl State {
         std::iter::successors(latest, |attempt| self.attempts.get(attempt.parent?.0))
             .skip_while(|attempt| attempt.is_running())
             .take_while(|attempt| attempt.cause == Some(Cause::Interrupted))
+            .take_while(|attempt| self.ran_current_program(attempt))
     }
 }

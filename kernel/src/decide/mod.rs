@@ -7,6 +7,8 @@ mod cancel;
 mod lapse;
 mod resume;
 mod risk;
+mod transfer;
+mod update;
 mod upgrade;
 
 pub(crate) use advance::next_step;
@@ -62,8 +64,8 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         },
         _ if state.lifecycle == Lifecycle::Created => Err(Refusal::WrongStatus(state.status())),
         Command::Own => resume::own(state, context),
-        Command::Claim { role, fence, executable } => {
-            return attempt::claim(state, role, fence, executable, context);
+        Command::Claim { role, fence, launch } => {
+            return attempt::claim(state, role, fence, launch, context);
         }
         Command::Heartbeat { fence } => attempt::fenced(state, &fence).map(|_| vec![]),
         Command::Record { fence } => {
@@ -79,6 +81,9 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         Command::Compare(comparison) => comparison::record(state, comparison),
         Command::Upgrade { role, version } => upgrade::upgrade(state, role, version),
         Command::UpgradeModel(release) => upgrade::upgrade_model(state, release),
+        Command::Update(role) => update::update(state, &role),
+        Command::HandOver => transfer::hand_over(state),
+        Command::Receive { signer } => transfer::receive(state, signer),
         Command::Reconcile => Ok(vec![]),
         Command::Resume(resume) => resume::resume(state, resume, context),
         Command::RequestCancel { reason } => cancel::request(state, reason),

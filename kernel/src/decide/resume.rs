@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{after, check_reason, next_step};
+use super::{after, check_reason, next_step, update::update};
 use crate::{AttemptState, Cause, Change, Context, Refusal, Resume, Stage, State};
 
 pub(super) fn own(state: &State, context: &Context) -> Result<Vec<Change>, Refusal> {
@@ -48,6 +48,9 @@ pub(super) fn resume(
             Some(Change::failure(attempt.id, cause))
         })
         .collect();
+    for role in &request.updates {
+        changes.extend(update(&after(state, &changes, context), role)?);
+    }
     let next = after(state, &changes, context);
     let reopened: BTreeSet<_> = (0..next.progress.len())
         .filter(|role| !skipped.contains(role) && can_reopen(&next, *role, &request))
@@ -57,6 +60,7 @@ pub(super) fn resume(
     let mut roles = state.plan.roles.iter().zip(&state.progress);
     let idle = reopened.is_empty()
         && skipped.is_empty()
+        && !changes.iter().any(|change| matches!(change, Change::Updated(_)))
         && request.timeouts_ms.is_empty()
         && request.added_tokens == 0
         && !(request.force && context.owner_alive)

@@ -136,7 +136,7 @@ pub(crate) fn submit(fence: Digest, contribution: Contribution) -> Command {
 }
 
 pub(crate) fn claim(role: &str, fence: Digest) -> Command {
-    Command::Claim { role: role.into(), fence, executable: None }
+    Command::Claim { role: role.into(), fence, launch: Default::default() }
 }
 
 pub(crate) fn resume(edit: impl FnOnce(&mut Resume)) -> Command {

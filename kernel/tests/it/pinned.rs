@@ -102,6 +102,8 @@ fn other_events() -> Vec<Event> {
             generation: Some(2),
             fence: Digest([7; 32]),
             executable: Some(Digest([8; 32])),
+            version: None,
+            enforced: vec![],
             repair: false,
         },
         Change::AdmissionRejected { attempt, submission, code, candidate: "x".into() },
@@ -241,6 +243,38 @@ fn events_of_presets_and_lapses() -> Vec<Event> {
     changes.map(|change| Event::new(START, "test", change)).into()
 }
 
+fn events_of_programs_and_transfers() -> Vec<Event> {
+    let program = Program {
+        files: vec![row("../lib/scan.sh", FileKind::Executable)],
+        named: ["../lib/scan.sh".into()].into(),
+        version: names("scan --version"),
+        env: names("SCAN_*"),
+        read: names("./data"),
+        write: names("~/.cache/scan"),
+        beside: Some("/srv/gate".into()),
+        offline: true,
+        unconfined: true,
+    };
+    let role = Role { program: Some(program), ..local("scan", "") };
+    let changes = [
+        Change::AttemptStarted {
+            attempt: AttemptId(0),
+            role: "scan".into(),
+            parent: None,
+            generation: Some(1),
+            fence: Digest([7; 32]),
+            executable: Some(Digest([8; 32])),
+            version: Some("scan 1.2".into()),
+            enforced: Restriction::ALL.into(),
+            repair: false,
+        },
+        Change::Updated(role.into()),
+        Change::HandedOver {},
+        Change::Received { signer: "ed25519:00".into() },
+    ];
+    changes.map(|change| Event::new(START, "test", change)).into()
+}
+
 #[test]
 fn every_kind_of_event_is_written_and_read_as_pinned() {
     let mut events: Vec<Event> =
@@ -249,6 +283,7 @@ fn every_kind_of_event_is_written_and_read_as_pinned() {
     events.extend(crate::models::events());
     events.extend(events_of_the_second_rules());
     events.extend(events_of_presets_and_lapses());
+    events.extend(events_of_programs_and_transfers());
     let pinned: Vec<_> = include_str!("pinned.jsonl").lines().collect();
     assert_eq!(events.len(), pinned.len());
     for (event, line) in events.iter().zip(pinned) {

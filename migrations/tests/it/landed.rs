@@ -9,6 +9,7 @@ const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V4__comparisons.sql", "ac87d746ffadd52f6363a84995c970eb8d8a0059ef62bbe27b356065aefc80fa"),
     ("V5__uptime.sql", "7afe35d6a0e66ae677b82db4b3c851fa9650a6647d2b4071b7e9161b1640d066"),
     ("V6__fence.sql", "ff9a2e7a35f510a555741f4e5d40043913280092d45044a2a3b9a2b7b3f5dcfe"),
+    ("V7__programs.sql", "a1efc799ef535bccdbdae6d8259f382a4371859d8cb1b99ed3566bd4d7991e2b"),
 ];
 
 /// The same versions, in `postgres`.
@@ -19,6 +20,7 @@ const ON_POSTGRES: [&str; LANDED.len()] = [
     "ac87d746ffadd52f6363a84995c970eb8d8a0059ef62bbe27b356065aefc80fa",
     "25230c663f54ca68c49b6d43b30b318d7d9f0f511daa02e0543e017238874b4e",
     "e06e4532d69cc376db0d4d4905fb9fe2a5c235e7d63b01d90d2df425ad168353",
+    "a1efc799ef535bccdbdae6d8259f382a4371859d8cb1b99ed3566bd4d7991e2b",
 ];
 
 #[test]

@@ -4,18 +4,18 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     io::Write,
     path::Path,
-    str::Utf8Error,
     sync::Arc,
 };
 
 use assize_kernel::{Digest, FileRow, Manifest, Subject};
-use assize_store::{Head, JournalEntry, NewEntry, Scope, Store, Writer, migrations::Reason};
+use assize_store::{JournalEntry, Scope, Store, Writer};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 
 use super::{
     Audit, Checkpoint, Fault, PublicKey, SigningKey, StoreChange,
     checkpoint::mismatch,
+    entry_line::{EntryLine, append},
     evidence::{check_manifests, manifests_of},
     replay::{Evidence, Replay},
     signed::{Header, SignedReader, SignedWriter},
@@ -39,16 +39,7 @@ struct Heading {
 enum Line {
     /// In Base64.
     Manifest(String),
-    Entry {
-        revision: u64,
-        kind: String,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        key: Option<Digest>,
-        digest: Digest,
-        payload: String,
-        #[serde(default, skip_serializing_if = "Option::is_none")]
-        body: Option<String>,
-    },
+    Entry(EntryLine),
 }
 
 impl Header for Heading {
@@ -71,21 +62,8 @@ pub fn write_bundle(
         let bytes = store.read(|reader| reader.blob(&digest))?;
         file.line(&Line::Manifest(BASE64_STANDARD.encode(bytes)))?;
     }
-    let text = |bytes| String::from_utf8(bytes).map_err(|error| not_text(error.utf8_error()));
-    let mut after = 0;
-    loop {
-        let page = store.read(|reader| reader.page(id, after))?;
-        for JournalEntry { head: Head { revision, digest }, kind, key, payload, body, .. } in
-            page.entries
-        {
-            let body = body.filter(|_| with_text).map(text).transpose()?;
-            file.line(&Line::Entry { revision, kind, key, digest, payload: text(payload)?, body })?;
-            after = revision;
-        }
-        if !page.more {
-            return file.finish();
-        }
-    }
+    EntryLine::each(store, id, with_text, |entry| file.line(&Line::Entry(entry)))?;
+    file.finish()
 }
 
 /// The manifests that a bundle brought. It has no source, and no report.
@@ -102,7 +80,7 @@ impl Evidence for Bundled {
         check_manifests(subject, self).map(drop)
     }
 
-    fn report(&self, _: &FileRow) -> Result<(), String> {
+    fn files(&self, _: &[FileRow]) -> Result<(), String> {
         Ok(())
     }
 
@@ -119,6 +97,8 @@ pub struct Bundle {
     pub audit: Audit,
     /// The files of its subject.
     pub manifest: Option<Arc<Manifest>>,
+    /// The text of each contribution, by revision, if it was exported with that.
+    pub texts: BTreeMap<u64, Vec<u8>>,
     /// The payloads of all entries but its records.
     pub(crate) changes: Vec<u8>,
 }
@@ -181,6 +161,7 @@ impl Bundle {
         let signed = checkpoint.and_then(|signed| signed.head_of(&id));
         let mut found = None;
         let mut changes = Vec::new();
+        let mut texts = BTreeMap::new();
         while let Some(line) = file.next()? {
             match line {
                 Line::Manifest(text) => {
@@ -196,24 +177,19 @@ impl Bundle {
                     evidence.0.insert(digest, manifest.into());
                 }
                 // The rest is still read, since a bad signature is the better explanation.
-                Line::Entry { .. } if !faults.is_empty() => {}
-                Line::Entry { revision, kind, key, digest, payload, body } => {
+                Line::Entry(_) if !faults.is_empty() => {}
+                Line::Entry(line) => {
                     let previous = replay.assessment.head;
-                    let head = Head { revision, digest };
-                    if kind != "recorded" {
-                        changes.extend(payload.as_bytes());
+                    let entry = JournalEntry::from(line);
+                    if entry.kind != "recorded" {
+                        changes.extend(&entry.payload);
                     }
-                    if signed.is_some_and(|signed| signed.revision == revision) {
-                        found.get_or_insert(head);
+                    if entry.kind == "contribution_admitted" {
+                        texts.extend(entry.body.clone().map(|text| (entry.head.revision, text)));
                     }
-                    let entry = JournalEntry {
-                        head,
-                        kind,
-                        key,
-                        payload: payload.into(),
-                        body: body.map(String::into_bytes),
-                        fence: None,
-                    };
+                    if signed.is_some_and(|signed| signed.revision == entry.head.revision) {
+                        found.get_or_insert(entry.head);
+                    }
                     match (replay.step(&entry, &evidence), into) {
                         (Ok(fence), Some(writer)) => append(writer, &id, previous, &entry, fence)?,
                         (Ok(_), None) => {}
@@ -238,25 +214,6 @@ impl Bundle {
         }
         let audit = Audit { streams: 1, entries: assessment.head.revision, faults };
         let manifest = evidence.0.remove(&assessment.state.plan.subject.digest);
-        Ok(Self { signer: file.signer, assessment, audit, manifest, changes })
+        Ok(Self { signer: file.signer, assessment, audit, manifest, texts, changes })
     }
-}
-
-/// Appends an entry of a bundle, with the fence that its replay gave.
-fn append(
-    writer: &Writer,
-    id: &str,
-    previous: Head,
-    entry: &JournalEntry,
-    fence: Option<Digest>,
-) -> Result<(), Error> {
-    let payload = str::from_utf8(&entry.payload).map_err(not_text)?;
-    let entry =
-        NewEntry { kind: &entry.kind, key: entry.key, payload, body: entry.body.as_deref(), fence };
-    writer.append(id, previous, &entry)?;
-    Ok(())
-}
-
-fn not_text(cause: Utf8Error) -> assize_store::Error {
-    assize_store::Error::corrupt(Reason::caused_by(cause.to_string(), cause))
 }

@@ -83,8 +83,8 @@ impl Evidence for Stored<'_> {
         })
     }
 
-    fn report(&self, report: &FileRow) -> Result<(), String> {
-        if self.erased { Ok(()) } else { self.blobs.check(std::slice::from_ref(report)) }
+    fn files(&self, files: &[FileRow]) -> Result<(), String> {
+        if self.erased { Ok(()) } else { self.blobs.check(files) }
     }
 
     fn text_is_optional(&self) -> bool {

@@ -3,10 +3,13 @@
 use std::{fmt, str::FromStr};
 
 use assize_kernel::Digest;
+use base64::{Engine, prelude::BASE64_STANDARD};
 use ed25519_dalek::{Signature, Signer, VerifyingKey};
 use serde::{Deserialize, Serialize};
 
 const PREFIX: &str = "ed25519:";
+/// What stands before an Ed25519 key in DER, by RFC 8410.
+const SUBJECT_PUBLIC_KEY_INFO: [u8; 12] = *b"\x30\x2a\x30\x05\x06\x03\x2b\x65\x70\x03\x21\x00";
 
 /// Text that is no key. It is not repeated, since it may be a secret.
 #[derive(Debug, thiserror::Error)]
@@ -61,6 +64,12 @@ impl FromStr for SigningKey {
 pub struct PublicKey([u8; 32]);
 
 impl PublicKey {
+    /// As a PEM block, which cosign and OpenSSL read.
+    pub fn pem(&self) -> String {
+        let der = BASE64_STANDARD.encode([&SUBJECT_PUBLIC_KEY_INFO[..], &self.0].concat());
+        format!("-----BEGIN PUBLIC KEY-----\n{der}\n-----END PUBLIC KEY-----\n")
+    }
+
     pub(crate) fn has_signed(&self, message: &[u8], signature: &[u8]) -> bool {
         VerifyingKey::from_bytes(&self.0)
             .and_then(|key| key.verify_strict(message, &Signature::from_slice(signature)?))

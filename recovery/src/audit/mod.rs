@@ -2,6 +2,7 @@
 
 mod bundle;
 mod checkpoint;
+mod entry_line;
 mod evidence;
 mod extract;
 mod key;
@@ -13,10 +14,13 @@ mod verify;
 
 pub use bundle::{Bundle, write_bundle};
 pub use checkpoint::{Checkpoint, write_checkpoint};
-pub(crate) use evidence::manifests_of;
+pub(crate) use entry_line::{EntryLine, append};
+pub(crate) use evidence::{check_manifests, manifests_of};
 pub use extract::read_extract;
 pub use key::{NotAKey, PublicKey, SigningKey};
-pub(crate) use store_history::StoreHistory;
+pub(crate) use replay::{Evidence, Replay};
+pub(crate) use signed::{Header, SignedReader, SignedWriter};
 pub use store_history::{STORE_STREAM, StoreChange};
+pub(crate) use store_history::{StoreHistory, imported_summary};
 pub(crate) use verify::require_sound_record;
 pub use verify::{Audit, Fault, verify_assessment, verify_store};

@@ -15,8 +15,8 @@ pub(crate) trait Evidence {
     fn manifest(&self, digest: &Digest) -> Result<Arc<Manifest>, String>;
     /// Checks a subject's manifests, and the source that it kept.
     fn subject(&self, subject: &Subject) -> Result<(), String>;
-    /// Checks a report's bytes.
-    fn report(&self, report: &FileRow) -> Result<(), String>;
+    /// Checks the bytes of reports, or of a program's files.
+    fn files(&self, files: &[FileRow]) -> Result<(), String>;
     /// Whether workers' text may have been left out or erased.
     fn text_is_optional(&self) -> bool;
 }
@@ -74,8 +74,9 @@ impl Replay {
         let mut context = Context { origin: *origin, head: head.digest, ..Context::default() };
         match &event.change {
             Change::Created { plan } => check_plan(plan, evidence)?,
+            Change::Updated(role) => evidence.files(role.files())?,
             Change::ContributionAdmitted { contribution, .. } => {
-                contribution.report.iter().try_for_each(|report| evidence.report(report))?;
+                evidence.files(contribution.report.as_slice())?;
                 let anchors =
                     contribution.candidates.iter().flat_map(|candidate| &candidate.anchors);
                 context.files = cited_files(&state.plan, anchors.map(|it| &it.path), evidence)?;
@@ -112,6 +113,7 @@ impl Replay {
 
 fn check_plan(plan: &Plan, evidence: &dyn Evidence) -> Result<(), String> {
     evidence.subject(&plan.subject)?;
+    plan.roles.iter().try_for_each(|role| evidence.files(role.files()))?;
     for report in plan.roles.iter().filter_map(|role| role.builtin()?.report.as_ref()) {
         match report {
             Report::InSubject(row)
@@ -125,7 +127,7 @@ fn check_plan(plan: &Plan, evidence: &dyn Evidence) -> Result<(), String> {
                 return Err("a report that it found in the subject is not in the manifest".into());
             }
             Report::Given(row) | Report::Own(row) | Report::InSubject(row) => {
-                evidence.report(row)?
+                evidence.files(std::slice::from_ref(row))?
             }
             Report::FromRole(_) => {}
         }

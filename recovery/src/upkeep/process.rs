@@ -26,7 +26,23 @@ pub fn identify(pid: u32) -> io::Result<Process> {
     Ok(Process { pid, started: stat(pid)?.started, boot: linux::boot_of_pids()? })
 }
 
-/// The processes of one attempt: its group, and any that left it but still carry its fence.
+/// Whether [`mark`] can work.
+pub fn can_mark() -> bool {
+    linux::has_no_mark()
+}
+
+/// Marks a process that has started no other yet. Its descendants are then known as the attempt's,
+/// even if they leave its group and clear their variables.
+pub fn mark(leader: &Process, fence: &Digest) -> io::Result<()> {
+    linux::set_mark(leader.pid, mark_of(fence))
+}
+
+/// Far above any real limit, and below the number that means none.
+fn mark_of(fence: &Digest) -> u64 {
+    u64::from_be_bytes(std::array::from_fn(|index| fence.0[index])) >> 2 | 1 << 61
+}
+
+/// The processes of one attempt: its group, and any that left it but still carry its fence or mark.
 pub struct Worker {
     leader: Process,
     fence: Digest,
@@ -61,6 +77,9 @@ impl Worker {
 }
 
 fn carries(pid: i32, fence: &Digest) -> bool {
+    if linux::mark(pid) == Some(mark_of(fence)) {
+        return true;
+    }
     let environment = linux::environment(pid).unwrap_or_default();
     environment.split(|&byte| byte == 0).any(|entry| {
         let token =

@@ -1,25 +1,26 @@
 //! Erasing the source, reports and text of old assessments and leases. Their journals still verify.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     fs,
     sync::{Arc, Mutex, PoisonError},
     time::{Duration, UNIX_EPOCH},
 };
 
 use assize_governance::lease::Lease;
-use assize_kernel::{Digest, Subject, Time};
+use assize_kernel::Time;
 use assize_store::{
-    Reader, Scope, Store,
+    Scope, Store,
     files::{BACKUPS, is_short_of_room},
     migrations::{IoContext, Progress},
 };
 use serde::de::IgnoredAny;
 
+use super::needed::{Needed, load};
 use crate::{
     Error,
-    audit::{StoreChange, StoreHistory, manifests_of, require_sound_record},
-    ledger::{Assessment, decode, each_lease, is_assessment, stream_of},
+    audit::{StoreChange, StoreHistory, require_sound_record},
+    ledger::{decode, each_lease, stream_of},
 };
 
 /// Assessments, leases or blobs in one transaction, so that other writers get their turn.
@@ -37,67 +38,6 @@ pub struct Pruned {
     pub backups: Vec<String>,
     /// What stays in the `backups` folder, and may still hold what was erased.
     pub backups_left: Vec<String>,
-}
-
-/// The blobs that must stay, as of a place in the journal.
-#[derive(Default)]
-struct Needed {
-    blobs: BTreeSet<Digest>,
-    /// The manifests of kept files and of outlines that have been added already.
-    expanded: BTreeSet<Digest>,
-    place: i64,
-}
-
-impl Needed {
-    fn add(&mut self, reader: &Reader, assessment: &Assessment, erased: bool) -> Result<(), Error> {
-        let state = &assessment.state;
-        let subject = &assessment.state.plan.subject;
-        self.blobs.extend(manifests_of(subject));
-        if !erased {
-            let read = state.plan.roles.iter().filter_map(|role| state.report_for(role));
-            let printed =
-                state.progress.iter().filter_map(|p| p.contribution.as_ref()?.report.as_ref());
-            self.blobs.extend(read.chain(printed).map(|report| report.digest));
-            self.add_files(reader, subject)?;
-        }
-        // The comparison that is yet to come reads the baseline's files too.
-        let baseline = state.plan.gate.baseline.as_ref();
-        if let Some(baseline) = baseline.filter(|_| state.lacks_comparison() && !state.is_final()) {
-            self.blobs.extend(baseline.bundle);
-            if let Some(earlier) = load(reader, &baseline.assessment)? {
-                self.add_files(reader, &earlier.state.plan.subject)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds the kept files and the outlines. An earlier prune may have erased a baseline's.
-    fn add_files(&mut self, reader: &Reader, subject: &Subject) -> Result<(), Error> {
-        for digest in [subject.kept].into_iter().chain(subject.outlines) {
-            if self.expanded.insert(digest) && reader.has_blob(&digest)? {
-                self.blobs.insert(digest);
-                self.blobs.extend(reader.manifest(&digest)?.rows().iter().map(|row| row.digest));
-            }
-        }
-        Ok(())
-    }
-
-    /// Adds what other processes have cited since.
-    fn catch_up(&mut self, reader: &Reader) -> Result<(), Error> {
-        for moved in reader.moved_since(self.place)? {
-            if let Some(assessment) = load(reader, &moved.stream)? {
-                self.add(reader, &assessment, false)?;
-            }
-        }
-        self.place = reader.end()?;
-        Ok(())
-    }
-}
-
-/// It goes by the journal alone, so that a damaged projection cannot cost data.
-fn load(reader: &Reader, stream: &str) -> Result<Option<Assessment>, Error> {
-    let head = reader.last(stream)?.filter(|_| is_assessment(stream));
-    Ok(head.map(|head| Assessment::at(reader, stream, head.revision)).transpose()?.flatten())
 }
 
 /// Erases what only assessments and leases that ended before `before` cite, and older migration
@@ -197,7 +137,7 @@ fn survey(store: &Store, before: Time, progress: Progress) -> Result<(Vec<String
     let place = store.write_in(Scope::Store, |writer| writer.end()).wait()?;
     let history = store.read(StoreHistory::load)?;
     let mut old = Vec::new();
-    let mut needed = Needed { place, ..Needed::default() };
+    let mut needed = Needed::as_of(place);
     let mut after = String::new();
     let mut done = 0;
     loop {

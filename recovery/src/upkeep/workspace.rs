@@ -20,11 +20,20 @@ use crate::{
 pub(crate) const WORK: &str = "work";
 /// How the name of a file ends that holds finished work, until the journal has it.
 const KEPT: &str = "kept";
+/// How the name of a folder ends that holds an attempt's program and home.
+const PRIVATE: &str = "own";
+/// In that folder, a link to the attempt's folder among the system's temporary files.
+pub const TEMP_LINK: &str = "temp";
 
 impl Ledger {
     /// Where an attempt's private copy of the subject belongs.
     pub fn copy_folder(&self, id: &str, attempt: AttemptId) -> PathBuf {
         self.copies(id).join(attempt.to_string())
+    }
+
+    /// Where an attempt's command has its program and its home.
+    pub fn private_folder(&self, id: &str, attempt: AttemptId) -> PathBuf {
+        self.copy_folder(id, attempt).with_extension(PRIVATE)
     }
 
     /// Where an attempt keeps a finished piece of work. After a restore its id may be given out
@@ -122,6 +131,10 @@ impl Ledger {
                 if may_serve { Ok(()) } else { fs::remove_file(&path) }
             } else if attempt.is_running() && !orphans.contains(&attempt.id) {
                 Ok(())
+            } else if path.extension().is_some_and(|end| end == PRIVATE) {
+                // Only a runner that died leaves its temporary folder behind.
+                let _ = fs::read_link(path.join(TEMP_LINK)).and_then(|temp| remove_copy(&temp));
+                remove_copy(&path)
             } else {
                 remove_copy(&path)
             };

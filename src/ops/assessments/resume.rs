@@ -2,14 +2,16 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use assize_kernel::{self as kernel, Command};
+use assize_kernel::{self as kernel, Command, Digest, Role};
+use assize_recovery::Request;
 use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
-    Assessment, Assize, Error, ErrorCode, Guard, Permission, Result, Run,
-    handle::digest_of,
+    Assessment, Assize, Config, Error, ErrorCode, Guard, Permission, Result, Run,
+    handle::{BlobSink, digest_of, refuse_a_role},
     ops::{Operation, caller::Caller},
+    presets,
     run::{Reopened, Runner},
     text::{parse, time},
 };
@@ -35,12 +37,46 @@ pub struct Resume {
     /// Tokens to add to a deep assessment's budget. Through a server, it needs the permission `admin` too.
     #[serde(default)]
     pub add_tokens: u64,
+    /// Only the host may set it, since it names files.
+    #[serde(skip)]
+    update: Option<Box<Update>>,
     /// Why, for the journal.
     pub reason: Option<String>,
     /// Refuse unless the assessment is at this revision.
     pub(crate) expect_revision: Option<u64>,
     /// Any text of your own. Repeated with it, the request applies once.
     pub(crate) idempotency_key: Option<String>,
+}
+
+/// Roles, and the configuration that has their new programs.
+#[derive(Clone, Debug)]
+struct Update {
+    roles: Vec<String>,
+    config: Config,
+}
+
+impl Update {
+    /// Stores the programs, and gives the roles that have them and the blobs that those cite.
+    fn freeze(&self, assize: &Assize, id: &str) -> Result<(Vec<Role>, Vec<Digest>)> {
+        // A new program is code that the runner will execute.
+        assize.require(Permission::Admin)?;
+        refuse_a_role("updates a program")?;
+        let configured = |id: &String| {
+            let role = self.config.roles.iter().find(|role| role.id == *id).cloned();
+            let why = || format!("the configuration has no role `{id}`");
+            role.ok_or_else(|| Error::new(ErrorCode::NotFound, why()))
+        };
+        let mut roles = self.roles.iter().map(configured).collect::<Result<Vec<_>>>()?;
+        let files = self.config.freeze(&mut roles, &assize.secrets())?;
+        let manifest = assize.store().read(|reader| {
+            let subject = assize.ledger.load(reader, id)?.state.plan.subject.digest;
+            Ok::<_, Error>(reader.manifest(&subject)?)
+        })?;
+        roles.iter().try_for_each(|role| presets::check_arguments(role, &manifest))?;
+        let sink = BlobSink::new(assize);
+        let blobs = assize.store_programs(&roles, &files, &sink)?;
+        sink.finish().map(|()| (roles, blobs))
+    }
 }
 
 impl Operation for Resume {
@@ -108,6 +144,12 @@ impl Assize {
 }
 
 impl Resume {
+    /// Also freezes the programs of these unfinished roles anew, from `config`. Their work starts
+    /// over, and the verdict shows the update.
+    pub fn updating(self, roles: Vec<String>, config: Config) -> Self {
+        Self { update: Some(Update { roles, config }.into()), ..self }
+    }
+
     async fn reopen(self, assize: &Assize) -> Result<Reopened> {
         let Self { force, skip, add_tokens, reason, .. } = self;
         let id = assize.resolve(&self.id).await?;
@@ -129,17 +171,26 @@ impl Resume {
 
         let timeouts_ms =
             self.timeouts.into_iter().map(|(role, length)| (role, parse::millis(length))).collect();
-        let digest = digest_of(&("resume", force, &skip, &timeouts_ms, &reason, add_tokens))?;
+        let mut digest = digest_of(&("resume", force, &skip, &timeouts_ms, &reason, add_tokens))?;
+        let mut updates = Vec::new();
+        let mut blobs = Vec::new();
+        if let Some(update) = self.update {
+            let id = id.clone();
+            (updates, blobs) = assize.patiently(move |assize| update.freeze(assize, &id)).await?;
+            digest = digest_of(&(digest, &updates))?;
+        }
         let command = Command::Resume(kernel::Resume {
             force,
             interrupted_only: false,
             skip,
+            updates,
             timeouts_ms,
             added_tokens: add_tokens,
             reason,
         });
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
-        let request = assize.guarded(assize.request(command), id.as_bytes(), guard, digest)?;
+        let request = Request { blobs, ..assize.request(command) };
+        let request = assize.guarded(request, id.as_bytes(), guard, digest)?;
         let (receipt, base_ownership) = match &base {
             Some(base) => assize.resume_with_base(&id, base, request).await?,
             None => (assize.command(&id, request).await?, None),

@@ -54,7 +54,7 @@ impl Operation for Claim {
             return Err(Error::invalid("a fence is a random text of 16 to 256 bytes"));
         }
         let fence = fence_digest(&token);
-        let command = Command::Claim { role: self.role, fence, executable: None };
+        let command = Command::Claim { role: self.role, fence, launch: Default::default() };
         let request =
             Request { expected_revision: self.expect_revision, ..assize.request(command) };
         // The fence makes it safe to repeat.

@@ -1,6 +1,7 @@
 //! What a worker asks for. On the store's own host, its fence is all the permission that it needs.
 
 pub(crate) mod claim;
+mod desk;
 pub(crate) mod fail;
 pub(crate) mod heartbeat;
 pub(crate) mod ready;

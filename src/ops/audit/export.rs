@@ -2,12 +2,13 @@
 
 use std::{cmp::Reverse, io::Write, path::PathBuf};
 
-use assize_kernel::{Plan, Worker};
+use assize_kernel::State;
 use assize_recovery as recovery;
 use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::transfer;
 use crate::{
     Assize, Error, ErrorCode, Export, FindingState, Format, Permission, Result,
     ops::{Operation, caller::Caller},
@@ -49,16 +50,15 @@ impl Operation for ExportAssessment {
 
     async fn run(self, caller: &Caller) -> Result<ExportedFile> {
         let Self { id, format, with_text, with_waived } = self;
+        if format == Format::Transfer {
+            return Err(Error::invalid("only the store's own host can hand an assessment over"));
+        }
+        let export = Export { format, with_text, with_waived };
+        check(&caller.assize, export)?;
         let redactor = caller.redactor().await?;
         let render = move |assize: &Assize, id: String| {
             let mut bytes = Vec::new();
-            write(
-                assize,
-                &id,
-                Export { format, with_text, with_waived },
-                redactor.as_ref(),
-                &mut bytes,
-            )?;
+            write(assize, &id, export, redactor.as_ref(), &mut bytes)?;
             Ok(ExportedFile { name: format!("{id}.{}", format.extension()), bytes })
         };
         caller.heavy(caller.assize.with_id(&id, render)).await
@@ -78,6 +78,11 @@ impl<W: Write + Send + 'static> Operation for ExportToWriter<W> {
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<W> {
         let Self { id, export, mut out } = self;
+        let id = assize.resolve(&id).await?;
+        check(assize, export)?;
+        if export.format == Format::Transfer {
+            transfer::hand_over(assize, &id, None).await?;
+        }
         assize
             .with_id(&id, move |assize, id| {
                 write(assize, &id, export, None, &mut out).map(|()| out)
@@ -99,6 +104,11 @@ impl Operation for ExportToFile {
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<()> {
         let Self { id, export, path } = self;
+        let id = assize.resolve(&id).await?;
+        check(assize, export)?;
+        if export.format == Format::Transfer {
+            transfer::hand_over(assize, &id, Some(path.clone())).await?;
+        }
         assize
             .with_id(&id, move |assize, id| {
                 assize.write_file(&path, |out| write(assize, &id, export, None, out))
@@ -108,7 +118,8 @@ impl Operation for ExportToFile {
 }
 
 impl Assize {
-    /// Verifies a sealed assessment, writes it to `out`, and gives `out` back.
+    /// Verifies a sealed assessment, writes it to `out`, and gives `out` back. As a
+    /// [transfer](Format::Transfer), it hands an unfinished one over.
     pub async fn export<W: Write + Send + 'static>(
         &self,
         id: &str,
@@ -129,14 +140,7 @@ impl Assize {
     }
 }
 
-/// With a redactor, it is the export for a caller without `disclose`.
-fn write(
-    assize: &Assize,
-    id: &str,
-    export: Export,
-    redactor: Option<&Redactor>,
-    out: &mut dyn Write,
-) -> Result<()> {
+fn check(assize: &Assize, export: Export) -> Result<()> {
     if export.with_text && export.format != Format::Bundle {
         return Err(Error::invalid("only a bundle can be given the workers' text"));
     }
@@ -145,6 +149,20 @@ fn write(
     }
     if export.with_text {
         assize.require(Permission::Disclose)?;
+    }
+    Ok(())
+}
+
+/// With a redactor, it is the export for a caller without `disclose`.
+fn write(
+    assize: &Assize,
+    id: &str,
+    export: Export,
+    redactor: Option<&Redactor>,
+    out: &mut dyn Write,
+) -> Result<()> {
+    if export.format == Format::Transfer {
+        return transfer::write(assize, id, out);
     }
     let sealed = verified(assize, id)?;
     let status = || {
@@ -173,7 +191,7 @@ fn write(
         Format::Markdown => markdown::document(&status()?, &findings()?),
         Format::Html => html::document(&status()?, &findings()?),
         Format::Bundle => {
-            if redactor.is_some_and(|redactor| names_host_path(&sealed.state.plan, redactor)) {
+            if redactor.is_some_and(|redactor| names_host_path(&sealed.state, redactor)) {
                 let why = "this bundle's plan holds paths of the host, so it needs the \
                                permission `disclose`";
                 return Err(Error::new(ErrorCode::Unauthorized, why));
@@ -191,6 +209,7 @@ fn write(
             in_toto::envelope(assize.store(), &assize.key_for_export()?, &sealed, &status()?)?
         }
         Format::Cer => cer::document(assize.store(), &sealed)?,
+        Format::Transfer => return Err(Error::internal("a transfer is of no sealed assessment")),
     };
     Ok(out.write_all(text.as_bytes()).map_err(recovery::Error::Output)?)
 }
@@ -216,11 +235,18 @@ fn verified(assize: &Assize, id: &str) -> Result<recovery::Assessment> {
 }
 
 /// A bundle's journal is hashed, so nothing can be cut out of it.
-fn names_host_path(plan: &Plan, redactor: &Redactor) -> bool {
-    let commands = plan.roles.iter().flat_map(|role| match &role.worker {
-        Worker::Command { argv, .. } => &argv[..],
-        _ => &[],
-    });
+fn names_host_path(state: &State, redactor: &Redactor) -> bool {
+    let plan = &state.plan;
+    let commands = state.roles_ever().flat_map(|role| role.argv().unwrap_or_default());
+    let programs = state.roles_ever().flat_map(|role| &role.program);
+    let places = programs
+        .flat_map(|it| it.read.iter().chain(&it.write).chain(&it.version).chain(&it.beside));
+    let versions = state.attempts.iter().flat_map(|it| it.launch.as_ref()?.version.as_ref());
     let scanner = plan.deep.iter().flat_map(|deep| &deep.scanner);
-    commands.chain(scanner).chain(plan.labels.values()).any(|word| redactor.cut(word) != *word)
+    commands
+        .chain(places)
+        .chain(versions)
+        .chain(scanner)
+        .chain(plan.labels.values())
+        .any(|word| redactor.cut(word) != *word)
 }

@@ -5,5 +5,6 @@ pub(crate) mod export;
 pub(crate) mod export_page;
 pub(crate) mod generate_key;
 pub(crate) mod public_key;
+mod transfer;
 mod tree;
 pub(crate) mod verify;

@@ -1,17 +1,25 @@
 //! Audit replay of a store, of one assessment, or of a bundle.
 
-use std::path::{Path, PathBuf};
+use std::{
+    collections::BTreeMap,
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use assize_recovery::{self as recovery, Assessment, Audit, Bundle, Checkpoint, Fault};
+use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::tree::{Assessed, difference};
 use crate::{
-    Assize, Error, Location, Permission, PublicKey, Result, Verdict, Verification,
+    Allowance, Assize, Config, Error, Location, Permission, Program, PublicKey, Result, Verdict,
+    Verification,
+    audit::{Auditor, Files, Original},
+    confine::Secrets,
     handle::{resolve, stored_public_key},
     ops::{Operation, caller::Caller},
-    system::blocking,
+    system::{blocking, patience::Stop},
 };
 
 /// What to verify, and what to hold it to.
@@ -32,6 +40,19 @@ pub struct Verify {
     /// For [`bundle`](Self::bundle), the caller's store: its key is trusted, and its files are no
     /// part of `subject`. It need not exist, and is not created.
     pub store: Option<Location>,
+    /// The configuration whose plan the assessment must have.
+    pub config: Option<Config>,
+    /// The ways in which it may depart from that.
+    pub allow: Vec<Allowance>,
+    /// Run its policies again, on `subject` or else on the store's files. With `config`, its
+    /// commands are run again too, from the files beside that.
+    pub rerun: bool,
+    /// Run those commands with this process's rights and variables.
+    pub no_sandbox: bool,
+    /// Variables that those commands get, as in [`Run`](crate::Run).
+    pub environment: Vec<(OsString, OsString)>,
+    /// Ends a rerun early.
+    pub(crate) stop: Stop,
 }
 
 /// Whose signature a bundle needs.
@@ -54,11 +75,18 @@ impl Operation for Verify {
             let why = "a public key checks a bundle or a checkpoint, and neither was given";
             return Err(Error::invalid(why));
         }
-        if self.id.is_none() && (self.subject.is_some() || self.require.is_some()) {
-            let why = "a subject or a verdict can be required only of one assessment or a bundle";
+        let is_of_one =
+            self.subject.is_some() || self.require.is_some() || self.goes_beyond_replay();
+        if self.id.is_none() && is_of_one {
+            let why =
+                "a subject, a verdict, a configuration or a rerun needs one assessment or a bundle";
             return Err(Error::invalid(why));
         }
-        assize.blocking(move |assize| assize.replay(&self)).await
+        let verify = self.clone();
+        let (result, original) = assize.blocking(move |assize| assize.replay(&verify)).await?;
+        let files = self.folder(assize.folder()).unwrap_or_else(|| Files::Store(assize.clone()));
+        let verify = Self { no_sandbox: self.no_sandbox || !assize.confines, ..self };
+        verify.examine(result, original, Some(files), assize.secrets()).await
     }
 }
 
@@ -85,7 +113,8 @@ impl Assize {
         self.call(verify).await
     }
 
-    fn replay(&self, verify: &Verify) -> Result<Verification> {
+    /// It gives the assessment too, if that is sound and there is more to check.
+    fn replay(&self, verify: &Verify) -> Result<(Verification, Option<Original>)> {
         let store = self.store();
         let id = verify.id.as_ref().map(|id| store.read(|reader| resolve(reader, id)));
         let id = id.transpose()?;
@@ -98,23 +127,36 @@ impl Assize {
             audit.faults.extend(checkpoint.faults(store)?);
         }
         let subject = assessment.as_ref().map(|assessment| assessment.state.plan.subject.digest);
-        let wanted = subject.filter(|_| verify.subject.is_some() && audit.faults.is_empty());
+        let needs_files = verify.subject.is_some() || verify.goes_beyond_replay();
+        let wanted = subject.filter(|_| needs_files && audit.faults.is_empty());
         let manifest = wanted.map(|digest| store.read(|reader| reader.manifest(&digest)));
         let manifest = manifest.transpose()?;
         let store = self.folder();
         let files = manifest.as_ref().map(|manifest| Assessed { manifest, store, bundle: None });
-        verify.conclude(audit, assessment.as_ref(), None, checkpoint.as_ref(), files)
+        let result =
+            verify.conclude(audit, assessment.as_ref(), None, checkpoint.as_ref(), files)?;
+        let Some((assessment, manifest)) = assessment.zip(manifest) else {
+            return Ok((result, None));
+        };
+        let texts = self.texts_of(&assessment)?;
+        Ok((result, Some(Original { assessment, manifest: manifest.into(), texts })))
     }
 
-    /// Verifies a bundle, which a key of `verify` must have signed, or with none, this store's own.
+    fn texts_of(&self, assessment: &Assessment) -> Result<BTreeMap<u64, Vec<u8>>> {
+        let mut texts = BTreeMap::new();
+        for attempt in assessment.state.attempts.iter().filter(|it| it.submission.is_some()) {
+            let read = |reader: &Reader| recovery::body(reader, &assessment.id, attempt.revision);
+            texts.extend(self.store().read(read)?.map(|text| (attempt.revision, text)));
+        }
+        Ok(texts)
+    }
+
+    /// Verifies a bundle, which a key of `verify` must have signed.
     pub(crate) fn read_trusted_bundle(
         &self,
         mut verify: Verify,
         path: &Path,
     ) -> Result<(Bundle, Verification)> {
-        if verify.public_keys.is_empty() {
-            verify.public_keys.extend(self.own_public_key()?);
-        }
         verify.store = Some(self.folder().into());
         verify.read_bundle(path, Signer::Trusted)
     }
@@ -125,7 +167,11 @@ impl Verify {
     /// `require`, the signer must be one of `public_keys`, or with none, the key of `store`.
     pub async fn bundle(mut self, path: impl Into<PathBuf>) -> Result<Verification> {
         let path = path.into();
-        blocking(move || {
+        // Nothing lies under a file, so the bundle's path stands for no store at all.
+        let files = self.folder(self.store.as_ref().map_or(&path, Location::folder));
+        let secrets = self.store.as_ref().map_or_else(|| Secrets::with([]), Location::secrets);
+        let verify = self.clone();
+        let (bundle, result) = blocking(move || {
             let signer = if self.require.is_some() { Signer::Trusted } else { Signer::Any };
             if signer == Signer::Trusted
                 && self.public_keys.is_empty()
@@ -133,9 +179,39 @@ impl Verify {
             {
                 self.public_keys.extend(key_of(store)?);
             }
-            self.read_bundle(&path, signer).map(|(_, result)| result)
+            self.read_bundle(&path, signer)
         })
-        .await
+        .await?;
+        let Bundle { assessment, manifest, texts, .. } = bundle;
+        let original = manifest.map(|manifest| Original { assessment, manifest, texts });
+        verify.examine(result, original, files, secrets).await
+    }
+
+    fn goes_beyond_replay(&self) -> bool {
+        self.config.is_some() || self.rerun
+    }
+
+    /// The subject's folder, if one was named. `store` is no part of it.
+    fn folder(&self, store: &Path) -> Option<Files> {
+        Some(Files::Folder { subject: self.subject.clone()?, store: store.into() })
+    }
+
+    /// Holds an assessment with no fault so far to the configuration, and runs its work again.
+    async fn examine(
+        self,
+        mut result: Verification,
+        original: Option<Original>,
+        files: Option<Files>,
+        secrets: Secrets,
+    ) -> Result<Verification> {
+        if let Some(original) = original.filter(|_| result.valid && self.goes_beyond_replay()) {
+            let Self { config, allow: allowed, rerun, environment, stop, .. } = self;
+            let confines = !self.no_sandbox;
+            let auditor =
+                Auditor { config, allowed, rerun, files, secrets, confines, environment, stop };
+            auditor.examine(original, &mut result).await?;
+        }
+        Ok(result)
     }
 
     fn read_bundle(&self, path: &Path, needed: Signer) -> Result<(Bundle, Verification)> {
@@ -149,7 +225,6 @@ impl Verify {
         if needed == Signer::Trusted && self.public_keys.is_empty() {
             audit.faults.push(untrusted("bundle", bundle.signer));
         }
-        // Nothing lies under a file, so the bundle's path stands for no store at all.
         let store = self.store.as_ref().map_or(path, Location::folder);
         let manifest = bundle.manifest.as_deref();
         let files = manifest.map(|manifest| Assessed { manifest, store, bundle: Some(path) });
@@ -200,6 +275,10 @@ impl Verify {
             anchored: sound && checkpoint.is_some_and(vouches),
             id: assessment.map(|assessment| assessment.id.clone()),
             verdict,
+            programs: assessment
+                .filter(|_| sound)
+                .map(|it| Program::all(&it.state))
+                .unwrap_or_default(),
             signer: bundle_signer.or(checkpoint_signer),
             signer_checked: pinned && sound,
             ..Verification::new(audit)

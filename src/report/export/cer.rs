@@ -6,7 +6,7 @@ use assize_store::Store;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    Error, Result,
+    Error, Program, Result,
     certificate::{self, Profile, Seal},
     text::time,
 };
@@ -54,13 +54,20 @@ pub(crate) fn document(store: &Store, sealed: &Assessment) -> Result<String> {
         latest[role] = Some(n);
     }
     let completed_at = time(seal.judged_at);
+    let mut signals = json!({"verdict": seal.verdict});
+    // An assessment with no frozen program keeps the certificate that it always had.
+    let programs = Program::all(state);
+    let programs: Vec<_> = programs.iter().filter(|program| program.digest.is_some()).collect();
+    if !programs.is_empty() {
+        signals["programs"] = json!(programs);
+    }
     steps.push(json!({
         "stepId": id(steps.len()),
         "nodeName": SEAL,
         "parentStepIds": Value::from_iter(latest.into_iter().flatten().map(id)),
         "timestampUtc": completed_at,
         "durationMs": 0,
-        "signals": {"verdict": seal.verdict},
+        "signals": signals,
         "metadata": {"revision": sealed.head.revision, "subject": seal.subject, "stateHashAlg": "blake3"},
         "stateHash": sealed.head.digest,
     }));

@@ -39,6 +39,7 @@ pub(crate) fn envelope(
             "subject": status.subject,
             "labels": status.labels,
             "coverage": coverage.collect::<Vec<_>>(),
+            "programs": status.programs,
             "unexamined": status.unexamined,
             "rules": status.gate.rules,
             "tally": status.tally,

@@ -8,6 +8,7 @@ use crate::{Assessment, Finding, Verdict, text::Escaped};
 /// With these, a summary stays within the 1 MiB that GitHub shows.
 const FINDINGS_SHOWN: usize = 100;
 const GAPS_SHOWN: usize = 50;
+const PROGRAMS_SHOWN: usize = 50;
 const LONGEST_TEXT: usize = 600;
 
 pub(crate) fn document(view: &Assessment, findings: &[Finding]) -> String {
@@ -31,6 +32,13 @@ pub(crate) fn document(view: &Assessment, findings: &[Finding]) -> String {
     }
     for (policy, why) in &view.not_applicable {
         line(format!("- Not run: {}, since {}", code(policy), code(why)));
+    }
+
+    if !view.programs.is_empty() {
+        line("\n### Programs\n".into());
+    }
+    for program in view.programs.iter().take(PROGRAMS_SHOWN) {
+        line(format!("- {}: {}", code(&program.role), code(program.summary())));
     }
 
     if !findings.is_empty() {

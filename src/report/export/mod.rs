@@ -26,6 +26,9 @@ named! {
         InToto = "in-toto",
         /// The attempts and the seal as an execution certificate.
         Cer = "cer",
+        /// An unfinished assessment with its source, programs and text, for another store to go on
+        /// with. Writing it ends the running attempts, and this store does no more for it.
+        Transfer = "transfer",
     }
 }
 

@@ -90,6 +90,7 @@ impl Sarif<'_> {
             properties: json!({
                 "assessment": self.view.id,
                 "verdict": self.view.verdict,
+                "programs": self.view.programs,
                 "unexamined": self.view.unexamined,
                 "rules": self.view.gate.rules,
                 "head": self.view.head,

@@ -139,6 +139,7 @@ pub(crate) fn record(view: &Assessment) -> Markup {
         ("Journal", format!("{} at revision {}", view.head, view.revision)),
     ];
     all.extend(subject_facts(&view.subject));
+    all.extend(view.programs.iter().map(|it| ("Role", format!("{}: {}", it.role, it.summary()))));
     all.extend(view.gate.baseline.iter().map(|id| ("Baseline", id.clone())));
     all.extend(view.labels.iter().map(|(name, value)| ("Label", format!("{name}={value}"))));
     facts(all)

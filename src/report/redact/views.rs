@@ -4,8 +4,8 @@ use assize_analysis::secrets;
 
 use super::Redact;
 use crate::{
-    Assessment, Diff, Entry, Finding, Listing, Preflight, Verification, stored::prose::MALFORMED,
-    text::Redactor,
+    Assessment, Diff, Entry, Finding, Listing, Preflight, Program, Verification,
+    stored::prose::MALFORMED, text::Redactor,
 };
 
 impl Redact for Assessment {
@@ -22,12 +22,22 @@ impl Redact for Assessment {
             }
             *text = redactor.cut(&secrets::redact(text));
         }
+        self.programs.redact(redactor);
+        for launch in self.attempts.iter_mut().flat_map(|attempt| &mut attempt.launch) {
+            launch.version.redact(redactor);
+        }
         self.labels.redact(redactor);
         self.not_applicable.redact(redactor);
         for exception in &mut self.gate.exceptions {
             exception.path.redact(redactor);
             exception.reason.redact(redactor);
         }
+    }
+}
+
+impl Redact for Program {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.launch.iter_mut().for_each(|launch| launch.version.redact(redactor));
     }
 }
 
@@ -87,6 +97,7 @@ impl Redact for Preflight {
 
 impl Redact for Verification {
     fn redact(&mut self, redactor: &Redactor) {
+        self.programs.redact(redactor);
         self.faults.iter_mut().for_each(|fault| fault.message.redact(redactor));
     }
 }

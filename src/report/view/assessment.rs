@@ -8,7 +8,7 @@ use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Coverage, Gate, Unexamined, Usage, unexamined::unexamined};
+use super::{Budget, Coverage, Gate, Launch, Program, Unexamined, Usage, unexamined::unexamined};
 use crate::{
     AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict,
     stored::prose::Farewell,
@@ -33,6 +33,8 @@ pub struct Assessment {
     pub cancel_requested: bool,
     /// Whether its runner is gone and left work undone, though it may not be BLOCKED.
     pub interrupted: bool,
+    /// Whether it was handed over, and so goes on in another store.
+    pub handed_over: bool,
     /// Whether a live runner owns it.
     pub owned: bool,
     /// What holds it up: failed roles, lapsed attempts, an open review.
@@ -61,6 +63,8 @@ pub struct Assessment {
     pub budget: Option<Budget>,
     /// Every role of the plan, built-in ones too.
     pub roles: Vec<Role>,
+    /// One for each role that has a command.
+    pub programs: Vec<Program>,
     /// In order of start.
     pub attempts: Vec<Attempt>,
 }
@@ -140,6 +144,8 @@ pub struct Attempt {
     /// If it failed, the end of its standard error, without the secrets that were found in it.
     /// Only those who may disclose get it.
     pub stderr: Option<String>,
+    /// If it ran a command, what that was and how it was confined.
+    pub launch: Option<Launch>,
     /// What its calls of a model cost, if it made any.
     pub usage: Option<Usage>,
     /// When it started.
@@ -185,6 +191,9 @@ impl Assessment {
                 counted(under_review.len(), "finding")
             ));
         }
+        if state.is_handed_over() {
+            blockers.push("it goes on in the store that imports its transfer file".into());
+        }
 
         let roles = plan.roles.iter().enumerate().map(|(index, role)| Role {
             id: role.id.clone(),
@@ -201,6 +210,7 @@ impl Assessment {
             verdict: state.seal().map(|seal| seal.verdict),
             cancel_requested: state.is_cancel_requested(),
             interrupted: state.is_interrupted(context),
+            handed_over: state.is_handed_over(),
             owned: context.owner_alive,
             blockers,
             under_review,
@@ -214,6 +224,7 @@ impl Assessment {
             tally: Tally::new(state, context.now),
             budget: Budget::new(state),
             roles: roles.collect(),
+            programs: Program::all(state),
             attempts,
         })
     }
@@ -274,6 +285,7 @@ impl Attempt {
             cause: attempt.cause,
             reason: given(reason),
             stderr: given(stderr),
+            launch: Launch::of(attempt),
             usage: Usage::new(&loaded.state, attempt.id),
             started_at: timestamp(attempt.started_at),
             ended_at: attempt.ended_at.map(timestamp),

@@ -1,11 +1,11 @@
-//! Entries of the journal, and the result of replaying them.
+//! Entries of the journal.
 
 use assize_kernel::{Change, counted};
-use assize_recovery::{self as recovery, Audit};
+use assize_recovery::{self as recovery};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{PublicKey, Result, Timestamp, Verdict, text::time::timestamp};
+use crate::{Result, Timestamp, stored::program::program_digest, text::time::timestamp};
 
 /// One revision of an assessment.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -52,7 +52,14 @@ fn summary(change: &Change) -> String {
             let roles = counted(plan.roles.len(), "role");
             format!("{}: {files}, {roles}", plan.subject.name)
         }
-        Change::Began {} | Change::Canceled {} | Change::ReviewOpened {} => String::new(),
+        Change::Began {}
+        | Change::Canceled {}
+        | Change::ReviewOpened {}
+        | Change::HandedOver {} => String::new(),
+        Change::Received { signer } => format!("signed by {signer}"),
+        Change::Updated(role) => {
+            format!("{}, to program {:.12}", role.id, program_digest(role).unwrap_or_default())
+        }
         Change::OwnerTaken { generation } => format!("generation {generation}"),
         Change::AttemptStarted { attempt, role, parent: None, .. } => {
             format!("{attempt} of {role}")
@@ -113,64 +120,5 @@ fn summary(change: &Change) -> String {
             format!("{finding} {word}: {}", decision.reason)
         }
         Change::Sealed(seal) => seal.verdict.to_string(),
-    }
-}
-
-/// The result of audit replay.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Verification {
-    /// Whether no fault was found.
-    pub valid: bool,
-    /// Whether a checkpoint vouches for the journal. A chain alone cannot show a cut tail.
-    pub anchored: bool,
-    /// The assessment, if one was verified alone.
-    pub id: Option<String>,
-    /// Its verdict as replay gives it. `None` if it is unsealed or has a fault.
-    pub verdict: Option<Verdict>,
-    /// Who signed the bundle, or else the checkpoint.
-    #[schemars(with = "Option<String>")]
-    pub signer: Option<PublicKey>,
-    /// Whether every signer is one of the keys that the caller gave.
-    pub signer_checked: bool,
-    /// How many streams were replayed.
-    pub streams: u64,
-    /// How many entries were found sound.
-    pub entries: u64,
-    /// All that is wrong. A stream's replay ends at its first fault.
-    pub faults: Vec<Fault>,
-}
-
-/// Something that replay found wrong.
-#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
-#[non_exhaustive]
-pub struct Fault {
-    /// `None` for a fault of the store or bundle as a whole.
-    pub stream: Option<String>,
-    /// The entry at which it shows.
-    pub revision: Option<u64>,
-    /// What is wrong.
-    pub message: String,
-}
-
-impl Fault {
-    pub(crate) fn new(recovery::Fault { stream, revision, message, .. }: recovery::Fault) -> Self {
-        Self { stream, revision, message }
-    }
-}
-
-impl Verification {
-    pub(crate) fn new(audit: Audit) -> Self {
-        Self {
-            valid: audit.faults.is_empty(),
-            anchored: false,
-            id: None,
-            verdict: None,
-            signer: None,
-            signer_checked: false,
-            streams: audit.streams,
-            entries: audit.entries,
-            faults: audit.faults.into_iter().map(Fault::new).collect(),
-        }
     }
 }

@@ -28,6 +28,8 @@ pub struct Listed {
     pub state: Status,
     /// Whether its runner is gone and left work undone.
     pub interrupted: bool,
+    /// Whether a role's program was updated while it ran.
+    pub updated: bool,
     /// The number of entries in its journal.
     pub revision: u64,
     /// `None` until it is sealed.
@@ -48,6 +50,7 @@ impl Listed {
     pub(crate) fn new(reader: &Reader, row: Summary) -> Result<Self> {
         Ok(Self {
             revision: reader.head(&row.stream)?.unwrap_or_default().revision,
+            updated: reader.has_update(&row.stream)?,
             id: row.stream,
             state: row.status,
             interrupted: false,

@@ -11,10 +11,12 @@ mod gate;
 mod journal;
 mod listing;
 mod preflight;
+mod program;
 mod source;
 mod store;
 mod unexamined;
 mod usage;
+mod verification;
 mod words;
 
 pub(crate) use access::{REPOSITORY_LABEL, unknown_repository};
@@ -27,9 +29,10 @@ pub use filter::FindingFilter;
 pub(crate) use finding::findings;
 pub use finding::{AlsoFound, Approval, Finding, FlowStep};
 pub use gate::{Exception, Gate};
-pub use journal::{Entry, Fault, Verification};
+pub use journal::Entry;
 pub use listing::{Listed, Listing};
 pub use preflight::{Check, Preflight};
+pub use program::{Launch, Program, Update};
 pub use source::Excerpt;
 pub(crate) use source::add_source;
 pub use store::{
@@ -37,3 +40,4 @@ pub use store::{
 };
 pub use unexamined::Unexamined;
 pub use usage::{Budget, Egress, Recipient, SentFile, Usage};
+pub use verification::{Fault, Rerun, RerunResult, Verification};

@@ -7,8 +7,8 @@ use assize_governance::check_name;
 use assize_kernel::counted;
 
 use crate::{
-    Assessment, CoverageStatus, Finding, FindingState, FlowStep, Status, Unexamined, Verdict,
-    Waiver,
+    Assessment, CoverageStatus, Finding, FindingState, FlowStep, Program, Status, Unexamined,
+    Verdict, Waiver,
 };
 
 impl Assessment {
@@ -33,6 +33,7 @@ impl Assessment {
                 "cancellation requested".into(),
             ),
             (self.interrupted, "interrupted".into()),
+            (self.handed_over, "handed over".into()),
             (
                 !self.coverage.iter().any(|check| check.counts),
                 "no policy or role applies, so nothing was checked".into(),
@@ -55,7 +56,7 @@ impl Assessment {
         }
     }
 
-    /// Sentences on the checks behind the verdict, and on what none of them examined.
+    /// Sentences on the checks behind the verdict, on how they ran, and on what none of them examined.
     pub(crate) fn scope(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         let beginnings = [
@@ -69,6 +70,17 @@ impl Assessment {
             let checks: Vec<_> = checks.filter(|name| check_name(name).is_ok()).collect();
             if !checks.is_empty() {
                 sentences.push(format!("{beginning} {}", checks.join(", ")));
+            }
+        }
+        let caveats: [(&str, fn(&Program) -> bool); 2] = [
+            ("Ran unconfined:", |program| program.unconfined),
+            ("Program updated during the run:", |program| !program.updates.is_empty()),
+        ];
+        for (beginning, holds) in caveats {
+            let roles = self.programs.iter().filter(|it| holds(it)).map(|it| &*it.role);
+            let roles: Vec<_> = roles.map(|id| check_name(id).map_or("?", |()| id)).collect();
+            if !roles.is_empty() {
+                sentences.push(format!("{beginning} {}", roles.join(", ")));
             }
         }
         let with_preset = |content: &Unexamined| match content.presets.first() {

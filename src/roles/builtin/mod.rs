@@ -73,6 +73,22 @@ fn work(
     Ok(validate(index, claimed, &text, &propose(finder, examination, room, &manifest, plan.rules)))
 }
 
+/// What a role that has finished should have contributed, if its finder was honest. It blocks.
+pub(crate) fn again(assize: &Assize, assessment: &Assessment, index: usize) -> Result<Submission> {
+    let state = &assessment.state;
+    let role = &state.plan.roles[index];
+    let builtin = role.builtin().ok_or_else(|| Error::internal("it is no built-in role"))?;
+    if let Some(finder) = builtin.validates.as_ref().and_then(|id| state.plan.role_index(id)) {
+        return Ok(proving_all(finder, state.progress[finder].candidates()));
+    }
+    let manifest = assize.store().read(|reader| reader.manifest(&state.plan.subject.digest))?;
+    let examination = examine(assize, assessment, role, builtin, &manifest, &Stop::default())?;
+    let is_full =
+        state.progress.iter().map(Progress::candidates).sum::<usize>() >= limits::FINDINGS;
+    let room = if is_full { state.progress[index].candidates() } else { limits::FINDINGS };
+    Ok(propose(&role.id, examination, room, &manifest, state.plan.rules))
+}
+
 /// The command that moves an unfinished policy to this build's version, if one is behind.
 pub(crate) fn upgrade(state: &State) -> Option<Command> {
     state.plan.roles.iter().enumerate().find_map(|(index, role)| {
@@ -210,20 +226,23 @@ fn validate(
     text: &Prose,
     derived: &Submission,
 ) -> Submission {
-    let mut contribution = Contribution::empty(Disposition::Complete);
-    let mut prose = Prose::default();
     if (claimed, text) == (&derived.contribution, &derived.prose) {
-        contribution.proofs.extend((0..claimed.candidates.len()).map(|index| Proof {
-            candidate: CandidateId { role: finder, index },
-            purpose: Purpose::ClaimValidation,
-            condition: DERIVED_AGAIN.into(),
-            result: ProofResult::Proved,
-        }));
-    } else {
-        contribution.disposition = Disposition::Partial;
-        prose.gaps.push("the validator derived other findings or coverage than the finder".into());
+        return proving_all(finder, claimed.candidates.len());
     }
-    Submission { contribution, prose, files: vec![] }
+    let gaps = vec!["the validator derived other findings or coverage than the finder".into()];
+    let contribution = Contribution::empty(Disposition::Partial);
+    Submission { contribution, prose: Prose { gaps, ..Prose::default() }, files: vec![] }
+}
+
+fn proving_all(finder: usize, candidates: usize) -> Submission {
+    let mut contribution = Contribution::empty(Disposition::Complete);
+    contribution.proofs.extend((0..candidates).map(|index| Proof {
+        candidate: CandidateId { role: finder, index },
+        purpose: Purpose::ClaimValidation,
+        condition: DERIVED_AGAIN.into(),
+        result: ProofResult::Proved,
+    }));
+    Submission { contribution, prose: Prose::default(), files: vec![] }
 }
 
 #[cfg(test)]

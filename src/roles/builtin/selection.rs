@@ -11,6 +11,8 @@ use crate::{Error, ErrorCode, Result, error::Advice};
 pub(crate) const POLICY_WEAKNESS: &str = "policy-violation";
 /// What a built-in validator proves.
 pub(crate) const DERIVED_AGAIN: &str = "derived-again";
+/// Why a policy is left out that would have had work.
+pub(crate) const NOT_SELECTED: &str = "it applies, but was not selected";
 
 /// A report that was given, that a role will print, or that the subject holds.
 pub(crate) struct Supplied {
@@ -78,12 +80,12 @@ impl Selection {
                 self.add_policy(plan, view, policy);
             } else if !self.policies.is_empty() && policy.applies(view).is_ok() {
                 // A list of policies that was once complete must not go stale unseen.
-                plan.left_out.insert(policy.id.into(), "it applies, but was not selected".into());
+                plan.left_out.insert(policy.id.into(), NOT_SELECTED.into());
             }
         }
     }
 
-    fn add_policy(&self, plan: &mut Plan, view: &View, policy: &Policy) {
+    pub(crate) fn add_policy(&self, plan: &mut Plan, view: &View, policy: &Policy) {
         let unfit = !policy.honours_targets && !view.targets.is_empty();
         let why_not = match policy.applies(view) {
             _ if unfit => Some("it cannot be limited to a target".to_owned()),
@@ -151,7 +153,12 @@ impl Selection {
 }
 
 /// Adds a finder, its validator and the contract between them, and gives the two roles' ids.
-fn add_roles(plan: &mut Plan, policy: &Policy, id: &str, report: Option<Report>) -> [String; 2] {
+pub(crate) fn add_roles(
+    plan: &mut Plan,
+    policy: &Policy,
+    id: &str,
+    report: Option<Report>,
+) -> [String; 2] {
     let ids = [id.to_owned(), format!("{id}:validator")];
     for (id, validates) in ids.iter().zip([None, Some(id.to_owned())]) {
         let printer = match &report {

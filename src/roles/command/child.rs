@@ -1,84 +1,54 @@
 //! A role's command as a process, here or on a remote worker's host.
 
 use std::{
-    fs::File,
     io,
     os::unix::process::ExitStatusExt,
-    path::{Path, PathBuf},
-    process::{ExitStatus, Stdio},
+    process::ExitStatus,
+    sync::{Mutex, PoisonError},
     time::Duration,
 };
 
-use assize_kernel::{Cause, Digest, Role, Worker};
-use assize_recovery::{FENCE_VARIABLE, fence_digest, process};
+use assize_kernel::Cause;
+use assize_recovery::{fence_digest, process};
 use assize_store::Process;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
+    net::UnixListener,
     process::{Child, Command},
 };
 
-use super::stderr;
+use super::{
+    job::Job,
+    line::{self, Desk, Holder},
+    stderr,
+};
 use crate::{
-    Error, SIGNING_KEY_VARIABLE,
+    Error,
+    confine::WITHHELD,
     roles::{
         failure::Failure,
         worker::{self, Task},
     },
-    system::{TOKEN_VARIABLE, blocking},
+    system::blocking,
 };
 
-/// Holds the command back until a first line arrives, which is sent once its process is on
-/// disk. If the runner dies before that, the pipe closes and nothing runs.
-const GATE: &str = r#"read -r _ && exec "$@""#;
 /// How long output is waited for after the command has ended, while its children hold the pipe.
 const LINGER: Duration = Duration::from_millis(250);
 
-/// A program that was found, and the digest of its file.
-pub(crate) struct Executable {
-    pub(crate) path: PathBuf,
-    pub(crate) digest: Digest,
+/// What a command is given, and what is taken from it.
+pub(crate) struct Watch<'a> {
+    pub(crate) task: Option<&'a Task>,
+    pub(crate) ok_exit_codes: &'a [i32],
+    pub(crate) output_bytes: usize,
+    /// How much of its standard error is kept.
+    pub(crate) log_bytes: usize,
 }
 
-impl Executable {
-    /// The program of a role's command, if it has one.
-    pub(crate) fn of(role: &Role) -> Option<Result<Self, String>> {
-        let Worker::Command { argv, .. } = &role.worker else { return None };
-        Some(Self::find(argv.first()?).map_err(|why| match &role.preset {
-            Some(preset) => format!("{why}. To install it: {}", preset.install),
-            None => why,
-        }))
+impl<'a> Watch<'a> {
+    pub(crate) fn new(ok_exit_codes: &'a [i32], task: Option<&'a Task>) -> Self {
+        let output_bytes = worker::output_limit(task.and_then(|task| task.report));
+        Self { task, ok_exit_codes, output_bytes, log_bytes: stderr::SEARCHED }
     }
-
-    pub(crate) fn find(program: &str) -> Result<Self, String> {
-        let found = || -> Result<Self, Box<dyn std::error::Error>> {
-            let path = std::path::absolute(which::which(program)?)?;
-            let digest = blake3::Hasher::new().update_reader(File::open(&path)?)?.finalize().into();
-            Ok(Self { path, digest })
-        };
-        found().map_err(|_| format!("`{program}` was not found, or is not readable and executable"))
-    }
-}
-
-/// A command that will run in the task's copy of the subject, in a process group of its own.
-pub(crate) fn command(program: &Path, args: &[String], task: &Task) -> Command {
-    let copy = task.subject_dir.clone().unwrap_or_default();
-    let mut command = Command::new("/bin/sh");
-    command
-        .args(["-c", GATE, "assize"])
-        .arg(program)
-        .args(args)
-        .current_dir(&copy)
-        .env_remove(SIGNING_KEY_VARIABLE)
-        .env(FENCE_VARIABLE, &task.fence)
-        // If the copy lies in a repository, git must not take it for a part of it.
-        .env("GIT_CEILING_DIRECTORIES", copy.parent().unwrap_or(&copy))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .stderr(Stdio::piped())
-        .process_group(0)
-        .kill_on_drop(true);
-    command.envs(task.task_lease.iter().map(|id| ("ASSIZE_LEASE", id)));
-    command
 }
 
 /// What a command left behind when it exited.
@@ -89,26 +59,29 @@ pub(crate) struct Exited {
     pub(crate) log: Vec<u8>,
 }
 
-/// Runs a [`command`] once its process is `registered`, and keeps `log_bytes` of its standard
-/// error. However it ends, `last_lines` is left with the end of that, redacted.
+/// Runs a job once its process is `registered`, and passes its calls on to `desk`. However it ends,
+/// `last_lines` is left with the end of its standard error, redacted.
 pub(crate) async fn run(
-    mut command: Command,
-    task: &Task,
-    ok_exit_codes: &[i32],
-    log_bytes: usize,
+    mut job: Job,
+    watch: Watch<'_>,
+    desk: &impl Desk,
     registered: impl AsyncFnOnce(Process) -> Result<(), Error>,
     last_lines: &mut String,
     stop: impl Future<Output = Failure>,
 ) -> Result<Exited, Failure> {
     let mut input = b"\n".to_vec();
-    serde_json::to_writer(&mut input, task).map_err(Error::internal)?;
-    input.push(b'\n');
+    if let Some(task) = watch.task {
+        serde_json::to_writer(&mut input, task).map_err(Error::internal)?;
+        input.push(b'\n');
+    }
+    let lease = watch.task.and_then(|task| task.task_lease.as_deref());
+    job.command.envs(lease.map(|id| ("ASSIZE_LEASE", id)));
 
     let cannot_start =
         |error: io::Error| Failure::new(Cause::Error, format!("it cannot be started: {error}"));
-    let secrets = stderr::secrets_of(&command);
-    let mut child = command.spawn().map_err(cannot_start)?;
-    let leader = process::identify(child.id().unwrap_or_default()).map_err(cannot_start)?;
+    let (listener, temp) = job.line.take().unzip();
+    let listener = listener.map(UnixListener::from_std).transpose().map_err(cannot_start)?;
+    let (mut child, leader) = spawn(&mut job).map_err(cannot_start)?;
     registered(leader.clone()).await?;
 
     let mut stdin = child.stdin.take();
@@ -119,23 +92,53 @@ pub(crate) async fn run(
     let mut output = Vec::new();
     let mut errors = Vec::new();
     let ended = {
-        let limit = worker::output_limit(task.report);
         let read = async {
             tokio::try_join!(
-                read_all(out, limit, &mut output),
-                read_tail(err, log_bytes, &mut errors)
+                read_all(out, watch.output_bytes, &mut output),
+                read_tail(err, watch.log_bytes, &mut errors)
             )
         };
-        let processes = process::Worker::own(leader, fence_digest(&task.fence));
-        supervise(&mut child, processes, read, stop).await
+        let answer = async {
+            match listener {
+                Some(it) => line::serve(it, &Holder { fence: &job.fence, lease }, desk).await,
+                None => std::future::pending().await,
+            }
+        };
+        let processes = process::Worker::own(leader, fence_digest(&job.fence));
+        tokio::select! {
+            ended = supervise(&mut child, processes, read, stop) => ended,
+            never = answer => match never {},
+        }
     };
     feed.abort();
-    *last_lines = stderr::last_lines(&errors, &secrets);
+    if let Some(temp) = temp {
+        blocking(move || Ok(drop(temp))).await?;
+    }
+    *last_lines = stderr::last_lines(&errors, &job.secrets);
     let status = ended?;
-    match status.code().filter(|code| ok_exit_codes.contains(code)) {
+    match status.code().filter(|code| watch.ok_exit_codes.contains(code)) {
         Some(code) => Ok(Exited { code, output, log: errors }),
         None => Err(Failure::new(Cause::Exit, describe(status))),
     }
+}
+
+/// Starts the job's process, which waits at its gate.
+fn spawn(job: &mut Job) -> io::Result<(Child, Process)> {
+    // Until its exec, a new process holds any program file that another thread is writing, and
+    // that file cannot be run meanwhile. With this lock, the other thread's command comes later.
+    static SPAWNING: Mutex<()> = Mutex::new(());
+    let child = {
+        let _alone = SPAWNING.lock().unwrap_or_else(PoisonError::into_inner);
+        job.command.spawn()?
+    };
+    let leader = process::identify(child.id().unwrap_or_default())?;
+    if let Some(cell) = &mut job.cell {
+        cell.hold(leader.pid);
+        if process::can_mark() {
+            process::mark(&leader, &fence_digest(&job.fence))?;
+        }
+    }
+    Ok((child, leader))
 }
 
 /// Waits for the command while `read` drains its pipes. However it ends, none of its processes is left.
@@ -213,7 +216,7 @@ fn describe(status: ExitStatus) -> String {
 
 /// For a program that is no worker, and so has no business with the store.
 pub(crate) fn withhold_secrets(command: &mut Command) {
-    for name in [TOKEN_VARIABLE, SIGNING_KEY_VARIABLE, "ASSIZE_STORE", "PGPASSWORD"] {
+    for name in WITHHELD {
         command.env_remove(name);
     }
 }

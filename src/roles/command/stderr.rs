@@ -6,6 +6,8 @@ use assize_analysis::secrets;
 use assize_kernel::{NotText, text_of};
 use tokio::process::Command;
 
+use crate::{confine::names_variable, system::STORE_VARIABLE};
+
 /// Bytes that are searched for secrets. A key may begin long before the lines that are kept.
 pub(crate) const SEARCHED: usize = 64 << 10;
 const KEPT_BYTES: usize = 4096;
@@ -15,16 +17,19 @@ const SHORTEST_SECRET: usize = 8;
 /// Parts of the names of variables that hold secrets.
 const SECRET_NAMES: [&str; 7] = ["TOKEN", "SECRET", "PASS", "KEY", "CREDENTIAL", "AUTH", "FENCE"];
 
-/// The values in a command's environment that look secret, the longest first.
-pub(super) fn secrets_of(command: &Command) -> Vec<String> {
+/// The values in a command's environment that look secret or that `env` names, the longest first.
+pub(super) fn secrets_of(command: &Command, env: &[String]) -> Vec<String> {
     let inherited: Vec<_> = std::env::vars_os().collect();
     let inherited = inherited.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str()));
     let added = command.as_std().get_envs().filter_map(|(name, value)| Some((name, value?)));
     let secret = |(name, value): (&OsStr, &OsStr)| {
-        let name = name.to_string_lossy().to_uppercase();
+        let name = name.to_string_lossy();
+        let is_named = env.iter().any(|pattern| names_variable(pattern, &name));
+        let name = name.to_uppercase();
         let value = value.to_str()?.trim();
-        let is_url_of_store = name == "ASSIZE_STORE" && value.contains("://");
-        let is_secret = is_url_of_store || SECRET_NAMES.iter().any(|part| name.contains(part));
+        let is_url_of_store = name == STORE_VARIABLE && value.contains("://");
+        let is_secret =
+            is_named || is_url_of_store || SECRET_NAMES.iter().any(|part| name.contains(part));
         (is_secret && value.len() >= SHORTEST_SECRET).then(|| value.to_owned())
     };
     let mut values: Vec<_> = inherited.chain(added).filter_map(secret).collect();

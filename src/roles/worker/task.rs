@@ -110,10 +110,26 @@ impl Task {
         copy: bool,
     ) -> Result<Self> {
         let role = assessment.state.role_of(attempt);
-        let folder = copy.then(|| assize.ledger.copy_folder(&assessment.id, attempt.id));
-        folder
-            .iter()
-            .try_for_each(|folder| write_copy(assize, assessment, role, folder, || true))?;
+        let subject_dir = copy.then(|| assize.ledger.copy_folder(&assessment.id, attempt.id));
+        if let Some(folder) = &subject_dir {
+            write_copy(assize, assessment, role, folder, || true)?;
+        }
+        let claims = |finder| {
+            let text: Prose = assize.store().read(|it| prose::read(it, assessment, finder))?;
+            Ok(text.claims)
+        };
+        let records = records(assize, assessment, attempt)?;
+        Ok(Self { subject_dir, records, ..Self::first(assessment, attempt, fence, claims)? })
+    }
+
+    /// The task with no copy and no records. `claims` gives what a role said of its candidates.
+    pub(crate) fn first(
+        assessment: &Assessment,
+        attempt: &Attempt,
+        fence: String,
+        claims: impl Fn(usize) -> Result<Vec<String>>,
+    ) -> Result<Self> {
+        let role = assessment.state.role_of(attempt);
         Ok(Self {
             assessment: assessment.id.clone(),
             attempt: attempt.id.to_string(),
@@ -124,12 +140,12 @@ impl Task {
                 _ => None,
             },
             task_lease: role.mission.as_ref().map(|_| recovery::lease_of(&attempt.fence)),
-            subject_dir: folder,
+            subject_dir: None,
             manifest: assessment.state.plan.subject.kept.to_string(),
             report: role.prints,
             targets: assessment.state.plan.targets.clone(),
-            records: records(assize, assessment, attempt)?,
-            candidates: candidates(assize, assessment, attempt)?,
+            records: vec![],
+            candidates: candidates(&assessment.state, &role.id, claims)?,
         })
     }
 }
@@ -174,6 +190,9 @@ fn records(
     let id = &assessment.id;
     let attempts = &assessment.state.attempts;
     let until = attempt.parent.and_then(|parent| attempts.get(parent.0)).map_or(0, |p| p.revision);
+    let is_forerunner = |author: &Attempt| {
+        author.role == attempt.role && assessment.state.ran_current_program(author)
+    };
     let damaged =
         |at| Error::new(ErrorCode::CorruptStore, format!("record {at} of {id} was changed"));
     let mut records = Vec::new();
@@ -184,7 +203,7 @@ fn records(
         for entry in page.entries.into_iter().filter(|entry| entry.head.revision < until) {
             let event = recovery::decode(id, &entry)?;
             if let Change::Recorded { attempt: author } = event.change
-                && attempts.get(author.0).is_some_and(|author| author.role == attempt.role)
+                && attempts.get(author.0).is_some_and(is_forerunner)
             {
                 let text = entry.body.filter(|text| event.body == Some(kernel::Digest::of(text)));
                 let record = text.and_then(|text| serde_json::from_slice(&text).ok());
@@ -196,12 +215,10 @@ fn records(
 }
 
 fn candidates(
-    assize: &Assize,
-    assessment: &Assessment,
-    attempt: &Attempt,
+    state: &kernel::State,
+    validator: &String,
+    claims: impl Fn(usize) -> Result<Vec<String>>,
 ) -> Result<Vec<Candidate>> {
-    let state = &assessment.state;
-    let validator = &state.role_of(attempt).id;
     let mut candidates = Vec::new();
     for finder in 0..state.progress.len() {
         let mut theirs = (state.findings_of(finder))
@@ -211,13 +228,13 @@ fn candidates(
         if theirs.peek().is_none() {
             continue;
         }
-        let text: Prose = assize.store().read(|reader| prose::read(reader, assessment, finder))?;
+        let claims = claims(finder)?;
         candidates.extend(theirs.map(|(finding, contract)| {
             Candidate {
                 id: finding.id.to_string(),
                 weakness: finding.candidate.weakness.clone(),
                 control: finding.candidate.control.clone(),
-                claim: text.claims.get(finding.id.index).cloned().unwrap_or_default(),
+                claim: claims.get(finding.id.index).cloned().unwrap_or_default(),
                 anchors: (finding.candidate.anchors.iter().cloned())
                     .map(|kernel::Anchor { path, start, end }| Anchor { path, start, end })
                     .collect(),

@@ -41,6 +41,8 @@ pub(crate) fn with_tools(sandbox: &Sandbox, code: i32, line: &str) -> Value {
     }
     let mut command = sandbox.command(&words(&format!("--json {line}")));
     command.env("PATH", sandbox.path("bin")).env("NODE_ENV", "production");
+    // The stand-ins leave their evidence in the scratch folder, which no preset may write to.
+    command.env("ASSIZE_NO_SANDBOX", "1");
     let output = command.output().unwrap();
     let mut reply: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_eq!(output.status.code(), Some(code), "{line}: {reply}");

@@ -11,4 +11,6 @@ pub(crate) mod scene;
 pub(crate) mod served;
 pub(crate) mod subjects;
 
-pub(crate) use sandbox::{Background, Sandbox, new_postgres, postgres_script, project, until};
+pub(crate) use sandbox::{
+    Background, Sandbox, has_landlock, new_postgres, postgres_script, project, skipped, until,
+};

@@ -3,18 +3,36 @@
 use std::{
     fs,
     io::Write,
+    os::unix::fs::{PermissionsExt, symlink},
     path::{Path, PathBuf},
     process::{Child, Command, Output, Stdio},
     time::{Duration, Instant},
 };
 
 use assize_store::{Location, Store, postgres::Address};
+use landlock::{AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr};
 use serde_json::Value;
 use tempfile::TempDir;
 
 /// A file or folder of this repository.
 pub(crate) fn project(path: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// What lies outside the scratch folder, so that a confined role can be given all of that. Each is
+/// linked into it under the same name.
+const APART: [&str; 2] = ["store", "home"];
+
+/// Without it, every test but those of confinement runs its roles unconfined.
+pub(crate) fn has_landlock() -> bool {
+    let required = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    required.handle_access(AccessFs::ReadFile).is_ok()
+}
+
+/// It writes past the test harness, which would hide the line.
+pub(crate) fn skipped() {
+    let test = std::thread::current().name().unwrap_or_default().to_owned();
+    writeln!(std::io::stderr(), "SKIPPED {test}: this kernel has no Landlock").unwrap();
 }
 
 /// Commands run in the scratch folder, so arguments name its files by relative paths.
@@ -36,12 +54,26 @@ impl Sandbox {
     pub(crate) fn new() -> Self {
         let folder = TempDir::new().unwrap();
         let store = new_postgres().unwrap_or(folder.path().join("store").display().to_string());
-        Self(folder, store, vec![])
+        let mut sandbox = Self(folder, store, vec![]);
+        fs::create_dir(sandbox.path("")).unwrap();
+        for name in APART {
+            symlink(sandbox.path(name), sandbox.path("").join(name)).unwrap();
+        }
+        if !has_landlock() {
+            sandbox.set("ASSIZE_NO_SANDBOX", "1");
+        }
+        sandbox
     }
 
     /// Gives every later command a variable.
     pub(crate) fn set(&mut self, name: &str, value: &str) {
         self.2.push((name.into(), value.into()));
+    }
+
+    /// Has every later command find the programs of this folder first.
+    pub(crate) fn put_on_path(&mut self, name: &str) {
+        let path = format!("{}:{}", self.path(name).display(), std::env::var("PATH").unwrap());
+        self.set("PATH", &path);
     }
 
     /// The store itself, on whichever engine it is.
@@ -52,7 +84,15 @@ impl Sandbox {
     }
 
     pub(crate) fn path(&self, name: &str) -> PathBuf {
-        self.0.path().join(name)
+        let is_apart = APART.iter().any(|apart| Path::new(name).starts_with(apart));
+        let folder = if is_apart { self.0.path().into() } else { self.0.path().join("here") };
+        folder.join(name).components().collect()
+    }
+
+    /// Writes a program for `sh`.
+    pub(crate) fn script(&self, name: &str, text: &str) {
+        self.write(name, format!("#!/bin/sh\n{text}\n"));
+        fs::set_permissions(self.path(name), fs::Permissions::from_mode(0o755)).unwrap();
     }
 
     pub(crate) fn write(&self, name: &str, content: impl AsRef<[u8]>) {
@@ -71,11 +111,11 @@ impl Sandbox {
         let path = binary.parent().map(PathBuf::from).into_iter();
         let path = std::env::join_paths(path.chain(std::env::split_paths(&inherited))).unwrap();
         let mut command = Command::new(binary);
-        command.args(args).current_dir(self.0.path()).env_clear().env("PATH", path);
+        command.args(args).current_dir(self.path("")).env_clear().env("PATH", path);
         command
             .env("HOME", self.path("home"))
             .env("ASSIZE_STORE", &self.1)
-            .env("HERE", self.0.path())
+            .env("HERE", self.path(""))
             .envs(self.2.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command

@@ -25,6 +25,8 @@ await() {{ until [ -e "$1" ]; do [ -d subject ] || exit; sleep 0.02; done; }}
 {script}
 echo '{COMPLETE}'
 ''']
+env = ["HERE"]
+write = ["."]
 {settings}
 "#
     )

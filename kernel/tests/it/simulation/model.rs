@@ -291,6 +291,9 @@ impl Model {
             Change::Upgraded { .. } | Change::ModelUpgraded(_) => {
                 return Err("these runs have one build".into());
             }
+            Change::Updated(_) | Change::HandedOver {} | Change::Received { .. } => {
+                return Err("these runs have one store, and one program for each role".into());
+            }
             Change::Compared(_) => return Err("these plans list their baselines".into()),
             Change::Canceled {} => {
                 let mut outside = self.tries.iter().filter(|a| a.running && a.lease.is_some());

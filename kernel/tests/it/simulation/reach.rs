@@ -17,6 +17,8 @@ macro_rules! refusals {
                 $(Refusal::$name { .. } => stringify!($name),)+
                 // Only a model role meets it, in the simulation of `models.rs`.
                 Refusal::BudgetHeld => "BudgetHeld",
+                // These runs have one store.
+                Refusal::HandedOver => "HandedOver",
             }
         }
     };

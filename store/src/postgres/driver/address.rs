@@ -1,6 +1,6 @@
 //! A `postgres://` URL, completed as libpq would. Nothing here shows its password.
 
-use std::{fmt, sync::Arc, time::Duration};
+use std::{fmt, path::PathBuf, sync::Arc, time::Duration};
 
 use assize_migrations::{Error, Reason};
 
@@ -17,6 +17,7 @@ const DEFAULT_TENURE_SECONDS: u64 = 10;
 #[derive(Clone)]
 pub struct Address {
     url: Arc<str>,
+    secret_files: Arc<[PathBuf]>,
     pub(super) dialer: Arc<Dialer>,
     /// For how long an owner's renewal holds, and a host that has stalled keeps its open
     /// transaction. The URL calls it `owner_lease`.
@@ -43,6 +44,11 @@ impl Address {
         settings.set("host", hosts.join(","));
         Ok(Self {
             url: url::write(&settings).into(),
+            secret_files: ["passfile", "sslkey"]
+                .iter()
+                .flat_map(|it| settings.get(it))
+                .map(Into::into)
+                .collect(),
             dialer: Dialer::new(&settings, targets).map_err(invalid)?.into(),
             tenure: Duration::from_secs(tenure),
         })
@@ -51,6 +57,11 @@ impl Address {
     /// With every setting, and any password. It means the same in any folder and environment.
     pub fn secret_url(&self) -> &str {
         &self.url
+    }
+
+    /// The files with its password and its key.
+    pub(crate) fn secret_files(&self) -> &[PathBuf] {
+        &self.secret_files
     }
 
     /// The longest wait for a lock. It outlasts the transaction of a host that has stalled.

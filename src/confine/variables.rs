@@ -1,0 +1,49 @@
+//! The variables that a confined command sees.
+
+use std::{env, ffi::OsString, path::PathBuf};
+
+use crate::{
+    SIGNING_KEY_VARIABLE,
+    system::{SERVER_VARIABLE, STORE_VARIABLE, TOKEN_VARIABLE},
+};
+
+/// No `env` passes these on.
+pub(crate) const WITHHELD: [&str; 5] =
+    [SIGNING_KEY_VARIABLE, TOKEN_VARIABLE, SERVER_VARIABLE, STORE_VARIABLE, "PGPASSWORD"];
+
+const USUAL: [&str; 8] =
+    ["PATH", "LANG", "LANGUAGE", "LC_*", "LOCALE_ARCHIVE", "TZ", "TZDIR", "ASSIZE_LOG"];
+/// In either case.
+const PROXIES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+/// Each names files, which the command may then read.
+const CERTIFICATES: [&str; 7] = [
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+    "CURL_CA_BUNDLE",
+    "REQUESTS_CA_BUNDLE",
+    "NODE_EXTRA_CA_CERTS",
+    "GIT_SSL_CAINFO",
+    "PIP_CERT",
+];
+
+/// Whether `pattern` is this name, or a beginning of it and then `*`.
+pub(crate) fn matches(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |prefix| name.starts_with(prefix))
+}
+
+/// Those of this process's variables that every command needs, or that `wanted` names.
+pub(super) fn passed_on(wanted: &[String]) -> impl Iterator<Item = (OsString, OsString)> {
+    let is_passed = |name: &str| {
+        let mut patterns =
+            USUAL.into_iter().chain(CERTIFICATES).chain(wanted.iter().map(|it| &**it));
+        let is_proxy = PROXIES.iter().any(|proxy| name.eq_ignore_ascii_case(proxy));
+        (is_proxy || patterns.any(|pattern| matches(pattern, name))) && !WITHHELD.contains(&name)
+    };
+    env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_passed))
+}
+
+pub(super) fn certificates() -> Vec<PathBuf> {
+    let lists = CERTIFICATES.into_iter().filter_map(env::var_os);
+    let paths = lists.flat_map(|list| env::split_paths(&list).collect::<Vec<_>>());
+    paths.filter(|path| path.is_absolute()).collect()
+}
