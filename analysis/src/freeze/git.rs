@@ -73,18 +73,20 @@ impl Repository {
 
     /// The id of the commit that `revision` names, if there is one.
     pub(super) fn resolve(&self, revision: &str) -> Result<Option<String>, FreezeError> {
-        let verify = |name: &str| -> Result<_, FreezeError> {
-            let id = self.line(&["rev-parse", "--verify", "--quiet", name])?;
-            Ok(id.filter(|id| is_object_id(id)).and_then(|id| String::from_utf8(id).ok()))
-        };
         // Two steps, because a suffix would become part of the text in `:/text`.
-        let Some(object) = verify(revision)? else { return Ok(None) };
-        verify(&format!("{object}^{{commit}}"))
+        let Some(object) = self.object(revision)? else { return Ok(None) };
+        self.object(&format!("{object}^{{commit}}"))
+    }
+
+    /// The id of the object that `name` names, if there is one.
+    fn object(&self, name: &str) -> Result<Option<String>, FreezeError> {
+        let id = self.line(&["rev-parse", "--verify", "--quiet", name])?;
+        Ok(id.filter(|id| is_object_id(id)).and_then(|id| String::from_utf8(id).ok()))
     }
 
     /// The commit at `HEAD`; `None` before the first one.
     pub(super) fn head(&self) -> Result<Option<String>, FreezeError> {
-        let head = self.resolve("HEAD")?;
+        let head = self.object("HEAD^{commit}")?;
         if head.is_none()
             && (self.line(&["rev-parse", "--verify", "--quiet", "HEAD"])?.is_some()
                 || self.line(&["symbolic-ref", "--quiet", "HEAD"])?.is_none())

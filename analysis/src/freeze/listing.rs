@@ -104,8 +104,9 @@ fn check_is_seen(scope: &Scope, path: &[u8], sparse: bool) -> Result<(), FreezeE
 
 fn is_repository(folder: &Path) -> bool {
     let git = folder.join(".git");
+    let Ok(file) = git.symlink_metadata() else { return false };
     // The bound also keeps the store's databases, under any name, from being opened.
-    let is_small = git.symlink_metadata().is_ok_and(|file| file.is_file() && file.len() < 4096);
+    let is_small = file.is_file() && file.len() < 4096;
     git.join("HEAD").is_file()
         || is_small && fs::read(&git).is_ok_and(|text| text.starts_with(b"gitdir: "))
 }
@@ -161,9 +162,7 @@ fn list(
                 folders.push(inner);
                 continue;
             }
-        } else if scope.is_store_path(&path)
-            || scope.is_store_file(&child.metadata().map_err(unreadable)?)
-        {
+        } else if scope.is_store_path(&path) || scope.is_store_file(&child).map_err(unreadable)? {
             continue;
         }
         if count.fetch_add(1, Ordering::Relaxed) >= limits::FILES {

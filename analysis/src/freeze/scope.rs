@@ -49,7 +49,7 @@ impl Scope {
     }
 
     /// Closing a file of the store, under any name, would drop this process's SQLite locks.
-    pub(super) fn is_store_file(&self, file: &fs::Metadata) -> bool {
+    pub(super) fn is_store_file(&self, file: &fs::DirEntry) -> io::Result<bool> {
         self.store_files.has_inode(file)
     }
 }

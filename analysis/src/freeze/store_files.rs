@@ -1,7 +1,7 @@
 //! Which files in a store's folder are the store's own. The folder may have other uses, so each
 //! is known by the exact form of its name, and all else there belongs to the subject.
 
-use std::{fs, os::unix::fs::MetadataExt, path::Path};
+use std::{fs, io, os::unix::fs::MetadataExt, path::Path};
 
 use assize_kernel::text_of;
 
@@ -47,8 +47,12 @@ impl StoreFiles {
         is_own(&String::from_utf8_lossy(path).split('/').collect::<Vec<_>>())
     }
 
-    pub(super) fn has_inode(&self, file: &fs::Metadata) -> bool {
-        self.inodes.contains(&(file.dev(), file.ino()))
+    pub(super) fn has_inode(&self, file: &fs::DirEntry) -> io::Result<bool> {
+        if self.inodes.is_empty() {
+            return Ok(false);
+        }
+        let file = file.metadata()?;
+        Ok(self.inodes.contains(&(file.dev(), file.ino())))
     }
 }
 

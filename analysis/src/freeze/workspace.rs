@@ -4,6 +4,7 @@ use std::{
     fs::{File, Metadata},
     io::{self, ErrorKind},
     os::{fd::OwnedFd, unix::fs::MetadataExt},
+    panic,
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering},
     thread,
@@ -30,6 +31,7 @@ use super::{
 /// The pause before each try at a file.
 const PAUSES_MS: [u64; 4] = [0, 5, 25, 100];
 const OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
+const OPEN_FOLDER: OFlags = OPEN.union(OFlags::DIRECTORY);
 
 #[derive(Debug)]
 pub(super) struct Workspace {
@@ -42,32 +44,37 @@ pub(super) struct Workspace {
 
 impl Workspace {
     pub(super) fn list(scope: Scope) -> Result<Self, FreezeError> {
-        let mut index = Index::default();
-        let mut commit = None;
-        let mut head = None;
-        if let Some(repository) = Repository::around(&scope.root)? {
-            if repository.bare {
-                return Err(FreezeError::Invalid(format!(
-                    "{} is a bare repository and has no workspace; name a commit",
-                    scope.root.display(),
-                )));
-            }
-            repository.check_work_tree()?;
-            let read_head = || -> Result<_, FreezeError> {
-                let Some(id) = repository.head()? else { return Ok((None, Objects::new())) };
-                let objects = commit::objects(&repository, &id, &scope)?;
-                Ok((Some(id), objects))
-            };
-            let (known, committed) = rayon::join(|| Index::read(&repository, &scope), read_head);
-            if let Some(known) = known? {
-                let (id, objects) = committed?;
-                index = known;
-                commit = id;
-                head = Some(objects);
-            }
+        let Some(repository) = Repository::around(&scope.root)? else {
+            return Self::plain(scope);
+        };
+        if repository.bare {
+            return Err(FreezeError::Invalid(format!(
+                "{} is a bare repository and has no workspace; name a commit",
+                scope.root.display(),
+            )));
         }
-        let entries = listing::walk(&scope, &index)?;
-        Ok(Self { root: scope.root, entries, commit, head })
+        let read_head = || -> Result<_, FreezeError> {
+            let Some(id) = repository.head()? else { return Ok((None, Objects::new())) };
+            let objects = commit::objects(&repository, &id, &scope)?;
+            Ok((Some(id), objects))
+        };
+        let listed = thread::scope(|threads| {
+            // It mostly waits for git, and on one of rayon's threads would hold up the walk.
+            let head = threads.spawn(read_head);
+            repository.check_work_tree()?;
+            let Some(index) = Index::read(&repository, &scope)? else { return Ok(None) };
+            let entries = listing::walk(&scope, &index);
+            let head = head.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
+            Ok(Some((entries?, head)))
+        })?;
+        let Some((entries, (commit, head))) = listed else { return Self::plain(scope) };
+        Ok(Self { root: scope.root, entries, commit, head: Some(head) })
+    }
+
+    /// A folder that is in no repository, or that its repository ignores.
+    fn plain(scope: Scope) -> Result<Self, FreezeError> {
+        let entries = listing::walk(&scope, &Index::default())?;
+        Ok(Self { root: scope.root, entries, commit: None, head: None })
     }
 
     pub(super) fn only(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Self {
@@ -79,7 +86,7 @@ impl Workspace {
     pub(super) fn freeze(&self, output: &Output) -> Result<Frozen, FreezeError> {
         let head = self.head.as_ref();
         let dirty = AtomicBool::new(head.is_some_and(|head| head.len() != self.entries.len()));
-        let reader = || Reader { root: &self.root, output, folder: None };
+        let reader = || Reader { root: &self.root, output, folder: None, parent: None };
         let rows = self.entries.par_iter().map_init(reader, |reader, entry| {
             // One difference settles it, and saves git's hash of the other files.
             let unsettled = head.filter(|_| !dirty.load(Ordering::Relaxed));
@@ -109,6 +116,8 @@ struct Reader<'a> {
     output: &'a Output<'a>,
     /// The last folder opened, which usually holds the next file too.
     folder: Option<(&'a [u8], OwnedFd)>,
+    /// The folder above that, which usually holds the next folder too.
+    parent: Option<(&'a [u8], OwnedFd)>,
 }
 
 enum Failure {
@@ -147,7 +156,7 @@ impl<'a> Reader<'a> {
             thread::sleep(Duration::from_millis(pause));
             match self.read_once(path, blob) {
                 Ok(file) => return Ok(file),
-                Err(Failure::Changed) => self.folder = None,
+                Err(Failure::Changed) => (self.folder, self.parent) = (None, None),
                 Err(Failure::Io(cause)) => return Err(FreezeError::unreadable(&full(), cause)),
                 Err(Failure::Refused(error)) => return Err(error),
             }
@@ -196,15 +205,26 @@ impl<'a> Reader<'a> {
     fn open_folder(&mut self, path: &'a [u8]) -> Result<&OwnedFd, Errno> {
         let folder = match self.folder.take() {
             Some((open, folder)) if open == path => folder,
+            _ if path.is_empty() => open_within(self.root, path)?,
             _ => {
-                let flags = OPEN | OFlags::DIRECTORY;
-                let root = fs::open(self.root, flags, Mode::empty())?;
-                (as_path(path).iter())
-                    .try_fold(root, |folder, name| fs::openat(folder, name, flags, Mode::empty()))?
+                let (above, name) = split_name(path);
+                let parent = match self.parent.take() {
+                    Some((open, parent)) if open == above => parent,
+                    _ => open_within(self.root, above)?,
+                };
+                let parent = &self.parent.insert((above, parent)).1;
+                fs::openat(parent, name, OPEN_FOLDER, Mode::empty())?
             }
         };
         Ok(&self.folder.insert((path, folder)).1)
     }
+}
+
+/// Opens a folder one name at a time.
+fn open_within(root: &Path, path: &[u8]) -> Result<OwnedFd, Errno> {
+    let root = fs::open(root, OPEN_FOLDER, Mode::empty())?;
+    (as_path(path).iter())
+        .try_fold(root, |folder, name| fs::openat(folder, name, OPEN_FOLDER, Mode::empty()))
 }
 
 /// What a write to a file changes.
