@@ -5,7 +5,7 @@
 use std::{cell::Cell, collections::HashMap, str::Chars};
 
 use assize_kernel::limits;
-use granit_parser::{BufferedInput, Event, Parser, ScalarStyle};
+use granit_parser::{BorrowedInput, Event, Marker, Parser, ScalarStyle};
 
 use super::{Malformed, Member, Node, Nodes, Span, Value, text::Text};
 
@@ -37,35 +37,24 @@ pub(crate) enum Aliases {
 pub(crate) fn documents(text: &Text, aliases: Aliases) -> Result<Vec<Node>, Malformed> {
     // The parser takes a NUL for the end. The others end a line, and so a comment, in YAML 1.1.
     let hiding = ['\0', '\u{85}', '\u{2028}', '\u{2029}'];
-    if let Some((at, found)) = text.as_str().char_indices().find(|(_, c)| hiding.contains(c)) {
+    let source = text.as_str();
+    if let Some((at, found)) = hiding.iter().filter_map(|&c| Some((source.find(c)?, c))).min() {
         let cause = format!("U+{:04X}, which YAML readers disagree about", u32::from(found));
         return Err(text.malformed(at, cause));
     }
     let marks = Cell::new(0);
-    let mut reader = Reader {
-        text,
-        parser: Parser::new_from_iter(Metered { letters: text.as_str().chars(), marks: &marks }),
-        marks: &marks,
-        nodes: Nodes::default(),
-        cursor: (0, 0),
-        aliases,
-        anchors: HashMap::new(),
-        aliased: Size::default(),
-    };
-    let mut documents = Vec::new();
-    loop {
-        match reader.event()?.0 {
-            Event::StreamEnd { .. } => return Ok(documents),
-            Event::DocumentStart { .. } => {
-                if let Some((root, _)) = reader.node(0)? {
-                    reader.nodes.add(text, root.span.start)?;
-                    documents.push(root);
-                }
-            }
-            Event::DocumentEnd { .. } => reader.anchors.clear(),
-            _ => {}
-        }
+    if needs_metering(source) {
+        let parser = Parser::new_from_iter(Metered { letters: source.chars(), marks: &marks });
+        Reader::new(text, parser, &marks, aliases).documents()
+    } else {
+        Reader::new(text, Parser::new_from_str(source), &marks, aliases).documents()
     }
+}
+
+/// Whether the whole text has more marks than one value may. The parser is faster without a meter.
+fn needs_metering(source: &str) -> bool {
+    source.len() > limits::YAML_LOOKAHEAD
+        && source.bytes().filter(u8::is_ascii_punctuation).count() > limits::YAML_LOOKAHEAD
 }
 
 /// How big a node is with its aliases expanded.
@@ -103,9 +92,9 @@ impl Iterator for Metered<'_> {
     }
 }
 
-struct Reader<'a> {
+struct Reader<'a, I: BorrowedInput<'a>> {
     text: &'a Text<'a>,
-    parser: Parser<'a, BufferedInput<Metered<'a>>>,
+    parser: Parser<'a, I>,
     /// Punctuation marks that the parser has read since its last event.
     marks: &'a Cell<usize>,
     nodes: Nodes,
@@ -115,9 +104,47 @@ struct Reader<'a> {
     anchors: HashMap<usize, (Value, Size)>,
     /// What aliases have added so far.
     aliased: Size,
+    /// The children so far of every collection that has not ended, the innermost last.
+    children: Vec<Node>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a, I: BorrowedInput<'a>> Reader<'a, I> {
+    fn new(
+        text: &'a Text,
+        parser: Parser<'a, I>,
+        marks: &'a Cell<usize>,
+        aliases: Aliases,
+    ) -> Self {
+        Self {
+            text,
+            parser,
+            marks,
+            nodes: Nodes::default(),
+            cursor: (0, 0),
+            aliases,
+            anchors: HashMap::new(),
+            aliased: Size::default(),
+            children: Vec::new(),
+        }
+    }
+
+    fn documents(mut self) -> Result<Vec<Node>, Malformed> {
+        let mut documents = Vec::new();
+        loop {
+            match self.event()?.0 {
+                Event::StreamEnd { .. } => return Ok(documents),
+                Event::DocumentStart { .. } => {
+                    if let Some((root, _)) = self.node(0)? {
+                        self.nodes.add(self.text, root.span.start)?;
+                        documents.push(root);
+                    }
+                }
+                Event::DocumentEnd { .. } => self.anchors.clear(),
+                _ => {}
+            }
+        }
+    }
+
     /// The next node inside `depth` collections, or `None` at the end of the innermost.
     fn node(&mut self, depth: usize) -> Result<Option<(Node, Size)>, Malformed> {
         let (event, mut span) = self.event()?;
@@ -139,11 +166,12 @@ impl<'a> Reader<'a> {
                 return Err(self.text.malformed(span.start, super::too_deep()));
             }
             Event::SequenceStart { anchor_id: anchor, .. } => {
-                (Value::List(self.children(depth, &mut size)?.into()), anchor)
+                let first = self.read_children(depth, &mut size)?;
+                (Value::List(self.children.drain(first..).collect()), anchor)
             }
             Event::MappingStart { anchor_id: anchor, .. } => {
-                let children = self.children(depth, &mut size)?;
-                (self.map(children)?, anchor)
+                let first = self.read_children(depth, &mut size)?;
+                (self.map(first)?, anchor)
             }
             _ => return Ok(None),
         };
@@ -153,19 +181,21 @@ impl<'a> Reader<'a> {
         Ok(Some((Node { span, value }, size)))
     }
 
-    fn children(&mut self, depth: usize, size: &mut Size) -> Result<Vec<Node>, Malformed> {
-        let mut children = Vec::new();
+    /// Adds a collection's children to `children`, and gives the index of the first.
+    fn read_children(&mut self, depth: usize, size: &mut Size) -> Result<usize, Malformed> {
+        let first = self.children.len();
         while let Some((child, child_size)) = self.node(depth + 1)? {
             self.nodes.add(self.text, child.span.start)?;
             size.hold(child_size);
-            children.push(child);
+            self.children.push(child);
         }
-        Ok(children)
+        Ok(first)
     }
 
-    fn map(&self, children: Vec<Node>) -> Result<Value, Malformed> {
+    /// Takes the children from `first` on as keys and values.
+    fn map(&mut self, first: usize) -> Result<Value, Malformed> {
+        let mut children = self.children.drain(first..);
         let mut members = Vec::with_capacity(children.len() / 2);
-        let mut children = children.into_iter();
         while let (Some(Node { span, value }), Some(mut node)) = (children.next(), children.next())
         {
             let refuse = |cause| Err(self.text.malformed(span.start, cause));
@@ -219,18 +249,24 @@ impl<'a> Reader<'a> {
         }
         match next {
             Some(Ok((event, span))) => {
-                Ok((event, self.offset(span.start.index())..self.offset(span.end.index())))
+                Ok((event, self.offset(&span.start)..self.offset(&span.end)))
             }
             Some(Err(error)) => {
-                let at = self.offset(error.marker().index());
+                let at = self.offset(error.marker());
                 Err(self.text.malformed(at, format!("invalid YAML: {}", error.info())))
             }
             None => Err(self.text.malformed(self.cursor.1, "invalid YAML: it ends early")),
         }
     }
 
-    /// The parser counts characters. Each marker is near the last, so walking there is linear.
-    fn offset(&mut self, characters: usize) -> usize {
+    fn offset(&mut self, marker: &Marker) -> usize {
+        let characters = marker.index();
+        if let Some(bytes) = marker.byte_offset() {
+            self.cursor = (characters, bytes);
+            return bytes;
+        }
+        // Behind a meter only characters are counted. Each marker is near the last, so walking
+        // there is linear.
         let (passed, bytes) = &mut self.cursor;
         let (before, after) = self.text.as_str().split_at(*bytes);
         for letter in before.chars().rev().take(passed.saturating_sub(characters)) {
