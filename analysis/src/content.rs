@@ -15,41 +15,74 @@ pub const INFRASTRUCTURE: &str = "infrastructure";
 pub const WORKFLOWS: &str = "workflows";
 
 /// Each language of source code, with the endings of its files.
-const LANGUAGES: &[(&str, &str)] = &[
-    ("C", "c h"),
-    ("C#", "cs"),
-    ("C++", "cc cpp cxx hh hpp"),
-    ("Dart", "dart"),
-    ("Elixir", "ex exs"),
-    ("Go", "go"),
-    ("Java", "java"),
-    ("JavaScript", "js jsx cjs mjs vue svelte"),
-    ("Kotlin", "kt kts"),
-    ("Lua", "lua"),
-    ("Objective-C", "m mm"),
-    ("Perl", "pl pm"),
-    ("PHP", "php"),
-    ("PowerShell", "ps1"),
-    ("Python", "py pyw"),
-    ("Ruby", "rb"),
-    ("Rust", "rs"),
-    ("Scala", "scala"),
-    ("Shell", "sh bash zsh"),
-    ("Solidity", "sol"),
-    ("Swift", "swift"),
-    ("TypeScript", "ts tsx cts mts"),
+const LANGUAGES: &[(&str, &[&str])] = &[
+    ("C", &["c", "h"]),
+    ("C#", &["cs"]),
+    ("C++", &["cc", "cpp", "cxx", "hh", "hpp"]),
+    ("Dart", &["dart"]),
+    ("Elixir", &["ex", "exs"]),
+    ("Go", &["go"]),
+    ("Java", &["java"]),
+    ("JavaScript", &["js", "jsx", "cjs", "mjs", "vue", "svelte"]),
+    ("Kotlin", &["kt", "kts"]),
+    ("Lua", &["lua"]),
+    ("Objective-C", &["m", "mm"]),
+    ("Perl", &["pl", "pm"]),
+    ("PHP", &["php"]),
+    ("PowerShell", &["ps1"]),
+    ("Python", &["py", "pyw"]),
+    ("Ruby", &["rb"]),
+    ("Rust", &["rs"]),
+    ("Scala", &["scala"]),
+    ("Shell", &["sh", "bash", "zsh"]),
+    ("Solidity", &["sol"]),
+    ("Swift", &["swift"]),
+    ("TypeScript", &["ts", "tsx", "cts", "mts"]),
 ];
 
-const NPM_FILES: &str =
-    "package.json package-lock.json npm-shrinkwrap.json pnpm-lock.yaml yarn.lock bun.lock";
+const NPM_FILES: &[&str] = &[
+    "package.json",
+    "package-lock.json",
+    "npm-shrinkwrap.json",
+    "pnpm-lock.yaml",
+    "yarn.lock",
+    "bun.lock",
+];
 
-const DEPENDENCY_FILES: &str = "Pipfile.lock poetry.lock uv.lock pdm.lock pylock.toml pyproject.toml \
-    Cargo.lock Cargo.toml go.mod Gemfile.lock composer.lock pom.xml gradle.lockfile build.gradle \
-    build.gradle.kts packages.lock.json packages.config mix.lock pubspec.lock Package.resolved \
-    Podfile.lock conan.lock";
+const DEPENDENCY_FILES: &[&str] = &[
+    "Pipfile.lock",
+    "poetry.lock",
+    "uv.lock",
+    "pdm.lock",
+    "pylock.toml",
+    "pyproject.toml",
+    "Cargo.lock",
+    "Cargo.toml",
+    "go.mod",
+    "Gemfile.lock",
+    "composer.lock",
+    "pom.xml",
+    "gradle.lockfile",
+    "build.gradle",
+    "build.gradle.kts",
+    "packages.lock.json",
+    "packages.config",
+    "mix.lock",
+    "pubspec.lock",
+    "Package.resolved",
+    "Podfile.lock",
+    "conan.lock",
+];
 
-const INFRASTRUCTURE_FILES: &str = "Chart.yaml kustomization.yaml compose.yaml compose.yml \
-    docker-compose.yaml docker-compose.yml serverless.yml";
+const INFRASTRUCTURE_FILES: &[&str] = &[
+    "Chart.yaml",
+    "kustomization.yaml",
+    "compose.yaml",
+    "compose.yml",
+    "docker-compose.yaml",
+    "docker-compose.yml",
+    "serverless.yml",
+];
 
 /// What a file holds beside secrets, as far as its name shows: a language, or one of the other kinds.
 pub fn kind_of(path: &str) -> Option<&'static str> {
@@ -58,24 +91,23 @@ pub fn kind_of(path: &str) -> Option<&'static str> {
     let is_container =
         name.split('.').any(|part| ["Dockerfile", "dockerfile", "Containerfile"].contains(&part));
     let is_workflow = path.starts_with(".github/workflows/") || name.starts_with("action.");
-    if is_workflow && lists("yml yaml", ending) {
+    if is_workflow && ["yml", "yaml"].contains(&ending) {
         Some(WORKFLOWS)
-    } else if lists(NPM_FILES, name)
-        || lists(DEPENDENCY_FILES, name)
+    } else if NPM_FILES.contains(&name)
+        || DEPENDENCY_FILES.contains(&name)
         || (name.starts_with("requirements") && ending == "txt")
     {
         Some(DEPENDENCIES)
-    } else if let Some((language, _)) = LANGUAGES.iter().find(|(_, all)| lists(all, ending)) {
+    } else if let Some((language, _)) = LANGUAGES.iter().find(|(_, all)| all.contains(&ending)) {
         Some(language)
-    } else if is_container || lists(INFRASTRUCTURE_FILES, name) || lists("tf bicep", ending) {
+    } else if is_container
+        || INFRASTRUCTURE_FILES.contains(&name)
+        || ["tf", "bicep"].contains(&ending)
+    {
         Some(INFRASTRUCTURE)
     } else {
         None
     }
-}
-
-fn lists(names: &str, name: &str) -> bool {
-    names.split(' ').any(|listed| listed == name)
 }
 
 /// Every kind, in the order in which they are shown.
@@ -93,7 +125,7 @@ pub fn count<'a>(paths: impl Iterator<Item = &'a str>) -> BTreeMap<String, u64> 
     let mut counts = BTreeMap::new();
     for path in paths {
         // An audit reads the root's lockfile, which also covers the packages of its workspace.
-        let is_audited = lists(NPM_FILES, path) || file_name(path) == "package.json";
+        let is_audited = NPM_FILES.contains(&path) || file_name(path) == "package.json";
         let npm = is_audited.then_some(NPM_DEPENDENCIES);
         for kind in [Some(SECRETS), kind_of(path), npm].into_iter().flatten() {
             *counts.entry(kind).or_default() += 1;

@@ -118,7 +118,7 @@ impl<'a> View<'a> {
             is_within(path, target) || (!row.kind.is_regular() && is_within(target, path))
         };
         (self.targets.is_empty() || self.targets.iter().any(covers))
-            && !self.exclude.is_match(&row.path)
+            && (self.exclude.is_empty() || !self.exclude.is_match(&row.path))
     }
 
     /// Whether a file at `path` would be seen: it is not hidden, nor behind a link or submodule.
@@ -174,5 +174,5 @@ pub struct Finding {
 }
 
 pub(crate) fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
+    path.bytes().rposition(|byte| byte == b'/').map_or(path, |slash| &path[slash + 1..])
 }

@@ -1,6 +1,10 @@
 //! Opens a policy's inputs, and turns what its rules say of them into findings and gaps.
 
-use std::{collections::HashMap, fmt::Display, io};
+use std::{
+    collections::HashMap,
+    fmt::{self, Display},
+    io,
+};
 
 use assize_kernel::{Digest, FileKind, FileRow, Frame, Identity, counted, limits, path_bytes};
 
@@ -168,19 +172,29 @@ impl Input<'_> {
     }
 
     /// The members of `node`, or a gap that calls it `what`.
-    pub(super) fn members<'n>(&mut self, node: &'n Node, what: &str) -> Option<&'n [Member]> {
+    pub(super) fn members<'n>(
+        &mut self,
+        node: &'n Node,
+        what: impl Display,
+    ) -> Option<&'n [Member]> {
         self.require(node.members(), node, what, "a mapping")
     }
 
-    pub(super) fn items<'n>(&mut self, node: &'n Node, what: &str) -> Option<&'n [Node]> {
+    pub(super) fn items<'n>(&mut self, node: &'n Node, what: impl Display) -> Option<&'n [Node]> {
         self.require(node.items(), node, what, "a list")
     }
 
-    pub(super) fn text<'n>(&mut self, node: &'n Node, what: &str) -> Option<&'n str> {
+    pub(super) fn text<'n>(&mut self, node: &'n Node, what: impl Display) -> Option<&'n str> {
         self.require(node.text(), node, what, "a string")
     }
 
-    fn require<T>(&mut self, found: Option<T>, node: &Node, what: &str, kind: &str) -> Option<T> {
+    fn require<T>(
+        &mut self,
+        found: Option<T>,
+        node: &Node,
+        what: impl Display,
+        kind: &str,
+    ) -> Option<T> {
         if found.is_none() {
             self.gap(&node.span, format_args!("{what} is not {kind}"));
         }
@@ -207,8 +221,17 @@ pub(super) fn digests<'a>(names: impl IntoIterator<Item = &'a str>) -> Vec<Diges
 
 /// A file's text for a message: in backticks, on one line, and of bounded length.
 pub(super) fn quoted(text: &str) -> String {
-    let mut letters =
-        text.chars().map(|c| if c.is_control() || c.is_whitespace() { ' ' } else { c });
-    let start: String = letters.by_ref().take(QUOTED).collect();
-    format!("`{start}{}`", if letters.next().is_some() { "…" } else { "" })
+    Quoted(text).to_string()
+}
+
+/// [`quoted`] for a message that is seldom needed. It costs nothing until it is shown.
+pub(super) struct Quoted<'a>(pub(super) &'a str);
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let mut letters =
+            self.0.chars().map(|c| if c.is_control() || c.is_whitespace() { ' ' } else { c });
+        let start: String = letters.by_ref().take(QUOTED).collect();
+        write!(out, "`{start}{}`", if letters.next().is_some() { "…" } else { "" })
+    }
 }

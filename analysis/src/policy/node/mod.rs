@@ -36,7 +36,9 @@ pub(super) fn field<'n>(node: &'n Node, key: &str) -> Option<&'n Node> {
 
 /// The members of an optional mapping. Any other value is a gap.
 pub(super) fn section<'n>(input: &mut Input, node: &'n Node, key: &str) -> &'n [Member] {
-    field(node, key).and_then(|node| input.members(node, &format!("`{key}`"))).unwrap_or_default()
+    field(node, key)
+        .and_then(|node| input.members(node, format_args!("`{key}`")))
+        .unwrap_or_default()
 }
 
 /// Where a manifest names its package manager, with the name and the version.

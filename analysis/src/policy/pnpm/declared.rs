@@ -9,7 +9,7 @@ use super::{lockfile::Lockfile, overrides, settings::Settings, specifier};
 use crate::{
     policy::{
         node::{engine, glob::LENGTH, section},
-        report::{Input, quoted},
+        report::{Input, Quoted},
     },
     syntax::{Node, Span},
 };
@@ -119,7 +119,7 @@ pub(super) fn project(root: &Node) -> (&str, &str) {
 fn list(input: &mut Input, root: &Node, key: &'static str) -> Dependencies {
     let mut dependencies = Dependencies::new();
     for member in section(input, root, key) {
-        if let Some(specifier) = input.text(&member.node, &quoted(&member.key)) {
+        if let Some(specifier) = input.text(&member.node, Quoted(&member.key)) {
             let span = member.key_span.start..member.node.span.end;
             let declared =
                 Declared { section: key, specifier: specifier.into(), binds: true, span };

@@ -6,7 +6,7 @@ use crate::{
     policy::{
         Rule,
         node::{field, section},
-        report::{Input, quoted},
+        report::{Input, Quoted, quoted},
     },
     syntax::{Member, Node},
 };
@@ -43,7 +43,7 @@ enum Trust {
 pub(super) fn check(input: &mut Input, document: &Node) -> usize {
     let packages = section(input, document, "packages");
     for Member { key, key_span, node } in packages {
-        if input.members(node, &quoted(key)).is_none() {
+        if input.members(node, Quoted(key)).is_none() {
             continue;
         }
         let (rule, fault) = match node.get("resolution").map_or(Trust::Unverified, trust) {

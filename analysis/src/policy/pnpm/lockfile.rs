@@ -13,7 +13,7 @@ use super::{
 use crate::{
     policy::{
         node::{field, section},
-        report::{Input, quoted},
+        report::{Input, Quoted, quoted},
     },
     syntax::{
         Malformed, Member, Node, Value,
@@ -143,7 +143,7 @@ fn importers(
         let mut dependencies = Vec::new();
         for &name in sections {
             // A heading with nothing under it is where a file was cut.
-            let entries = node.get(name).and_then(|node| input.members(node, &quoted(name)));
+            let entries = node.get(name).and_then(|node| input.members(node, Quoted(name)));
             for entry in entries.unwrap_or_default() {
                 let Some(specifier) = required(input, entry, "specifier") else { continue };
                 let Some(version) = required(input, entry, "version") else { continue };
@@ -168,7 +168,7 @@ fn snapshots<'n>(input: &mut Input, document: &'n Node) -> HashSet<&'n str> {
     let packages: HashSet<_> = keys(packages);
     let known: HashSet<_> = keys(snapshots);
     for Member { key, key_span, node } in snapshots {
-        input.members(node, &quoted(key));
+        input.members(node, Quoted(key));
         if !packages.contains(&**key) && !packages.contains(without_suffix(key)) {
             input.gap(key_span, format_args!("{} is not in `packages`", quoted(key)));
         }
@@ -193,7 +193,7 @@ fn required<'n>(input: &mut Input, entry: &'n Member, key: &str) -> Option<&'n s
 
 /// The version of an aliased dependency is a whole key.
 fn follow(input: &mut Input, entry: &Member, version: &str, snapshots: &HashSet<&str>) {
-    let key = format!("{}@{version}", entry.key);
+    let key = [&entry.key, "@", version].concat();
     if !(version.starts_with("link:") || snapshots.contains(&*key) || snapshots.contains(version)) {
         let cause = format!("{} is not in `snapshots`; the file may be cut short", quoted(&key));
         input.gap(&entry.key_span, cause);
