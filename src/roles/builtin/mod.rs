@@ -2,7 +2,11 @@
 
 pub(crate) mod selection;
 
-use std::{collections::BTreeSet, io};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
 
 use assize_analysis::{Examination, Rule, Surroundings, View};
 use assize_kernel::{
@@ -55,7 +59,7 @@ fn work(
 ) -> Result<Submission> {
     let state = &assessment.state;
     let plan = &assessment.state.plan;
-    let manifest = assize.store().read(|reader| reader.manifest(&plan.subject.digest))?;
+    let manifest = shared_manifest(assize, plan.subject.digest)?;
     let examination = examine(assize, assessment, role, builtin, &manifest, ended)?;
     let Some(finder) = &builtin.validates else {
         let room =
@@ -87,6 +91,20 @@ pub(crate) fn again(assize: &Assize, assessment: &Assessment, index: usize) -> R
         state.progress.iter().map(Progress::candidates).sum::<usize>() >= limits::FINDINGS;
     let room = if is_full { state.progress[index].candidates() } else { limits::FINDINGS };
     Ok(propose(&role.id, examination, room, &manifest, state.plan.rules))
+}
+
+/// A subject's manifest. The roles that are at work on it at one time share one copy.
+fn shared_manifest(assize: &Assize, digest: Digest) -> Result<Arc<Manifest>> {
+    static IN_USE: Mutex<BTreeMap<Digest, Weak<Manifest>>> = Mutex::new(BTreeMap::new());
+    let in_use = || IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(manifest) = in_use().get(&digest).and_then(Weak::upgrade) {
+        return Ok(manifest);
+    }
+    let manifest = Arc::new(assize.store().read(|reader| reader.manifest(&digest))?);
+    let mut in_use = in_use();
+    in_use.retain(|_, manifest| manifest.strong_count() > 0);
+    in_use.insert(digest, Arc::downgrade(&manifest));
+    Ok(manifest)
 }
 
 /// The command that moves an unfinished policy to this build's version, if one is behind.
