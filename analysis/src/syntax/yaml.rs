@@ -2,12 +2,16 @@
 //!
 //! Like GitHub, the parser takes quoted scalars and bracketed lists that continue at any indent.
 
+mod simple;
+
 use std::{cell::Cell, collections::HashMap, str::Chars};
 
 use assize_kernel::limits;
 use granit_parser::{BorrowedInput, Event, Marker, Parser, ScalarStyle};
 
 use super::{Malformed, Member, Node, Nodes, Span, Value, text::Text};
+
+const MERGE_KEY: &str = "<<";
 
 /// The one document of a file.
 pub(crate) fn read(text: &Text) -> Result<Node, Malformed> {
@@ -20,7 +24,7 @@ pub(crate) fn read_optional(text: &Text) -> Result<Node, Malformed> {
 }
 
 fn only_document(text: &Text) -> Result<Option<Node>, Malformed> {
-    let mut documents = documents(text, Aliases::Resolved)?.into_iter();
+    let mut documents = parsed_documents(text, Aliases::Resolved)?.into_iter();
     match (documents.next(), documents.next()) {
         (document, None) => Ok(document),
         (_, Some(second)) => Err(text.malformed(second.span.start, "a second YAML document")),
@@ -28,13 +32,17 @@ fn only_document(text: &Text) -> Result<Option<Node>, Malformed> {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Aliases {
+enum Aliases {
     Resolved,
     Refused,
 }
 
-/// Every document of a file.
-pub(crate) fn documents(text: &Text, aliases: Aliases) -> Result<Vec<Node>, Malformed> {
+/// Every document of a file that a program wrote, with no alias.
+pub(crate) fn generated_documents(text: &Text) -> Result<Vec<Node>, Malformed> {
+    simple::documents(text).map_or_else(|| parsed_documents(text, Aliases::Refused), Ok)
+}
+
+fn parsed_documents(text: &Text, aliases: Aliases) -> Result<Vec<Node>, Malformed> {
     // The parser takes a NUL for the end. The others end a line, and so a comment, in YAML 1.1.
     let hiding = ['\0', '\u{85}', '\u{2028}', '\u{2029}'];
     let source = text.as_str();
@@ -55,6 +63,10 @@ pub(crate) fn documents(text: &Text, aliases: Aliases) -> Result<Vec<Node>, Malf
 fn needs_metering(source: &str) -> bool {
     source.len() > limits::YAML_LOOKAHEAD
         && source.bytes().filter(u8::is_ascii_punctuation).count() > limits::YAML_LOOKAHEAD
+}
+
+fn is_null(plain: &str) -> bool {
+    matches!(plain, "" | "~" | "null" | "Null" | "NULL")
 }
 
 /// How big a node is with its aliases expanded.
@@ -157,7 +169,7 @@ impl<'a, I: BorrowedInput<'a>> Reader<'a, I> {
                 span.end = span.start + source.trim_end().len();
                 let null = matches!(style, ScalarStyle::Plain { .. })
                     && tag.is_none_or(|tag| tag.suffix() == "null")
-                    && matches!(&*text, "" | "~" | "null" | "Null" | "NULL");
+                    && is_null(&text);
                 (if null { Value::Null } else { Value::Text(text.into()) }, anchor)
             }
             Event::SequenceStart { .. } | Event::MappingStart { .. }
@@ -200,7 +212,9 @@ impl<'a, I: BorrowedInput<'a>> Reader<'a, I> {
         {
             let refuse = |cause| Err(self.text.malformed(span.start, cause));
             let key = match value {
-                Value::Text(key) if &*key == "<<" => return refuse("merge keys are not supported"),
+                Value::Text(key) if &*key == MERGE_KEY => {
+                    return refuse("merge keys are not supported");
+                }
                 Value::Text(key) => key,
                 Value::Null => self.text.as_str().get(span.clone()).unwrap_or_default().into(),
                 _ => return refuse("a key is a list or a mapping"),

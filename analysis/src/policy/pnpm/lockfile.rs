@@ -15,11 +15,7 @@ use crate::{
         node::{field, section},
         report::{Input, Quoted, quoted},
     },
-    syntax::{
-        Malformed, Member, Node, Value,
-        text::Text,
-        yaml::{self, Aliases},
-    },
+    syntax::{Malformed, Member, Node, Value, text::Text, yaml},
 };
 
 pub(super) const CONFIG: &str = "configDependencies";
@@ -69,7 +65,7 @@ impl Lockfile {
 
 /// The file as a list of its documents.
 pub(super) fn parse(text: &Text) -> Result<Node, Malformed> {
-    let documents = yaml::documents(text, Aliases::Refused)?;
+    let documents = yaml::generated_documents(text)?;
     match &documents[..] {
         [] => Err(text.malformed(0, "the file is empty")),
         [_, _, third, ..] => Err(text.malformed(third.span.start, "a third YAML document")),
