@@ -84,7 +84,7 @@ fn manifest(input: &mut Input, root: &Node, has_gyp: bool) {
     for script in scripts.unwrap_or_default() {
         let name = &*script.key;
         if matches!(name, "preinstall" | "install" | "postinstall")
-            && let Some(command) = input.text(&script.node, &format!("the `{name}` script"))
+            && let Some(command) = input.text(&script.node, format_args!("the `{name}` script"))
             && !command.trim().is_empty()
         {
             replaces_gyp |= name != "postinstall";

@@ -180,7 +180,7 @@ fn steps<'a>(
 ) -> Vec<Step<'a>> {
     let mut all = Vec::new();
     let Some(list) = list else { return all };
-    for node in input.items(&list.node, &quoted(&list.key)).unwrap_or_default() {
+    for node in input.items(&list.node, quoted(&list.key)).unwrap_or_default() {
         if fields(input, node, "a step").is_none() {
             continue;
         }

@@ -201,7 +201,7 @@ pub(super) fn table(input: &mut Input, node: &Node, key: &str) -> Table {
 fn strings(input: &mut Input, node: &Node, name: &str) -> Table {
     let mut table = Table::new();
     if !matches!(node.value, Value::Null) {
-        for Member { key, node, .. } in input.members(node, &quoted(name)).unwrap_or_default() {
+        for Member { key, node, .. } in input.members(node, quoted(name)).unwrap_or_default() {
             table.extend(entry(input, key, node));
         }
     }
@@ -210,7 +210,7 @@ fn strings(input: &mut Input, node: &Node, name: &str) -> Table {
 
 /// Every importer may use an entry, so a limit on its length keeps the work linear.
 pub(super) fn entry(input: &mut Input, key: &Rc<str>, node: &Node) -> Option<(Rc<str>, Rc<str>)> {
-    let text = input.text(node, &quoted(key))?;
+    let text = input.text(node, quoted(key))?;
     if text.len() > LENGTH {
         input.gap(&node.span, format_args!("{} is past the limit of {LENGTH} bytes", quoted(key)));
         return None;
