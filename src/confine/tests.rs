@@ -85,7 +85,7 @@ async fn every_version_keeps_a_command_from_the_store() {
     let newest = landlock::newest_abi();
     if newest == ABI::Unsupported {
         // This writes past the test harness, which would hide the line.
-        writeln!(std::io::stderr(), "SKIPPED confine::tests: this kernel has no Landlock").unwrap();
+        let _ = writeln!(std::io::stderr(), "SKIPPED confine::tests: this kernel has no Landlock");
     }
     for abi in (1..=newest as i32).map(ABI::from) {
         for gives_socket in [false, true] {

@@ -108,7 +108,7 @@ impl Location {
             }
             #[cfg(feature = "postgres")]
             Self::Postgres { address, local } => {
-                [address.secret_files(), &[local.clone()]].concat()
+                [address.secret_files(), std::slice::from_ref(local)].concat()
             }
         }
     }

@@ -7,8 +7,8 @@ use assize_governance::check_name;
 use assize_kernel::counted;
 
 use crate::{
-    Assessment, CoverageStatus, Finding, FindingState, FlowStep, Program, Status, Unexamined,
-    Verdict, Waiver,
+    Assessment, CoverageStatus, Finding, FindingState, FlowStep, Status, Unexamined, Verdict,
+    Waiver,
 };
 
 impl Assessment {
@@ -72,12 +72,12 @@ impl Assessment {
                 sentences.push(format!("{beginning} {}", checks.join(", ")));
             }
         }
-        let caveats: [(&str, fn(&Program) -> bool); 2] = [
-            ("Ran unconfined:", |program| program.unconfined),
-            ("Program updated during the run:", |program| !program.updates.is_empty()),
-        ];
-        for (beginning, holds) in caveats {
-            let roles = self.programs.iter().filter(|it| holds(it)).map(|it| &*it.role);
+        let unconfined: Vec<_> = self.programs.iter().filter(|it| it.unconfined).collect();
+        let updated = self.programs.iter().filter(|it| !it.updates.is_empty()).collect();
+        let caveats =
+            [("Ran unconfined:", unconfined), ("Program updated during the run:", updated)];
+        for (beginning, programs) in caveats {
+            let roles = programs.iter().map(|program| &*program.role);
             let roles: Vec<_> = roles.map(|id| check_name(id).map_or("?", |()| id)).collect();
             if !roles.is_empty() {
                 sentences.push(format!("{beginning} {}", roles.join(", ")));

@@ -112,7 +112,7 @@ pub(crate) async fn run(
     };
     feed.abort();
     if let Some(temp) = temp {
-        blocking(move || Ok(drop(temp))).await?;
+        tokio::task::spawn_blocking(|| drop(temp)).await.map_err(Error::internal)?;
     }
     *last_lines = stderr::last_lines(&errors, &job.secrets);
     let status = ended?;

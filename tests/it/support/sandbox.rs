@@ -32,7 +32,7 @@ pub(crate) fn has_landlock() -> bool {
 /// It writes past the test harness, which would hide the line.
 pub(crate) fn skipped() {
     let test = std::thread::current().name().unwrap_or_default().to_owned();
-    writeln!(std::io::stderr(), "SKIPPED {test}: this kernel has no Landlock").unwrap();
+    let _ = writeln!(std::io::stderr(), "SKIPPED {test}: this kernel has no Landlock");
 }
 
 /// Commands run in the scratch folder, so arguments name its files by relative paths.
