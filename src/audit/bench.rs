@@ -1,6 +1,10 @@
 //! A throwaway store with the subject's files and the auditor's programs, in which work is run again.
 
-use std::{path::Path, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use assize_analysis::{Format, Keep, POLICIES, Source, Tree};
 use assize_kernel::{Digest, FileRow, Manifest, Report, ReportKind, Role, Subject, limits};
@@ -20,7 +24,27 @@ pub(super) struct Bench {
     pub(super) subject: Subject,
     /// A file that the commands should see, and that the audited store does not have.
     pub(super) lacking: Option<String>,
+    /// What a start would store of each of the subject's own reports, by its path. The plan's
+    /// word for it is not believed, since it could name any other file.
+    pub(super) reports: Reports,
     pub(super) scratch: Scratch,
+}
+
+type Reports = BTreeMap<String, OwnReport>;
+
+pub(super) struct OwnReport {
+    pub(super) digest: Digest,
+    /// Then what is stored of it depends on where the subject lay.
+    pub(super) has_absolute_paths: bool,
+}
+
+impl OwnReport {
+    fn new(sink: &BlobSink, format: &Format, raw: Vec<u8>, folders: &[PathBuf]) -> Result<Self> {
+        let stored = format.scrubbed(raw, folders);
+        let text = String::from_utf8_lossy(&stored);
+        let has_absolute_paths = text.contains("\"/") || text.contains("\"file:");
+        Ok(Self { digest: sink.add(stored)?, has_absolute_paths })
+    }
 }
 
 impl Bench {
@@ -36,12 +60,12 @@ impl Bench {
         let wanted = Wanted::new(&original, commands)?;
         let filled = store.blocking(move |store| {
             let sink = BlobSink::new(store);
-            let kept = match &files {
+            let (kept, reports) = match &files {
                 Files::Folder { subject, store } => {
                     freeze(&sink, subject, store, &original, &wanted)?
                 }
                 Files::Store(audited) => match copy(&sink, audited, &original)? {
-                    Some(kept) => kept,
+                    Some(kept) => (kept, derive_reports(&sink, audited, &original)?),
                     None => return Ok(None),
                 },
             };
@@ -55,9 +79,11 @@ impl Bench {
             programs.into_values().try_for_each(|bytes| sink.add(bytes).map(drop))?;
             let subject = original.assessment.state.plan.subject.clone();
             let subject = Subject { kept: sink.add(kept.encode())?, ..subject };
-            sink.finish().map(|()| Some((subject, lacking.map(|row| display_path(&row.path)))))
+            let lacking = lacking.map(|row| display_path(&row.path));
+            sink.finish().map(|()| Some((subject, lacking, reports)))
         });
-        Ok(filled.await?.map(|(subject, lacking)| Self { store, subject, lacking, scratch }))
+        let Some((subject, lacking, reports)) = filled.await? else { return Ok(None) };
+        Ok(Some(Self { store, subject, lacking, reports, scratch }))
     }
 }
 
@@ -116,7 +142,7 @@ fn freeze(
     store: &Path,
     original: &Original,
     wanted: &Wanted,
-) -> Result<Manifest> {
+) -> Result<(Manifest, Reports)> {
     let assessed = &original.manifest;
     let tree = Tree::open(folder, &Source::Workspace, store)?;
     let keep = |path: &str| if assessed.get(path).is_some() { wanted.keep(path) } else { Keep::No };
@@ -125,16 +151,31 @@ fn freeze(
         let why = format!("{} changed while it was verified", folder.display());
         return Err(Error::new(ErrorCode::Conflict, why));
     }
+    let reports = Mutex::new(Reports::new());
     for (kind, stored) in &wanted.reports {
         let Some((format, row)) = Format::of(*kind).zip(assessed.get(&stored.path)) else {
             continue;
         };
         tree.reread(&Manifest::new(vec![row.clone()]), &|_, bytes| {
-            sink.add(format.scrubbed(bytes, &names_of(folder)))?;
+            let report = OwnReport::new(sink, format, bytes, &names_of(folder))?;
+            reports.lock().unwrap_or_else(PoisonError::into_inner).insert(row.path.clone(), report);
             Ok(())
         })?;
     }
-    Ok(frozen.kept)
+    Ok((frozen.kept, reports.into_inner().unwrap_or_else(PoisonError::into_inner)))
+}
+
+/// The subject's own reports, as far as a store has them as they were.
+fn derive_reports(sink: &BlobSink, from: &Assize, original: &Original) -> Result<Reports> {
+    let mut reports = Reports::new();
+    for (kind, stored) in own_reports(original) {
+        if let Some((format, row)) = Format::of(kind).zip(original.manifest.get(&stored.path))
+            && let Ok(raw) = from.blob(&row.digest)
+        {
+            reports.insert(stored.path, OwnReport::new(sink, format, raw, &[])?);
+        }
+    }
+    Ok(reports)
 }
 
 fn copy(sink: &BlobSink, from: &Assize, original: &Original) -> Result<Option<Manifest>> {
@@ -143,7 +184,6 @@ fn copy(sink: &BlobSink, from: &Assize, original: &Original) -> Result<Option<Ma
     let kept = manifest(&subject.kept)?;
     let mut digests: Vec<_> =
         kept.rows().iter().map(|row| row.digest).chain(subject.outlines).collect();
-    digests.extend(own_reports(original).iter().map(|(_, row)| row.digest));
     if !from.store().read(|reader| reader.missing_blobs(&digests))?.is_empty() {
         return Ok(None);
     }

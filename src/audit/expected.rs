@@ -3,7 +3,7 @@
 use std::{cell::Cell, collections::BTreeSet, io};
 
 use assize_analysis::{Policy, View};
-use assize_kernel::{Builtin, Digest, Plan, Program, Report, Role, State, Worker, named};
+use assize_kernel::{Builtin, Digest, FileRow, Plan, Program, Report, Role, State, Worker, named};
 
 use super::Original;
 use crate::{
@@ -30,6 +30,8 @@ named! {
         Updated = "updated",
         /// People accepted risks in a review.
         AcceptedRisks = "accepted-risks",
+        /// A report that was given took the place of one that the subject holds.
+        GivenReports = "given-reports",
         /// It had policies, scanners or models beyond those of the configuration.
         ExtraChecks = "extra-checks",
     }
@@ -210,6 +212,11 @@ impl Found {
                 Some(_) if has_gap => true,
                 Some(format) => {
                     let own: Vec<_> = format.in_subject(view).collect();
+                    let replaced = own.iter().flatten().filter(|it| is_given_for(&reports, it));
+                    for row in replaced.filter(|row| !is_read(&reports, row)) {
+                        let what = format!("a given report replaced {}", display_path(&row.path));
+                        self.departs(Allowance::GivenReports, what);
+                    }
                     reads_all(&reports, &own)
                         && (selection.asked
                             || is_supplied(&reports)
@@ -246,16 +253,27 @@ fn is_supplied(reports: &[&Option<Report>]) -> bool {
 }
 
 /// Whether there is a report to read, and each of the subject's `own` is read or has been replaced.
-fn reads_all(reports: &[&Option<Report>], own: &[Result<&assize_kernel::FileRow, String>]) -> bool {
-    let is_read = |path: &String| {
-        reports.iter().any(
-            |it| matches!(it, Some(Report::Own(row) | Report::InSubject(row)) if row.path == *path),
-        )
+fn reads_all(reports: &[&Option<Report>], own: &[Result<&FileRow, String>]) -> bool {
+    let is_covered = |row: &&FileRow| {
+        let is_printed_anew = is_supplied(reports) && !row.path.contains('/');
+        is_read(reports, row) || is_given_for(reports, row) || is_printed_anew
     };
-    let is_given = reports.iter().any(|report| matches!(report, Some(Report::Given(_))));
-    let is_replaced = |path: &String| is_given || (is_supplied(reports) && !path.contains('/'));
-    let is_covered = |path| is_read(path) || is_replaced(path);
-    !reports.is_empty() && own.iter().all(|row| row.as_ref().is_ok_and(|row| is_covered(&row.path)))
+    !reports.is_empty() && own.iter().all(|row| row.as_ref().is_ok_and(is_covered))
+}
+
+/// Whether a report of the subject's is read, as its own or because it was given as it is.
+fn is_read(reports: &[&Option<Report>], own: &FileRow) -> bool {
+    reports.iter().any(|report| match report {
+        Some(Report::Own(row) | Report::InSubject(row)) => row.path == own.path,
+        Some(Report::Given(row)) => row.digest == own.digest,
+        _ => false,
+    })
+}
+
+/// A given report stands for the one in the subject's root, and for one of its own name.
+fn is_given_for(reports: &[&Option<Report>], own: &FileRow) -> bool {
+    let stands_for = |row: &FileRow| !own.path.contains('/') || own.path.ends_with(&row.path);
+    reports.iter().any(|report| matches!(report, Some(Report::Given(row)) if stands_for(row)))
 }
 
 /// How a planned role differs from the auditor's own, in words that follow its name.
@@ -275,6 +293,16 @@ pub(super) fn difference(planned: &Role, own: &Role) -> Option<String> {
     };
     Some(match only_in(planned, own).or_else(|| only_in(own, planned)) {
         Some(path) => format!("has another program than the configuration's: it differs in {path}"),
-        None => "has other settings than the configuration's".into(),
+        None => {
+            let keys = [
+                ("`command`", planned.worker == own.worker),
+                ("`after`", planned.after == own.after),
+                ("`timeout`", planned.timeout_ms == own.timeout_ms),
+                ("`retries`", planned.retries == own.retries),
+            ];
+            let key = keys.iter().find(|(_, is_same)| !is_same);
+            let example = key.map(|(key, _)| format!(", such as {key}")).unwrap_or_default();
+            format!("has other settings than the configuration's{example}")
+        }
     })
 }

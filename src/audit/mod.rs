@@ -13,7 +13,7 @@ use assize_recovery::Assessment;
 
 use self::{bench::Bench, expected::Expected};
 use crate::{
-    Assize, Config, Error, RerunResult, Result, Verification,
+    Assize, Config, Error, Rerun, RerunResult, Result, Verification,
     confine::Secrets,
     roles::Environment,
     stored::prose::Prose,
@@ -53,6 +53,7 @@ pub(crate) struct Auditor {
     pub(crate) config: Option<Config>,
     pub(crate) allowed: Vec<Allowance>,
     pub(crate) rerun: bool,
+    pub(crate) trust_nothing: bool,
     pub(crate) files: Option<Files>,
     pub(crate) secrets: Secrets,
     pub(crate) confines: bool,
@@ -102,9 +103,13 @@ impl Auditor {
         let rig =
             rerun::Rig { bench, environment: environment.into(), own: roles, stop: self.stop };
         result.reruns = rig.rerun(&original).await?;
-        for rerun in result.reruns.clone().iter().filter(|it| it.result == RerunResult::Differs) {
-            let why = rerun.reason.as_deref().unwrap_or_default();
-            result.add_fault(format!("role `{}` differs when it is run again: {why}", rerun.role));
+        for Rerun { role, result: found, reason, .. } in result.reruns.clone() {
+            let fault = match found {
+                RerunResult::Differs => "differs when it is run again",
+                RerunResult::NotRerun if self.trust_nothing => "was not run again",
+                _ => continue,
+            };
+            result.add_fault(format!("role `{role}` {fault}: {}", reason.unwrap_or_default()));
         }
         Ok(())
     }

@@ -6,9 +6,11 @@ use std::{
     time::Duration,
 };
 
-use assize_kernel::{Builtin, Cause, Contribution, Launch, Report, Role, State, Worker};
+use assize_kernel::{
+    Builtin, Cause, Contribution, FileRow, Finding, Launch, Report, Role, State, Worker,
+};
 use assize_recovery::{Assessment, remove_copy};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use super::{Original, bench::Bench, compare};
 use crate::{
@@ -25,6 +27,7 @@ use crate::{
     },
     stored::{program::program_digest, prose::Submission},
     system::{names_of, patience::Stop},
+    text::display_path,
 };
 
 pub(super) struct Rig {
@@ -49,8 +52,18 @@ struct Course<'a> {
     reruns: BTreeMap<usize, Rerun>,
     /// What each role said of its candidates, in the journal's order, as far as that is known.
     claims: BTreeMap<usize, Vec<String>>,
+    /// The roles whose report in `assessment` is the second one.
+    printed_again: BTreeSet<usize>,
     /// For each command that was run, how its tool has changed.
     tools: BTreeMap<usize, Option<String>>,
+}
+
+/// One more attempt of the role at `index`, as the auditor's `role` has it.
+struct Again<'a> {
+    assessment: &'a Assessment,
+    index: usize,
+    role: &'a Role,
+    desk: &'a Notebook,
 }
 
 impl Rig {
@@ -89,17 +102,15 @@ impl Rig {
                 "this build does not have version {version} of its policy"
             )));
         }
-        let was_run = |id: &String| {
+        let is_reproduced = |id: &String| {
             let rerun = state.plan.role_index(id).and_then(|it| course.reruns.get(&it));
-            rerun.is_some_and(|rerun| rerun.result != RerunResult::NotRerun)
-        };
-        let has_report = || {
-            let row = state.report_for(&state.plan.roles[index]);
-            row.is_some_and(|row| self.bench.store.blob(&row.digest).is_ok())
+            rerun.is_some_and(|rerun| rerun.result == RerunResult::Reproduced)
         };
         match (&builtin.validates, &builtin.report) {
-            (Some(finder), _) if !was_run(finder) => {
-                return Err(not_rerun(format!("it validates `{finder}`, which was not run again")));
+            (Some(finder), _) if !is_reproduced(finder) => {
+                return Err(not_rerun(format!(
+                    "it validates `{finder}`, which was not reproduced"
+                )));
             }
             (None, Some(Report::Given(_))) => return Err(not_rerun("it reads a given report")),
             (None, Some(Report::FromRole(id))) if !course.was_printed_again(id) => {
@@ -107,15 +118,26 @@ impl Rig {
                     "it reads the report of `{id}`, which was not made again"
                 )));
             }
-            (None, Some(Report::Own(_) | Report::InSubject(_))) if !has_report() => {
-                return Err(not_rerun("its report names folders of the host that was assessed"));
-            }
+            (None, Some(Report::Own(row) | Report::InSubject(row))) => self.check_report(row)?,
             _ => {}
         }
         let assessment = course.assessment.clone();
         let derived =
             self.bench.store.blocking(move |store| builtin::again(store, &assessment, index));
         derived.await.map_err(|error| NoResult::Failed(error.to_string()))
+    }
+
+    /// Whether the report that the plan calls the subject's own is that.
+    fn check_report(&self, planned: &FileRow) -> Result<(), NoResult> {
+        let path = display_path(&planned.path);
+        match self.bench.reports.get(&planned.path) {
+            Some(own) if own.digest == planned.digest => Ok(()),
+            Some(own) if own.has_absolute_paths => {
+                Err(not_rerun("its report names folders of the host that was assessed"))
+            }
+            Some(_) => Err(NoResult::Failed(format!("what it read is not the subject's {path}"))),
+            None => Err(not_rerun(format!("it needs {path} from the subject's folder"))),
+        }
     }
 
     async fn command(
@@ -129,7 +151,11 @@ impl Rig {
             Ok(role) => role,
             Err(why) => return Ok(Err(why)),
         };
-        let Some(task) = course.task(index)? else {
+        if let Some(finder) = unseen_by(state, index) {
+            let why = format!("it was not given the candidates of `{finder}`, which it validates");
+            return Ok(Err(not_rerun(why)));
+        }
+        let Some(mut task) = course.task(index)? else {
             return Ok(Err(not_rerun("the claims that it was given are not here")));
         };
         let mut stderr = String::new();
@@ -141,11 +167,28 @@ impl Rig {
             };
         let before = state.latest(index).and_then(|attempt| attempt.launch.as_deref());
         course.tools.insert(index, before.and_then(|before| tool_change(before, &launch)));
-        let ran = self.run(&course.assessment, role, task, launch, &mut stderr).await;
-        Ok(ran.map_err(|Failure { reason, .. }| {
-            let last =
-                stderr.lines().next_back().map(|line| format!(" ({line})")).unwrap_or_default();
-            NoResult::Failed(format!("{reason}{last}"))
+
+        // It gets as many attempts as it had, each with the records of those before.
+        let mut left = state.attempts.iter().filter(|it| it.role == index).count();
+        let Failure { cause, reason } = loop {
+            let desk = Notebook::default();
+            let attempt = Again { assessment: &course.assessment, index, role, desk: &desk };
+            let failure = match self.run(attempt, task.clone(), launch.clone(), &mut stderr).await {
+                Ok(submission) => return Ok(Ok(submission)),
+                Err(failure) => failure,
+            };
+            let records = desk.records.into_inner().unwrap_or_else(PoisonError::into_inner);
+            left = left.saturating_sub(1);
+            if left == 0 || failure.cause == Cause::Interrupted {
+                break failure;
+            }
+            task.records.extend(records);
+        };
+        let last = stderr.lines().next_back().map(|line| format!(" ({line})")).unwrap_or_default();
+        Ok(Err(match cause {
+            // This host may only be slower.
+            Cause::Timeout => not_rerun(reason),
+            _ => NoResult::Failed(format!("{reason}{last}")),
         }))
     }
 
@@ -172,8 +215,7 @@ impl Rig {
 
     async fn run(
         &self,
-        assessment: &Assessment,
-        role: &Role,
+        Again { assessment, index, role, desk }: Again<'_>,
         mut task: Task,
         launch: Launch,
         stderr: &mut String,
@@ -196,17 +238,19 @@ impl Rig {
         };
         let (job, reading) = self.bench.store.blocking(prepare).await?;
 
-        let timeout = role.timeout_ms.map_or(Duration::MAX, Duration::from_millis);
+        let timeout = role.timeout_ms.zip(assessment.state.timeout_ms(index));
+        let timeout =
+            timeout.map_or(Duration::MAX, |(own, had)| Duration::from_millis(own.max(had)));
         let stop = async {
             tokio::select! {
                 why = self.stop.requested() => Failure::new(Cause::Interrupted, why),
                 () = tokio::time::sleep(timeout) => Failure::new(Cause::Timeout, "it ran past its timeout"),
             }
         };
-        let desk = Wastebasket::default();
         let exited =
-            child::run(job, reading.watch(&task), &desk, async |_| Ok(()), stderr, stop).await;
-        let exited = match desk.submitted.into_inner().unwrap_or_else(PoisonError::into_inner) {
+            child::run(job, reading.watch(&task), desk, async |_| Ok(()), stderr, stop).await;
+        let submitted = desk.submitted.lock().unwrap_or_else(PoisonError::into_inner).take();
+        let exited = match submitted {
             Some(output) => Exited { code: 0, output, log: vec![] },
             None => exited?,
         };
@@ -225,7 +269,14 @@ impl<'a> Course<'a> {
         let roles = 0..assessment.state.progress.len();
         let claims =
             roles.filter_map(|role| Some((role, original.text_of(role)?.claims))).collect();
-        Self { original, assessment, reruns: BTreeMap::new(), claims, tools: BTreeMap::new() }
+        Self {
+            original,
+            assessment,
+            reruns: BTreeMap::new(),
+            claims,
+            printed_again: BTreeSet::new(),
+            tools: BTreeMap::new(),
+        }
     }
 
     /// The task that a role would get now. `None` if it has a candidate whose claim is not known.
@@ -243,11 +294,7 @@ impl<'a> Course<'a> {
 
     fn was_printed_again(&self, id: &str) -> bool {
         let index = self.assessment.state.plan.role_index(id);
-        index.is_some_and(|index| {
-            let [first, now] = [&self.original.assessment, &self.assessment]
-                .map(|it| it.state.progress[index].contribution.as_ref().map(Arc::as_ptr));
-            first != now
-        })
+        index.is_some_and(|index| self.printed_again.contains(&index))
     }
 
     fn add(&mut self, index: usize, first: &Contribution, again: Result<Submission, NoResult>) {
@@ -290,6 +337,7 @@ impl<'a> Course<'a> {
             self.claims.insert(index, claims);
         }
         if contribution.report.is_some() {
+            self.printed_again.insert(index);
             self.assessment.state.progress[index].contribution = Some(contribution.into());
         }
     }
@@ -325,6 +373,16 @@ fn known_to(state: &State, index: usize) -> BTreeSet<usize> {
     known
 }
 
+/// A role with candidates for this validator that it may never have seen. It could have dissented.
+fn unseen_by(state: &State, index: usize) -> Option<&str> {
+    let known = known_to(state, index);
+    let id = &state.plan.roles[index].id;
+    let is_for_it = |it: &Finding| it.contract.is_some_and(|it| it.validators.contains(id));
+    let mut others =
+        state.findings().filter(|it| it.id.role != index && !known.contains(&it.id.role));
+    others.find(is_for_it).map(|finding| &*state.plan.roles[finding.id.role].id)
+}
+
 fn tool_change(before: &Launch, now: &Launch) -> Option<String> {
     match (&before.version, &now.version) {
         (Some(before), Some(now)) if before != now => {
@@ -337,16 +395,24 @@ fn tool_change(before: &Launch, now: &Launch) -> Option<String> {
     }
 }
 
-/// It takes a worker's records, and keeps only its submission.
+/// It keeps what a worker sends during one attempt, in place of a journal.
 #[derive(Default)]
-struct Wastebasket {
+struct Notebook {
+    records: Mutex<Vec<Box<RawValue>>>,
     submitted: Mutex<Option<Vec<u8>>>,
 }
 
-impl Desk for Wastebasket {
+impl Desk for Notebook {
     async fn answer(&self, request: Request) -> Result<Value> {
-        if matches!(request.call, Call::Submit) {
-            *self.submitted.lock().unwrap_or_else(PoisonError::into_inner) = Some(request.body);
+        match request.call {
+            Call::Record { records, .. } => {
+                let parsed = records.into_iter().flat_map(RawValue::from_string);
+                self.records.lock().unwrap_or_else(PoisonError::into_inner).extend(parsed);
+            }
+            Call::Submit => {
+                *self.submitted.lock().unwrap_or_else(PoisonError::into_inner) = Some(request.body);
+            }
+            _ => {}
         }
         Ok(json!(Receipt { revision: 1 }))
     }

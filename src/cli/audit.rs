@@ -66,13 +66,16 @@ pub(crate) struct VerifyArgs {
     /// Check that the plan is the one that this configuration gives
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Let it depart from --config by targets, baseline, skipped, updated, accepted-risks or
-    /// extra-checks; may be repeated
+    /// Let it depart from --config by targets, baseline, skipped, updated, accepted-risks,
+    /// given-reports or extra-checks; may be repeated
     #[arg(long, value_name = "WHAT", value_delimiter = ',', requires = "config")]
     allow: Vec<Allowance>,
     /// Run its policies again, and with --config its commands too, and compare their results
     #[arg(long)]
     rerun: bool,
+    /// Make it a fault if a role cannot be run again
+    #[arg(long, requires = "rerun")]
+    trust_nothing: bool,
 }
 
 #[derive(Args)]
@@ -117,6 +120,7 @@ pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> 
         config: args.config.map(Config::load).transpose()?,
         allow: args.allow,
         rerun: args.rerun,
+        trust_nothing: args.trust_nothing,
         no_sandbox: shell.no_sandbox,
         environment: own_program().into_iter().collect(),
         ..Verify::default()

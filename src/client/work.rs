@@ -3,7 +3,7 @@
 use std::{ffi::OsString, io::Write, path::Path, pin::pin, sync::Arc, time::Duration};
 
 use assize_analysis::Format;
-use assize_kernel::{Cause, Program, Role, Worker};
+use assize_kernel::{Cause, Program, Role, Worker, path_in, tidy};
 use futures_util::FutureExt;
 use reqwest::{Method, header::CONTENT_TYPE};
 use tokio::time::sleep;
@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use super::{Client, accepted, once};
 use crate::{
     Claim, Error, ErrorCode, Guard, Notice, Result,
+    config::check_script,
     confine::Secrets,
     ops::attempts::{fail::FailAttempt, ready::Ready},
     roles::{
@@ -41,7 +42,8 @@ const REMEDY: &str = "If it needs more, give the worker --read PATH, --write PAT
 pub struct Work {
     /// The outside role that it claims.
     pub role: String,
-    /// The program, which is looked for from here and not in the subject, and its arguments.
+    /// The program and its arguments. It is looked for from here, as is each file that begins with
+    /// `./` or `../`.
     pub command: Vec<String>,
     /// The exit codes after which the output is submitted.
     pub ok_exit_codes: Vec<i32>,
@@ -80,12 +82,22 @@ impl Work {
         let mut argv = self.command.clone();
         let tool = argv.first_mut().ok_or_else(|| Error::invalid("there is no command"))?;
         *tool = program::find(tool.as_ref()).map_err(Error::invalid)?.to_string_lossy().into();
-        let is_file = |word: &&String| word.starts_with('/') && Path::new(word).is_file();
+        let here = std::env::current_dir().map_err(|it| Error::file("read", ".".as_ref(), it))?;
+        check_script(&argv, &here)?;
+        // The command starts in the subject, where these would name other files.
+        for word in &mut argv {
+            if let Some(path) = path_in(word).filter(|path| here.join(path).is_file()) {
+                let option = word.strip_suffix(path).unwrap_or_default();
+                *word = format!("{option}{}", here.join(tidy(path)).display());
+            }
+        }
+        let is_file = |word: &&str| word.starts_with('/') && Path::new(word).is_file();
+        let values = argv.iter().skip(1).map(|it| it.split_once('=').map_or(&**it, |it| it.1));
         let program = Program {
             env: self.env.clone(),
-            read: self.read.iter().chain(argv.iter().skip(1).filter(is_file)).cloned().collect(),
+            read: self.read.iter().cloned().chain(values.filter(is_file).map(Into::into)).collect(),
             write: self.write.clone(),
-            beside: std::env::current_dir().ok().map(|here| here.to_string_lossy().into()),
+            beside: Some(here.to_string_lossy().into()),
             offline: !self.network,
             ..Program::default()
         };

@@ -7,6 +7,7 @@ mod init;
 mod program;
 mod role;
 mod source;
+mod words;
 
 use std::{
     collections::BTreeMap,
@@ -18,6 +19,8 @@ use assize_kernel::{
     Time, limits,
 };
 use toml::Spanned;
+
+pub(crate) use self::words::{check_script, check_words};
 
 use self::source::Source;
 use crate::{

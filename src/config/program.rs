@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use assize_kernel::{Program, Role, path_in};
+use assize_kernel::{Program, Role, is_within, path_in, tidy};
 use toml::Spanned;
 
 use super::{file, source::Source};
@@ -35,13 +35,19 @@ pub(super) fn program(
         return Err(source.error(&Spanned::new(id, ()), "`network = false` needs the sandbox"));
     }
 
+    let is_input = |path: &str| {
+        let folder = tidy(path);
+        !folder.is_empty() && table.inputs.iter().any(|it| is_within(tidy(it.get_ref()), &folder))
+    };
     for words in [role.argv().unwrap_or_default(), &program.version.clone()] {
+        super::check_script(words, folder)
+            .map_err(|error| error.about(format_args!("role `{}`", role.id)))?;
         for (index, word) in words.iter().enumerate() {
             let Some(path) = path_in(word) else { continue };
             let real = folder.join(path);
             if index == 0 && is_installed(&real) {
                 program.read.push(path.into());
-            } else if index == 0 || real.is_file() {
+            } else if index == 0 || real.is_file() || is_input(path) {
                 program.named.insert(path.into());
             } else if role.preset.is_some() && !program.owns(word) {
                 // In any other command, a word such as `./src` means the subject's folder.
@@ -56,12 +62,14 @@ pub(super) fn program(
     Ok(program)
 }
 
-/// Whether a program works only where it lies, as those of a virtual environment do.
+/// Whether a program works only where it lies, as those of a virtual environment do. One that
+/// this host has not installed is a missing tool, which an auditor can do without.
 fn is_installed(program: &Path) -> bool {
     let bin = program.parent().unwrap_or(program);
-    let signs = ["../pyvenv.cfg", "../conda-meta"];
+    let root = bin.parent().unwrap_or(bin);
+    let is_environment = ["pyvenv.cfg", "conda-meta"].iter().any(|sign| root.join(sign).exists());
     bin.ends_with("node_modules/.bin")
-        || (bin.ends_with("bin") && signs.iter().any(|sign| bin.join(sign).exists()))
+        || (bin.ends_with("bin") && (is_environment || !root.exists()))
 }
 
 fn variable(source: &Source, text: &file::Text) -> Result<String> {

@@ -129,6 +129,9 @@ pub(super) fn words(source: &Source, command: &Spanned<Vec<String>>) -> Result<V
     let words = command.get_ref();
     let program = words.first().filter(|program| !program.is_empty());
     let program = program.ok_or_else(|| source.error(command, "a command needs a program"))?;
+    if program.starts_with("~/") {
+        return Err(source.error(command, "a command cannot begin with `~/`: write the whole path"));
+    }
     if program.contains('/') && !program.starts_with('/') && path_in(program) != Some(program) {
         let error = source.error(command, format!("`{program}` would be run from the subject"));
         return Err(error.with_hint(format!("write `./{program}` for a program beside this file")));

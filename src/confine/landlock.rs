@@ -96,6 +96,7 @@ impl Rules {
 
         let mut ruleset = Some(self.ruleset);
         let enter = move || {
+            close_inherited()?;
             let denied = || io::Error::from(io::ErrorKind::PermissionDenied);
             restrict(ruleset.take().ok_or_else(denied)?).ok_or_else(denied)?;
             drop_capabilities()?;
@@ -105,6 +106,15 @@ impl Rules {
         unsafe { command.pre_exec(enter) };
         Ok(cell)
     }
+}
+
+/// Landlock does not look at a file that is open already, such as one that a wrapper left open.
+#[expect(unsafe_code, reason = "no crate in use wraps `close_range`")]
+fn close_inherited() -> io::Result<()> {
+    // SAFETY: the call takes three numbers, and only marks descriptors to be closed by `exec`.
+    let result =
+        unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) };
+    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
 
 fn restrict(ruleset: RulesetCreated) -> Option<()> {

@@ -119,6 +119,7 @@ impl Confiner {
         rules.connect(own.line)?;
 
         command.env_clear().envs(variables::passed_on(env));
+        command.envs(variables::pinned_versions(&self.search_path));
         command.env("HOME", own.home).env("TMPDIR", own.temp);
         rules.impose(command, filter::compile(self.abi, &terms.enforced)?)
     }

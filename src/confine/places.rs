@@ -2,7 +2,9 @@
 
 use std::{
     collections::BTreeSet,
-    env, fs, io,
+    env,
+    ffi::OsString,
+    fs, io,
     os::unix::fs::symlink,
     path::{Component, Path, PathBuf},
 };
@@ -29,13 +31,14 @@ pub(super) const SYSTEM: [&str; 14] = [
     "/run/NetworkManager",
 ];
 
-/// Where a place of a program's `read` or `write` is on this host.
+/// Where a place of a program's `read` or `write` is on this host. A relative one is nowhere on a
+/// host that lacks the configuration's folder.
 pub(crate) fn on_host(place: &str, program: &Program) -> Option<PathBuf> {
     let path = Path::new(place);
     let whole = match path.strip_prefix("~") {
         Ok(rest) => env::home_dir()?.join(rest),
         Err(_) if path.is_absolute() => path.into(),
-        Err(_) => Path::new(program.beside.as_ref()?).join(path),
+        Err(_) => program.beside.as_ref().map(Path::new).filter(|it| it.is_dir())?.join(path),
     };
     Some(whole.components().collect())
 }
@@ -89,6 +92,11 @@ impl Secrets {
                 "{place} cannot be given, since it is a store's or holds a password"
             )));
         }
+        let shows_processes = |place: &PathBuf| Path::new("/proc").starts_with(real(place));
+        if read.iter().chain(write).any(shows_processes) && env::args_os().any(is_credential) {
+            let why = "/proc cannot be given, since it shows the password or token in this command";
+            return Err(Error::invalid(why).with_hint("give it in ASSIZE_STORE or ASSIZE_TOKEN"));
+        }
         // Landlock cannot take a right back further down, and new files need it on the folder itself.
         for place in write {
             if let Some(secret) = self.under(&real(place)) {
@@ -119,6 +127,16 @@ impl Secrets {
         }
         safe
     }
+}
+
+/// Whether a word of the runner's command line is, or announces, a token or a URL with a password.
+fn is_credential(word: OsString) -> bool {
+    let word = word.to_string_lossy();
+    let url = word.split_once("://").map(|(_, rest)| rest);
+    let user = url.and_then(|rest| rest.split_once('@')).map(|(user, _)| user);
+    word.split('=').next() == Some("--token")
+        || user.is_some_and(|user| user.contains(':'))
+        || url.is_some_and(|rest| rest.contains("password="))
 }
 
 /// The path with its links followed, as far as it exists.

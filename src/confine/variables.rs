@@ -1,6 +1,11 @@
 //! The variables that a confined command sees.
 
-use std::{env, ffi::OsString, path::PathBuf};
+use std::{
+    env,
+    ffi::{OsStr, OsString},
+    fs,
+    path::PathBuf,
+};
 
 use crate::{
     SIGNING_KEY_VARIABLE,
@@ -40,6 +45,21 @@ pub(super) fn passed_on(wanted: &[String]) -> impl Iterator<Item = (OsString, Os
         (is_proxy || patterns.any(|pattern| matches(pattern, name))) && !WITHHELD.contains(&name)
     };
     env::vars_os().filter(move |(name, _)| name.to_str().is_some_and(is_passed))
+}
+
+/// The version that each of pyenv, rbenv and their kin on `search_path` is to run. Without it, a
+/// file such as the subject's `.python-version` would choose.
+pub(super) fn pinned_versions(search_path: &OsStr) -> Vec<(String, OsString)> {
+    let pin = |shims: PathBuf| {
+        let root = shims.parent().filter(|_| shims.ends_with("shims"))?;
+        let manager = root.file_name()?.to_str().filter(|name| name.ends_with("env"))?;
+        let name = format!("{}_VERSION", manager.trim_start_matches('.').to_uppercase());
+        let global = fs::read_to_string(root.join("version")).unwrap_or_else(|_| "system".into());
+        let global = global.split_whitespace().collect::<Vec<_>>().join(":");
+        let version = env::var_os(&name).unwrap_or_else(|| global.into());
+        Some((name, version))
+    };
+    env::split_paths(search_path).filter_map(pin).collect()
 }
 
 pub(super) fn certificates() -> Vec<PathBuf> {

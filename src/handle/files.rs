@@ -18,9 +18,11 @@ const RESERVED: [&str; 5] = [DATABASE, "signing.key", "locks", "work", ".assize-
 pub(super) const TEMPORARY: &str = ".assize-";
 
 impl Assize {
+    /// A file that `is_private` is for its owner alone, as the store is.
     pub(crate) fn write_file<T>(
         &self,
         path: &Path,
+        is_private: bool,
         write: impl FnOnce(&mut dyn Write) -> Result<T>,
     ) -> Result<T> {
         let failed = |cause| Error::file("write", path, cause);
@@ -34,6 +36,9 @@ impl Assize {
             return fill(&File::create(path).map_err(failed)?);
         }
         let (staged, target) = self.stage(path)?;
+        if is_private {
+            staged.as_file().set_permissions(Permissions::from_mode(0o600)).map_err(failed)?;
+        }
         let value = fill(staged.as_file())?;
         staged.as_file().sync_all().map_err(failed)?;
         staged.persist(&target).map_err(|failure| failed(failure.error))?;

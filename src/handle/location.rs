@@ -7,11 +7,19 @@ use std::{
 
 use assize_store::files::{DATABASE, release_reserve};
 
+use super::KEY_FILE;
 use crate::{Error, Result, confine::Secrets, system::blocking};
 
 /// Where a store is. Any path converts to one. Shown or debugged, it has no password.
 #[derive(Clone, Debug)]
 pub struct Location(assize_store::Location);
+
+/// A key may be a link to a place outside the store. On PostgreSQL, each store has its own folder.
+pub(super) fn secrets_of(store: &assize_store::Location) -> Secrets {
+    let inner = store.local().read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let keys = inner.chain([store.local().into()]).map(|folder| folder.join(KEY_FILE));
+    Secrets::with(store.secret_places().into_iter().chain(keys))
+}
 
 impl<P: Into<PathBuf>> From<P> for Location {
     fn from(folder: P) -> Self {
@@ -33,7 +41,7 @@ impl Location {
 
     /// The places that no role may read. It blocks.
     pub(crate) fn secrets(&self) -> Secrets {
-        Secrets::with(self.0.secret_places())
+        secrets_of(&self.0)
     }
 
     /// Whether there is a store there, sound or not. It creates nothing.

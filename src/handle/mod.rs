@@ -121,9 +121,7 @@ impl Assize {
 
     /// The places that no role may read. It blocks.
     pub(crate) fn secrets(&self) -> Secrets {
-        let mut places = self.store().location().secret_places();
-        places.push(self.folder().join(KEY_FILE));
-        Secrets::with(places)
+        location::secrets_of(self.store().location())
     }
 
     /// What another process gives to open it. It may hold a password.

@@ -1,6 +1,6 @@
 //! Freezing a subject and making its plan, for a start or for a preflight.
 
-use std::collections::BTreeSet;
+use std::{cell::LazyCell, collections::BTreeSet};
 
 use assize_analysis::{Frozen, Keep, Tree, View};
 use assize_kernel::{
@@ -166,9 +166,10 @@ impl Assize {
         files: &ProgramFiles,
         sink: &BlobSink,
     ) -> Result<Vec<Digest>> {
+        let secrets = LazyCell::new(|| self.secrets());
         for role in roles.iter().filter(|_| self.confines) {
             if let Some(program) = role.program.as_ref().filter(|program| !program.unconfined) {
-                let checked = self.secrets().check(program);
+                let checked = secrets.check(program);
                 checked.map_err(|error| error.about(format_args!("role `{}`", role.id)))?;
             }
         }

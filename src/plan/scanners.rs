@@ -3,7 +3,12 @@
 use assize_kernel::{Manifest, Obligation, Plan, Role};
 use globset::GlobSet;
 
-use crate::{Error, Result, Start, config::ProgramFiles, confine::Secrets, presets};
+use crate::{
+    Error, Result, Start,
+    config::{ProgramFiles, check_words},
+    confine::Secrets,
+    presets,
+};
 
 impl Start {
     /// The configured roles, and one for each named scanner that none of them uses.
@@ -38,7 +43,7 @@ pub(crate) fn applicable(
     let mut kept = Vec::new();
     for role in roles {
         let Some(why) = presets::idle(role, head, exclude)? else {
-            presets::check_arguments(role, head)?;
+            check_words(role, head)?;
             kept.push(role.clone());
             continue;
         };

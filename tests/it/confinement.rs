@@ -103,6 +103,32 @@ fn a_folder_that_holds_the_store_is_given_without_it() {
 }
 
 #[test]
+fn a_role_gets_no_open_file_and_no_command_line_with_a_password() {
+    let tries = ["true", "cat <&7"];
+    let Some(scene) = confined(&trying(&tries), "read = ['/proc']") else { return };
+    let assess = scene.command(ASSESS);
+    let mut wrapper = std::process::Command::new("sh");
+    wrapper.args(["-c", r#""$@" 7<assize.toml"#, "sh"]).arg(assess.get_program());
+    wrapper.args(assess.get_args()).current_dir(scene.path(""));
+    wrapper.envs(assess.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    assert!(wrapper.output().unwrap().status.success());
+    assert_eq!(worked(&scene, &tries), ["true"]);
+
+    let line = format!("{} --label db=postgres://me:pw@db/x", ASSESS.join(" "));
+    refused(&scene, &line, "INVALID_REQUEST", "/proc cannot be given");
+}
+
+#[test]
+fn the_subject_does_not_choose_the_version_behind_a_shim() {
+    let Some(mut scene) = confined("echo $RBENV_VERSION > $here/out/version", "") else { return };
+    scene.write("home/.rbenv/version", "3.4.1\n");
+    scene.write("home/.rbenv/shims/ruby", "");
+    scene.put_on_path("home/.rbenv/shims");
+    scene.ok(ASSESS);
+    assert_eq!(scene.read("out/version"), "3.4.1\n");
+}
+
+#[test]
 fn what_path_leads_to_works_and_the_rest_of_the_home_stays_shut() {
     let tries = [
         "pipx-tool",

@@ -64,7 +64,7 @@ fn every_laxer_configuration_is_a_fault() {
 fn a_departure_is_a_fault_unless_it_is_allowed() {
     let sandbox = strict(UNPINNED);
     sandbox.write("more.toml", format!("{ROLE}{CONTRACT}[[role]]\nid = 'x'\ncommand = ['./w.sh']"));
-    sandbox.write("broken.toml", format!("{ROLE}ok_exit_codes = [1]\n{CONTRACT}"));
+    sandbox.write("broken.toml", format!("{ROLE}ok_exit_codes = [1]\ntimeout = '1h'\n{CONTRACT}"));
     let accept = "risk accept latest c1.1 --reason x --expires 1d --control x";
     let cases = [
         ("targets", &["assess repo --config strict.toml --target .github"][..]),
@@ -88,6 +88,16 @@ fn a_departure_is_a_fault_unless_it_is_allowed() {
         assert!(faults(&sandbox, "").contains(&format!("`{allowance}` is not allowed")));
         assert_eq!(faults(&sandbox, &format!("--allow {allowance}")), "[]");
     }
+}
+
+#[test]
+fn a_given_report_may_replace_the_subjects_own_only_if_that_is_allowed() {
+    let sandbox = strict(CLEAN);
+    sandbox.write("repo/npm-audit.json", "{}");
+    sandbox.write("clean.json", r#"{"auditReportVersion":2,"vulnerabilities":{}}"#);
+    sandbox.ok(&words("assess repo --config strict.toml --report npm-audit=clean.json"));
+    assert!(faults(&sandbox, "").contains("a given report replaced npm-audit.json"));
+    assert_eq!(faults(&sandbox, "--allow given-reports"), "[]");
 }
 
 #[test]

@@ -139,6 +139,36 @@ fn a_program_of_a_virtual_environment_runs_where_it_lies() {
     scene.write("gate/.venv/lib/result", COMPLETE);
     scene.script("gate/.venv/bin/python", r#"cat "$(dirname "$0")/../lib/result""#);
     assert_eq!(on(&scene, 0, "assess")["programs"][0]["tool"], "python");
+
+    // An auditor who lacks it can still check the plan.
+    on(&scene, 0, "start");
+    let sealed = scene.ok(&["list"])["assessments"][1]["id"].take();
+    fs::remove_dir_all(scene.path("gate/.venv")).unwrap();
+    scene.ok(&["verify", sealed.as_str().unwrap(), "--config", "gate/assize.toml", "--rerun"]);
+
+    fs::remove_dir_all(scene.path("gate")).unwrap();
+    let attempt = &scene.exits(4, &["run", "latest"])["attempts"][0];
+    assert!(attempt["reason"].as_str().unwrap().contains("--update w"), "{attempt}");
+}
+
+#[test]
+fn a_file_of_the_subject_never_stands_in_for_one_of_the_program() {
+    let cases = [
+        ("['sh', './absent.sh']", "no file `./absent.sh`"),
+        ("['sh', '-c', './own.sh --strict']", "no file `./own.sh --strict`"),
+        ("['/usr/bin/python3.11', '-u', 'own.sh']", "would be run from the subject"),
+        ("['scan', '--rules=./a.js']", "no file `./a.js`"),
+    ];
+    for (command, naming) in cases {
+        let scene = gate(&format!("command = {command}"));
+        scene.script("gate/own.sh", "");
+        refused(&scene, &format!("assess {START}"), "INVALID_REQUEST", naming);
+    }
+
+    let scene = gate("command = ['sh', '-c', 'cat $0/result', './rules']\ninputs = ['rules/*']");
+    scene.write("gate/rules/result", COMPLETE);
+    scene.write("subject/rules/result", "");
+    on(&scene, 0, "assess");
 }
 
 #[test]

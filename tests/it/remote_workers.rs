@@ -114,6 +114,25 @@ fn a_confined_command_gets_its_own_lease_and_neither_the_token_nor_the_workers_f
 }
 
 #[test]
+fn a_script_is_the_workers_own_and_never_the_subjects() {
+    let scene = Scene::new(&[outside("a", "")]);
+    scene.write("own.sh", format!("echo '{COMPLETE}'"));
+    for name in ["subject/own.sh", "subject/theirs.sh"] {
+        scene.write(name, "exit 1");
+    }
+    let server = Served::new(&scene, "");
+    server.start();
+    let url = format!("http://{}", server.address);
+    let work = |script| {
+        let args = ["worker", "--server", &url, "--role", "a", "--once", "--", "sh", script];
+        let mut command = scene.command(&args);
+        command.env("ASSIZE_TOKEN", token(&scene, &script.replace(['.', '/'], "x"), "work"));
+        command.output().unwrap().status.code()
+    };
+    assert_eq!(["./theirs.sh", "own.sh", "./own.sh"].map(work), [Some(2), Some(2), Some(0)]);
+}
+
+#[test]
 fn a_failed_command_fails_its_attempt() {
     let scene = Scene::new(&[outside("exits", ""), outside("babbles", "")]);
     let server = Served::new(&scene, "");

@@ -9,6 +9,7 @@ use crate::support::{
     commands::{refused, words},
     evidence::{PRUNE, bytes, failed, forge},
     project,
+    scene::{ASSESS, COMPLETE, Scene},
     subjects::{CLEAN, UNPINNED, WORKFLOW, scan, with_workflow},
 };
 
@@ -79,6 +80,51 @@ fn a_clean_result_that_was_moved_to_another_tree_differs_on_sqlite() {
         let named = "the journal lacks 1 finding (action-not-pinned in .github/workflows/ci.yml:5)";
         assert!(differing.len() == 1 && differing[0].ends_with(named), "{differing:?}");
     }
+}
+
+#[test]
+fn another_file_in_place_of_the_subjects_report_differs_on_sqlite() {
+    let sandbox = Sandbox::new();
+    let clean = r#"{"auditReportVersion":2,"vulnerabilities":{}}"#;
+    sandbox.write("repo/clean.json", clean);
+    sandbox.write("repo/npm-audit.json", "{}");
+    let bad = sandbox.json(&words("assess repo --policy security/npm-dependency-audit"), "").1;
+    sandbox.write("repo/npm-audit.json", clean);
+    let good = sandbox.ok(&words("assess repo --policy security/npm-dependency-audit"));
+    let [from, to] = [&good, &bad["value"]].map(|it| it["subject"]["digest"].as_str().unwrap());
+    forge(&sandbox, good["id"].as_str().unwrap(), |it| it.replace(from, to));
+    sandbox.write("repo/npm-audit.json", "{}");
+    for line in ["latest --rerun", "latest --rerun --subject repo"] {
+        let differing = with_result(&verify(&sandbox, 1, line), "DIFFERS");
+        assert!(differing[0].ends_with("is not the subject's npm-audit.json"), "{differing:?}");
+    }
+}
+
+#[test]
+fn a_role_gets_the_attempts_and_the_records_that_it_had() {
+    let scene = Scene::new(&["[[role]]\nid = 'w'\ncommand = ['./w.sh']\nretries = 1".into()]);
+    let first = r#"grep -q half || { echo '"half"' | "$ASSIZE" attempt record; exit 1; }"#;
+    scene.script("w.sh", &format!("{first}\necho '{COMPLETE}'"));
+    scene.ok(ASSESS);
+    let verified = verify(&scene, 0, "latest --config assize.toml --rerun --trust-nothing");
+    assert_eq!(with_result(&verified, "REPRODUCED"), ["w: -"]);
+    verify(&scene, 1, "latest --rerun --trust-nothing");
+}
+
+#[test]
+fn a_validator_that_ended_before_its_finder_is_taken_on_trust() {
+    let sandbox = Sandbox::new();
+    for name in ["assize.toml", "find.sh", "check.sh", "subject/search.js"] {
+        let text = fs::read_to_string(project("examples/long").join(name)).unwrap();
+        sandbox.script(name, &text.replace("sleep 1", ""));
+    }
+    let config = sandbox.read("assize.toml").replace(r#"after = ["finder"]"#, "");
+    let finder = r#"id = "finder""#;
+    sandbox.write("assize.toml", config.replace(finder, &format!("{finder}\nafter = ['checker']")));
+    sandbox.json(&words("assess subject --config assize.toml"), "");
+    let unrun =
+        with_result(&verify(&sandbox, 0, "latest --config assize.toml --rerun"), "NOT_RERUN");
+    assert!(unrun[0].starts_with("checker: it was not given the candidates"), "{unrun:?}");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Moving an unfinished assessment to another store, by a file.
 
-use std::fs;
+use std::{fs, os::unix::fs::MetadataExt};
 
 use serde_json::{Value, json};
 
@@ -25,6 +25,7 @@ fn key(sandbox: &Sandbox) -> String {
 fn carry(from: &Sandbox, to: &Sandbox) -> Value {
     let output = from.run(&words("export latest --format transfer -o t"), "");
     assert!(String::from_utf8(output.stderr).unwrap().contains("holds source"));
+    assert_eq!(from.path("t").metadata().unwrap().mode() & 0o777, 0o600);
     fs::copy(from.path("t"), to.path("t")).unwrap();
     to.ok(&["store", "import", "t", "--public-key", &key(from)])
 }
@@ -42,6 +43,7 @@ fn a_run_goes_to_another_store_and_back_with_its_records() {
 
     let runner = first.spawn(ASSESS);
     until("a record", || records(&first) == 1);
+    refused(&first, "export latest --format transfer -o subject", "INVALID_REQUEST", "regular");
     let pid = first
         .store()
         .read(|it| it.processes(first.status()["id"].as_str().unwrap()))

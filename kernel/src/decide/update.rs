@@ -18,7 +18,7 @@ impl State {
     }
 }
 
-/// Takes the program of `new`. How the role fits into the plan stays as it is.
+/// Takes the program of `new`, with its timeout and retries. How the role fits into the plan stays as it is.
 pub(super) fn update(state: &State, new: &Role) -> Result<Vec<Change>, Refusal> {
     state.require_open()?;
     let id = &new.id;
@@ -38,6 +38,8 @@ pub(super) fn update(state: &State, new: &Role) -> Result<Vec<Change>, Refusal> 
         worker: new.worker.clone(),
         preset: new.preset.clone(),
         program: new.program.clone(),
+        timeout_ms: new.timeout_ms,
+        retries: new.retries,
         ..old.clone()
     };
     if role == *old {

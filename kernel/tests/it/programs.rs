@@ -14,13 +14,13 @@ fn update(role: Role) -> Command {
 }
 
 #[test]
-fn an_update_takes_the_program_alone_and_reopens_the_role() {
+fn an_update_leaves_the_order_of_roles_and_reopens_the_role() {
     let mut case = Case::start(plan(vec![with_file("old.sh"), outside("other", "")]));
     case.fail("scan");
     case.run(update(Role { retries: 9, after: names("other"), ..with_file("../new.sh") })).unwrap();
 
     let state = case.state();
-    assert_eq!(state.plan.roles[0], with_file("../new.sh"));
+    assert_eq!(state.plan.roles[0], Role { retries: 9, ..with_file("../new.sh") });
     assert_eq!(state.progress[0].replaced[0].role, with_file("old.sh"));
     assert_eq!(case.stages()[0], Stage::Ready);
     assert!(!state.ran_current_program(&state.attempts[0]));

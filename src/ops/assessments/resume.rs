@@ -9,9 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
     Assessment, Assize, Config, Error, ErrorCode, Guard, Permission, Result, Run,
+    config::check_words,
     handle::{BlobSink, digest_of, refuse_a_role},
     ops::{Operation, caller::Caller},
-    presets,
     run::{Reopened, Runner},
     text::{parse, time},
 };
@@ -72,7 +72,7 @@ impl Update {
             let subject = assize.ledger.load(reader, id)?.state.plan.subject.digest;
             Ok::<_, Error>(reader.manifest(&subject)?)
         })?;
-        roles.iter().try_for_each(|role| presets::check_arguments(role, &manifest))?;
+        roles.iter().try_for_each(|role| check_words(role, &manifest))?;
         let sink = BlobSink::new(assize);
         let blobs = assize.store_programs(&roles, &files, &sink)?;
         sink.finish().map(|()| (roles, blobs))

@@ -22,7 +22,11 @@ impl Operation for WriteCheckpoint {
             let key = assize.signing_key()?;
             let write =
                 |out: &mut dyn Write| Ok(recovery::write_checkpoint(assize.store(), &key, out)?);
-            Ok(Checkpoint { streams: assize.write_file(&path, write)?, signer: key.public(), path })
+            Ok(Checkpoint {
+                streams: assize.write_file(&path, false, write)?,
+                signer: key.public(),
+                path,
+            })
         };
         assize.blocking(work).await
     }

@@ -111,7 +111,8 @@ impl Operation for ExportToFile {
         }
         assize
             .with_id(&id, move |assize, id| {
-                assize.write_file(&path, |out| write(assize, &id, export, None, out))
+                let is_private = export.format == Format::Transfer;
+                assize.write_file(&path, is_private, |out| write(assize, &id, export, None, out))
             })
             .await
     }

@@ -15,8 +15,8 @@ pub(super) async fn hand_over(assize: &Assize, id: &str, path: Option<PathBuf>) 
     // A mistyped path, or a missing key, should not stop a run.
     assize
         .blocking(move |assize| {
-            let is_new_or_regular = |path: &PathBuf| path.is_file() || !path.exists();
-            path.filter(is_new_or_regular).map(|path| assize.stage(&path)).transpose()?;
+            let is_no_stream = |path: &PathBuf| path.is_file() || path.is_dir() || !path.exists();
+            path.filter(is_no_stream).map(|path| assize.stage(&path)).transpose()?;
             assize.signing_key()
         })
         .await?;

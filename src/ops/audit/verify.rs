@@ -47,6 +47,8 @@ pub struct Verify {
     /// Run its policies again, on `subject` or else on the store's files. With `config`, its
     /// commands are run again too, from the files beside that.
     pub rerun: bool,
+    /// With `rerun`, a role that cannot be run again is a fault.
+    pub trust_nothing: bool,
     /// Run those commands with this process's rights and variables.
     pub no_sandbox: bool,
     /// Variables that those commands get, as in [`Run`](crate::Run).
@@ -205,10 +207,17 @@ impl Verify {
         secrets: Secrets,
     ) -> Result<Verification> {
         if let Some(original) = original.filter(|_| result.valid && self.goes_beyond_replay()) {
-            let Self { config, allow: allowed, rerun, environment, stop, .. } = self;
-            let confines = !self.no_sandbox;
-            let auditor =
-                Auditor { config, allowed, rerun, files, secrets, confines, environment, stop };
+            let auditor = Auditor {
+                config: self.config,
+                allowed: self.allow,
+                rerun: self.rerun,
+                trust_nothing: self.trust_nothing,
+                files,
+                secrets,
+                confines: !self.no_sandbox,
+                environment: self.environment,
+                stop: self.stop,
+            };
             auditor.examine(original, &mut result).await?;
         }
         Ok(result)

@@ -57,10 +57,24 @@ pub(crate) fn find(word: &Path) -> Result<PathBuf, String> {
     found.ok_or_else(|| format!("`{}` was not found, or is not executable", word.display()))
 }
 
+/// A place that a role's command names, that was not frozen, and that this host does not have.
+fn lost_place<'a>(role: &'a Role, program: &Program) -> Option<&'a str> {
+    let owned = role.argv()?.iter().filter(|word| program.owns(word));
+    let mut paths = owned.filter_map(|word| path_in(word));
+    paths.find(|path| !program.named.contains(*path) && on_host(path, program).is_none())
+}
+
 /// The digest of the file that a role's command starts, or why there is none. It blocks.
 pub(crate) fn executable(role: &Role) -> Result<Digest, String> {
     let word = role.argv().and_then(<[_]>::first).ok_or("it is no command")?;
     let program = role.program.as_ref();
+    if let Some(place) = program.and_then(|program| lost_place(role, program)) {
+        return Err(format!(
+            "`{place}` lies beside the configuration, on the host where the assessment began. \
+             Resume it with `--update {} --config FILE`",
+            role.id
+        ));
+    }
     if program.is_some_and(|program| program.named.contains(word)) {
         let frozen = role.files().iter().find(|file| file.path == tidy(word));
         return frozen.map(|file| file.digest).ok_or_else(|| format!("`{word}` was not frozen"));
