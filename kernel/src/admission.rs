@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
-    Attempt, Candidate, Context, Contribution, FileRow, Progress, Refusal, Role, State,
-    is_clean_path, is_name, limits,
+    Attempt, Candidate, Context, Contribution, FileRow, Refusal, Role, State, is_clean_path,
+    is_name, limits,
 };
 
 named! {
@@ -78,8 +78,7 @@ pub(crate) fn admit(
 
 fn check_shape(state: &State, role: &Role, contribution: &Contribution) -> Result<(), Refusal> {
     let invalid = |why: &str| Err(Refusal::Invalid(why.into()));
-    let earlier: usize = state.progress.iter().map(Progress::candidates).sum();
-    if earlier + contribution.candidates.len() > limits::FINDINGS {
+    if state.candidates + contribution.candidates.len() > limits::FINDINGS {
         let why = format!("an assessment may have {} findings", limits::FINDINGS);
         return Err(Refusal::Limit(why));
     }

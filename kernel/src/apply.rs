@@ -4,23 +4,61 @@ use std::{mem, sync::Arc};
 
 use crate::{
     Attempt, AttemptId, AttemptState, Cause, Change, Event, Launch, Progress, Replaced, Role,
-    State, Time, Twins, model::Call,
+    State, Time, Twins, agenda::Agenda, model::Call,
 };
 
 /// Folds the event stored at `revision`. It does not ask whether the event was legal, which is
 /// [`audit`](crate::audit)'s job, but no event makes it or a later question panic.
 pub fn apply(state: &mut State, revision: u64, event: &Event) {
+    state.revision = revision;
+    if matches!(event.change, Change::Recorded { .. }) {
+        return;
+    }
+    state.changes += 1;
+    let was_halted = !state.halted_by.is_empty();
     fold(state, revision, event);
     state.deadlines.apply(event);
+
+    let role_of = |id: &AttemptId| state.attempts.get(id.0).map(|attempt| attempt.role);
+    let role = match &event.change {
+        _ if was_halted == state.halted_by.is_empty() => return state.mark_all(),
+        Change::Created { .. }
+        | Change::Upgraded { .. }
+        | Change::Updated(_)
+        | Change::Resumed { .. }
+        | Change::Canceled {} => return state.mark_all(),
+        Change::AttemptStarted { role, .. }
+        | Change::ContractsResolved { role, .. }
+        | Change::OutcomesDerived { role, .. } => state.role_index(role),
+        Change::ContributionAdmitted { attempt, .. } | Change::AttemptFailed { attempt, .. } => {
+            role_of(attempt)
+        }
+        _ => None,
+    };
+    if let Some(role) = role {
+        state.mark_after(role);
+    }
 }
 
 fn fold(state: &mut State, revision: u64, event: &Event) {
-    state.revision = revision;
+    let records = revision.saturating_sub(state.changes);
+    let end = |attempt: &mut Attempt, how: AttemptState, at: Time| {
+        attempt.state = how;
+        attempt.revision = revision;
+        attempt.records.end = records;
+        attempt.ended_at = Some(at);
+    };
     match &event.change {
         Change::Created { plan } => {
-            let progress = vec![Progress::default(); plan.roles.len()];
-            let plan = plan.clone();
-            *state = State { revision, created_at: event.at, plan, progress, ..State::default() };
+            *state = State {
+                revision,
+                changes: revision,
+                created_at: event.at,
+                plan: plan.clone(),
+                progress: plan.roles.iter().map(|_| Progress::default()).collect(),
+                agenda: Agenda::new(plan),
+                ..State::default()
+            };
         }
         Change::Began {}
         | Change::ReviewOpened {}
@@ -39,10 +77,14 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
             enforced,
             ..
         } => {
-            let Some(role) = state.plan.role_index(role) else { return };
+            let Some(role) = state.role_index(role) else { return };
             let id = AttemptId(state.attempts.len());
             state.progress[role].latest = Some(id);
-            state.attempts.push(Attempt {
+            state.fences.insert_mut(*fence, id);
+            let forerunner = parent.and_then(|parent| state.attempts.get(parent.0));
+            let forerunner = forerunner
+                .and_then(|it| if it.records.is_empty() { it.forerunner } else { Some(it.id) });
+            state.attempts.push_back_mut(Attempt {
                 id,
                 role,
                 parent: *parent,
@@ -56,6 +98,9 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
                 cause: None,
                 started_at: event.at,
                 ended_at: None,
+                started_revision: revision,
+                records: records..records,
+                forerunner,
                 revision,
                 submission: None,
                 acknowledged: false,
@@ -85,14 +130,17 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
         }
         Change::ContributionAdmitted { attempt, submission, contribution, .. } => {
             if let Some(attempt) = state.attempts.get_mut(attempt.0) {
-                end(attempt, AttemptState::Completed, revision, event.at);
+                end(attempt, AttemptState::Completed, event.at);
                 attempt.submission = Some(*submission);
-                state.progress[attempt.role].contribution = Some(contribution.clone());
+                let progress = &mut state.progress[attempt.role];
+                state.candidates += contribution.candidates.len();
+                state.candidates -= progress.candidates();
+                progress.contribution = Some(contribution.clone());
             }
         }
         Change::AttemptFailed { attempt, cause, last_seen } => {
             if let Some(attempt) = state.attempts.get_mut(attempt.0) {
-                end(attempt, AttemptState::Failed, revision, last_seen.unwrap_or(event.at));
+                end(attempt, AttemptState::Failed, last_seen.unwrap_or(event.at));
                 attempt.cause = Some(*cause);
                 state.progress[attempt.role].failures += 1;
                 let is_model = state.plan.roles[attempt.role].model().is_some();
@@ -102,17 +150,25 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
             }
         }
         Change::ContractsResolved { role, matches } => {
-            update(state, role, |progress| progress.matches = Some(matches.clone()));
+            update(state, role, |progress| {
+                let resolved = matches.iter().filter(|found| found.len() == 1);
+                progress.contracts = Arc::new(resolved.flatten().copied().collect());
+                progress.matches = Some(matches.clone());
+            });
         }
         Change::OutcomesDerived { role, outcomes } => {
             update(state, role, |progress| progress.outcomes = Some(outcomes.clone()));
-            state.twins = Twins::find(state).into();
+            // Only a built-in role states the rules by which two findings are one.
+            if state.role_index(role).is_some_and(|it| state.plan.roles[it].builtin().is_some()) {
+                state.twins = Twins::find(state).into();
+            }
         }
         Change::Compared(comparison) => state.comparison = Some(comparison.clone()),
         Change::Upgraded { role, version } => {
-            let Some(finder) = state.plan.role_index(role) else { return };
+            let Some(finder) = state.role_index(role) else { return };
             for role in state.pair_of(finder) {
                 let latest = state.progress[role].latest;
+                state.candidates -= state.progress[role].candidates();
                 state.progress[role] =
                     Progress { latest, version: Some(*version), ..Progress::default() };
             }
@@ -124,7 +180,7 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
             }
         }
         Change::Updated(new) => {
-            let Some(index) = state.plan.role_index(&new.id) else { return };
+            let Some(index) = state.role_index(&new.id) else { return };
             let role =
                 mem::replace(&mut Arc::make_mut(&mut state.plan).roles[index], Role::clone(new));
             let replaced = Replaced { role, actor: event.actor.clone(), at: event.at, revision };
@@ -149,8 +205,8 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
         }
         Change::Canceled {} => {
             state.lifecycle.apply(&event.change);
-            for attempt in state.attempts.iter_mut().filter(|attempt| attempt.is_running()) {
-                end(attempt, AttemptState::Canceled, revision, event.at);
+            for id in state.running().map(|attempt| attempt.id).collect::<Vec<_>>() {
+                end(&mut state.attempts[id.0], AttemptState::Canceled, event.at);
             }
         }
         Change::RiskApproved { finding, decision } => {
@@ -162,14 +218,8 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
     }
 }
 
-fn end(attempt: &mut Attempt, state: AttemptState, revision: u64, at: Time) {
-    attempt.state = state;
-    attempt.revision = revision;
-    attempt.ended_at = Some(at);
-}
-
 fn update(state: &mut State, role: &str, change: impl FnOnce(&mut Progress)) {
-    if let Some(role) = state.plan.role_index(role) {
+    if let Some(role) = state.role_index(role) {
         change(&mut state.progress[role]);
     }
 }

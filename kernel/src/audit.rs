@@ -117,7 +117,7 @@ fn resumed(
     }
     state.require_open().map_err(|refusal| refusal.to_string())?;
     for role in reopened {
-        let index = state.plan.role_index(role).filter(|_| !request.skip.contains(role));
+        let index = state.role_index(role).filter(|_| !request.skip.contains(role));
         if !index.is_some_and(|index| can_reopen(state, index, &request)) {
             return Err(format!("role `{role}` could not have been reopened"));
         }

@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::{Deserialize, Serialize};
 
-use crate::{CandidateId, Change, Progress, Refusal, Rules, Severity, State, Time, is_default};
+use crate::{CandidateId, Change, Refusal, Rules, Severity, State, Time, agenda::Mark, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -47,10 +47,8 @@ impl State {
 
     /// Whether the comparison is the next step: every finding is in, and has its outcome.
     pub fn is_comparison_due(&self) -> bool {
-        let is_done = |role: &Progress| {
-            role.is_settled() && (role.candidates() == 0 || role.outcomes.is_some())
-        };
-        self.lacks_comparison() && self.is_open() && self.progress.iter().all(is_done)
+        let mut unfinished = self.marked(Mark::Unsettled).chain(self.marked(Mark::Undecided));
+        self.lacks_comparison() && self.is_open() && unfinished.next().is_none()
     }
 }
 

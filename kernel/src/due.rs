@@ -1,6 +1,6 @@
 //! What an assessment needs next, from a runner or from whoever looks after its store.
 
-use crate::{Cause, Context, Lifecycle, Role, Stage, State, Status, lapsed};
+use crate::{Cause, Context, Lifecycle, Role, State, Status, lapsed};
 
 /// What is to be done for an assessment that no runner owns.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -50,13 +50,13 @@ impl State {
 
     /// Whether a role that a runner carries out itself is running, or can start.
     pub fn has_local_work(&self) -> bool {
-        let mut live = self.roles_at(Stage::Running).chain(self.roles_at(Stage::Ready));
+        let mut live = self.running().map(|attempt| attempt.role).chain(self.ready_roles());
         live.any(|role| self.plan.roles[role].is_local())
     }
 
     /// The roles that an outside worker could claim now.
     pub fn claimable_roles(&self) -> impl Iterator<Item = &Role> {
-        let ready = self.roles_at(Stage::Ready).map(|role| &self.plan.roles[role]);
+        let ready = self.ready_roles().map(|role| &self.plan.roles[role]);
         ready.filter(|role| self.is_open() && !role.is_local())
     }
 
@@ -73,7 +73,7 @@ impl State {
 
     /// Whether a role cannot go on because a crash or a restore ended its attempt.
     pub fn has_interrupted_role(&self, context: &Context) -> bool {
-        let recorded = self.roles_at(Stage::Failed).filter_map(|role| self.latest(role)?.cause);
+        let recorded = self.failed_roles().filter_map(|role| self.latest(role)?.cause);
         let mut causes = recorded.chain(lapsed(self, context).map(|(_, cause)| cause));
         self.is_open() && causes.any(|cause| matches!(cause, Cause::Interrupted | Cause::Restored))
     }

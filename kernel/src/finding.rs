@@ -124,6 +124,6 @@ impl State {
 
     /// Every listed candidate, in the order of the plan's roles.
     pub fn findings(&self) -> impl Iterator<Item = Finding<'_>> {
-        (0..self.progress.len()).flat_map(|role| self.findings_of(role)).filter(Finding::is_listed)
+        self.proposers().flat_map(|role| self.findings_of(role)).filter(Finding::is_listed)
     }
 }

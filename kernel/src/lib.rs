@@ -7,6 +7,7 @@
 mod named;
 
 mod admission;
+mod agenda;
 mod apply;
 mod audit;
 mod command;

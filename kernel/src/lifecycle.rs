@@ -1,6 +1,6 @@
 //! Where an assessment is in its life.
 
-use crate::{Change, Refusal, Seal, Stage, State};
+use crate::{Change, Refusal, Seal, State};
 
 /// What the journal has said of an assessment as a whole. Its [`Status`] also depends on its roles.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -84,7 +84,7 @@ impl State {
             | Lifecycle::HandedOver { .. }
             | Lifecycle::Canceling { was_in_review: true } => Status::Blocked,
             Lifecycle::Working | Lifecycle::Canceling { was_in_review: false } => {
-                let has_failed_role = self.roles_at(Stage::Failed).next().is_some();
+                let has_failed_role = self.failed_roles().next().is_some();
                 if has_failed_role { Status::Blocked } else { Status::Running }
             }
             Lifecycle::Canceled => Status::Canceled,

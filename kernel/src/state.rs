@@ -2,12 +2,16 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    ops::Range,
     sync::Arc,
 };
+
+use rpds::{RedBlackTreeMapSync, VectorSync};
 
 use crate::{
     Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Deadlines, Digest,
     FileRow, Launch, Lifecycle, Outcome, Plan, Replaced, Report, RiskDecision, Role, Time, Twins,
+    agenda::{Agenda, Mark},
     model::{Call, Check, Release},
 };
 
@@ -22,9 +26,11 @@ pub struct State {
     pub lifecycle: Lifecycle,
     /// The runner that owns it. 0 before the first.
     pub generation: u32,
-    pub attempts: Vec<Attempt>,
+    pub attempts: VectorSync<Attempt>,
     /// One for each role of the plan, in its order.
-    pub progress: Vec<Progress>,
+    pub progress: VectorSync<Progress>,
+    /// How many candidates the roles have, together.
+    pub candidates: usize,
     pub calls: Vec<Call>,
     pub added_tokens: u64,
     /// The model roles that failed in a way that would fail the others too, which therefore wait.
@@ -34,6 +40,10 @@ pub struct State {
     /// Acceptances of CRITICAL risks that needed, or still need, a second approver.
     pub approvals: BTreeMap<CandidateId, Acceptance>,
     pub decisions: BTreeMap<CandidateId, RiskDecision>,
+    pub(crate) agenda: Agenda,
+    pub(crate) fences: RedBlackTreeMapSync<Digest, AttemptId>,
+    /// How many of its entries are no records.
+    pub(crate) changes: u64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -50,6 +60,11 @@ pub struct Attempt {
     pub cause: Option<Cause>,
     pub started_at: Time,
     pub ended_at: Option<Time>,
+    pub started_revision: u64,
+    /// How many records the assessment had when it started, and when it ended.
+    pub(crate) records: Range<u64>,
+    /// The latest attempt among its parents that may have saved a record.
+    pub(crate) forerunner: Option<AttemptId>,
     /// The revision that ended it, or else the one that started it.
     pub revision: u64,
     /// Its latest submission, admitted or not.
@@ -97,6 +112,8 @@ pub struct Progress {
     pub replaced: Vec<Replaced>,
     pub contribution: Option<Arc<Contribution>>,
     pub matches: Option<Arc<[Vec<usize>]>>,
+    /// The contracts of its candidates, by index.
+    pub contracts: Arc<BTreeSet<usize>>,
     pub outcomes: Option<Arc<[Outcome]>>,
 }
 
@@ -154,7 +171,8 @@ impl State {
         } else if progress.failures > definition.retries {
             Stage::Failed
         } else if (definition.model().is_none() || self.halted_by.is_empty())
-            && definition.after.iter().all(resolved)
+            // Roles tend to end in order, so the last is the first to say no.
+            && definition.after.iter().rev().all(resolved)
         {
             Stage::Ready
         } else {
@@ -162,12 +180,18 @@ impl State {
         }
     }
 
-    pub fn roles_at(&self, stage: Stage) -> impl Iterator<Item = usize> {
-        (0..self.progress.len()).filter(move |&role| self.stage(role) == stage)
+    /// The roles of which an attempt may start, in the plan's order.
+    pub fn ready_roles(&self) -> impl Iterator<Item = usize> {
+        self.marked(Mark::Ready)
+    }
+
+    /// The roles that have failed with no retry left.
+    pub fn failed_roles(&self) -> impl Iterator<Item = usize> {
+        self.marked(Mark::Failed)
     }
 
     pub fn progress_of(&self, role: &str) -> Option<&Progress> {
-        self.progress.get(self.plan.role_index(role)?)
+        self.progress.get(self.role_index(role)?)
     }
 
     pub fn latest(&self, role: usize) -> Option<&Attempt> {
@@ -175,20 +199,28 @@ impl State {
     }
 
     pub fn running(&self) -> impl Iterator<Item = &Attempt> {
-        (0..self.progress.len()).filter_map(|role| self.latest(role)).filter(|a| a.is_running())
+        self.marked(Mark::Running).filter_map(|role| self.latest(role))
     }
 
     /// The local attempts that an interruption or a restore ended, and that nothing has followed.
     pub fn unresumed(&self) -> impl Iterator<Item = &Attempt> {
-        let failed =
-            self.progress.iter().enumerate().filter(|(_, it)| it.failures > 0 && !it.skipped);
-        let last =
-            failed.filter_map(|(role, _)| self.latest(role)).filter(|it| it.generation.is_some());
+        let last = self.marked(Mark::SetBack).filter_map(|role| self.latest(role));
+        let last = last.filter(|attempt| attempt.generation.is_some());
         last.filter(|attempt| matches!(attempt.cause, Some(Cause::Interrupted | Cause::Restored)))
     }
 
     pub fn attempt_with(&self, fence: &Digest) -> Option<&Attempt> {
-        self.attempts.iter().rfind(|attempt| attempt.fence == *fence)
+        self.attempts.get(self.fences.get(fence)?.0)
+    }
+
+    /// The earlier attempts whose records an attempt is given, oldest first. It leaves out those
+    /// during which nothing was recorded.
+    pub fn forerunners(&self, attempt: &Attempt) -> Vec<&Attempt> {
+        let before = |attempt: &Attempt| self.attempts.get(attempt.forerunner?.0);
+        let all = std::iter::successors(before(attempt), |it| before(it));
+        let mut found: Vec<_> = all.take_while(|it| self.ran_current_program(it)).collect();
+        found.reverse();
+        found
     }
 
     pub fn role_of(&self, attempt: &Attempt) -> &Role {

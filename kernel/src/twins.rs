@@ -28,7 +28,7 @@ impl Twins {
     /// several is which. A scanner's rule that the configuration sets is judged by itself.
     pub(crate) fn find(state: &State) -> Self {
         let mut twins = Self::default();
-        let roles = || 0..state.progress.len();
+        let roles = || state.proposers();
         for scanner in roles() {
             let mut places = BTreeMap::<Place, (Vec<Twin>, Vec<CandidateId>)>::new();
             for finding in state.findings_of(scanner) {

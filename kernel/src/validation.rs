@@ -59,19 +59,18 @@ fn matches(state: &State, contract: &Contract, candidate: &Candidate) -> bool {
 
 /// Whether every validator of a role's candidates has completed or was skipped.
 pub(crate) fn is_due(state: &State, role: usize) -> bool {
-    let contracts = state.findings_of(role).filter_map(|finding| finding.contract);
-    let validators: BTreeSet<_> = contracts.flat_map(|contract| &contract.validators).collect();
-    let judges = |judge: &Role| {
-        let examines =
-            judge.model().is_none_or(|it| it.examines.as_ref() == Some(&state.plan.roles[role].id));
-        examines && validators.iter().any(|name| judge.answers_to(name))
+    let examines = |judge: &Role| {
+        judge.model().is_none_or(|it| it.examines.as_ref() == Some(&state.plan.roles[role].id))
     };
-    state
-        .plan
-        .roles
-        .iter()
-        .zip(&state.progress)
-        .all(|(judge, done)| done.is_settled() || !judges(judge))
+    let is_awaited =
+        |&judge: &usize| !state.progress[judge].is_settled() && examines(&state.plan.roles[judge]);
+    !validators(state, role).any(|judge| is_awaited(&judge))
+}
+
+/// The roles that may prove a role's candidates. One may come more than once.
+fn validators(state: &State, role: usize) -> impl Iterator<Item = usize> {
+    let contracts = state.progress[role].contracts.iter();
+    contracts.flat_map(|&contract| state.validators_of(contract)).copied()
 }
 
 /// What must differ between two roles, for their proofs to be independent under a contract.
@@ -86,8 +85,10 @@ fn lineage<'a>(plan: &'a Plan, role: &'a Role, contract: &Contract) -> &'a str {
 pub(crate) fn outcomes(state: &State, role: usize) -> Arc<[Outcome]> {
     let mut proofs = vec![Vec::new(); state.progress[role].candidates()];
     // A role never validates its own candidates.
-    for (author, progress) in state.progress.iter().enumerate().filter(|&(by, _)| by != role) {
-        for proof in progress.contribution.iter().flat_map(|contribution| &contribution.proofs) {
+    for author in validators(state, role).filter(|&by| by != role).collect::<BTreeSet<_>>() {
+        for proof in
+            state.progress[author].contribution.iter().flat_map(|contribution| &contribution.proofs)
+        {
             let wanted = proof.candidate.role == role && proof.result == ProofResult::Proved;
             if wanted && let Some(list) = proofs.get_mut(proof.candidate.index) {
                 list.push((&state.plan.roles[author], proof));

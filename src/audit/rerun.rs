@@ -103,7 +103,7 @@ impl Rig {
             )));
         }
         let is_reproduced = |id: &String| {
-            let rerun = state.plan.role_index(id).and_then(|it| course.reruns.get(&it));
+            let rerun = state.role_index(id).and_then(|it| course.reruns.get(&it));
             rerun.is_some_and(|rerun| rerun.result == RerunResult::Reproduced)
         };
         match (&builtin.validates, &builtin.report) {
@@ -283,8 +283,8 @@ impl<'a> Course<'a> {
     fn task(&self, index: usize) -> Result<Option<Task>> {
         let mut assessment = self.assessment.clone();
         let known = known_to(&assessment.state, index);
-        for (role, progress) in assessment.state.progress.iter_mut().enumerate() {
-            progress.contribution.take_if(|_| !known.contains(&role));
+        for role in self.assessment.state.proposers().filter(|role| !known.contains(role)) {
+            assessment.state.progress[role].contribution = None;
         }
         let Some(attempt) = assessment.state.latest(index) else { return Ok(None) };
         let unknown = || Error::new(ErrorCode::NotFound, "the claims are not known");
@@ -293,7 +293,7 @@ impl<'a> Course<'a> {
     }
 
     fn was_printed_again(&self, id: &str) -> bool {
-        let index = self.assessment.state.plan.role_index(id);
+        let index = self.assessment.state.role_index(id);
         index.is_some_and(|index| self.printed_again.contains(&index))
     }
 
@@ -320,7 +320,7 @@ impl<'a> Course<'a> {
         let report =
             role.builtin().filter(|it| it.validates.is_none()).and_then(|it| it.report.as_ref());
         if let Some(Report::FromRole(id)) = report.filter(|_| result != RerunResult::NotRerun)
-            && let Some(printer) = self.assessment.state.plan.role_index(id)
+            && let Some(printer) = self.assessment.state.role_index(id)
             && self.reruns.get(&printer).is_some_and(|it| it.result == RerunResult::NotRerun)
         {
             self.set(printer, result, reason);
@@ -365,7 +365,7 @@ fn known_to(state: &State, index: usize) -> BTreeSet<usize> {
     let mut known = BTreeSet::new();
     let mut next = vec![index];
     while let Some(role) = next.pop() {
-        let before = state.plan.roles[role].after.iter().filter_map(|id| state.plan.role_index(id));
+        let before = state.plan.roles[role].after.iter().filter_map(|id| state.role_index(id));
         next.extend(before.filter(|role| known.insert(*role)));
     }
     let proofs = state.progress[index].contribution.iter().flat_map(|it| &it.proofs);

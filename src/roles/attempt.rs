@@ -114,14 +114,15 @@ impl Local {
     async fn report(&self, stderr: &str) -> Result<()> {
         let assessment = self.assize.load(&self.assessment.id).await?;
         let attempt = assessment.state.attempts.get(self.id.0);
-        if attempt.is_some_and(|attempt| attempt.cause.is_some()) {
-            let view = self.assize.standing(&assessment.id).await?;
-            if let Some(attempt) = view.attempts.get(self.id.0) {
-                let reason = attempt.reason.as_deref().or(attempt.cause.map(Cause::name));
-                let reason = reason.unwrap_or_default();
-                self.assize.notify(Notice::Failed { role: &attempt.role, reason, stderr });
-            }
-        }
+        let Some((cause, revision)) = attempt.and_then(|it| Some((it.cause?, it.revision))) else {
+            return Ok(());
+        };
+        let read = move |assize: &Assize| {
+            Ok(assize.store().read(|reader| recovery::body(reader, &assessment.id, revision))?)
+        };
+        let said = Farewell::decode(&self.assize.patiently(read).await?.unwrap_or_default()).reason;
+        let reason = if said.is_empty() { cause.name() } else { &said };
+        self.assize.notify(Notice::Failed { role: &self.role().id, reason, stderr });
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize_kernel::{AttemptId, Cause, Command, Context, Refusal, Stage, State, Status};
+use assize_kernel::{AttemptId, Cause, Command, Context, Refusal, State, Status};
 use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
@@ -20,6 +20,10 @@ const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// The timeout of a built-in role, unless a resume gives it another.
 const BUILTIN_TIMEOUT_MS: u64 = 60 * 60 * 1000;
+/// With more roles and attempts than this, the observer is not told of every change.
+const FEW: usize = 100;
+/// Then the run works this many times as long as a view takes, before it makes the next.
+const WORK_FOR_A_VIEW: u32 = 20;
 
 /// Works until there is nothing more for this owner to do, or until the run is stopped. No worker
 /// outlives the call.
@@ -37,6 +41,9 @@ pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Re
         watched: BTreeMap::new(),
         ended_at: BTreeMap::new(),
         seen: 0,
+        shown: 0,
+        next_view: Instant::now(),
+        is_current: false,
         barred: BTreeMap::new(),
     };
     let mut result = driver.work().await;
@@ -52,6 +59,9 @@ pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Re
         result = result.and(ended.map_err(Error::internal).flatten().map(drop));
     }
     result?;
+    if driver.shown != driver.seen {
+        assize.show(id).await?;
+    }
     // A deposed runner writes nothing more.
     if assize.load(id).await?.state.generation == generation {
         assize.sweep(id).await?;
@@ -85,6 +95,11 @@ struct Driver<'a> {
     ended_at: BTreeMap<usize, Option<Instant>>,
     /// The weight of the state at the last look. Any change but a record adds to it.
     seen: usize,
+    /// The weight that the observer last saw.
+    shown: usize,
+    next_view: Instant,
+    /// Whether no role is of an older version than this build's.
+    is_current: bool,
     /// The roles whose agents may claim nothing, each with its refusal.
     barred: BTreeMap<usize, Error>,
 }
@@ -120,15 +135,12 @@ impl Driver<'_> {
             // It may have lost its lock for a while, but nobody has replaced it.
             let context = Context { owner_alive: true, ..context };
             let news = std::mem::replace(&mut self.seen, assessment.weight) != assessment.weight;
-            if news {
-                self.assize.show(self.id).await?;
-            }
+            self.show(state).await?;
             self.stop_overdue(state);
 
             if state.has_lapses(&context) {
                 self.execute(Command::Reconcile).await?;
-            } else if let Some(upgrade) = builtin::upgrade(state).or_else(|| model::upgrade(state))
-            {
+            } else if let Some(upgrade) = self.upgrade(state) {
                 self.execute(upgrade).await?;
             } else if news && state.can_advance(context.now) {
                 while self.execute(Command::Advance).await?.is_some_and(|receipt| receipt.changed) {
@@ -156,6 +168,27 @@ impl Driver<'_> {
         Ok(false)
     }
 
+    async fn show(&mut self, state: &State) -> Result<()> {
+        let began = Instant::now();
+        let is_small = state.progress.len() + state.attempts.len() <= FEW;
+        if self.shown != self.seen && (is_small || began >= self.next_view) {
+            self.assize.show(self.id).await?;
+            self.shown = self.seen;
+            self.next_view = Instant::now() + began.elapsed() * WORK_FOR_A_VIEW;
+        }
+        Ok(())
+    }
+
+    /// The command that moves a role to this build's version, if one is behind and can move.
+    fn upgrade(&mut self, state: &State) -> Option<Command> {
+        self.is_current =
+            self.is_current || (builtin::is_current(state) && model::is_current(state));
+        if self.is_current {
+            return None;
+        }
+        builtin::upgrade(state).or_else(|| model::upgrade(state))
+    }
+
     /// Stops the workers that are out of time, or whose attempts someone else has failed.
     fn stop_overdue(&mut self, state: &State) {
         self.watched.retain(|_, watched| !watched.stop.is_closed());
@@ -175,6 +208,9 @@ impl Driver<'_> {
 
     /// A local role that is ready, if there is room for it and its backoff is over.
     fn next_role(&self, state: &State) -> Option<usize> {
+        if self.tasks.len() >= self.runner.jobs {
+            return None;
+        }
         let rested = |role: usize| {
             let Some(ended) = self.ended_at.get(&role) else { return true };
             let backoff = match state.progress[role].failures.checked_sub(1) {
@@ -183,9 +219,7 @@ impl Driver<'_> {
             };
             ended.is_some_and(|ended| ended.elapsed() >= backoff)
         };
-        let mut ready =
-            state.roles_at(Stage::Ready).filter(|_| self.tasks.len() < self.runner.jobs);
-        ready.find(|&role| {
+        state.ready_roles().find(|&role| {
             state.plan.roles[role].is_local() && rested(role) && !self.barred.contains_key(&role)
         })
     }

@@ -187,11 +187,11 @@ impl Supervisor {
         let young =
             (state.created_at..state.created_at.plus(FIRST_REFUSAL_MS)).contains(&context.now);
         let left_to_starter = !tended.own && young && state.has_local_work();
-        let live = context.awaits_base
-            || context.owner_alive
-            || state.running().next().is_some()
-            || left_to_starter;
-        tended.due = Instant::now() + if live { WATCHFUL } else { IDLE };
+        let is_live = context.awaits_base || context.owner_alive || left_to_starter;
+        let lapse =
+            state.next_lapse(context).map(|at| Duration::from_millis(at.since(context.now)));
+        let pause = if is_live { WATCHFUL } else { lapse.unwrap_or(IDLE).clamp(WATCHFUL, IDLE) };
+        tended.due = Instant::now() + pause;
         match state.due(context) {
             Some(Due::ResumeInterrupted) if !auto_resume => {}
             _ if tended.busy => {}

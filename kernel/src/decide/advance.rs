@@ -1,6 +1,6 @@
 //! The pure steps, each of which takes a revision and a transaction of its own.
 
-use crate::{Change, Context, Lifecycle, Progress, State, validation, verdict};
+use crate::{Change, Context, Lifecycle, State, agenda::Mark, validation, verdict};
 
 /// The next resolution, outcome, review or seal that the state calls for.
 pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
@@ -8,17 +8,15 @@ pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
         return None;
     }
     let name = |role: usize| state.plan.roles[role].id.clone();
-    let proposers = || state.progress.iter().enumerate().filter(|(_, p)| p.candidates() > 0);
-    if let Some((role, _)) = proposers().find(|(_, progress)| progress.matches.is_none()) {
+    if let Some(role) = state.marked(Mark::Unresolved).next() {
         let matches = validation::resolve(state, role);
         return Some(Change::ContractsResolved { role: name(role), matches });
     }
-    let mut undecided = proposers().filter(|(_, progress)| progress.outcomes.is_none());
-    if let Some((role, _)) = undecided.find(|&(role, _)| validation::is_due(state, role)) {
+    if let Some(role) = state.marked(Mark::Judged).next() {
         let outcomes = validation::outcomes(state, role);
         return Some(Change::OutcomesDerived { role: name(role), outcomes });
     }
-    if !state.progress.iter().all(Progress::is_settled) || state.lacks_comparison() {
+    if state.marked(Mark::Unsettled).next().is_some() || state.lacks_comparison() {
         return None;
     }
     if state.under_review(context.now).next().is_some() {

@@ -33,7 +33,7 @@ fn start(
     launch: Launch,
     context: &Context,
 ) -> Result<Vec<Change>, Refusal> {
-    let Some(index) = state.plan.role_index(&role) else {
+    let Some(index) = state.role_index(&role) else {
         return Err(Refusal::UnknownRole(role));
     };
     state.require_open()?;

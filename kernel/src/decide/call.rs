@@ -111,7 +111,7 @@ impl Review<'_> {
             requests
                 .any(|request| request.faults(state, self.attempt.id, self.row(slice)).is_empty())
         };
-        let followed = role.after.iter().filter_map(|id| state.latest(state.plan.role_index(id)?));
+        let followed = role.after.iter().filter_map(|id| state.latest(state.role_index(id)?));
         let followed: Vec<_> = followed.map(|attempt| attempt.revision).collect();
         self.proposal.material.prompt == self.prompt
             && terms.categories.iter().all(|category| self.model.categories.contains(category))
@@ -162,7 +162,7 @@ pub(crate) fn check_citations(
         return invalid("a contribution cites all of its attempt's calls, and no others");
     }
     let Some(model) = state.role_of(attempt).model() else { return Ok(()) };
-    let finder = model.examines.as_ref().and_then(|id| state.plan.role_index(id));
+    let finder = model.examines.as_ref().and_then(|id| state.role_index(id));
     let proved = contribution.proofs.iter().map(|proof| &proof.candidate);
     if proved.chain(&contribution.challenges).any(|id| Some(id.role) != finder) {
         return invalid("a model role judges only the candidates that it examines");

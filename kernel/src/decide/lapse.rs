@@ -1,6 +1,6 @@
 //! Attempts that the journal still has as running, though they can no longer be.
 
-use crate::{Attempt, Cause, Change, Context, Stage, State, Worker};
+use crate::{Attempt, Cause, Change, Context, Stage, State, Time, Worker};
 
 /// The running attempts whose owner is dead, or whose lease or time has run out.
 pub fn lapsed<'a>(
@@ -17,13 +17,18 @@ pub fn lapsed<'a>(
     })
 }
 
-fn expiry(state: &State, attempt: &Attempt, lease_ms: u64, context: &Context) -> Option<Cause> {
+/// When an outside attempt ends unless it gives a sign of life, and why.
+fn deadline(state: &State, attempt: &Attempt, lease_ms: u64, context: &Context) -> (Time, Cause) {
     let began = context.starts.get(&attempt.id).copied().unwrap_or(attempt.started_at);
     let lease_ends = context.heartbeats.get(&attempt.id).unwrap_or(&began).plus(lease_ms);
-    let (deadline, cause) = match state.timeout_ms(attempt.role).map(|millis| began.plus(millis)) {
+    match state.timeout_ms(attempt.role).map(|millis| began.plus(millis)) {
         Some(timeout) if timeout < lease_ends => (timeout, Cause::Timeout),
         _ => (lease_ends, Cause::LeaseExpired),
-    };
+    }
+}
+
+fn expiry(state: &State, attempt: &Attempt, lease_ms: u64, context: &Context) -> Option<Cause> {
+    let (deadline, cause) = deadline(state, attempt, lease_ms, context);
     let is_forgiven = context.outage.is_some_and(|it| it.forgives(deadline, lease_ms, context.now));
     (deadline <= context.now && !is_forgiven).then_some(cause)
 }
@@ -36,6 +41,15 @@ pub(super) fn failure(attempt: &Attempt, cause: Cause, context: &Context) -> Cha
 }
 
 impl State {
+    /// The earliest time at which a running attempt could lapse. A runner may die at any time.
+    pub fn next_lapse(&self, context: &Context) -> Option<Time> {
+        let lapse = |attempt| match self.role_of(attempt).worker {
+            Worker::Outside { lease_ms } => deadline(self, attempt, lease_ms, context).0,
+            _ => context.now,
+        };
+        self.running().map(lapse).min()
+    }
+
     /// Whether its runner is gone and left work undone, which waits for a resume.
     pub fn is_interrupted(&self, context: &Context) -> bool {
         let is_orphan = |attempt: &Attempt| attempt.generation.is_some();

@@ -97,7 +97,7 @@ pub(crate) fn can_reopen(state: &State, role: usize, request: &Resume) -> bool {
 
 /// The index of a role that still has work to do.
 fn unsettled(state: &State, role: &str) -> Result<usize, Refusal> {
-    let index = state.plan.role_index(role).ok_or_else(|| Refusal::UnknownRole(role.into()))?;
+    let index = state.role_index(role).ok_or_else(|| Refusal::UnknownRole(role.into()))?;
     match state.stage(index) {
         stage @ (Stage::Completed | Stage::Skipped) => Err(Refusal::WrongStage(role.into(), stage)),
         _ => Ok(index),
@@ -121,9 +121,7 @@ fn with_followers(state: &State, named: &[String]) -> Result<BTreeSet<usize>, Re
     let mut found = BTreeSet::new();
     while let Some(role) = queue.pop() {
         if !state.progress[role].skipped && found.insert(role) {
-            let id = &state.plan.roles[role].id;
-            let roles = state.plan.roles.iter().enumerate();
-            queue.extend(roles.filter(|(_, next)| next.after.contains(id)).map(|(index, _)| index));
+            queue.extend(state.followers(role));
         }
     }
     Ok(found)

@@ -22,7 +22,7 @@ impl State {
 pub(super) fn update(state: &State, new: &Role) -> Result<Vec<Change>, Refusal> {
     state.require_open()?;
     let id = &new.id;
-    let index = state.plan.role_index(id).ok_or_else(|| Refusal::UnknownRole(id.clone()))?;
+    let index = state.role_index(id).ok_or_else(|| Refusal::UnknownRole(id.clone()))?;
     let old = &state.plan.roles[index];
     let is_command = |role: &Role| matches!(role.worker, Worker::Command { .. });
     if !is_command(old) || !is_command(new) {

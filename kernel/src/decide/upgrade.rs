@@ -59,7 +59,7 @@ impl State {
 
 pub(super) fn upgrade(state: &State, role: String, version: u32) -> Result<Vec<Change>, Refusal> {
     state.require_open()?;
-    match state.plan.role_index(&role) {
+    match state.role_index(&role) {
         Some(index) if state.can_upgrade(index, version) => {
             Ok(vec![Change::Upgraded { role, version }])
         }

@@ -40,6 +40,20 @@ impl Journal {
             _ => {}
         }
         apply(&mut self.state, revision, event);
+
+        // What the state keeps up to date must be what a look at every role gives.
+        let state = &self.state;
+        let at = |stage| (0..state.progress.len()).filter(move |&role| state.stage(role) == stage);
+        assert!(
+            state.ready_roles().eq(at(Stage::Ready)) && state.failed_roles().eq(at(Stage::Failed))
+        );
+        assert!(
+            state.running().count() == state.attempts.iter().filter(|it| it.is_running()).count()
+        );
+        assert_eq!(
+            state.candidates,
+            state.progress.iter().map(Progress::candidates).sum::<usize>()
+        );
         Ok(())
     }
 

@@ -36,7 +36,7 @@ pub(crate) fn document(store: &Store, sealed: &Assessment) -> Result<String> {
     let mut steps = vec![];
     for (n, attempt) in state.attempts.iter().enumerate() {
         let Attempt { role, started_at, ended_at, revision, .. } = *attempt;
-        let before = roles[role].after.iter().filter_map(|id| state.plan.role_index(id));
+        let before = roles[role].after.iter().filter_map(|id| state.role_index(id));
         let mut parents: Vec<_> = before.chain([role]).filter_map(|it| latest[it]).collect();
         parents.sort_unstable();
         parents.dedup();

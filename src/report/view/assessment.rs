@@ -169,7 +169,7 @@ impl Assessment {
         let attempts = state.attempts.iter().map(|attempt| Attempt::new(reader, loaded, attempt));
         let mut attempts = attempts.collect::<Result<Vec<_>>>()?;
         let mut stuck: Vec<_> =
-            state.roles_at(Stage::Failed).filter_map(|role| state.latest(role)).collect();
+            state.failed_roles().filter_map(|role| state.latest(role)).collect();
         for (attempt, cause) in lapsed(state, context) {
             attempts[attempt.id.0].cause = Some(cause);
             stuck.push(attempt);

@@ -40,7 +40,7 @@ impl Coverage {
         let state = &loaded.state;
         let (mut gaps, mut notes): (Vec<_>, Vec<_>) =
             (state.gaps_of(owed).cloned().collect(), vec![]);
-        for role in owed.roles.iter().filter_map(|id| state.plan.role_index(id)) {
+        for role in owed.roles.iter().filter_map(|id| state.role_index(id)) {
             let id = &state.plan.roles[role].id;
             let progress = &state.progress[role];
             let text: CoverageText = prose::read(reader, loaded, role)?;
@@ -56,7 +56,8 @@ impl Coverage {
             notes.extend(text.notes);
         }
 
-        let mut builtins = state.plan.roles.iter().filter(|role| owed.roles.contains(&role.id));
+        let mut builtins =
+            owed.roles.iter().filter_map(|id| Some(&state.plan.roles[state.role_index(id)?]));
         let reads_subject = builtins.any(|role| role.builtin().is_some_and(|b| b.report.is_none()));
         if reads_subject && !state.plan.exclude.is_empty() {
             notes.push(format!("excluded {}", state.plan.exclude.join(", ")));
@@ -86,7 +87,7 @@ fn settings(state: &State, owed: &Obligation) -> Vec<String> {
         return vec![];
     }
     let built_in = assize_analysis::policy(&owed.id).into_iter().flat_map(|policy| policy.rules);
-    let roles = owed.roles.iter().filter_map(|id| state.plan.role_index(id));
+    let roles = owed.roles.iter().filter_map(|id| state.role_index(id));
     let reported = roles.flat_map(|role| state.findings_of(role)).filter_map(|it| it.rule());
     let rules: BTreeSet<_> = built_in.map(|rule| rule.id).chain(reported).collect();
     let set = settings.iter().filter(|(rule, _)| rules.contains(rule.as_str()));

@@ -67,7 +67,7 @@ fn examined_by<'a>(state: &'a State, role: &'a Role, progress: &Progress) -> Vec
         None | Some(Report::Own(_) | Report::InSubject(_)) => return vec![],
         Some(Report::Given(_)) => None,
         Some(Report::FromRole(id)) => {
-            state.plan.role_index(id).and_then(|index| state.plan.roles[index].preset.as_ref())
+            state.role_index(id).and_then(|index| state.plan.roles[index].preset.as_ref())
         }
     };
     match (policy.format().map(|format| format.kind), preset) {

@@ -11,8 +11,7 @@ use std::{
 use assize_analysis::{Examination, Rule, Surroundings, View};
 use assize_kernel::{
     Anchor, Builtin, Candidate, CandidateId, Command, Contribution, Digest, Disposition, Manifest,
-    Plan, Progress, Proof, ProofResult, Purpose, Report, Role, RuleSetting, Rules, State, Stated,
-    limits,
+    Plan, Proof, ProofResult, Purpose, Report, Role, RuleSetting, Rules, State, Stated, limits,
 };
 use assize_recovery::Assessment;
 
@@ -62,8 +61,7 @@ fn work(
     let manifest = shared_manifest(assize, plan.subject.digest)?;
     let examination = examine(assize, assessment, role, builtin, &manifest, ended)?;
     let Some(finder) = &builtin.validates else {
-        let room =
-            limits::FINDINGS.saturating_sub(state.progress.iter().map(Progress::candidates).sum());
+        let room = limits::FINDINGS.saturating_sub(state.candidates);
         return Ok(propose(&role.id, examination, room, &manifest, plan.rules));
     };
 
@@ -82,13 +80,12 @@ pub(crate) fn again(assize: &Assize, assessment: &Assessment, index: usize) -> R
     let state = &assessment.state;
     let role = &state.plan.roles[index];
     let builtin = role.builtin().ok_or_else(|| Error::internal("it is no built-in role"))?;
-    if let Some(finder) = builtin.validates.as_ref().and_then(|id| state.plan.role_index(id)) {
+    if let Some(finder) = builtin.validates.as_ref().and_then(|id| state.role_index(id)) {
         return Ok(proving_all(finder, state.progress[finder].candidates()));
     }
     let manifest = assize.store().read(|reader| reader.manifest(&state.plan.subject.digest))?;
     let examination = examine(assize, assessment, role, builtin, &manifest, &Stop::default())?;
-    let is_full =
-        state.progress.iter().map(Progress::candidates).sum::<usize>() >= limits::FINDINGS;
+    let is_full = state.candidates >= limits::FINDINGS;
     let room = if is_full { state.progress[index].candidates() } else { limits::FINDINGS };
     Ok(propose(&role.id, examination, room, &manifest, state.plan.rules))
 }
@@ -105,6 +102,13 @@ fn shared_manifest(assize: &Assize, digest: Digest) -> Result<Arc<Manifest>> {
     in_use.retain(|_, manifest| manifest.strong_count() > 0);
     in_use.insert(digest, Arc::downgrade(&manifest));
     Ok(manifest)
+}
+
+/// Whether every policy was planned in this build's version.
+pub(crate) fn is_current(state: &State) -> bool {
+    state.plan.roles.iter().filter_map(Role::builtin).all(|builtin| {
+        assize_analysis::policy(&builtin.policy).is_none_or(|it| it.version <= builtin.version)
+    })
 }
 
 /// The command that moves an unfinished policy to this build's version, if one is behind.
@@ -127,7 +131,7 @@ fn examine(
 ) -> Result<Examination> {
     let id = &builtin.policy;
     let state = &assessment.state;
-    let version = state.plan.role_index(&role.id).and_then(|index| state.version_of(index));
+    let version = state.role_index(&role.id).and_then(|index| state.version_of(index));
     let version = version.unwrap_or(builtin.version);
     let policy = assize_analysis::policy(id).filter(|policy| policy.version == version);
     let policy = policy.ok_or_else(|| {

@@ -27,12 +27,13 @@ fn bad_output(why: impl ToString) -> Failure {
 
 /// The command that moves a model role to this build's version, if one is behind.
 pub(crate) fn upgrade(state: &State) -> Option<Command> {
-    let mut models = state.plan.roles.iter().filter_map(|role| role.model());
-    if models.all(|model| model.version >= VERSION) {
-        return None;
-    }
     let mut releases = ROLES.iter().map(|definition| definition.release());
     releases.find(|release| state.can_upgrade_model(release)).map(Command::UpgradeModel)
+}
+
+/// Whether every model role was planned in this build's version.
+pub(crate) fn is_current(state: &State) -> bool {
+    state.plan.roles.iter().filter_map(|role| role.model()).all(|model| model.version >= VERSION)
 }
 
 /// Dropping it aborts the call in flight, whose reservation then stays charged.

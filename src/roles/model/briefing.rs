@@ -104,7 +104,7 @@ impl Briefing {
             Category::Paths,
             paths.into_iter().map(|path| self.quoted(&display_path(path))).collect(),
         );
-        for index in role.after.iter().filter_map(|id| state.plan.role_index(id)) {
+        for index in role.after.iter().filter_map(|id| state.role_index(id)) {
             let text: Prose =
                 assize.store().read(|reader| prose::read(reader, &assessment, index))?;
             self.terms.evidence.extend(state.latest(index).map(|attempt| attempt.revision));

@@ -13,5 +13,5 @@ pub(crate) mod roles;
 mod source;
 mod tokens;
 
-pub(crate) use attempt::{upgrade, work};
+pub(crate) use attempt::{is_current, upgrade, work};
 pub(crate) use plan::Settings;

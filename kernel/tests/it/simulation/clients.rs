@@ -40,7 +40,7 @@ impl Clients {
         match self.rng.u32(..100) {
             0..10 if !owner_alive => Command::Own.into(),
             0..25 => {
-                let ready = self.rng.choice(state.roles_at(Stage::Ready).collect::<Vec<_>>());
+                let ready = self.rng.choice(state.ready_roles().collect::<Vec<_>>());
                 let role = ready.unwrap_or_else(|| self.rng.usize(..state.progress.len()));
                 let fence = self.fence();
                 let mut message = claim_as_planned(state, role, fence);
@@ -63,7 +63,7 @@ impl Clients {
     /// What the runner of one generation has to say.
     pub(super) fn runner(&mut self, state: &State, generation: u32) -> Message {
         let own = state.running().find(|attempt| attempt.generation == Some(generation));
-        let ready = state.roles_at(Stage::Ready).find(|&role| state.plan.roles[role].is_local());
+        let ready = state.ready_roles().find(|&role| state.plan.roles[role].is_local());
         let command = match (own, ready) {
             (Some(attempt), _) => Command::Record { fence: attempt.fence },
             (None, Some(role)) => claim(&state.plan.roles[role].id, self.fence()),
@@ -75,7 +75,7 @@ impl Clients {
     /// All that can be done now, done well.
     pub(super) fn diligent(&mut self, state: &State, now: Time) -> Vec<Message> {
         let mut messages = vec![];
-        for role in state.roles_at(Stage::Ready) {
+        for role in state.ready_roles() {
             let fence = self.fence();
             let work = workload::contribution(&mut self.rng, state, role);
             messages.extend([claim_as_planned(state, role, fence), submit(fence, work).into()]);
@@ -126,7 +126,7 @@ impl Clients {
     }
 
     fn reviewer(&mut self, state: &State, now: Time) -> Command {
-        let role = state.plan.role_index("find").unwrap();
+        let role = state.role_index("find").unwrap();
         let finding = CandidateId { role, index: self.rng.usize(..3) };
         Command::DecideRisk { finding, decision: workload::risk_decision(&mut self.rng, now) }
     }
