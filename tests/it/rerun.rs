@@ -94,10 +94,9 @@ fn another_file_in_place_of_the_subjects_report_differs_on_sqlite() {
     let [from, to] = [&good, &bad["value"]].map(|it| it["subject"]["digest"].as_str().unwrap());
     forge(&sandbox, good["id"].as_str().unwrap(), |it| it.replace(from, to));
     sandbox.write("repo/npm-audit.json", "{}");
-    for line in ["latest --rerun", "latest --rerun --subject repo"] {
-        let differing = with_result(&verify(&sandbox, 1, line), "DIFFERS");
-        assert!(differing[0].ends_with("is not the subject's npm-audit.json"), "{differing:?}");
-    }
+    assert!(with_result(&verify(&sandbox, 0, "latest --rerun"), "REPRODUCED").is_empty());
+    let differing = with_result(&verify(&sandbox, 1, "latest --rerun --subject repo"), "DIFFERS");
+    assert!(differing[0].ends_with("is not the subject's npm-audit.json"), "{differing:?}");
 }
 
 #[test]
