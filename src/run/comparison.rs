@@ -105,5 +105,7 @@ fn inherited_exceptions(
                 (&it.rule, &it.path, it.fingerprint) == (&now.rule, &now.path, now.fingerprint)
             })
     };
-    (0..exceptions.len()).filter(named_it).filter(|&index| !gate.names(index, new)).collect()
+    let tried =
+        if handed_down.is_empty() { gate.shortlist(old) } else { (0..exceptions.len()).collect() };
+    tried.into_iter().filter(named_it).filter(|&index| !gate.names(index, new)).collect()
 }

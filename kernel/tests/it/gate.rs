@@ -87,3 +87,25 @@ fn an_advisory_rule_never_blocks() {
         assert_eq!(Case::validated(plan, found).advance(), Some(verdict));
     }
 }
+
+#[test]
+fn only_a_few_of_many_exceptions_are_tried_and_none_that_names_a_finding_is_missed() {
+    let plan = edited(pair(), |plan| {
+        for number in 0..2000 {
+            except(&mut plan.gate, "rule", &format!("src/p{number}/**/*.rs"), "");
+        }
+        for path in ["", "**", "src/**", "s*/*", "{src,lib}/*.rs", "**/*.r[s]", "lib/*", "*.rs"] {
+            for (rule, id) in [("", ""), ("rule", ""), ("other", ""), ("", "x"), ("rule", "y")] {
+                except(&mut plan.gate, rule, path, id);
+            }
+        }
+    });
+    let case = Case::validated(plan, candidate("x"));
+    let state = case.state();
+    let gate = state.gate(START);
+    let finding = state.finding(FIRST).unwrap();
+    assert!(gate.shortlist(&finding).len() <= 40);
+    let naming: Vec<_> = (0..2040).filter(|&index| gate.names(index, &finding)).collect();
+    assert_eq!(naming.len(), 18);
+    assert_eq!(gate.exceptions(&finding).map(|(index, _)| index).collect::<Vec<_>>(), naming);
+}

@@ -1,10 +1,18 @@
 //! Which validated findings block, and which are let through.
 
-use std::collections::{BTreeMap, BTreeSet};
+mod globs;
+mod shortlist;
 
-use globset::{Glob, GlobBuilder, GlobMatcher};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::{Arc, OnceLock},
+};
+
+use globset::GlobMatcher;
 use serde::{Deserialize, Serialize};
 
+pub use self::globs::glob;
+use self::shortlist::Shortlist;
 use crate::{Digest, Finding, Rules, Severity, State, Time, is_default};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -103,11 +111,6 @@ named! {
     }
 }
 
-/// A path pattern in which `*` stays within a folder and `**` crosses folders.
-pub fn glob(pattern: &str) -> Result<Glob, globset::Error> {
-    GlobBuilder::new(pattern).literal_separator(true).backslash_escape(true).build()
-}
-
 impl Gate {
     pub(crate) fn check(&self) -> Result<(), globset::Error> {
         let mut patterns = self.exceptions.iter().filter_map(|exception| exception.path.as_ref());
@@ -116,16 +119,16 @@ impl Gate {
 }
 
 impl State {
-    /// Compiles the globs once, for any number of findings.
+    /// It serves any number of findings.
     pub(crate) fn gate_at(&self, now: Time) -> GateAt<'_> {
         let gate = &self.plan.gate;
-        let compile = |e: &Exception| Some(glob(e.path.as_ref()?).ok()?.compile_matcher());
         GateAt {
             gate,
             rules: self.plan.rules,
             undecided: self.lacks_comparison(),
             now,
-            globs: gate.exceptions.iter().map(compile).collect(),
+            shortlist: OnceLock::new(),
+            globs: vec![OnceLock::new(); gate.exceptions.len()],
         }
     }
 }
@@ -137,13 +140,24 @@ pub struct GateAt<'a> {
     /// Any finding may yet turn out to be in the baseline.
     undecided: bool,
     now: Time,
-    globs: Vec<Option<GlobMatcher>>,
+    shortlist: OnceLock<Shortlist<'a>>,
+    globs: Vec<OnceLock<Option<Arc<GlobMatcher>>>>,
 }
 
 impl<'a> GateAt<'a> {
+    /// The indexes of the exceptions that could name a finding, in order. No other one does.
+    pub fn shortlist(&self, finding: &Finding) -> Vec<usize> {
+        if self.gate.exceptions.is_empty() {
+            return vec![];
+        }
+        self.shortlist.get_or_init(|| Shortlist::new(&self.gate.exceptions)).of(finding)
+    }
+
     /// The exceptions that name `finding`, expired ones too, with their indexes.
     pub fn exceptions(&self, finding: &Finding) -> impl Iterator<Item = (usize, &'a Exception)> {
-        self.gate.exceptions.iter().enumerate().filter(move |&(index, exception)| {
+        let all = &self.gate.exceptions;
+        let tried = self.shortlist(finding).into_iter().filter_map(|at| Some((at, all.get(at)?)));
+        tried.filter(move |&(index, exception)| {
             let inherited = finding.known.is_some_and(|known| known.exceptions.contains(&index));
             // A guessed path may keep a finding blocking, and never lets one through.
             let is_doubtful =
@@ -161,7 +175,10 @@ impl<'a> GateAt<'a> {
     /// Whether the exception at `index` matches a finding, which may be another assessment's.
     pub fn names(&self, index: usize, finding: &Finding) -> bool {
         let exception = &self.gate.exceptions[index];
-        let at_path = |path| self.globs[index].as_ref().is_some_and(|glob| glob.is_match(path));
+        let at_path = |path| {
+            let glob = self.globs[index].get_or_init(|| globs::matcher(exception.path.as_ref()?));
+            glob.as_ref().is_some_and(|glob| glob.is_match(path))
+        };
         // A scanner's exception must not let through what the built-in rule alone would block.
         let is_advisory = finding.candidate.stated.as_ref().is_some_and(|stated| stated.advisory);
         let twins = finding.twins.iter().filter(|_| is_advisory && finding.setting.is_none());
