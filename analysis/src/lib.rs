@@ -1,12 +1,14 @@
 //! Freezing a subject, the built-in policies that read it, and matching their findings.
 
 pub mod content;
+mod drained;
 mod freeze;
 mod identity;
 mod policy;
 pub mod secrets;
 mod syntax;
 
+pub use drained::drained;
 pub use freeze::{
     FreezeError, Frozen, GitError, Keep, Source, Survey, Tree, branch, files_at_top, prefix, unpack,
 };

@@ -1,6 +1,6 @@
 //! What an attempt found, without its prose. The prose is stored beside the entry.
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::{CandidateId, Digest, FileRow, Severity, is_default};
 
@@ -62,6 +62,7 @@ pub struct Candidate {
     pub control: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub ecosystem: Option<String>,
+    #[serde(deserialize_with = "without_spare_room")]
     pub anchors: Vec<Anchor>,
     /// Revisions of the role's own records.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -74,6 +75,14 @@ pub struct Candidate {
     /// `None` under the first rules, where the fingerprint is all that is known.
     #[serde(default, skip_serializing_if = "is_default")]
     pub identity: Option<Identity>,
+}
+
+/// Most candidates have one anchor, and a list that is read has room for four.
+fn without_spare_room<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<Anchor>, D::Error> {
+    let mut read = Vec::deserialize(input)?;
+    let mut exact = Vec::with_capacity(read.len());
+    exact.append(&mut read);
+    Ok(exact)
 }
 
 /// What a finding is, apart from where it is. It holds no digest of a secret.

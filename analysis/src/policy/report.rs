@@ -4,6 +4,7 @@ use std::{
     collections::HashMap,
     fmt::{self, Display},
     io,
+    sync::{Mutex, PoisonError},
 };
 
 use assize_kernel::{Digest, FileKind, FileRow, Frame, Identity, counted, limits, path_bytes};
@@ -15,6 +16,9 @@ use crate::syntax::{Malformed, Member, Node, Span, text::Text};
 const QUOTED: usize = 100;
 /// Gaps of one file that are listed; the rest are counted.
 pub(super) const GAPS_PER_FILE: usize = 20;
+
+/// Bytes past which inputs are parsed one at a time.
+const LARGE: u64 = 8 << 20;
 
 pub(super) type Parse = fn(&Text) -> Result<Node, Malformed>;
 
@@ -47,6 +51,9 @@ impl Report {
             self.gaps.push(format!("{path}: {cause}"));
             return Ok(false);
         }
+        // Several policies may want one huge file at once, only to refuse it.
+        static TURN: Mutex<()> = Mutex::new(());
+        let turn = (row.size > LARGE).then(|| TURN.lock().unwrap_or_else(PoisonError::into_inner));
         let bytes = (view.read)(&row.digest)?;
         let parsed = Text::decode(&bytes).and_then(|text| parse(&text).map(|root| (text, root)));
         let (text, root) = match parsed {
@@ -56,6 +63,7 @@ impl Report {
                 return Ok(false);
             }
         };
+        drop(turn);
         let mut input = Input { report: self, row, text: &text, gaps: Vec::new(), unlisted: 0 };
         check(&mut input, &root);
         let Input { mut gaps, unlisted, .. } = input;

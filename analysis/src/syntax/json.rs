@@ -3,6 +3,7 @@
 //! A finding needs the span of each key and value, which serde_json does not give. This is the one
 //! reader for what users and workers write; only a certificate has its own, for its own rules.
 
+mod rehearsal;
 mod stream;
 mod surrogates;
 
@@ -18,6 +19,34 @@ use super::{Member, Node, Nodes, Span, Value, text::Text};
 /// Reads one JSON value from UTF-8, or from UTF-16 with its byte-order mark.
 pub fn parse(raw: &[u8]) -> Result<serde_json::Value, Malformed> {
     Ok(plain(&read(&Text::decode(raw)?)?))
+}
+
+/// Like [`parse`], for an object whose bulk is the lists under these `keys`. It hands `each` their
+/// items one at a time, with the key, and leaves those lists empty.
+pub fn parse_by_items(
+    raw: &[u8],
+    keys: &[&str],
+    mut each: impl FnMut(&str, serde_json::Value),
+) -> Result<serde_json::Value, Malformed> {
+    let text = Text::decode(raw)?;
+    let mut reader = Reader::new(&text);
+    if reader.peek() != Some(b'{') {
+        return Ok(plain(&reader.document()?));
+    }
+    reader.rehearse()?;
+    reader.nodes.add(&text, reader.at)?;
+    let members = reader.sequence(b'}', |reader| {
+        let (key, key_span) = reader.key()?;
+        if !keys.contains(&&*key) || reader.peek() != Some(b'[') {
+            return Ok(Member { key, key_span, node: reader.node(1)? });
+        }
+        let span = reader.at..reader.at + 1;
+        reader.nodes.add(&text, span.start)?;
+        reader.sequence(b']', |reader| reader.node(2).map(|item| each(&key, plain(&item))))?;
+        Ok(Member { key, key_span, node: Node { span, value: Value::List(Rc::default()) } })
+    })?;
+    let root = Node { span: 0..1, value: super::map(members, &text)? };
+    reader.end().map(|()| plain(&root))
 }
 
 fn plain(node: &Node) -> serde_json::Value {
@@ -73,6 +102,7 @@ impl<'a> Reader<'a> {
     }
 
     fn document(mut self) -> Result<Node, Malformed> {
+        self.rehearse()?;
         let node = self.node(0)?;
         self.end().map(|()| node)
     }
@@ -234,6 +264,22 @@ mod tests {
             for raw in [[&whole[..at], &whole[at + 1..]].concat(), whole[..at].to_vec()] {
                 assert_eq!(parse(&raw).ok(), serde_json::from_slice(&raw).ok(), "{at}");
             }
+        }
+    }
+
+    #[test]
+    fn a_document_is_the_same_when_its_lists_are_read_by_items() {
+        let whole = br#"{"a":[1,{"b":[2],"bb":3}],"aa":[4],"c":{"a":[5]}}"#;
+        for at in 0..whole.len() {
+            let raw = [&whole[..at], &whole[at + 1..]].concat();
+            let mut items = Vec::new();
+            let mut read = parse_by_items(&raw, &["a", "c"], |_, item| items.push(item));
+            if let Ok(root) = &mut read
+                && !items.is_empty()
+            {
+                assert_eq!(std::mem::replace(&mut root["a"], items.into()), serde_json::json!([]));
+            }
+            assert_eq!(read, parse(&raw), "{at}");
         }
     }
 

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
-use assize_analysis::{Examination, Rule, Surroundings, View};
+use assize_analysis::{Examination, Rule, Surroundings, View, drained};
 use assize_kernel::{
     Anchor, Builtin, Candidate, CandidateId, Command, Contribution, Digest, Disposition, Manifest,
     Plan, Proof, ProofResult, Purpose, Report, Role, RuleSetting, Rules, State, Stated, limits,
@@ -233,7 +233,7 @@ fn propose(
         };
         (candidate, finding.message)
     };
-    let (candidates, claims) = (1..).zip(findings).map(candidate).unzip();
+    let (candidates, claims) = (1..).zip(drained(findings)).map(candidate).unzip();
     let disposition = if gaps.is_empty() { Disposition::Complete } else { Disposition::Partial };
     let contribution =
         Contribution { candidates, tools, lists_above, ..Contribution::empty(disposition) };

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use assize_analysis::{Format, SourceText};
+use assize_analysis::{Format, SourceText, drained, json};
 use assize_kernel::{
     self as kernel, Anchor, CandidateId, Contribution, Digest, Disposition, FileRow, Frame,
     ProofResult, Purpose, ReportKind, Role, limits,
@@ -69,6 +69,37 @@ struct Challenge {
     reason: String,
 }
 
+impl Written {
+    /// As one tree of values, many candidates would take twenty times the room of their text. So
+    /// that is built only to say what is wrong.
+    fn read(output: &[u8]) -> Result<Self> {
+        if let Some(written) = Self::by_items(output) {
+            return Ok(written);
+        }
+        let malformed = |why: &dyn std::fmt::Display| {
+            Error::invalid(format!("{MALFORMED}: {why}"))
+                .with_hint(r#"the smallest one is {"disposition": "COMPLETE"}"#)
+        };
+        let json = json::parse(output).map_err(|why| malformed(&why))?;
+        serde_path_to_error::deserialize(json).map_err(|why| malformed(&why))
+    }
+
+    fn by_items(output: &[u8]) -> Option<Self> {
+        let mut candidates = Vec::new();
+        let mut proofs = Vec::new();
+        let mut is_sound = true;
+        let rest = json::parse_by_items(output, &["candidates", "proofs"], |key, item| {
+            let added = match key {
+                "candidates" => serde_json::from_value(item).map(|it| candidates.push(it)),
+                _ => serde_json::from_value(item).map(|it| proofs.push(it)),
+            };
+            is_sound &= added.is_ok();
+        });
+        let rest = rest.ok().filter(|rest| is_sound && rest.is_object())?;
+        Some(Self { candidates, proofs, ..serde_json::from_value(rest).ok()? })
+    }
+}
+
 /// The most bytes that a role may submit.
 pub(crate) fn output_limit(report: Option<ReportKind>) -> usize {
     if report.is_some() { limits::REPORT } else { limits::CONTRIBUTION }
@@ -104,12 +135,7 @@ pub(crate) fn submission(
         return Ok(Submission { contribution, prose: Prose::default(), files: vec![] });
     }
 
-    let malformed = |why: &dyn std::fmt::Display| {
-        Error::invalid(format!("{MALFORMED}: {why}"))
-            .with_hint(r#"the smallest one is {"disposition": "COMPLETE"}"#)
-    };
-    let json = assize_analysis::json::parse(output).map_err(|why| malformed(&why))?;
-    let written: Written = serde_path_to_error::deserialize(json).map_err(|why| malformed(&why))?;
+    let written = Written::read(output)?;
     if written
         .proofs
         .iter()
@@ -120,7 +146,7 @@ pub(crate) fn submission(
 
     let (files, places) = locate(assize, assessment, &written.candidates)?;
     let mut copies = HashMap::<Digest, u64>::new();
-    let candidates = written.candidates.into_iter().zip(places).map(|(candidate, place)| {
+    let candidates = drained(written.candidates).zip(places).map(|(candidate, place)| {
         let Candidate { id, weakness, control, ecosystem, claim, anchors, evidence } = candidate;
         let mut frame = Frame::new("assize.fingerprint.v1");
         frame.field(&role.id).field(&weakness).field(&control).field(place.source.0);

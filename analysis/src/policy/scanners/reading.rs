@@ -11,6 +11,7 @@ use super::{
     paths::{Place, Placer, Written, file_at},
 };
 use crate::{
+    drained,
     identity::Outline,
     policy::{
         Examination, Finding,
@@ -132,7 +133,7 @@ impl<'a> Reading<'a> {
         let placer = Placer::new(around, self.entries.iter().flat_map(|entry| &entry.file));
         let place =
             |entry: ReportEntry| (entry.file.as_ref().and_then(|file| placer.place(file)), entry);
-        let mut placed: Vec<_> = self.entries.drain(..).map(place).collect();
+        let mut placed: Vec<_> = drained(std::mem::take(&mut self.entries)).map(place).collect();
         // Scanners list entries in the order in which their threads finish. Ordinals must not.
         placed.sort_by(|(here, a), (there, b)| {
             (here, a.line, &a.rule, b.severity, &a.message)
@@ -141,11 +142,16 @@ impl<'a> Reading<'a> {
 
         let mut report = Report::new(policy);
         let mut findings = Vec::with_capacity(placed.len());
-        for entries in placed.chunk_by_mut(|(here, _), (there, _)| here == there) {
+        let mut placed = drained(placed).peekable();
+        while let Some(first) = placed.next() {
+            let mut entries = vec![first];
+            while let Some(next) = placed.next_if(|(there, _)| *there == entries[0].0) {
+                entries.push(next);
+            }
             let place = entries[0].0.take();
             let guessed = place.as_ref().is_some_and(|place| place.guessed);
             let file = place.as_ref().and_then(|place| file_at(around.manifest, &place.path));
-            for (_, entry) in entries.iter_mut() {
+            for (_, entry) in &mut entries {
                 entry.line = entry.line.filter(|&line| line > 0 && place.is_some());
             }
             let has_lines = |(_, entry): &(_, ReportEntry)| {
@@ -155,9 +161,9 @@ impl<'a> Reading<'a> {
                 Some(row) if entries.iter().any(has_lines) => (around.outlines)(row)?,
                 _ => None,
             };
-            hide_secret_lines(entries, outline.as_ref());
+            hide_secret_lines(&mut entries, outline.as_ref());
 
-            for (_, entry) in entries {
+            for (_, mut entry) in drained(entries) {
                 let (identity, mut marks) = entry.identify(file, outline.as_ref());
                 if guessed {
                     marks.push(Digest::of(b"guessed"));

@@ -18,6 +18,7 @@ use super::{
     text_at, without_report,
 };
 use crate::{
+    drained,
     policy::Policy,
     syntax::{
         Malformed, Node, Value,
@@ -66,7 +67,7 @@ fn read(reading: &mut Reading) -> Result<(), Malformed> {
     })?;
     check_root(text, &root)?;
 
-    let mut failures = failures.into_iter().peekable();
+    let mut failures = drained(failures).peekable();
     for (node, end) in runs_with_ends(&root) {
         let run = Run::new(node);
         notices::check_run(reading, node, &run);
