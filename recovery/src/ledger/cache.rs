@@ -3,6 +3,7 @@
 
 use std::{
     any::Any,
+    collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
@@ -18,6 +19,8 @@ use crate::Error;
 const BUDGET: usize = 8 << 20;
 /// What even the smallest state counts for.
 const OVERHEAD: usize = 8 << 10;
+/// Bytes of payload between two landmarks.
+const LANDMARK: usize = 1 << 20;
 const FENCES: usize = 4096;
 const OTHER_STREAMS: usize = 1024;
 
@@ -25,6 +28,9 @@ pub(crate) struct Cache(Mutex<Inner>);
 
 struct Inner {
     states: LruCache<String, Arc<Assessment>>,
+    /// Up to two earlier forms of a large state, which share most of its memory. A reader whose
+    /// snapshot lies before a commit starts from one, and so need not make a second copy of it all.
+    landmarks: HashMap<String, Vec<Arc<Assessment>>>,
     weight: usize,
     /// Where to look for a fence first.
     fences: LruCache<Digest, Arc<str>>,
@@ -35,7 +41,8 @@ impl Cache {
     pub(crate) fn new() -> Self {
         let states = LruCache::new_unbounded();
         let fences = LruCache::new(FENCES);
-        Self(Mutex::new(Inner { states, weight: 0, fences, others: LruCache::new(OTHER_STREAMS) }))
+        let others = LruCache::new(OTHER_STREAMS);
+        Self(Mutex::new(Inner { states, landmarks: HashMap::new(), weight: 0, fences, others }))
     }
 
     fn lock(&self) -> MutexGuard<'_, Inner> {
@@ -67,13 +74,19 @@ impl Cache {
     pub(crate) fn load(&self, reader: &Reader, id: &str) -> Result<Arc<Assessment>, Error> {
         let head = reader.head(id)?.ok_or_else(|| Error::NotFound(id.into()))?;
         let cached = self.lock().states.get(id).cloned();
-        let mut assessment = match cached {
-            Some(cached) if cached.head == head => return Ok(cached),
-            Some(cached) if reader.head_at(id, cached.head.revision)? == Some(cached.head) => {
-                Assessment::clone(&cached)
+        if let Some(cached) = cached.as_ref().filter(|cached| cached.head == head) {
+            return Ok(cached.clone());
+        }
+        let mut starts = self.lock().landmarks.get(id).cloned().unwrap_or_default();
+        starts.extend(cached);
+        starts.sort_by_key(|start| start.head.revision);
+        let mut assessment = Assessment::new(id);
+        for start in starts.iter().rev() {
+            if reader.head_at(id, start.head.revision)? == Some(start.head) {
+                assessment = Assessment::clone(start);
+                break;
             }
-            _ => Assessment::new(id),
-        };
+        }
         assessment.catch_up(reader, head)?;
         let assessment = Arc::new(assessment);
         self.lock().put(assessment.clone());
@@ -158,6 +171,14 @@ impl Inner {
             && let Some((_, oldest)) = self.states.remove_lru()
         {
             self.weight -= OVERHEAD + oldest.weight;
+            self.landmarks.remove(&oldest.id);
+        }
+        if assessment.weight >= LANDMARK {
+            let landmarks = self.landmarks.entry(assessment.id.clone()).or_default();
+            if landmarks.last().is_none_or(|last| last.weight + LANDMARK <= assessment.weight) {
+                landmarks.drain(..landmarks.len().saturating_sub(1));
+                landmarks.push(Arc::new(Assessment::clone(&assessment)));
+            }
         }
         self.states.insert(assessment.id.clone(), assessment);
     }

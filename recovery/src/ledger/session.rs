@@ -22,7 +22,7 @@ pub struct Request {
     /// The caller's generation, if it is a runner.
     pub runner: Option<u32>,
     /// Text to store beside the command's entry, and its digest.
-    pub body: Option<(Digest, Vec<u8>)>,
+    pub body: Option<(Digest, Arc<Vec<u8>>)>,
     /// The manifest's rows for the paths that a contribution cites.
     pub files: Vec<FileRow>,
     /// Blobs that the command's entry cites, which must be in the store.
@@ -44,7 +44,7 @@ impl Request {
     }
 
     pub fn with_body(self, text: Vec<u8>) -> Self {
-        Self { body: Some((Digest::of(&text), text)), ..self }
+        Self { body: Some((Digest::of(&text), text.into())), ..self }
     }
 }
 
