@@ -136,6 +136,7 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
                 state.candidates += contribution.candidates.len();
                 state.candidates -= progress.candidates();
                 progress.contribution = Some(contribution.clone());
+                progress.text = event.body;
             }
         }
         Change::AttemptFailed { attempt, cause, last_seen } => {

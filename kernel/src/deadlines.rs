@@ -16,6 +16,11 @@ impl Deadlines {
         self.passed
     }
 
+    /// The first one after `now` that no entry has seen pass.
+    pub fn next_after(&self, now: Time) -> Option<Time> {
+        self.ahead.range(now.plus(1)..).next().copied()
+    }
+
     /// An entry sees only the deadlines that were set by then. One that is set after the clock has
     /// stepped back may lie before an earlier entry, and is still to come.
     pub(crate) fn apply(&mut self, event: &Event) {

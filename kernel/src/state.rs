@@ -111,6 +111,8 @@ pub struct Progress {
     /// The programs that it had before, oldest first.
     pub replaced: Vec<Replaced>,
     pub contribution: Option<Arc<Contribution>>,
+    /// The digest of the text beside its contribution.
+    pub text: Option<Digest>,
     pub matches: Option<Arc<[Vec<usize>]>>,
     /// The contracts of its candidates, by index.
     pub contracts: Arc<BTreeSet<usize>>,

@@ -207,7 +207,7 @@ pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> 
     let mut export = Export::new(args.format);
     export.with_text = args.with_text;
     export.with_waived = args.with_waived;
-    let id = assize.status(&args.id).await?.id;
+    let id = assize.resolve(&args.id).await?;
     let Some(path) = args.output else {
         if shell.output.json || is_transfer {
             return Err(Error::invalid("a transfer, and any export with --json, needs -o FILE"));

@@ -2,12 +2,14 @@
 
 mod access;
 mod agent;
+mod allocator;
 mod args;
 mod attempt;
 mod audit;
 mod cert;
 mod commands;
 mod diagnostics;
+mod findings;
 mod gate;
 mod hints;
 mod lease;
@@ -58,6 +60,7 @@ fn mistake(error: &clap::Error) -> ExitCode {
 
 /// Runs the command that this process was started with.
 pub fn main() -> ExitCode {
+    allocator::return_large_buffers();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return mistake(&error),

@@ -2,19 +2,16 @@
 
 use std::{process::ExitCode, time::Duration};
 
-use assize_kernel::counted;
 use clap::Args;
 use serde::Serialize;
 
 use super::{
-    diagnostics,
     output::{self, Page},
     render,
     shell::Shell,
 };
 use crate::{
-    Entry, Finding, FindingFilter, FindingState, Query, Result, Severity, Status, Timestamp,
-    text::parse,
+    Entry, FindingFilter, FindingState, Query, Result, Severity, Status, Timestamp, text::parse,
 };
 
 #[derive(Args)]
@@ -106,16 +103,6 @@ pub(crate) async fn list(shell: &Shell, args: ListArgs) -> Result<ExitCode> {
 }
 
 pub(crate) async fn findings(shell: &Shell, args: FindingsArgs) -> Result<ExitCode> {
-    #[derive(Serialize)]
-    struct Findings {
-        findings: Vec<Finding>,
-    }
-    let assize = shell.read_existing().await?;
-    let mut findings = if shell.output.json {
-        assize.findings(&args.id).await?
-    } else {
-        assize.findings_with_source(&args.id).await?
-    };
     let filter = FindingFilter {
         blocking: args.blocking,
         severity: args.severity,
@@ -124,12 +111,7 @@ pub(crate) async fn findings(shell: &Shell, args: FindingsArgs) -> Result<ExitCo
         policy: args.policy,
         text: args.text,
     };
-    findings.retain(|finding| filter.matches(finding));
-    shell.print(&Findings { findings }, 0, |page, Findings { findings }| {
-        findings.iter().for_each(|finding| diagnostics::finding(page, finding));
-        let blocking = findings.iter().filter(|finding| finding.blocking).count();
-        page.line(format_args!("{}, {blocking} blocking", counted(findings.len(), "finding")));
-    })
+    super::findings::print(shell, &args.id, filter).await
 }
 
 pub(crate) async fn log(shell: &Shell, id: &str, follow: bool) -> Result<ExitCode> {

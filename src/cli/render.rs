@@ -7,15 +7,15 @@ use assize_kernel::counted;
 
 use super::{
     diagnostics,
+    findings::Foremost,
     output::{BOLD, DIM, GREEN, Page, RED, YELLOW},
 };
 use crate::{
-    Assessment, Catalog, Cause, CoverageStatus, Entry, Finding, FindingState, Listing, Preflight,
-    Program, Role, Stage, Subject, Timestamp, Verdict, text::Escaped,
+    Assessment, Catalog, Cause, CoverageStatus, Entry, Listing, Preflight, Program, Role, Stage,
+    Subject, Timestamp, Verdict, text::Escaped,
 };
 
 /// The findings that a run prints. `assize findings` prints all.
-const FINDINGS_SHOWN: usize = 50;
 const GAPS_SHOWN: usize = 20;
 
 pub(crate) fn when(at: Timestamp) -> String {
@@ -32,14 +32,10 @@ pub(crate) fn style(verdict: Option<Verdict>) -> Style {
 
 /// The end of a run: the findings that matter most, then the summary. `assize` is the command's
 /// name, with any flag that finds this store again.
-pub(crate) fn outcome(page: &mut Page, view: &Assessment, findings: &[Finding], assize: &str) {
-    let mut printed: Vec<_> =
-        findings.iter().filter(|f| f.state != FindingState::Rejected).collect();
-    printed.sort_by_key(|finding| (!finding.blocking, finding.waiver.is_some()));
-    printed.truncate(FINDINGS_SHOWN);
-    printed.iter().for_each(|finding| diagnostics::finding(page, finding));
-    if findings.len() > printed.len() {
-        let more = findings.len() - printed.len();
+pub(crate) fn outcome(page: &mut Page, view: &Assessment, foremost: &Foremost, assize: &str) {
+    let Foremost { findings, more } = foremost;
+    findings.iter().for_each(|finding| diagnostics::finding(page, finding));
+    if *more > 0 {
         page.line(format_args!("{more} more: {assize} findings {}\n", view.id));
     }
     summary(page, view, assize);

@@ -12,6 +12,7 @@ use clap::Args;
 use super::{
     args::GuardArgs,
     audit::signing,
+    findings::{Foremost, foremost},
     gate, output,
     process::{own_program, told_to_stop},
     render,
@@ -176,9 +177,9 @@ async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
 
 async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<ExitCode> {
     let findings = if shell.output.json {
-        vec![]
+        Foremost::default()
     } else {
-        crate::outwait(shell.patience, || assize.findings_with_source(&view.id)).await?
+        crate::outwait(shell.patience, || foremost(assize, &view.id)).await?
     };
     let code = match view.verdict {
         Some(Verdict::Satisfied) => 0,

@@ -5,7 +5,10 @@ use std::path::{Path, PathBuf};
 use super::{Operation, repositories::list::AllRepositories};
 use crate::{
     Assize, Error, ErrorCode, Permission, Result,
-    report::redact::Redact,
+    report::{
+        paged::{Key, Version},
+        redact::Redact,
+    },
     run::Host,
     text::{Escaped, Redactor, without_paths},
 };
@@ -59,6 +62,17 @@ impl Caller {
         }
         folders.push(self.assize.folder().into());
         Ok(Some(Redactor::new(folders.into_iter())))
+    }
+
+    /// The key under which a server keeps what it has worked out for this caller's pages.
+    pub(super) fn page_key(
+        &self,
+        version: Version,
+        asked: String,
+        redactor: Option<Redactor>,
+    ) -> Key {
+        let may_disclose = self.assize.may(Permission::Disclose);
+        Key { version, asked, actor: self.assize.actor.clone(), may_disclose, redactor }
     }
 
     /// An error as this caller may see it. The log has the whole of one that is the host's fault.

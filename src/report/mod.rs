@@ -2,5 +2,6 @@
 
 pub(crate) mod export;
 pub(crate) mod page;
+pub(crate) mod paged;
 pub(crate) mod redact;
 pub(crate) mod view;

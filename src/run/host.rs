@@ -9,7 +9,7 @@ use std::{
 use tokio::sync::{Semaphore, broadcast, watch};
 
 use super::supervisor::Supervisor;
-use crate::{Assize, Error, ErrorCode, Result};
+use crate::{Assize, Error, ErrorCode, Result, report::paged::Paged};
 
 /// Freezes, replays and exports that run at once. Each uses every core.
 const HEAVY_AT_ONCE: usize = 4;
@@ -70,6 +70,7 @@ pub(super) struct Common {
     stopping: watch::Sender<bool>,
     admitted: Semaphore,
     heavy: Semaphore,
+    paged: Paged,
 }
 
 impl Host {
@@ -82,6 +83,7 @@ impl Host {
             stopping: watch::Sender::new(false),
             admitted: Semaphore::new(admitted),
             heavy: Semaphore::new(HEAVY_AT_ONCE),
+            paged: Paged::default(),
         }))
     }
 
@@ -97,6 +99,10 @@ impl Host {
 
     pub(crate) fn hosting(&self) -> &Hosting {
         &self.0.hosting
+    }
+
+    pub(crate) fn paged(&self) -> &Paged {
+        &self.0.paged
     }
 
     pub(crate) fn stop(&self) {

@@ -73,12 +73,33 @@ impl Imported {
         self.details.is_empty()
     }
 
-    /// In the order of the candidates.
-    pub(crate) fn into_details(self) -> impl Iterator<Item = Details> {
-        self.details.into_iter().map(move |Detail { advice, extent, flow }| {
-            let advice = advice.and_then(|index| self.advice.get(index).cloned());
-            Details { advice, extent, flow }
-        })
+    /// Those of the candidate at `index`.
+    pub(crate) fn details(&self, index: usize) -> Details {
+        let Some(detail) = self.details.get(index) else { return Details::default() };
+        let advice = detail.advice.and_then(|index| self.advice.get(index).cloned());
+        Details { advice, extent: detail.extent, flow: detail.flow.clone() }
+    }
+}
+
+/// The part of [`Prose`] that findings show.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct FindingText {
+    pub(crate) claims: Vec<String>,
+    pub(crate) imported: Imported,
+}
+
+impl FindingText {
+    /// About how many bytes it takes.
+    pub(crate) fn weight(&self) -> usize {
+        let Imported { advice, details } = &self.imported;
+        let step = |it: &Step| {
+            size_of::<Step>() + it.file.len() + it.message.as_ref().map_or(0, String::len)
+        };
+        let claims = self.claims.iter().map(|claim| size_of::<String>() + claim.len());
+        let help = advice.iter().flat_map(|it| it.help.iter().chain(&it.link)).map(|it| it.len());
+        let flows = details.iter().flat_map(|detail| &detail.flow).map(step);
+        size_of_val(&details[..]) + claims.chain(help).chain(flows).sum::<usize>()
     }
 }
 
@@ -99,12 +120,15 @@ pub(crate) fn read<T: DeserializeOwned + Default>(
     let state = &assessment.state;
     let completed = state.latest(role).filter(|_| state.progress[role].contribution.is_some());
     let Some(attempt) = completed else { return Ok(T::default()) };
-    match assize_recovery::body(reader, &assessment.id, attempt.revision)? {
-        Some(text) => {
-            serde_json::from_slice(&text).map_err(|e| Error::new(ErrorCode::CorruptStore, e))
-        }
-        None => Ok(T::default()),
+    let id = &assessment.id;
+    let revision = attempt.revision;
+    let Some(text) = reader.body(id, revision)? else { return Ok(T::default()) };
+    // The state has the digest, so the entry itself, which may be very large, need not be read.
+    if state.progress[role].text != Some(Digest::of(&text)) {
+        let why = format!("the text of entry {revision} of {id} was changed");
+        return Err(assize_store::Error::corrupt(why).into());
     }
+    serde_json::from_slice(&text).map_err(|e| Error::new(ErrorCode::CorruptStore, e))
 }
 
 /// The text of a failed attempt.

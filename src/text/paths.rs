@@ -8,7 +8,7 @@ use std::{
 const SEPARATORS: [char; 2] = ['/', '\\'];
 
 /// Cuts paths. It knows some folders, and finds those even if they have spaces or follow a word.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Redactor {
     folders: HashSet<String>,
     lengths: BTreeSet<usize>,

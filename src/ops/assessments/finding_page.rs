@@ -1,20 +1,28 @@
 //! Reading a page of the findings that pass a filter.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, sync::Arc};
 
+use assize_kernel::Time;
 use assize_recovery as recovery;
+use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Assize, Finding, FindingFilter, FindingState, Permission, Result, Severity,
     ops::{Operation, caller::Caller, paging},
-    report::{redact::Redact, view},
+    report::{
+        paged::Version,
+        redact::Redact,
+        view::{self, Rank, StoredFindings},
+    },
     text::Redactor,
 };
 
 /// The lines that a page shows on each side of a finding's own.
 const CONTEXT: usize = 2;
+/// Up to this many findings, each page is worked out anew.
+const FEW: usize = 200;
 
 /// Gives a page of an assessment's findings, blocking ones first.
 #[derive(Clone, Default, Deserialize, Serialize, JsonSchema)]
@@ -67,34 +75,96 @@ impl Operation for ListFindings {
         let end = skip.saturating_add(paging::limit(self.limit, 50)?);
         // Only the text that the caller is shown is searched, or searches could spell out the rest.
         let redactor = if text.is_some() { caller.redactor().await? } else { None };
-        let search = FindingFilter { text, ..FindingFilter::default() };
         let blocking = self.blocking.unwrap_or_default();
-        let filter = FindingFilter { blocking, severity, state, rule, policy, text: None };
-        let with_source = caller.discloses;
+        let filter = FindingFilter { blocking, severity, state, rule, policy, text };
+        let own = caller.clone();
 
         let read = move |assize: &Assize, id: String| {
             assize.store().read(|reader| {
-                let assessment = assize.ledger.load(reader, &id)?;
-                let mut all = view::findings(reader, &assessment, recovery::now())?;
-                all.retain(|finding| filter.matches(finding));
-                if let Some(redactor) = &redactor {
-                    all.redact(redactor);
-                }
-                all.retain(|finding| search.matches(finding));
-                all.sort_by_key(|finding| {
-                    let settled =
-                        (finding.state == FindingState::Rejected, finding.waiver.is_some());
-                    (!finding.blocking, settled, Reverse(finding.severity))
-                });
-                let total = all.len();
-                let mut findings: Vec<_> = all.into_iter().take(end).skip(skip).collect();
-                if with_source && !findings.is_empty() {
-                    view::add_source(reader, &assessment, &mut findings, CONTEXT)?;
+                let now = recovery::now();
+                let asked = format!("findings {filter:?}");
+                let key = own.page_key(Version::read(reader, &id)?, asked, redactor.clone());
+                let paged = own.host.as_ref().map(|host| host.paged());
+                let kept = paged.and_then(|paged| paged.get::<Chosen>(&key));
+                let chosen = match kept.filter(|chosen| chosen.holds_at(now)) {
+                    Some(chosen) => chosen,
+                    None => {
+                        let assessment = assize.ledger.load(reader, &id)?;
+                        let chosen =
+                            Chosen::new(reader, assessment, &filter, redactor.as_ref(), now)?;
+                        let chosen = Arc::new(chosen);
+                        if let Some(paged) = paged.filter(|_| chosen.is_worth_keeping()) {
+                            paged.keep(key, chosen.clone(), chosen.weight());
+                        }
+                        chosen
+                    }
+                };
+                let Chosen { assessment, stored, order, .. } = &*chosen;
+                let total = order.len();
+                let page = &order[skip.min(total)..end.min(total)];
+                let mut findings: Vec<_> = stored.list(&assessment.state, now).at(page).collect();
+                if own.discloses && !findings.is_empty() {
+                    view::add_source(reader, assessment, &mut findings, CONTEXT)?;
                 }
                 let cursor = (end < total).then(|| end.to_string());
                 Ok(FindingPage { findings, total, revision: assessment.head.revision, cursor })
             })
         };
         caller.assize.with_id(&self.id, read).await
+    }
+}
+
+/// The findings that pass a filter, in the order of their pages.
+struct Chosen {
+    assessment: Arc<recovery::Assessment>,
+    stored: StoredFindings,
+    order: Vec<Rank>,
+    made_at: Time,
+}
+
+impl Chosen {
+    fn new(
+        reader: &Reader,
+        assessment: Arc<recovery::Assessment>,
+        filter: &FindingFilter,
+        redactor: Option<&Redactor>,
+        now: Time,
+    ) -> Result<Self> {
+        let stored = StoredFindings::read(reader, &assessment)?;
+        let list = stored.list(&assessment.state, now);
+        let facts = FindingFilter { text: None, ..filter.clone() };
+        let search = FindingFilter { text: filter.text.clone(), ..FindingFilter::default() };
+        let passes = |mut finding: Finding| {
+            facts.matches(&finding) && {
+                redactor.inspect(|redactor| finding.redact(redactor));
+                search.matches(&finding)
+            }
+        };
+        let mut order: Vec<_> = list.ranks().collect();
+        if !filter.is_empty() {
+            order.retain(|rank| list.at(&[*rank]).any(passes));
+        }
+        order.sort_by_key(|it| {
+            (!it.blocking, it.rejected, it.waiver.is_some(), Reverse(it.severity))
+        });
+        Ok(Self { assessment, stored, order, made_at: now })
+    }
+
+    /// Until the seal, a finding may begin to block by the clock alone.
+    fn holds_at(&self, now: Time) -> bool {
+        let state = &self.assessment.state;
+        let unchanged = self.made_at <= now
+            && state.clock(self.made_at) == self.made_at
+            && state.deadlines.next_after(self.made_at).is_none_or(|deadline| now < deadline);
+        state.seal().is_some() || unchanged
+    }
+
+    fn is_worth_keeping(&self) -> bool {
+        self.assessment.state.findings().nth(FEW).is_some()
+    }
+
+    fn weight(&self) -> usize {
+        // A state takes about twice the bytes of its entries.
+        2 * self.assessment.weight + self.stored.weight() + size_of_val(&self.order[..])
     }
 }

@@ -1,8 +1,8 @@
 //! Verifying a sealed assessment, and writing it in one of the formats of export.
 
-use std::{cmp::Reverse, io::Write, path::PathBuf};
+use std::{io::Write, path::PathBuf};
 
-use assize_kernel::State;
+use assize_kernel::{Context, State};
 use assize_recovery as recovery;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -10,12 +10,12 @@ use serde::{Deserialize, Serialize};
 
 use super::transfer;
 use crate::{
-    Assize, Error, ErrorCode, Export, FindingState, Format, Permission, Result,
+    Assessment, Assize, Error, ErrorCode, Export, Format, Permission, Result,
     ops::{Operation, caller::Caller},
     report::{
-        export::{Sarif, cer, html, in_toto, markdown},
+        export::{Findings, Sarif, cer, html, in_toto, markdown},
         redact::{Redact, verbatim},
-        view,
+        view::StoredFindings,
     },
     text::{Redactor, display_path},
 };
@@ -167,30 +167,38 @@ fn write(
     }
     let sealed = verified(assize, id)?;
     let status = || {
-        let mut status = assize.view(id)?;
+        // Loading it once more would double the memory. Sealed, it has no owner and no worker.
+        let read = |reader: &Reader| {
+            let context = Context { now: sealed.state.clock(reader.now()), ..Context::default() };
+            Assessment::new(reader, &sealed, &context)
+        };
+        let mut status = assize.as_permitted(assize.store().read(read)?);
         if let Some(redactor) = redactor {
             status.redact(redactor);
         }
         Ok::<_, Error>(status)
     };
-    let findings = || {
-        let read = |reader: &Reader| view::findings(reader, &sealed, recovery::now());
-        let mut findings = assize.store().read(read)?;
-        findings.retain(|finding| finding.state != FindingState::Rejected);
-        findings.sort_by_key(|f| (!f.blocking, f.waiver.is_some(), Reverse(f.severity)));
-        if let Some(redactor) = redactor {
-            findings.redact(redactor);
-        }
-        Ok::<_, Error>(findings)
-    };
+    let stored = || assize.store().read(|reader| StoredFindings::read(reader, &sealed));
+    let now = recovery::now();
     let text = match export.format {
         Format::Sarif => {
             let prefix = &display_path(&sealed.state.plan.subject.prefix);
             let sarif = Sarif { view: &status()?, prefix, with_waived: export.with_waived };
-            sarif.document(&findings()?)?
+            sarif.document(&Findings::new(stored()?.list(&sealed.state, now), redactor))?
         }
-        Format::Markdown => markdown::document(&status()?, &findings()?),
-        Format::Html => html::document(&status()?, &findings()?),
+        Format::Markdown => {
+            let status = status()?;
+            markdown::document(
+                &status,
+                &Findings::new(stored()?.list(&sealed.state, now), redactor),
+            )
+        }
+        Format::Html => {
+            let status = status()?;
+            let stored = stored()?;
+            let findings = Findings::new(stored.list(&sealed.state, now), redactor);
+            return Ok(html::write(&status, &findings, out).map_err(recovery::Error::Output)?);
+        }
         Format::Bundle => {
             if redactor.is_some_and(|redactor| names_host_path(&sealed.state, redactor)) {
                 let why = "this bundle's plan holds paths of the host, so it needs the \

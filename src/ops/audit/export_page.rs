@@ -1,14 +1,16 @@
 //! Giving an export to an agent, a page at a time.
 
+use std::sync::Arc;
+
 use assize_kernel::Digest;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::export::ExportAssessment;
 use crate::{
-    Error, Format, Permission, Result,
+    Assize, Error, Format, Permission, Result,
     ops::{Operation, caller::Caller, paging},
-    report::redact::verbatim,
+    report::{paged::Version, redact::verbatim},
 };
 
 const PAGE: usize = 32 << 10;
@@ -43,6 +45,12 @@ pub(crate) struct Exported {
 // It was redacted before it was rendered.
 verbatim!(Exported);
 
+/// The export from which the pages are cut.
+struct Whole {
+    text: String,
+    digest: Digest,
+}
+
 impl Operation for ExportPage {
     const NEEDS: Permission = Permission::Export;
     type Answer = Exported;
@@ -53,13 +61,36 @@ impl Operation for ExportPage {
             return Err(Error::invalid("a bundle holds the host's paths, so no tool gives one")
                 .with_hint("export it on the host, or through the HTTP API"));
         }
-        let file =
-            caller.call(ExportAssessment { id, format, with_text: false, with_waived }).await?;
-        let text = String::from_utf8(file.bytes).map_err(Error::internal)?;
+        let read = |assize: &Assize, id: String| {
+            Ok((assize.store().read(|reader| Version::read(reader, &id))?, id))
+        };
+        let (version, id) = caller.assize.with_id(&id, read).await?;
+        let asked = format!("export {format} {with_waived}");
+        let key = caller.page_key(version, asked, caller.redactor().await?);
+        let paged = caller.server()?.paged();
+        // A first page always verifies the assessment as it is now.
+        if cursor.is_none() {
+            paged.forget(&key);
+        }
+        let whole = match paged.get(&key) {
+            Some(whole) => whole,
+            None => {
+                let export = ExportAssessment { id, format, with_text: false, with_waived };
+                let bytes = caller.call(export).await?.bytes;
+                let digest = Digest::of(&bytes);
+                let text = String::from_utf8(bytes).map_err(Error::internal)?;
+                let whole = Arc::new(Whole { text, digest });
+                if whole.text.len() > PAGE {
+                    paged.keep(key, whole.clone(), whole.text.len());
+                }
+                whole
+            }
+        };
+        let Whole { text, digest } = &*whole;
         let start = text.floor_char_boundary(paging::cursor(cursor.as_deref())?);
         let end = text.floor_char_boundary(start + PAGE);
         Ok(Exported {
-            digest: Digest::of(text.as_bytes()).to_string(),
+            digest: digest.to_string(),
             bytes: text.len(),
             content: text[start..end].into(),
             cursor: (end < text.len()).then(|| end.to_string()),

@@ -1,10 +1,16 @@
 //! One page that loads nothing and runs nothing.
 
+use std::io::{self, BufWriter, Write};
+
 use maud::{DOCTYPE, PreEscaped, html};
 
-use crate::{Assessment, Finding, Verdict, report::page, text::Escaped};
+use super::Findings;
+use crate::{Assessment, Verdict, report::page, text::Escaped};
 
-pub(crate) fn document(view: &Assessment, findings: &[Finding]) -> String {
+/// Where the findings go. No text can imitate it, since all text is escaped.
+const FINDINGS: &str = "<findings>";
+
+pub(crate) fn write(view: &Assessment, findings: &Findings, out: &mut dyn Write) -> io::Result<()> {
     let verdict = view.verdict.map_or("", Verdict::name);
     let page = html! {
         (DOCTYPE)
@@ -21,12 +27,19 @@ pub(crate) fn document(view: &Assessment, findings: &[Finding]) -> String {
                 h2 { "Coverage" }
                 (page::coverage(view))
                 h2 { "Findings" }
-                @for finding in findings { (page::finding(finding, None)) }
-                @if findings.is_empty() { p.quiet { "There are none." } }
+                (PreEscaped(FINDINGS))
+                @if findings.ranks.is_empty() { p.quiet { "There are none." } }
                 h2 { "Record" }
                 (page::record(view))
             } }
         }
     };
-    page.into_string()
+    let (before, after) = page.0.split_once(FINDINGS).unwrap_or((&page.0, ""));
+    let mut out = BufWriter::new(out);
+    out.write_all(before.as_bytes())?;
+    for finding in findings.iter() {
+        out.write_all(page::finding(&finding, None).0.as_bytes())?;
+    }
+    out.write_all(after.as_bytes())?;
+    out.flush()
 }

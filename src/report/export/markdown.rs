@@ -3,6 +3,7 @@
 
 use std::fmt::{Display, Write};
 
+use super::Findings;
 use crate::{Assessment, Finding, Verdict, text::Escaped};
 
 /// With these, a summary stays within the 1 MiB that GitHub shows.
@@ -11,7 +12,7 @@ const GAPS_SHOWN: usize = 50;
 const PROGRAMS_SHOWN: usize = 50;
 const LONGEST_TEXT: usize = 600;
 
-pub(crate) fn document(view: &Assessment, findings: &[Finding]) -> String {
+pub(crate) fn document(view: &Assessment, findings: &Findings) -> String {
     let mut page = String::new();
     let mut line = |text: String| _ = writeln!(page, "{text}");
     let verdict = view.verdict.map_or("", Verdict::name);
@@ -41,7 +42,8 @@ pub(crate) fn document(view: &Assessment, findings: &[Finding]) -> String {
         line(format!("- {}: {}", code(&program.role), code(program.summary())));
     }
 
-    if !findings.is_empty() {
+    let count = findings.ranks.len();
+    if count > 0 {
         line("\n### Findings\n".into());
     }
     for finding in findings.iter().take(FINDINGS_SHOWN) {
@@ -50,10 +52,10 @@ pub(crate) fn document(view: &Assessment, findings: &[Finding]) -> String {
         line(format!("- {severity}{}{place}: {}", code(finding.name()), code(finding.standing())));
         line(format!("  - {}", code(finding.text())));
         finding.fix.iter().for_each(|fix| line(format!("  - {fix}")));
-        from_scanner(finding).iter().for_each(|text| line(format!("  - {text}")));
+        from_scanner(&finding).iter().for_each(|text| line(format!("  - {text}")));
     }
-    if findings.len() > FINDINGS_SHOWN {
-        line(format!("\n`assize findings` shows {} more.", findings.len() - FINDINGS_SHOWN));
+    if count > FINDINGS_SHOWN {
+        line(format!("\n`assize findings` shows {} more.", count - FINDINGS_SHOWN));
     }
     line(format!("\nAssessment `{}`, subject `{:.12}`.", view.id, view.subject.digest));
     page

@@ -1,6 +1,7 @@
 //! A sealed assessment in the formats that other people and tools read.
 
 pub(crate) mod cer;
+mod findings;
 pub(crate) mod html;
 pub(crate) mod in_toto;
 pub(crate) mod markdown;
@@ -8,6 +9,7 @@ mod sarif;
 
 use assize_kernel::named;
 
+pub(crate) use findings::Findings;
 pub(crate) use sarif::Sarif;
 
 named! {

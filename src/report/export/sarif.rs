@@ -10,7 +10,8 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use self::{results::Results, rules::Rules, text::message};
-use crate::{Assessment, CoverageStatus, Error, Finding, Result, Waiver};
+use super::Findings;
+use crate::{Assessment, CoverageStatus, Error, Finding, Result, Waiver, report::view::Rank};
 
 /// GitHub refuses a run with more results, or with more rules.
 const RESULTS: usize = 25_000;
@@ -58,15 +59,16 @@ pub(crate) struct Sarif<'a> {
 }
 
 impl Sarif<'_> {
-    /// The `findings` that block come first.
-    pub(crate) fn document(&self, findings: &[Finding]) -> Result<String> {
-        let wanted = findings.iter().filter(|finding| self.with_waived || !is_waived(finding));
-        let wanted: Vec<_> = wanted.collect();
+    pub(crate) fn document(&self, findings: &Findings) -> Result<String> {
+        let mut wanted = findings.ranks.clone();
+        wanted.retain(|rank| self.with_waived || !is_waived(rank.waiver));
         let blocking = wanted.iter().filter(|finding| finding.blocking).count();
         let mut count = blocking.clamp(RESULTS_KEPT, RESULTS).min(wanted.len());
+        let most: Vec<_> = findings.at(&wanted[..count]).collect();
+        let waived = findings.ranks.len() - wanted.len();
         loop {
-            let (kept, cut) = wanted.split_at(count);
-            let text = self.write(kept, cut, findings.len() - wanted.len())?;
+            let kept: Vec<_> = most[..count].iter().collect();
+            let text = self.write(&kept, &wanted[count..], waived)?;
             if text.len() <= COMPRESSED_BYTES || count == 0 {
                 return Ok(text);
             }
@@ -79,7 +81,7 @@ impl Sarif<'_> {
         }
     }
 
-    fn write(&self, kept: &[&Finding], cut: &[&Finding], waived: usize) -> Result<String> {
+    fn write(&self, kept: &[&Finding], cut: &[Rank], waived: usize) -> Result<String> {
         let rules = Rules::of(kept);
         let driver =
             Driver { name: "Assize", semantic_version: env!("CARGO_PKG_VERSION"), rules: &rules };
@@ -103,7 +105,7 @@ impl Sarif<'_> {
     }
 
     /// It tells of all that the results leave out.
-    fn invocation(&self, cut: &[&Finding], waived: usize) -> Value {
+    fn invocation(&self, cut: &[Rank], waived: usize) -> Value {
         let notice = |level, text: String| json!({"level": level, "message": message(text)});
         let mut notices = Vec::new();
         if !cut.is_empty() {
@@ -138,6 +140,6 @@ impl Sarif<'_> {
 }
 
 /// What SARIF calls suppressed. GitHub ignores that, and would open an alert.
-fn is_waived(finding: &Finding) -> bool {
-    matches!(finding.waiver, Some(Waiver::Baseline | Waiver::Exception | Waiver::Accepted))
+fn is_waived(waiver: Option<Waiver>) -> bool {
+    matches!(waiver, Some(Waiver::Baseline | Waiver::Exception | Waiver::Accepted))
 }

@@ -21,6 +21,21 @@ pub struct FindingFilter {
 }
 
 impl FindingFilter {
+    /// Whether it gives nothing, so that every finding passes.
+    pub(crate) fn is_empty(&self) -> bool {
+        matches!(
+            self,
+            Self {
+                blocking: false,
+                severity: None,
+                state: None,
+                rule: None,
+                policy: None,
+                text: None
+            }
+        )
+    }
+
     /// Whether a finding passes.
     pub fn matches(&self, finding: &Finding) -> bool {
         let texts = [finding.name(), finding.path.as_deref().unwrap_or_default(), &finding.message];

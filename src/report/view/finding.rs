@@ -1,18 +1,15 @@
 //! Findings, joined with their text and their rule's advice.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use assize_analysis::{Details, speaks_of_secrets, web_link};
-use assize_kernel::{self as kernel, GateAt, Known, Manifest, Outcome, Report, Time};
-use assize_recovery::Assessment;
-use assize_store::Reader;
+use assize_kernel::{self as kernel, GateAt, Known, Outcome, Plan, Report};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Excerpt;
 use crate::{
-    FindingState, Missing, Result, Severity, Timestamp, Waiver,
-    stored::prose::{self, Prose},
+    FindingState, Missing, Severity, Timestamp, Waiver,
     text::{Word, display_path, time::timestamp},
 };
 
@@ -134,61 +131,6 @@ pub struct Approval {
     pub controls: Vec<String>,
 }
 
-pub(crate) fn findings(reader: &Reader, loaded: &Assessment, now: Time) -> Result<Vec<Finding>> {
-    let state = &loaded.state;
-    let subject = &loaded.state.plan.subject;
-    let gate = state.gate(now);
-    let diff = subject.base.as_ref().map(|base| reader.manifest(&base.diff)).transpose()?;
-    let mut findings = Vec::new();
-    // A scanner's repeat lends its details to the built-in finding, whichever comes first.
-    let mut repeated = Vec::new();
-    let mut repeats = BTreeMap::new();
-    for (index, role) in state.plan.roles.iter().enumerate() {
-        if state.progress[index].candidates() == 0 {
-            continue;
-        }
-        let text: Prose = prose::read(reader, loaded, index)?;
-        let mut claims = text.claims.into_iter();
-        let mut details = text.imported.into_details();
-        for finding in state.findings_of(index) {
-            let message = claims.next();
-            let details = details.next().unwrap_or_default();
-            if !finding.is_listed() {
-                repeats.insert(finding.id, details);
-                continue;
-            }
-            repeated.extend(finding.twins.iter().map(|twin| (findings.len(), twin)));
-            let first = state.approvals.get(&finding.id).filter(|terms| now < terms.expires);
-            let approval = first.filter(|_| finding.decision.is_none()).map(|terms| Approval {
-                by: terms.approver.clone().unwrap_or_default(),
-                expires: timestamp(terms.expires),
-                controls: terms.controls.clone(),
-            });
-            let touched = |diff: &Manifest| finding.path().map(|path| diff.get(path).is_some());
-            let mut view = Finding {
-                message: message.unwrap_or_default(),
-                changed: diff.as_ref().and_then(touched),
-                approval,
-                ..Finding::new(&finding, role, &gate)
-            };
-            view.add(details);
-            findings.push(view);
-        }
-    }
-    for (index, twin) in repeated {
-        let finding = &mut findings[index];
-        if finding.also_found_by.is_empty() {
-            finding.add(repeats.remove(&twin.id).unwrap_or_default());
-        }
-        finding.also_found_by.push(AlsoFound {
-            scanner: scanner(&state.plan.roles[twin.id.role]).unwrap_or_default(),
-            rule: twin.rule.clone(),
-            fingerprint: twin.fingerprint.to_string(),
-        });
-    }
-    Ok(findings)
-}
-
 fn scanner(role: &kernel::Role) -> Option<String> {
     Some(match role.builtin()?.report.as_ref()? {
         Report::FromRole(role) => role.clone(),
@@ -197,7 +139,8 @@ fn scanner(role: &kernel::Role) -> Option<String> {
 }
 
 impl Finding {
-    fn new(finding: &kernel::Finding, role: &kernel::Role, gate: &GateAt) -> Self {
+    pub(super) fn new(finding: &kernel::Finding, plan: &Plan, gate: &GateAt) -> Self {
+        let role = &plan.roles[finding.id.role];
         let builtin = role.builtin();
         let rules =
             builtin.and_then(|b| assize_analysis::policy(&b.policy)).map_or(&[][..], |p| p.rules);
@@ -215,12 +158,17 @@ impl Finding {
             (None, None, Some(Known::DENIED)) => (Some("in the baseline's risk review"), None),
             (None, None, until) => (None, until),
         };
+        let also_found = |twin: &kernel::Twin| AlsoFound {
+            scanner: scanner(&plan.roles[twin.id.role]).unwrap_or_default(),
+            rule: twin.rule.clone(),
+            fingerprint: twin.fingerprint.to_string(),
+        };
         Self {
             id: finding.id.to_string(),
             fingerprint: finding.candidate.fingerprint.to_string(),
             policy: builtin.map_or(&role.id, |builtin| &builtin.policy).clone(),
             scanner: scanner(role),
-            also_found_by: Vec::new(),
+            also_found_by: finding.twins.iter().map(also_found).collect(),
             rule: finding.rule().map(String::from),
             severity: finding.severity(),
             weakness: match builtin {
@@ -256,7 +204,7 @@ impl Finding {
         }
     }
 
-    fn add(&mut self, Details { advice, extent, flow }: Details) {
+    pub(super) fn add(&mut self, Details { advice, extent, flow }: Details) {
         self.column = extent.column;
         self.end_line = extent.end_line;
         self.end_column = extent.end_column;

@@ -64,7 +64,7 @@ impl Results<'_> {
             let steps: Vec<_> = finding.flow.iter().map(|step| self.step(step)).collect();
             result["codeFlows"] = json!([{"threadFlows": [{"locations": steps}]}]);
         }
-        if is_waived(finding) {
+        if is_waived(finding.waiver) {
             let why = Escaped(finding.standing()).to_string();
             result["suppressions"] =
                 json!([{"kind": "external", "status": "accepted", "justification": why}]);
