@@ -1,17 +1,26 @@
 //! `assize attempt`: the worker's side of the protocol.
 
 use std::{
-    io::{self, BufRead, BufReader, Read},
+    io::{self, BufRead, BufReader, Read, Write},
     process::ExitCode,
 };
 
 use assize_kernel::limits;
 use clap::{Args, Subcommand};
 
-use super::{args::GuardArgs, line::Line, output::Output, process::read_up_to, shell::Shell};
+use super::{
+    args::GuardArgs,
+    line::Line,
+    output::{Output, after_write},
+    process::read_up_to,
+    shell::Shell,
+};
 use crate::{
     Claim, Error, ErrorCode, Guard, Receipt, Result,
-    roles::command::line::{Call, Request},
+    roles::{
+        command::line::{Call, Request},
+        worker::Task,
+    },
 };
 
 /// Lines that are already waiting share a transaction, up to this many bytes.
@@ -86,13 +95,20 @@ pub(crate) async fn run(
             claim.fence = fence;
             claim.no_copy = no_copy;
             claim.expect_revision = expect_revision;
-            let task = match line {
-                Line::Store(assize) => assize.claim(&id, claim).await?,
-                Line::Server(client) => client.claim(&id, claim).await?,
-                Line::Runner(_) => shell.open().await?.claim(&id, claim).await?,
+            let (task, records) = match line {
+                Line::Store(assize) => assize.claim_to_print(&id, claim).await?,
+                Line::Runner(_) => shell.open().await?.claim_to_print(&id, claim).await?,
+                Line::Server(client) => {
+                    let task = client.claim(&id, claim).await?;
+                    return Ok(print_task(shell, |out| {
+                        out.write_all(task_text(shell, &task).as_bytes())
+                    }));
+                }
             };
-            // The task is for a program, so without `--json` it is still JSON, with no envelope.
-            return shell.print(&task, 0, |page, task| page.line(Output::json_text(task)));
+            let text = task_text(shell, &task);
+            return Ok(print_task(shell, |out| {
+                io::copy(&mut records.within(text)?, out).map(drop)
+            }));
         }
         AttemptCommand::Heartbeat(fence) => {
             line.ask(Request::new(&fence.fence, Call::Heartbeat, Guard::default())).await?
@@ -110,6 +126,18 @@ pub(crate) async fn run(
     };
     // A command role's standard output is its result, so a receipt must not land there.
     shell.print(&receipt, 0, |_, _| {})
+}
+
+/// The task is for a program, so without `--json` it is still JSON, with no envelope.
+fn task_text(shell: &Shell, task: &Task) -> String {
+    let text = if shell.output.json { Output::enveloped(task) } else { Output::json_text(task) };
+    text + "\n"
+}
+
+fn print_task(shell: &Shell, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> ExitCode {
+    shell.live.clear();
+    let mut out = io::stdout().lock();
+    after_write(write(&mut out).and_then(|()| out.flush()), 0)
 }
 
 /// Commits lines as they arrive, so that a worker can keep one pipe open for hours.

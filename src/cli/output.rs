@@ -50,6 +50,12 @@ impl Page {
     }
 }
 
+#[derive(Serialize)]
+struct Envelope<'a, T> {
+    ok: bool,
+    value: &'a T,
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Output {
     pub(crate) json: bool,
@@ -63,11 +69,6 @@ impl Output {
         code: u8,
         render: impl FnOnce(&mut Page, &T),
     ) -> ExitCode {
-        #[derive(Serialize)]
-        struct Envelope<'a, T> {
-            ok: bool,
-            value: &'a T,
-        }
         let written = if self.json {
             print_json(&Envelope { ok: true, value })
         } else {
@@ -76,6 +77,11 @@ impl Output {
             print(&page)
         };
         after_write(written, code)
+    }
+
+    /// A result as `--json` prints it.
+    pub(crate) fn enveloped(value: &impl Serialize) -> String {
+        Self::json_text(&Envelope { ok: true, value })
     }
 
     pub(crate) fn json_text(value: &impl Serialize) -> String {

@@ -2,7 +2,7 @@
 
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
-use assize_kernel::{Command, Digest, Worker};
+use assize_kernel::{Attempt, Command, Digest, Worker};
 use assize_recovery::{self as recovery, Assessment, Request, fence_digest};
 use assize_store::Scope;
 use schemars::JsonSchema;
@@ -44,11 +44,35 @@ impl Claim {
     }
 }
 
+/// Makes a task, in the manner of [`Task::new`].
+type Make<T> = fn(&Assize, &Assessment, &Attempt, String, bool) -> Result<T>;
+
 impl Operation for Claim {
     const NEEDS: Permission = Permission::Work;
     type Answer = Task;
 
-    async fn run(self, Caller { assize, host, .. }: &Caller) -> Result<Task> {
+    async fn run(self, caller: &Caller) -> Result<Task> {
+        self.answer(caller, Task::new).await
+    }
+}
+
+/// A claim whose task is only passed on, so that its records need never be in memory.
+#[cfg(feature = "cli")]
+struct ClaimToPrint(Claim);
+
+#[cfg(feature = "cli")]
+impl Operation for ClaimToPrint {
+    const NEEDS: Permission = Claim::NEEDS;
+    type Answer = (Task, worker::Records);
+
+    async fn run(self, caller: &Caller) -> Result<Self::Answer> {
+        self.0.answer(caller, worker::Records::with_task).await
+    }
+}
+
+impl Claim {
+    async fn answer<T: Send + 'static>(self, caller: &Caller, make: Make<T>) -> Result<T> {
+        let Caller { assize, host, .. } = caller;
         let token = self.fence.map_or_else(worker::new_fence, Ok)?;
         if !FENCE_LENGTH.contains(&token.len()) {
             return Err(Error::invalid("a fence is a random text of 16 to 256 bytes"));
@@ -61,7 +85,7 @@ impl Operation for Claim {
         let assessment =
             assize.wait().repeat(|| start(assize, &self.id, fence, request.clone())).await?;
         let copies = host.is_none() && !self.no_copy;
-        task(assize, assessment, token, copies).await
+        task(assize, assessment, token, copies, make).await
     }
 }
 
@@ -69,6 +93,15 @@ impl Assize {
     /// Starts an attempt of an outside role, and gives its task.
     pub async fn claim(&self, id: &str, claim: Claim) -> Result<Task> {
         self.call(Claim { id: id.into(), ..claim }).await
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) async fn claim_to_print(
+        &self,
+        id: &str,
+        claim: Claim,
+    ) -> Result<(Task, worker::Records)> {
+        self.call(ClaimToPrint(Claim { id: id.into(), ..claim })).await
     }
 }
 
@@ -111,16 +144,17 @@ async fn start(
 }
 
 /// Makes the task of the attempt that has the fence `token`, and keeps the attempt alive meanwhile.
-async fn task(
+async fn task<T: Send + 'static>(
     assize: &Assize,
     assessment: Arc<Assessment>,
     token: String,
     copies: bool,
-) -> Result<Task> {
+    make: Make<T>,
+) -> Result<T> {
     let absent = || Error::internal("the attempt did not start");
     let attempt = assessment.state.attempt_with(&fence_digest(&token)).ok_or_else(absent)?.clone();
     if !copies && Task::is_bare(&assessment.state, &attempt) {
-        return Task::new(assize, &assessment, &attempt, token, false);
+        return make(assize, &assessment, &attempt, token, false);
     }
     let longest_silence = match assessment.state.role_of(&attempt).worker {
         Worker::Outside { lease_ms } => lease_ms,
@@ -129,8 +163,8 @@ async fn task(
     let between_beats = Duration::from_millis(longest_silence / 4 + 1);
 
     let own = token.clone();
-    let task = assize
-        .patiently(move |assize| Task::new(assize, &assessment, &attempt, own.clone(), copies));
+    let task =
+        assize.patiently(move |assize| make(assize, &assessment, &attempt, own.clone(), copies));
     tokio::pin!(task);
     loop {
         match tokio::time::timeout(between_beats, &mut task).await {

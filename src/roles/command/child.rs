@@ -1,7 +1,7 @@
 //! A role's command as a process, here or on a remote worker's host.
 
 use std::{
-    io,
+    io::{self, Cursor, Read},
     os::unix::process::ExitStatusExt,
     process::ExitStatus,
     sync::{Mutex, PoisonError},
@@ -14,7 +14,7 @@ use assize_store::Process;
 use tokio::{
     io::{AsyncRead, AsyncReadExt, AsyncWriteExt},
     net::UnixListener,
-    process::{Child, Command},
+    process::{Child, ChildStdin, Command},
 };
 
 use super::{
@@ -27,7 +27,7 @@ use crate::{
     confine::WITHHELD,
     roles::{
         failure::Failure,
-        worker::{self, Task},
+        worker::{self, Records, Task},
     },
     system::blocking,
 };
@@ -35,9 +35,14 @@ use crate::{
 /// How long output is waited for after the command has ended, while its children hold the pipe.
 const LINGER: Duration = Duration::from_millis(250);
 
+/// Bytes of a task that are read and written at a time.
+const CHUNK: u64 = 1 << 20;
+
 /// What a command is given, and what is taken from it.
 pub(crate) struct Watch<'a> {
     pub(crate) task: Option<&'a Task>,
+    /// The task's records, if it does not hold them itself.
+    pub(crate) records: Option<Records>,
     pub(crate) ok_exit_codes: &'a [i32],
     pub(crate) output_bytes: usize,
     /// How much of its standard error is kept.
@@ -47,7 +52,7 @@ pub(crate) struct Watch<'a> {
 impl<'a> Watch<'a> {
     pub(crate) fn new(ok_exit_codes: &'a [i32], task: Option<&'a Task>) -> Self {
         let output_bytes = worker::output_limit(task.and_then(|task| task.report));
-        Self { task, ok_exit_codes, output_bytes, log_bytes: stderr::SEARCHED }
+        Self { task, records: None, ok_exit_codes, output_bytes, log_bytes: stderr::SEARCHED }
     }
 }
 
@@ -69,11 +74,15 @@ pub(crate) async fn run(
     last_lines: &mut String,
     stop: impl Future<Output = Failure>,
 ) -> Result<Exited, Failure> {
-    let mut input = b"\n".to_vec();
+    let mut json = String::from("\n");
     if let Some(task) = watch.task {
-        serde_json::to_writer(&mut input, task).map_err(Error::internal)?;
-        input.push(b'\n');
+        json += &serde_json::to_string(task).map_err(Error::internal)?;
+        json.push('\n');
     }
+    let input: Box<dyn Read + Send> = match watch.records {
+        Some(records) => Box::new(records.within(json).map_err(Error::internal)?),
+        None => Box::new(Cursor::new(json)),
+    };
     let lease = watch.task.and_then(|task| task.task_lease.as_deref());
     job.command.envs(lease.map(|id| ("ASSIZE_LEASE", id)));
 
@@ -84,11 +93,9 @@ pub(crate) async fn run(
     let (mut child, leader) = spawn(&mut job).map_err(cannot_start)?;
     registered(leader.clone()).await?;
 
-    let mut stdin = child.stdin.take();
+    let stdin = child.stdin.take();
     let out = child.stdout.take();
     let err = child.stderr.take();
-    // A worker need not read its task.
-    let feed = tokio::spawn(async move { stdin.as_mut()?.write_all(&input).await.ok() });
     let mut output = Vec::new();
     let mut errors = Vec::new();
     let ended = {
@@ -105,12 +112,19 @@ pub(crate) async fn run(
             }
         };
         let processes = process::Worker::own(leader, fence_digest(&job.fence));
+        let stop = async {
+            tokio::select! {
+                failure = stop => failure,
+                Err(error) = feed(stdin, input) => {
+                    Failure::new(Cause::Error, format!("its task cannot be read: {error}"))
+                }
+            }
+        };
         tokio::select! {
             ended = supervise(&mut child, processes, read, stop) => ended,
             never = answer => match never {},
         }
     };
-    feed.abort();
     if let Some(temp) = temp {
         tokio::task::spawn_blocking(|| drop(temp)).await.map_err(Error::internal)?;
     }
@@ -119,6 +133,23 @@ pub(crate) async fn run(
     match status.code().filter(|code| watch.ok_exit_codes.contains(code)) {
         Some(code) => Ok(Exited { code, output, log: errors }),
         None => Err(Failure::new(Cause::Exit, describe(status))),
+    }
+}
+
+/// It fails only if `input` does, since a worker need not read its task.
+async fn feed(stdin: Option<ChildStdin>, mut input: Box<dyn Read + Send>) -> Result<(), Error> {
+    let Some(mut stdin) = stdin else { return Ok(()) };
+    loop {
+        let read = move || {
+            let mut chunk = Vec::new();
+            input.by_ref().take(CHUNK).read_to_end(&mut chunk).map_err(Error::internal)?;
+            Ok((chunk, input))
+        };
+        let (chunk, rest) = blocking(read).await?;
+        if stdin.write_all(&chunk).await.is_err() || (chunk.len() as u64) < CHUNK {
+            return Ok(());
+        }
+        input = rest;
     }
 }
 

@@ -18,6 +18,7 @@ use assize_recovery::{Assessment, remove_copy};
 use assize_store::Scope;
 
 use self::{
+    child::Watch,
     job::{Environment, Job, Site},
     result::{Finished, Reading},
 };
@@ -25,7 +26,7 @@ use super::{
     attempt::Local,
     failure::Failure,
     kept,
-    worker::{self, Task},
+    worker::{self, Records, Task},
 };
 use crate::{
     Assize, Result,
@@ -110,10 +111,11 @@ async fn run(
     stop: impl Future<Output = Failure>,
 ) -> Result<Finished, Failure> {
     tokio::pin!(stop);
-    let (task, job, reading) = prepare(local, &mut stop).await?;
+    let (task, records, job, reading) = prepare(local, &mut stop).await?;
     let desk = local.assize.as_operator().with_patience(local.worker_patience());
     let registered = async |leader| register(local, leader).await;
-    let exited = child::run(job, reading.watch(&task), &desk, registered, stderr, stop).await;
+    let watch = Watch { records: Some(records), ..reading.watch(&task) };
+    let exited = child::run(job, watch, &desk, registered, stderr, stop).await;
 
     let own = local.clone();
     let finish = move |assize: &Assize| {
@@ -136,7 +138,7 @@ async fn run(
 async fn prepare(
     local: &Local,
     stop: impl Future<Output = Failure>,
-) -> Result<(Task, Job, Reading), Failure> {
+) -> Result<(Task, Records, Job, Reading), Failure> {
     let wanted = Arc::new(AtomicBool::new(true));
     let own = local.clone();
     let still = wanted.clone();
@@ -145,9 +147,10 @@ async fn prepare(
         let copy = assize.ledger.copy_folder(&assessment.id, own.id);
         let is_wanted = || still.load(Ordering::Relaxed);
         worker::write_copy(assize, assessment, own.role(), &copy, is_wanted)?;
-        let task = Task::new(assize, assessment, own.attempt(), fence.clone(), true)?;
+        let (task, records) =
+            Records::with_task(assize, assessment, own.attempt(), fence.clone(), true)?;
         let reading = Reading::new(assize, assessment, own.role(), names_of(&copy))?;
-        Ok((task, job(&own, &copy)?, reading))
+        Ok((task, records, job(&own, &copy)?, reading))
     });
     tokio::pin!(prepared);
     tokio::select! {

@@ -3,11 +3,13 @@
 
 mod contribution;
 mod place;
+mod spool;
 mod task;
 
 use crate::{Result, system::random};
 
 pub(crate) use contribution::{cleaned, output_limit, submission};
+pub(crate) use spool::Records;
 pub(crate) use task::write_copy;
 pub use task::{Anchor, Candidate, Contract, Task};
 

@@ -14,7 +14,7 @@ use serde_json::value::RawValue;
 
 use crate::{
     Assize, Error, ErrorCode, ReportKind, Result, Severity, presets,
-    stored::prose::{self, Prose},
+    stored::prose::{self, FindingText},
     system::random,
 };
 
@@ -101,8 +101,24 @@ impl Task {
     pub(crate) fn is_bare(state: &kernel::State, attempt: &Attempt) -> bool {
         attempt.parent.is_none() && state.findings().next().is_none()
     }
+
     /// With `copy`, it also writes the attempt's copy of the subject.
     pub(crate) fn new(
+        assize: &Assize,
+        assessment: &Assessment,
+        attempt: &Attempt,
+        fence: String,
+        copy: bool,
+    ) -> Result<Self> {
+        let mut task = Self::without_records(assize, assessment, attempt, fence, copy)?;
+        each_record(assize, assessment, attempt, |record| {
+            task.records.push(record.to_owned());
+            Ok(())
+        })?;
+        Ok(task)
+    }
+
+    pub(super) fn without_records(
         assize: &Assize,
         assessment: &Assessment,
         attempt: &Attempt,
@@ -115,11 +131,11 @@ impl Task {
             write_copy(assize, assessment, role, folder, || true)?;
         }
         let claims = |finder| {
-            let text: Prose = assize.store().read(|it| prose::read(it, assessment, finder))?;
+            let text: FindingText =
+                assize.store().read(|it| prose::read(it, assessment, finder))?;
             Ok(text.claims)
         };
-        let records = records(assize, assessment, attempt)?;
-        Ok(Self { subject_dir, records, ..Self::first(assessment, attempt, fence, claims)? })
+        Ok(Self { subject_dir, ..Self::first(assessment, attempt, fence, claims)? })
     }
 
     /// The task with no copy and no records. `claims` gives what a role said of its candidates.
@@ -182,11 +198,13 @@ pub(crate) fn write_copy(
         .map_err(|cause| Error::file("copy the subject to", folder, cause))
 }
 
-fn records(
+/// Hands `each` what the role's earlier attempts saved, oldest first.
+pub(super) fn each_record(
     assize: &Assize,
     assessment: &Assessment,
     attempt: &Attempt,
-) -> Result<Vec<Box<RawValue>>> {
+    mut each: impl FnMut(&RawValue) -> Result<()>,
+) -> Result<()> {
     let id = &assessment.id;
     let attempts = &assessment.state.attempts;
     let until = attempt.parent.and_then(|parent| attempts.get(parent.0)).map_or(0, |p| p.revision);
@@ -195,7 +213,6 @@ fn records(
     };
     let damaged =
         |at| Error::new(ErrorCode::CorruptStore, format!("record {at} of {id} was changed"));
-    let mut records = Vec::new();
     let mut after = 0;
     while after < until {
         let page = assize.store().read(|reader| reader.page(id, after))?;
@@ -206,12 +223,12 @@ fn records(
                 && attempts.get(author.0).is_some_and(is_forerunner)
             {
                 let text = entry.body.filter(|text| event.body == Some(kernel::Digest::of(text)));
-                let record = text.and_then(|text| serde_json::from_slice(&text).ok());
-                records.push(record.ok_or_else(|| damaged(entry.head.revision))?);
+                let record = text.as_ref().and_then(|text| serde_json::from_slice(text).ok());
+                each(record.ok_or_else(|| damaged(entry.head.revision))?)?;
             }
         }
     }
-    Ok(records)
+    Ok(())
 }
 
 fn candidates(
