@@ -28,6 +28,7 @@ mod fixtures;
 mod hosts;
 mod identity;
 mod init;
+mod large_inputs;
 mod lease_prune;
 mod lease_races;
 mod leases;
