@@ -5,7 +5,8 @@ use rusqlite::types::Value;
 use crate::{Database, Error, Progress, Queries, Reason, history, refinery_adapter};
 
 /// The version that brought each table, its name, the columns that a copy takes, and its order.
-const TABLES: [(u32, &str, &str, &str); 8] = [
+/// SQLite's triggers fill the tables that index its journal, so a copy takes none of those.
+const TABLES: [(u32, &str, &str, &str); 9] = [
     (1, "journal", "stream, revision, kind, key, digest, payload, body", "rowid"),
     (1, "blobs", "digest, bytes", "rowid"),
     (1, "migrations", history::COLUMNS, "version"),
@@ -19,9 +20,10 @@ const TABLES: [(u32, &str, &str, &str); 8] = [
     (1, "labels", "stream, name, value", "stream, name"),
     (2, "heartbeats", "stream, attempt, at", "stream, attempt"),
     (2, "processes", "stream, attempt, pid, started, boot", "stream, attempt"),
+    (8, "parts", "digest, bytes", "rowid"),
 ];
 /// The version that brought each later column which a copy takes, its table, and its name.
-const ADDED_COLUMNS: [(u32, &str, &str); 1] = [(6, "journal", "fence")];
+const ADDED_COLUMNS: [(u32, &str, &str); 2] = [(6, "journal", "fence"), (8, "blobs", "parts")];
 
 /// Rows are written once there are this many.
 const BATCH_ROWS: usize = 256;

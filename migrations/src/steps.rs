@@ -27,6 +27,7 @@ const STEPS: &[Step] = &[
     step!("V5__uptime"),
     step!("V6__fence"),
     step!("V7__programs"),
+    step!("V8__layout"),
 ];
 
 /// The schema version that this build writes.

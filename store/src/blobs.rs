@@ -3,7 +3,7 @@
 use assize_kernel::{Digest, Manifest};
 use rusqlite::params;
 
-use crate::{Error, Reader, Writer, transaction};
+use crate::{Error, Reader, Writer, parts, transaction};
 
 impl Reader<'_> {
     pub fn has_blob(&self, digest: &Digest) -> Result<bool, Error> {
@@ -19,11 +19,14 @@ impl Reader<'_> {
 
     /// The bytes with this digest, checked against it.
     pub fn blob(&self, digest: &Digest) -> Result<Vec<u8>, Error> {
-        match self.transaction.blob(digest)? {
-            Some(bytes) if Digest::of(&bytes) == *digest => Ok(bytes),
-            Some(_) => Err(Error::corrupt(format!("blob {digest} was changed"))),
-            None => Err(Error::MissingBlob(*digest)),
+        let mut bytes = self.transaction.blob(digest)?.ok_or(Error::MissingBlob(*digest))?;
+        if bytes.is_empty() && Digest::of(&bytes) != *digest {
+            bytes = self.joined(digest)?;
         }
+        if Digest::of(&bytes) != *digest {
+            return Err(Error::corrupt(format!("blob {digest} was changed")));
+        }
+        Ok(bytes)
     }
 
     pub fn manifest(&self, digest: &Digest) -> Result<Manifest, Error> {
@@ -43,10 +46,14 @@ impl Writer<'_> {
     /// Stores bytes under their digest, unless they are there already.
     pub fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error> {
         debug_assert_eq!(Digest::of(bytes), *digest);
-        self.transaction.put_blob(digest, bytes)
+        match parts::split(bytes) {
+            None => self.transaction.put_blob(digest, bytes, None),
+            Some(_) if self.has_blob(digest)? => Ok(()),
+            Some(parts) => self.transaction.put_blob(digest, &[], Some(&self.put_parts(&parts)?)),
+        }
     }
 
-    /// For a write whose scope is the store.
+    /// For a write whose scope is the store. Its parts stay, since others may share them.
     pub fn erase_blob(&self, digest: &Digest) -> Result<(), Error> {
         self.transaction.erase_blob(digest)
     }

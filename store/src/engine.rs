@@ -11,8 +11,8 @@ use assize_kernel::{AttemptId, Digest, Time};
 use assize_migrations::{Database, Params, Progress, Row, Schema, VerifiedBackup};
 
 use crate::{
-    Error, Head, Heartbeat, Moved, NewEntry, Owner, Reader, job::Job, outage::Outages,
-    owner::LocalLock, transaction::Read,
+    Error, Head, Heartbeat, IndexFault, Moved, NewEntry, Owner, Reader, job::Job,
+    journal::ByStream, outage::Outages, owner::LocalLock, transaction::Read,
 };
 
 /// An open database.
@@ -37,7 +37,8 @@ pub(crate) trait Engine: Send + Sync {
 pub(crate) trait Transaction {
     /// The connection itself, which does not see writes that are held back.
     fn database(&self) -> &dyn Database;
-    fn statements(&self) -> &'static Statements;
+    /// Those for a store of this schema version.
+    fn statements(&self, version: u32) -> &'static Statements;
     fn now(&self) -> Time;
 
     /// Gives rows to `take` for as long as it gives true.
@@ -82,7 +83,7 @@ pub(crate) trait Transaction {
     /// The bytes as they are stored.
     fn blob(&self, digest: &Digest) -> Result<Option<Vec<u8>>, Error>;
     fn missing_blobs(&self, digests: &[Digest]) -> Result<Vec<Digest>, Error>;
-    fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error>;
+    fn put_blob(&self, digest: &Digest, bytes: &[u8], parts: Option<&[u8]>) -> Result<(), Error>;
     fn erase_blob(&self, digest: &Digest) -> Result<(), Error>;
 
     /// Shows other hosts that this process owns a generation. `None` if there can be no other.
@@ -93,6 +94,14 @@ pub(crate) trait Transaction {
     /// Writes this snapshot to `path` as a SQLite file, and verifies that.
     fn back_up(&self, path: &Path, progress: Progress) -> Result<VerifiedBackup, Error>;
     fn structural_faults(&self) -> Result<Vec<String>, Error>;
+    /// See [`Reader::index_faults`]. An engine whose journal has only its own indexes has none.
+    fn index_faults(&self, _version: u32, _only: Option<&str>) -> Result<Vec<IndexFault>, Error> {
+        Ok(vec![])
+    }
+    /// See [`Writer::reindex`](crate::Writer::reindex).
+    fn reindex(&self) -> Result<(), Error> {
+        Ok(())
+    }
 }
 
 /// What other hosts see of an owner.
@@ -105,6 +114,7 @@ pub(crate) trait SharedLock: Send + Sync {
 
 /// The queries that each engine must word in its own way, to get the right plan.
 pub(crate) struct Statements {
+    pub(crate) by_stream: ByStream,
     /// An entry, by its stream and idempotency key.
     pub(crate) keyed: &'static str,
     /// The entries other than records, by stream, revision before the first, and last revision.
@@ -117,6 +127,8 @@ pub(crate) struct Statements {
     pub(crate) unfinished: &'static str,
     /// Each stream with entries after a place, and whether any of those is no record.
     pub(crate) moved_since: &'static str,
+    /// The bytes of a blob's parts in their order, by its digest.
+    pub(crate) parts: &'static str,
     /// The size of the database.
     pub(crate) bytes: &'static str,
 }

@@ -65,6 +65,26 @@ pub struct NewEntry<'a> {
     pub fence: Option<Digest>,
 }
 
+/// Conditions on the table `journal` that find the entries of the stream `$1` without a scan.
+pub(crate) struct ByStream {
+    /// The entry whose revision is `$2`.
+    pub(crate) at: &'static str,
+    pub(crate) last: &'static str,
+    pub(crate) all: &'static str,
+    /// The entries, of any stream, through which its name is found.
+    pub(crate) names: &'static str,
+}
+
+impl ByStream {
+    /// Where the engine keeps an index of the stream and revision of every entry.
+    pub(crate) const INDEXED: Self = Self {
+        at: "stream = $1 AND revision = $2",
+        last: "stream = $1 ORDER BY revision DESC LIMIT 1",
+        all: "stream = $1",
+        names: "true",
+    };
+}
+
 fn head(row: &Row) -> Read<Head> {
     Ok(Head { revision: row.get(0)?, digest: transaction::digest(row, 1)? })
 }
@@ -89,6 +109,10 @@ macro_rules! select_entry {
 pub(crate) use select_entry;
 
 impl Reader<'_> {
+    pub(crate) fn by_stream(&self) -> &'static ByStream {
+        &self.statements().by_stream
+    }
+
     pub fn head(&self, stream: &str) -> Result<Option<Head>, Error> {
         if let Some(head) = self.locked(stream, |it| it.head)? {
             return Ok(head);
@@ -98,13 +122,13 @@ impl Reader<'_> {
 
     /// The head that a stream had at `revision`.
     pub fn head_at(&self, stream: &str, revision: u64) -> Result<Option<Head>, Error> {
-        let sql = "SELECT revision, digest FROM journal WHERE stream = $1 AND revision = $2";
-        self.one(sql, params![stream, clamp(revision)], head)
+        let sql = format!("SELECT revision, digest FROM journal WHERE {}", self.by_stream().at);
+        self.one(&sql, params![stream, clamp(revision)], head)
     }
 
     pub fn entry(&self, stream: &str, revision: u64) -> Result<Option<JournalEntry>, Error> {
-        let sql = concat!(select_entry!(), " WHERE stream = $1 AND revision = $2");
-        self.one(sql, params![stream, clamp(revision)], entry)
+        let sql = format!("{} WHERE {}", select_entry!(), self.by_stream().at);
+        self.one(&sql, params![stream, clamp(revision)], entry)
     }
 
     /// The entry that a command with this idempotency key wrote.
@@ -135,9 +159,9 @@ impl Reader<'_> {
     }
 
     pub fn body(&self, stream: &str, revision: u64) -> Result<Option<Vec<u8>>, Error> {
-        let sql = "SELECT body FROM journal WHERE stream = $1 AND revision = $2";
+        let sql = format!("SELECT body FROM journal WHERE {}", self.by_stream().at);
         let body = |row: &Row| transaction::bytes(row, 0);
-        Ok(self.one(sql, params![stream, clamp(revision)], body)?.flatten())
+        Ok(self.one(&sql, params![stream, clamp(revision)], body)?.flatten())
     }
 
     /// The entries other than records, from after one revision up to and including another.
@@ -186,13 +210,17 @@ impl Reader<'_> {
     /// The next streams that the journal has entries of, in the order of their names.
     pub fn streams(&self, after: &str, limit: usize) -> Result<Vec<String>, Error> {
         // Each step leaps over a stream's entries, however many they are.
-        let sql = "WITH RECURSIVE next (name) AS (
-                SELECT min(stream) FROM journal WHERE stream > $1
+        let names = self.by_stream().names;
+        let sql = format!(
+            "WITH RECURSIVE next (name) AS (
+                SELECT min(stream) FROM journal WHERE stream > $1 AND {names}
                 UNION ALL
-                SELECT (SELECT min(stream) FROM journal WHERE stream > name) FROM next WHERE name IS NOT NULL
+                SELECT (SELECT min(stream) FROM journal WHERE stream > name AND {names})
+                FROM next WHERE name IS NOT NULL
             )
-            SELECT name FROM next WHERE name IS NOT NULL LIMIT $2";
-        self.all(sql, params![after, limit], |row| row.get(0))
+            SELECT name FROM next WHERE name IS NOT NULL LIMIT $2"
+        );
+        self.all(&sql, params![after, limit], |row| row.get(0))
     }
 }
 

@@ -17,6 +17,7 @@ mod journal;
 mod location;
 mod outage;
 mod owner;
+mod parts;
 mod pool;
 #[cfg(feature = "postgres")]
 pub mod postgres;
@@ -37,6 +38,6 @@ pub use owner::{Owner, Ownership};
 pub use projections::{Filter, Summary};
 pub use store::{Store, now};
 pub use transaction::{Reader, Writer};
-pub use upkeep::Size;
+pub use upkeep::{IndexFault, Size};
 pub use watch::{Moved, Watch};
 pub use workers::{Heartbeat, Process, Uptime};

@@ -135,13 +135,14 @@ impl Reader<'_> {
 
     /// Streams that a projection speaks of and the journal does not have, or that have no name.
     pub fn stray_streams(&self) -> Result<Vec<String>, Error> {
-        let sql = "SELECT CAST(stream AS TEXT) FROM (
+        let names = self.by_stream().names;
+        let sql = format!("SELECT CAST(stream AS TEXT) FROM (
                        SELECT stream FROM heads UNION ALL SELECT stream FROM assessments
                        UNION ALL SELECT stream FROM labels
                    ) AS projected
-                   WHERE NOT EXISTS (SELECT 1 FROM journal WHERE stream = projected.stream)
-                   UNION SELECT stream FROM journal WHERE stream <= '' LIMIT 1000";
-        self.all(sql, &[], |row| row.get(0))
+                   WHERE NOT EXISTS (SELECT 1 FROM journal WHERE stream = projected.stream AND {names})
+                   UNION SELECT stream FROM journal WHERE stream <= '' AND {names} LIMIT 1000");
+        self.all(&sql, &[], |row| row.get(0))
     }
 }
 

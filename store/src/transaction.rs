@@ -53,7 +53,7 @@ impl Reader<'_> {
     }
 
     pub(crate) fn statements(&self) -> &'static Statements {
-        self.transaction.statements()
+        self.transaction.statements(self.version())
     }
 
     /// Runs `work`, whose statements may take as long as the store is large.

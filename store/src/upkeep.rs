@@ -15,12 +15,30 @@ pub struct Size {
     pub bytes: u64,
 }
 
+/// How the journal and the tables that index it disagree, by stream and revision.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum IndexFault {
+    /// The journal is at fault: this revision is missing, or another entry came in its turn.
+    Gap(String, u64),
+    /// Reads of this stream may miss entries.
+    Places(String, u64),
+    /// A repeated command may not be known as one.
+    Keys(String, u64),
+    /// A row is of no stream.
+    StrayRow,
+}
+
 impl Reader<'_> {
+    /// Compares the tables that index the journal with all of it. Given `only`, it looks just for
+    /// entries of that stream which a load would read and a replay would not.
+    pub fn index_faults(&self, only: Option<&str>) -> Result<Vec<IndexFault>, Error> {
+        self.transaction.index_faults(self.version(), only)
+    }
+
     /// A stream's head as the journal has it, whatever the projection says.
     pub fn last(&self, stream: &str) -> Result<Option<Head>, Error> {
-        let sql = "SELECT revision, digest FROM journal WHERE stream = $1
-                   ORDER BY revision DESC LIMIT 1";
-        self.one(sql, params![stream], |row| {
+        let sql = format!("SELECT revision, digest FROM journal WHERE {}", self.by_stream().last);
+        self.one(&sql, params![stream], |row| {
             Ok(Head { revision: row.get(0)?, digest: transaction::digest(row, 1)? })
         })
     }
@@ -46,10 +64,12 @@ impl Reader<'_> {
 
     /// Whether any entry of a stream has text beside it.
     pub fn has_bodies(&self, stream: &str) -> Result<bool, Error> {
-        let sql = "SELECT 1 FROM journal WHERE stream = $1 AND body IS NOT NULL LIMIT 1";
-        Ok(self.one(sql, params![stream], |_| Ok(()))?.is_some())
+        let all = self.by_stream().all;
+        let sql = format!("SELECT 1 FROM journal WHERE {all} AND body IS NOT NULL LIMIT 1");
+        Ok(self.one(&sql, params![stream], |_| Ok(()))?.is_some())
     }
 
+    /// Without its parts.
     pub fn blob_size(&self, digest: &Digest) -> Result<u64, Error> {
         let sql = "SELECT length(bytes) FROM blobs WHERE digest = $1";
         Ok(self.one(sql, params![digest.0], |row| row.get(0))?.unwrap_or_default())
@@ -85,14 +105,20 @@ impl Writer<'_> {
         tables.iter().try_for_each(|sql| self.rewrite(sql, &[]))
     }
 
+    /// Makes the tables that index the journal again, from the journal alone.
+    pub fn reindex(&self) -> Result<(), Error> {
+        self.transaction.reindex()
+    }
+
     pub fn add_head(&self, stream: &str, head: Head) -> Result<(), Error> {
         let sql = "INSERT INTO heads VALUES ($1, $2, $3)";
         self.rewrite(sql, params![stream, head.revision, head.digest.0])
     }
 
     pub fn erase_bodies(&self, stream: &str) -> Result<(), Error> {
-        let sql = "UPDATE journal SET body = NULL WHERE stream = $1 AND body IS NOT NULL";
-        self.rewrite(sql, params![stream])
+        let all = self.by_stream().all;
+        let sql = format!("UPDATE journal SET body = NULL WHERE {all} AND body IS NOT NULL");
+        self.rewrite(&sql, params![stream])
     }
 
     /// Forgets every heartbeat and process.

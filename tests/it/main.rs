@@ -29,6 +29,7 @@ mod hosts;
 mod identity;
 mod init;
 mod large_inputs;
+mod large_manifests;
 mod lease_prune;
 mod lease_races;
 mod leases;

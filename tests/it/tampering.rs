@@ -11,14 +11,21 @@ use crate::support::{
 /// They hold no part of the record.
 const OPERATIONAL: [&str; 2] = ["heartbeats", "processes"];
 const PROJECTIONS: [&str; 3] = ["assessments", "heads", "labels"];
+/// They index the journal, and are rebuilt too.
+const INDEXES: [&str; 5] = ["places", "new_places", "keys", "recent_keys", "new_keys"];
+/// A small store has no row in it. The tests of the store damage it.
+const OF_LARGE_STORES: &str = "recent_keys";
 /// Their damage is found on opening.
 const HISTORY: [&str; 2] = ["migrations", "refinery_schema_history"];
 
 /// A sealed assessment, a begun one and the store's own stream, under the checkpoint `heads`.
 fn anchored() -> (Scene, String) {
     let (scene, id) = failed();
-    scene.ok(&["start", "subject", "--config", "assize.toml", "--label", "c=d"]);
     scene.ok(&["store", "rebuild"]);
+    // Enough files for a manifest in parts.
+    (0..130).for_each(|number| scene.write(&format!("subject/{number:0200}"), ""));
+    let start = ["start", "subject", "--config", "assize.toml", "--label", "c=d"];
+    scene.ok(&[&start[..], &["--key", "other"]].concat());
     scene.ok(&["checkpoint", "-o", "heads"]);
     (scene, id)
 }
@@ -49,11 +56,11 @@ fn edits(database: &Connection, table: &str) -> Vec<String> {
              WHEN 'blob' THEN unhex(substr(hex({column}), 3) || 'a5') ELSE zeroblob(32) END"
         )
     };
-    let key = if table == "journal" { second } else { first };
-    let keys = names(database, &format!("SELECT quote({key}) FROM {table}"));
+    let key = if table == "journal" || INDEXES.contains(&table) { second } else { first };
+    let keys = names(database, &format!("SELECT quote({key}) FROM {table} NOT INDEXED"));
     let place =
         format!("SELECT '{first} = ' || quote({first}) || ' AND {second} = ' || quote({second})");
-    let places = names(database, &format!("{place} FROM {table}"));
+    let places = names(database, &format!("{place} FROM {table} NOT INDEXED"));
     let mut edits = Vec::new();
     for (index, row) in places.iter().enumerate() {
         let change = |column: &String| {
@@ -64,7 +71,7 @@ fn edits(database: &Connection, table: &str) -> Vec<String> {
         let copy = columns.iter().map(|c| if c == key { other(c) } else { c.clone() });
         let copy = copy.collect::<Vec<_>>().join(", ");
         edits.push(format!("INSERT INTO {table} SELECT {copy} FROM {table} WHERE {row}"));
-        if let Some(next) = places.get(index + 1) {
+        if let Some(next) = places.get(index + 1).filter(|_| keys[index] != keys[index + 1]) {
             let mine = &keys[index];
             let theirs = &keys[index + 1];
             edits.push(format!(
@@ -86,7 +93,7 @@ fn any_edit_of_any_row_is_named_and_only_projections_are_rebuilt() {
         tables(&database).into_iter().map(|table| (edits(&database, &table), table)).collect()
     };
     for (edits, table) in plan(database(&scene)) {
-        assert!(!edits.is_empty(), "the scene has no row in {table}");
+        assert!(!edits.is_empty() || table == OF_LARGE_STORES, "the scene has no row in {table}");
         for (index, edit) in edits.iter().enumerate() {
             reset(&scene, &sound);
             database(&scene).execute_batch(edit).unwrap();
@@ -97,10 +104,11 @@ fn any_edit_of_any_row_is_named_and_only_projections_are_rebuilt() {
             let (code, reply) = scene.json(&["verify", "--checkpoint", "heads"], "");
             assert_eq!((code, &reply["value"]["anchored"]), (1, &json!(false)), "{edit}: {reply}");
             let faults = reply["value"]["faults"].as_array().unwrap();
+            let is_index = INDEXES.contains(&&*table);
             let placed = faults.iter().any(|f| f["stream"].is_string() && f["revision"].is_u64());
-            assert!(placed || table == "blobs", "{edit}: {reply}");
+            assert!(placed || is_index || table == "blobs" || table == "parts", "{edit}: {reply}");
 
-            if PROJECTIONS.contains(&&*table) {
+            if is_index || PROJECTIONS.contains(&&*table) {
                 assert_ne!(scene.ok(&["store", "rebuild"])["repaired"], json!([]), "{edit}");
                 scene.ok(&["verify", "--checkpoint", "heads"]);
                 assert_eq!(scene.ok(&["list"]), listed, "{edit}");
@@ -188,6 +196,9 @@ fn only_a_checkpoint_catches_a_history_that_agrees_with_itself() {
     for forgery in forgeries {
         reset(&scene, &sound);
         forgery();
+        for table in INDEXES {
+            run(&format!("DELETE FROM {table} WHERE place NOT IN (SELECT rowid FROM journal)"));
+        }
         assert_eq!(scene.ok(&["verify"])["anchored"], false);
         assert_eq!(scene.exits(1, &["verify", "--checkpoint", "heads"])["faults"][0]["stream"], id);
     }

@@ -22,5 +22,5 @@ pub(crate) use replay::{Evidence, Replay};
 pub(crate) use signed::{Header, SignedReader, SignedWriter};
 pub use store_history::{STORE_STREAM, StoreChange};
 pub(crate) use store_history::{StoreHistory, imported_summary};
-pub(crate) use verify::require_sound_record;
 pub use verify::{Audit, Fault, verify_assessment, verify_store};
+pub(crate) use verify::{faults_that_hide_entries, require_sound_record};

@@ -14,7 +14,7 @@ use assize_governance::{
 };
 use assize_kernel::Digest;
 use assize_store::{
-    Error, Head, Reader, Store, Summary,
+    Error, Head, IndexFault, Reader, Store, Summary,
     migrations::{self, Progress},
 };
 use rayon::prelude::*;
@@ -53,6 +53,26 @@ impl Fault {
 
     fn projected(stream: &str, revision: u64, message: impl ToString) -> Self {
         Self { in_projection: true, ..Self::at(stream, revision, message) }
+    }
+}
+
+impl From<IndexFault> for Fault {
+    fn from(fault: IndexFault) -> Self {
+        let unlike = |tables| format!("the index of {tables} does not match the journal");
+        match fault {
+            IndexFault::Gap(stream, revision) => {
+                Self::at(&stream, revision, "it is missing, or another entry stands in its turn")
+            }
+            // Replay reads through this index, so with it damaged the record is not known to be sound.
+            IndexFault::Places(stream, revision) => Self::at(&stream, revision, unlike("places")),
+            IndexFault::Keys(stream, revision) => {
+                Self::projected(&stream, revision, unlike("keys"))
+            }
+            IndexFault::StrayRow => Self {
+                in_projection: true,
+                ..Self::of_store("an index of the journal has a row that is of no stream")
+            },
+        }
     }
 }
 
@@ -101,18 +121,15 @@ pub fn verify_assessment(store: &Store, id: &str) -> Result<(Audit, Assessment),
     with_history(store, |history, own| {
         let (mut audit, assessment) = replay(store, id, history, &Blobs::new(store, None))?;
         audit.faults.extend(own.faults);
+        let unplaced = audit.note(store.read(|it| it.index_faults(Some(id))), Fault::of_store)?;
+        audit.faults.extend(unplaced.into_iter().flatten().map(Fault::from));
         Ok((audit, assessment))
     })
 }
 
 pub fn verify_store(store: &Store, progress: Progress) -> Result<Audit, Error> {
     let (structure, streams) = rayon::join(
-        || {
-            let mut audit = Audit::default();
-            let faults = audit.note(store.structural_faults(), Fault::of_store)?;
-            audit.faults.extend(faults.into_iter().flatten().map(Fault::of_store));
-            Ok::<_, Error>(audit)
-        },
+        || verify_structure(store),
         || {
             with_history(store, |history, mut audit| {
                 let walked = verify_contents(store, history, &mut audit, progress);
@@ -120,7 +137,30 @@ pub fn verify_store(store: &Store, progress: Progress) -> Result<Audit, Error> {
             })
         },
     );
-    Ok(structure?.merge(streams?.0))
+    let (structure, index) = structure?;
+    let mut audit = structure.merge(streams?.0);
+    audit.faults.extend(index.into_iter().map(Fault::from));
+    Ok(audit)
+}
+
+/// The faults of the database, and if it has none, those of the journal's index.
+fn verify_structure(store: &Store) -> Result<(Audit, Vec<IndexFault>), Error> {
+    let mut audit = Audit::default();
+    let faults = audit.note(store.structural_faults(), Fault::of_store)?;
+    audit.faults.extend(faults.into_iter().flatten().map(Fault::of_store));
+    if !audit.faults.is_empty() {
+        return Ok((audit, vec![]));
+    }
+    let index = audit.note(store.read(|reader| reader.index_faults(None)), Fault::of_store)?;
+    Ok((audit, index.unwrap_or_default()))
+}
+
+/// The faults of the journal's index, if they keep replay from reading a journal that has no gap.
+pub(crate) fn faults_that_hide_entries(store: &Store) -> Result<Vec<Fault>, Error> {
+    let (_, index) = verify_structure(store)?;
+    let hides = index.iter().any(|fault| matches!(fault, IndexFault::Places(..)));
+    let has_gap = index.iter().any(|fault| matches!(fault, IndexFault::Gap(..)));
+    Ok(if hides && !has_gap { index.into_iter().map(Fault::from).collect() } else { vec![] })
 }
 
 /// Gives the faults of the projections, and refuses a store with any other.
@@ -158,6 +198,7 @@ fn verify_contents(
     let damaged = damaged_blobs(store, progress)?;
     let changed = |digest| Fault::of_store(format!("blob {digest} was changed"));
     audit.faults.extend(damaged.iter().map(changed));
+    audit.faults.extend(damaged_parts(store)?);
     let blobs = Blobs::new(store, Some(damaged));
     let verify = |stream: &String| match &**stream {
         STORE_STREAM => Ok(Audit::default()),
@@ -249,6 +290,23 @@ fn damaged_blobs(store: &Store, progress: Progress) -> Result<BTreeSet<Digest>, 
         cursor = last;
         done += page.len() as u64;
         progress("checking blobs", done, 0);
+    }
+}
+
+/// A part that no blob lists is checked too, since the next manifest may share it.
+fn damaged_parts(store: &Store) -> Result<Vec<Fault>, Error> {
+    let needless = store.read(|reader| reader.blobs_with_needless_parts())?;
+    let listing =
+        |digest| Fault::of_store(format!("the list of parts of blob {digest} was changed"));
+    let mut faults: Vec<_> = needless.iter().map(listing).collect();
+    let mut cursor = i64::MIN;
+    loop {
+        let page = store.read(|reader| reader.checked_parts(cursor, PAGE))?;
+        let Some(&(last, ..)) = page.last() else { return Ok(faults) };
+        cursor = last;
+        for (_, digest, _) in page.iter().filter(|(.., is_sound)| !is_sound) {
+            faults.push(Fault::of_store(format!("part {digest} of a manifest was changed")));
+        }
     }
 }
 

@@ -76,7 +76,10 @@ pub fn prune(
             Step { leases: ids.to_vec(), ..Step::default() }.take(store, before, actor)?;
         }
     }
-    erase_blobs(store, needed, batch, dry_run, &mut pruned, progress)?;
+    let needed = Arc::new(Mutex::new(needed));
+    erase_blobs(store, &needed, batch, dry_run, &mut pruned, progress)?;
+    pruned.bytes +=
+        if dry_run { size_of_parts(store, needed)? } else { erase_parts(store, batch)? };
     if !dry_run {
         progress("rewriting the database", 0, 0);
         store.scrub().map_err(Error::NotRewritten)?;
@@ -165,13 +168,12 @@ fn survey(store: &Store, before: Time, progress: Progress) -> Result<(Vec<String
 
 fn erase_blobs(
     store: &Store,
-    needed: Needed,
+    shared: &Arc<Mutex<Needed>>,
     batch: usize,
     dry_run: bool,
     pruned: &mut Pruned,
     progress: Progress,
 ) -> Result<(), Error> {
-    let shared = Arc::new(Mutex::new(needed));
     let mut after = i64::MIN;
     loop {
         let mut page = store.read(|reader| reader.blobs(after, batch))?;
@@ -201,6 +203,32 @@ fn erase_blobs(
         pruned.bytes += sizes.iter().sum::<u64>();
         progress("erasing blobs", pruned.blobs, 0);
     }
+}
+
+/// Erases the parts that no manifest lists any more, and gives their size.
+fn erase_parts(store: &Store, batch: usize) -> Result<u64, Error> {
+    let mut bytes = 0;
+    loop {
+        let written = store.write_in(Scope::Store, move |writer| {
+            let mut loose = writer.loose_parts(|_| true)?;
+            loose.truncate(batch);
+            loose.iter().try_for_each(|(digest, _)| writer.erase_part(digest)).map(|()| loose)
+        });
+        let erased = written.wait()?;
+        bytes += erased.iter().map(|(_, size)| size).sum::<u64>();
+        if erased.len() < batch {
+            return Ok(bytes);
+        }
+    }
+}
+
+/// The size of the parts that would go with the blobs which are not needed.
+fn size_of_parts(store: &Store, needed: Arc<Mutex<Needed>>) -> Result<u64, Error> {
+    let loose = store.write_in(Scope::Store, move |writer| {
+        let needed = needed.lock().unwrap_or_else(PoisonError::into_inner);
+        writer.loose_parts(|digest| needed.blobs.contains(digest))
+    });
+    Ok(loose.wait()?.iter().map(|(_, size)| size).sum())
 }
 
 /// The names of the old migration backups, and of all else in their folder.

@@ -20,7 +20,7 @@ use super::{
 use crate::{
     Error, Head, Heartbeat, NewEntry, Owner, Scope,
     engine::{LockedStream, Reads, SharedLock, Statements, Transaction},
-    journal::select_entry,
+    journal::{ByStream, select_entry},
     owner::LocalLock,
     sqlite,
     transaction::{self, Read},
@@ -39,6 +39,7 @@ const LOAD: &str = "SELECT wanted, revision, digest, attempt, at, age, boot, upt
     LEFT JOIN LATERAL (SELECT * FROM heartbeats WHERE stream = wanted OFFSET 0) AS beat ON true";
 
 const STATEMENTS: Statements = Statements {
+    by_stream: ByStream::INDEXED,
     keyed: concat!(select_entry!(), " WHERE stream = $1 AND key = $2"),
     changes: concat!(
         select_entry!(),
@@ -58,6 +59,10 @@ const STATEMENTS: Statements = Statements {
     unfinished: "SELECT stream FROM assessments WHERE state NOT IN ('SEALED', 'CANCELED') ORDER BY rowid",
     moved_since: "WITH new AS MATERIALIZED (SELECT stream, kind FROM journal WHERE rowid > $1)
         SELECT stream, bool_or(kind <> 'recorded') FROM new GROUP BY stream",
+    // `|| ''` has a long list fetched once, and not again for each part.
+    parts: "WITH list AS MATERIALIZED (SELECT parts || '' AS digests FROM blobs WHERE digest = $1)
+        SELECT (SELECT bytes FROM parts WHERE digest = substr((SELECT digests FROM list), at, 32))
+        FROM generate_series(1, (SELECT length(digests) FROM list), 32) AS at",
     bytes: "SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
         WHERE relkind = 'r' AND relnamespace = (SELECT oid FROM pg_namespace WHERE nspname = current_schema())",
 };
@@ -270,7 +275,7 @@ impl Transaction for PostgresTransaction<'_> {
         self.link
     }
 
-    fn statements(&self) -> &'static Statements {
+    fn statements(&self, _: u32) -> &'static Statements {
         &STATEMENTS
     }
 
@@ -378,9 +383,10 @@ impl Transaction for PostgresTransaction<'_> {
         Ok(rows.iter().map(|row| transaction::digest(&row, 0)).collect::<Read<_>>()?)
     }
 
-    fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error> {
-        let insert = "INSERT INTO blobs VALUES ($1, $2) ON CONFLICT DO NOTHING";
-        self.defer_blob(insert, params![digest.0, bytes])
+    fn put_blob(&self, digest: &Digest, bytes: &[u8], parts: Option<&[u8]>) -> Result<(), Error> {
+        let insert =
+            "INSERT INTO blobs (digest, bytes, parts) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING";
+        self.defer_blob(insert, params![digest.0, bytes, parts])
     }
 
     fn erase_blob(&self, digest: &Digest) -> Result<(), Error> {

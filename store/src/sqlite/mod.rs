@@ -5,6 +5,8 @@ mod check;
 mod connect;
 mod copy;
 mod open;
+mod places;
+mod places_check;
 mod reading;
 mod swap;
 mod transaction;

@@ -6,11 +6,11 @@ use assize_kernel::{AttemptId, Digest, Time};
 use assize_migrations::{Database, Params, Progress, Queries, Row, VERSION, VerifiedBackup};
 use rusqlite::{Connection, MAIN_DB, params};
 
-use super::{Sqlite, backup, check};
+use super::{Sqlite, backup, check, places, places_check};
 use crate::{
-    Error, Head, Heartbeat, NewEntry, Owner, Reader,
+    Error, Head, Heartbeat, IndexFault, NewEntry, Owner, Reader,
     engine::{Reads, SharedLock, Statements, Transaction},
-    journal::{clamp, select_entry},
+    journal::{ByStream, clamp, select_entry},
     owner::LocalLock,
     transaction::{Read, bytes},
 };
@@ -19,6 +19,15 @@ use crate::{
 const IN_STATEMENT: usize = 1 << 20;
 
 const STATEMENTS: Statements = Statements {
+    by_stream: places::BY_STREAM,
+    keyed: places::KEYED,
+    page: places::page,
+    ..BEFORE_PLACES
+};
+
+/// For an older store that is only read.
+const BEFORE_PLACES: Statements = Statements {
+    by_stream: ByStream::INDEXED,
     keyed: concat!(select_entry!(), " INDEXED BY journal_keys WHERE stream = $1 AND key = $2"),
     changes: concat!(
         select_entry!(),
@@ -37,6 +46,12 @@ const STATEMENTS: Statements = Statements {
         WHERE state NOT IN ('SEALED', 'CANCELED') ORDER BY rowid",
     moved_since: "SELECT stream, max(kind <> 'recorded') FROM journal NOT INDEXED
         WHERE rowid > $1 GROUP BY stream",
+    parts: "WITH RECURSIVE list (digests) AS MATERIALIZED (SELECT parts FROM blobs WHERE digest = $1),
+        starts (at, size) AS (
+            SELECT 1, length(digests) FROM list
+            UNION ALL SELECT at + 32, size FROM starts WHERE at + 32 <= size
+        )
+        SELECT (SELECT bytes FROM parts WHERE digest = substr((SELECT digests FROM list), at, 32)) FROM starts",
     bytes: "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size",
 };
 
@@ -86,8 +101,8 @@ impl Transaction for Sqlite<'_> {
         self
     }
 
-    fn statements(&self) -> &'static Statements {
-        &STATEMENTS
+    fn statements(&self, version: u32) -> &'static Statements {
+        if version < places::SINCE { &BEFORE_PLACES } else { &STATEMENTS }
     }
 
     fn now(&self) -> Time {
@@ -165,14 +180,16 @@ impl Transaction for Sqlite<'_> {
         Ok(missing)
     }
 
-    fn put_blob(&self, digest: &Digest, bytes: &[u8]) -> Result<(), Error> {
+    fn put_blob(&self, digest: &Digest, bytes: &[u8], parts: Option<&[u8]>) -> Result<(), Error> {
         if self.has_blob(digest)? {
             return Ok(());
         }
         if bytes.len() <= IN_STATEMENT {
-            return self.run("INSERT INTO blobs VALUES ($1, $2)", params![digest.0, bytes]);
+            return self
+                .run("INSERT INTO blobs VALUES ($1, $2, $3)", params![digest.0, bytes, parts]);
         }
-        self.run("INSERT INTO blobs VALUES ($1, zeroblob($2))", params![digest.0, bytes.len()])?;
+        let sql = "INSERT INTO blobs VALUES ($1, zeroblob($2), NULL)";
+        self.run(sql, params![digest.0, bytes.len()])?;
         let row = self.0.last_insert_rowid();
         let mut blob = self.0.blob_open(MAIN_DB, "blobs", "bytes", row, false)?;
         blob.write_at(bytes, 0)?;
@@ -198,5 +215,21 @@ impl Transaction for Sqlite<'_> {
 
     fn structural_faults(&self) -> Result<Vec<String>, Error> {
         Ok(check::structural_faults(self.0, check::inspect(self.0)?.version())?)
+    }
+
+    fn index_faults(&self, version: u32, only: Option<&str>) -> Result<Vec<IndexFault>, Error> {
+        match only {
+            _ if version < places::SINCE => Ok(vec![]),
+            None => places_check::faults(self.0),
+            Some(stream) => {
+                let fault =
+                    |row: &Row| Ok(IndexFault::Places(stream.into(), row.get(0).unwrap_or(1)));
+                Ok(self.all(places::UNPLACED_CHANGES, params![stream], fault)?)
+            }
+        }
+    }
+
+    fn reindex(&self) -> Result<(), Error> {
+        places::REINDEX.iter().try_for_each(|sql| self.run(sql, &[]))
     }
 }

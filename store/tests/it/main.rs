@@ -11,6 +11,7 @@ mod damage;
 mod journal;
 mod lock_traps;
 mod paging;
+mod places;
 #[cfg(feature = "postgres")]
 mod postgres;
 mod projections;

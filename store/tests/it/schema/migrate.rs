@@ -29,8 +29,8 @@ fn every_row_is_kept_and_the_history_is_chained() {
     assert_eq!(schema.version(), VERSION);
     assert!(structural_faults(&connection, VERSION).unwrap().is_empty());
     assert_eq!(rows(&connection, "journal").len(), 64);
-    let entries = "(SELECT stream, revision, kind, key, digest, payload, body FROM journal)";
-    for table in [entries, "blobs", "heads", "assessments", "labels"] {
+    let entries = "(SELECT rowid, stream, revision, kind, key, digest, payload, body FROM journal)";
+    for table in [entries, "(SELECT digest, bytes FROM blobs)", "heads", "assessments", "labels"] {
         assert!(rows(&connection, table) == rows(&raw(&original), table), "{table}");
     }
     assert_eq!(schema.history[0], old.history[0]);

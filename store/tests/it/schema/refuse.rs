@@ -91,7 +91,10 @@ fn a_truncated_store() {
 fn but_not_a_store_whose_log_holds_the_page_that_a_checkpoint_tore() {
     let folder = holding(&current());
     let path = folder.path().join(DATABASE);
-    connect(&path).unwrap().execute("INSERT INTO blobs VALUES (1, zeroblob(9000))", []).unwrap();
+    connect(&path)
+        .unwrap()
+        .execute("INSERT INTO blobs VALUES (1, zeroblob(9000), NULL)", [])
+        .unwrap();
     fs::write(&path, [bytes(&folder), vec![0xff; 1000]].concat()).unwrap();
     let (connection, _) = open(folder.path(), &quiet).unwrap();
     assert!(assize_store::sqlite::structural_faults(&connection, VERSION).unwrap().is_empty());
