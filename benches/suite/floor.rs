@@ -1,12 +1,16 @@
 //! The least that SQLite must do for the same work: no state machine, and no other thread.
 
-use std::{hint::black_box, path::Path, time::Instant};
+use std::{
+    hint::black_box,
+    path::Path,
+    time::{Duration, Instant},
+};
 
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::steps::{LENGTH, STEPS, random_key};
+use crate::steps::{LENGTH, STEPS, random_key, record};
 
 pub(crate) const ENTRIES: usize = 1_000_000;
 
@@ -74,6 +78,24 @@ pub(crate) fn steps(folder: &Path, clients: usize) -> Value {
         round += 1;
     }
     json!({"rate": (round * clients) as f64 / began.elapsed().as_secs_f64()})
+}
+
+/// Each transaction has one row of 600 bytes for each client, in a table with no index.
+pub(crate) fn inserts(folder: &Path, clients: usize, seconds: usize) -> Value {
+    let mut connection = connect(folder);
+    connection.execute_batch("CREATE TABLE rows (text TEXT)").unwrap();
+    let text = record();
+    let began = Instant::now();
+    let mut rows = 0;
+    while began.elapsed() < Duration::from_secs(seconds as u64) {
+        let db = connection.transaction_with_behavior(TransactionBehavior::Immediate).unwrap();
+        for _ in 0..clients {
+            rows +=
+                db.prepare_cached("INSERT INTO rows VALUES (?)").unwrap().execute([&text]).unwrap();
+        }
+        db.commit().unwrap();
+    }
+    json!({"rate": rows as f64 / began.elapsed().as_secs_f64()})
 }
 
 pub(crate) fn fill(folder: &Path) -> Value {

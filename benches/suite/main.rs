@@ -18,6 +18,7 @@ mod trees;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("steps", steps::compare),
+    ("long-steps", steps::compare_long),
     ("http", http::steps),
     ("leases", leases::decisions),
     ("certificates", certificates::largest),
@@ -38,6 +39,12 @@ fn main() {
         ["--part", "steps", folder, clients] => steps::run(folder.as_ref(), number(clients)),
         ["--part", "floor-steps", folder, clients] => {
             floor::steps(folder.as_ref(), number(clients))
+        }
+        ["--part", "long-steps", folder, clients, seconds] => {
+            steps::run_long(folder.as_ref(), number(clients), number(seconds))
+        }
+        ["--part", "bare-inserts", folder, clients, seconds] => {
+            floor::inserts(folder.as_ref(), number(clients), number(seconds))
         }
         ["--part", "floor-inserts", url, clients] => postgres::inserts(url, number(clients)),
         ["--part", "floor-fill", folder] => floor::fill(folder.as_ref()),

@@ -90,20 +90,10 @@ fn upkeep(store: &Path) {
     let backup = run(&mut assize(store, &["store", "backup", "-o", "copy"]), "");
     println!("store backup: {:.1} s, {:.0} MB", backup.ms / 1e3, backup.peak_mb);
 
-    // The copy, taken back by one schema version.
     let old = scratch();
     fs::create_dir(old.path().join("store")).unwrap();
-    fs::rename(store.join("copy"), old.path().join("store/assize.db")).unwrap();
-    let undo = format!(
-        "DROP TRIGGER journal_update; DROP INDEX journal_fences;
-        ALTER TABLE journal DROP COLUMN fence; {}; {};
-        DELETE FROM migrations WHERE version > 5; PRAGMA user_version = 5;
-        DELETE FROM refinery_schema_history WHERE version > 5",
-        older_definition("journal_update"),
-        older_definition("journal_fences"),
-    );
-    let database = rusqlite::Connection::open(old.path().join("store/assize.db"));
-    database.unwrap().execute_batch(&undo).unwrap();
+    write_older(&store.join("copy"), &old.path().join("store/assize.db"));
+    fs::remove_file(store.join("copy")).unwrap();
     let migration = run(&mut assize(old.path(), &["store", "migrate"]), "");
     let steps = migration.number("to") - migration.number("from");
     println!(
@@ -111,13 +101,27 @@ fn upkeep(store: &Path) {
         migration.ms / 1e3,
         migration.peak_mb
     );
+    let verified = run(&mut assize(old.path(), &["verify"]), "");
+    assert!(verified.json["valid"] == true && verified.number("entries") >= ENTRIES as f64);
 }
 
-/// The SQL that makes a trigger or an index as schema version 5 has it.
-fn older_definition(name: &str) -> String {
-    let model = rusqlite::Connection::open_in_memory().unwrap();
-    model.execute_batch(&sql_up_to(Dialect::Sqlite, 5)).unwrap();
-    model
-        .query_row("SELECT sql FROM sqlite_schema WHERE name = ?", [name], |row| row.get(0))
-        .unwrap()
+/// Writes the rows of a store, which has no manifest in parts, as schema version 7 has them.
+fn write_older(from: &Path, to: &Path) {
+    let database = rusqlite::Connection::open(to).unwrap();
+    database.execute_batch(&sql_up_to(Dialect::Sqlite, 7)).unwrap();
+    database.execute("ATTACH ? AS newer", [from.to_str().unwrap()]).unwrap();
+    let sql = "SELECT sql FROM newer.sqlite_schema WHERE name = 'refinery_schema_history'";
+    let history: String = database.query_row(sql, [], |row| row.get(0)).unwrap();
+    let id: i32 = database.query_row("PRAGMA newer.application_id", [], |row| row.get(0)).unwrap();
+    let copy = format!(
+        "{history};
+        INSERT INTO main.refinery_schema_history SELECT * FROM newer.refinery_schema_history WHERE version <= 7;
+        INSERT INTO main.migrations SELECT * FROM newer.migrations WHERE version <= 7;
+        INSERT INTO main.journal SELECT * FROM newer.journal ORDER BY rowid;
+        INSERT INTO main.blobs SELECT digest, bytes FROM newer.blobs ORDER BY rowid;
+        INSERT INTO main.heads SELECT * FROM newer.heads;
+        INSERT INTO main.assessments SELECT * FROM newer.assessments ORDER BY rowid;
+        PRAGMA application_id = {id}; PRAGMA user_version = 7; PRAGMA main.journal_mode = WAL"
+    );
+    database.execute_batch(&copy).unwrap();
 }

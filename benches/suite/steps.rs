@@ -49,6 +49,42 @@ pub(crate) fn compare() {
     }
 }
 
+/// Assessments that keep recording. The longest run shows whether the rate falls as they grow.
+pub(crate) fn compare_long() {
+    for (clients, seconds, rounds) in [(1, 3, ROUNDS), (64, 3, ROUNDS), (64, 30, 1)] {
+        let run = |name, seconds| part(name, scratch().path(), &[clients, seconds]);
+        let pair = |_| [run("bare-inserts", 3), run("long-steps", seconds)];
+        let rounds: Vec<[Run; 2]> = (0..rounds).map(pair).collect();
+        let of = |side: usize, name| median(rounds.iter().map(|pair| pair[side].number(name)));
+        let ratio =
+            median(rounds.iter().map(|[bare, own]| own.number("rate") / bare.number("rate")));
+        println!(
+            "{clients} stream(s) for {seconds} s: {:.0} records/s, bare inserts {:.0}, ratio {ratio:.2}; p99 {:.1} ms, slowest {:.0} ms",
+            of(1, "rate"),
+            of(0, "rate"),
+            of(1, "p99"),
+            of(1, "slowest"),
+        );
+    }
+}
+
+pub(crate) fn run_long(folder: &Path, clients: usize, seconds: usize) -> Value {
+    let (seconds, waits) = with_clients(folder, clients, |assize, start| async move {
+        let began = Instant::now();
+        let fence = claim(&assize, &start).await;
+        let mut waits = Vec::new();
+        while began.elapsed() < Duration::from_secs(seconds as u64) {
+            let sent = Instant::now();
+            assize.record(&fence, record(), Guard::key(random_key())).await.unwrap();
+            waits.push(sent.elapsed().as_secs_f64() * 1e3);
+        }
+        waits
+    });
+    let rate = waits.len() as f64 / seconds;
+    let slowest = waits.iter().copied().fold(0.0, f64::max);
+    json!({"rate": rate, "slowest": slowest, "p99": percentile(waits, 99)})
+}
+
 pub(crate) fn run(folder: &Path, clients: usize) -> Value {
     let (seconds, waits) = with_clients(folder, clients, |assize, start| async move {
         let began = Instant::now();
