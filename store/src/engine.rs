@@ -118,6 +118,7 @@ pub(crate) struct Statements {
     /// An entry, by its stream and idempotency key.
     pub(crate) keyed: &'static str,
     /// The entries other than records, by stream, revision before the first, and last revision.
+    /// It ends with its conditions.
     pub(crate) changes: &'static str,
     /// Words the query for a page of entries, given what to select as their fence. Its parameters
     /// are the stream, the revision before the first, the page's bytes and its most rows.

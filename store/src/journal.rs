@@ -166,8 +166,20 @@ impl Reader<'_> {
 
     /// The entries other than records, from after one revision up to and including another.
     pub fn changes(&self, stream: &str, after: u64, to: u64) -> Result<Vec<JournalEntry>, Error> {
-        let sql = self.statements().changes;
-        self.all(sql, params![stream, clamp(after), clamp(to)], entry)
+        let sql = format!("{} ORDER BY revision", self.statements().changes);
+        self.all(&sql, params![stream, clamp(after), clamp(to)], entry)
+    }
+
+    /// An assessment's [`changes`](Self::changes), less those that hold findings and that came
+    /// before the start of the attempt with this fence.
+    pub fn changes_for(&self, stream: &str, fence: &Digest) -> Result<Vec<JournalEntry>, Error> {
+        let sql = format!(
+            "{} AND (kind NOT IN ('contribution_admitted', 'contracts_resolved', 'outcomes_derived')
+                OR revision > (SELECT min(revision) FROM journal WHERE fence = $4))
+            ORDER BY revision",
+            self.statements().changes
+        );
+        self.all(&sql, params![stream, 0_i64, i64::MAX, fence.0], entry)
     }
 
     /// The next entries after a revision, with their bodies. Long reads go page by page, since a

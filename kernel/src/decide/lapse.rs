@@ -1,6 +1,6 @@
 //! Attempts that the journal still has as running, though they can no longer be.
 
-use crate::{Attempt, Cause, Change, Context, Stage, State, Time, Worker};
+use crate::{Attempt, Cause, Change, Context, Digest, Stage, State, Time, Worker};
 
 /// The running attempts whose owner is dead, or whose lease or time has run out.
 pub fn lapsed<'a>(
@@ -41,6 +41,14 @@ pub(super) fn failure(attempt: &Attempt, cause: Cause, context: &Context) -> Cha
 }
 
 impl State {
+    /// The attempt with this fence, if it is an outside worker's and may write now. The answer
+    /// depends on nothing that ended before the attempt began.
+    pub fn live_outside_attempt(&self, fence: &Digest, context: &Context) -> Option<&Attempt> {
+        let attempt = super::attempt::fenced(self, fence).ok()?;
+        let Worker::Outside { lease_ms } = self.role_of(attempt).worker else { return None };
+        expiry(self, attempt, lease_ms, context).is_none().then_some(attempt)
+    }
+
     /// The earliest time at which a running attempt could lapse. A runner may die at any time.
     pub fn next_lapse(&self, context: &Context) -> Option<Time> {
         let lapse = |attempt| match self.role_of(attempt).worker {

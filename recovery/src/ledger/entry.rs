@@ -80,7 +80,7 @@ pub(crate) fn checked(reader: &Reader, stream: &str, revision: u64) -> Result<Jo
 }
 
 /// `known` saves a query if it is the head before `entry`.
-fn check_link(
+pub(super) fn check_link(
     reader: &Reader,
     stream: &str,
     known: Head,

@@ -4,6 +4,7 @@ mod assessment;
 mod cache;
 mod entry;
 mod fence;
+mod first_write;
 mod heartbeats;
 mod leases_and_agents;
 mod missions;
@@ -97,6 +98,13 @@ impl Ledger {
     /// The assessment in which this process last saw a fence. It reads nothing.
     pub fn place_of(&self, fence: &Digest) -> Option<Arc<str>> {
         self.cache.place_of(fence)
+    }
+
+    /// The id of the assessment in which an attempt started under this fence. It loads no state.
+    pub fn find_place(&self, fence: &Digest) -> Result<String, Error> {
+        let id = self.store.read(|reader| reader.fenced(fence))?.ok_or(Error::UnknownFence)?;
+        self.cache.note_fence(*fence, &id);
+        Ok(id)
     }
 
     /// The assessment in which an attempt started under this fence.

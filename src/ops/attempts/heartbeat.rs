@@ -25,8 +25,7 @@ impl Operation for Heartbeat {
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Receipt> {
         let fence = fence_digest(&self.assize_fence);
-        let receipt = assize.as_worker(fence, assize.request(Command::Heartbeat { fence })).await?;
-        Ok(Receipt { revision: receipt.revision })
+        assize.save(fence, vec![assize.request(Command::Heartbeat { fence })]).await
     }
 }
 

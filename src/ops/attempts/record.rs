@@ -53,14 +53,10 @@ impl Operation for Record {
             request.expected_revision = expect_revision.filter(|_| index == first_index);
             requests.push(request);
         }
-        let last = requests.pop().unwrap_or_else(|| assize.request(Command::Heartbeat { fence }));
-        let scope = assize.scope_of(fence, requests.iter().chain([&last])).await?;
-        let written = assize.commit(scope, move |session| {
-            let execute = |request| session.execute_fenced(&fence, request);
-            requests.into_iter().try_for_each(|request| execute(request).map(drop))?;
-            execute(last)
-        });
-        Ok(Receipt { revision: written.await?.revision })
+        if requests.is_empty() {
+            requests.push(assize.request(Command::Heartbeat { fence }));
+        }
+        assize.save(fence, requests).await
     }
 }
 

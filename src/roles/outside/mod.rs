@@ -25,20 +25,35 @@ impl Assize {
         fence: Digest,
         request: Request,
     ) -> Result<recovery::Receipt> {
-        let scope = self.scope_of(fence, [&request].into_iter()).await?;
+        let scope = Scope::of(&self.place_of(fence).await?, request.idempotency);
         Ok(self.commit(scope, move |session| session.execute_fenced(&fence, request)).await?)
     }
 
-    pub(crate) async fn scope_of(
-        &self,
-        fence: Digest,
-        requests: impl Iterator<Item = &Request>,
-    ) -> Result<Scope> {
-        let id = match self.ledger.place_of(&fence) {
-            Some(id) => id.to_string(),
-            None => self.patiently(move |this| Ok(this.ledger.fenced(&fence)?.id.clone())).await?,
-        };
-        Ok(Scope::Stream(id, requests.filter_map(|it| Some(it.idempotency?.key)).collect()))
+    /// Commits records and heartbeats of the attempt that has this fence, in one transaction.
+    pub(crate) async fn save(&self, fence: Digest, requests: Vec<Request>) -> Result<Receipt> {
+        let is_first = self.ledger.place_of(&fence).is_none();
+        let id = self.place_of(fence).await?;
+        let keys = requests.iter().filter_map(|it| Some(it.idempotency?.key)).collect();
+        let written = self.commit(Scope::Stream(id.clone(), keys), move |session| {
+            if is_first && let Some(receipt) = session.write_first(&id, &fence, &requests)? {
+                return Ok(receipt);
+            }
+            let mut last = Err(recovery::Error::UnknownFence);
+            for request in requests {
+                // A state that nobody else holds is changed in place.
+                drop(last);
+                last = Ok(session.execute_fenced(&fence, request)?);
+            }
+            last
+        });
+        Ok(Receipt { revision: written.await?.revision })
+    }
+
+    async fn place_of(&self, fence: Digest) -> Result<String> {
+        match self.ledger.place_of(&fence) {
+            Some(id) => Ok(id.to_string()),
+            None => self.patiently(move |this| Ok(this.ledger.find_place(&fence)?)).await,
+        }
     }
 
     /// Ends an attempt with no result.

@@ -43,7 +43,7 @@ const STATEMENTS: Statements = Statements {
     keyed: concat!(select_entry!(), " WHERE stream = $1 AND key = $2"),
     changes: concat!(
         select_entry!(),
-        " WHERE stream = $1 AND revision > $2 AND revision <= $3 AND kind <> 'recorded' ORDER BY revision"
+        " WHERE stream = $1 AND revision > $2 AND revision <= $3 AND kind <> 'recorded'"
     ),
     // The server sends all that is asked for, so the query ends one entry past the page.
     page: |fence| {

@@ -32,7 +32,7 @@ const BEFORE_PLACES: Statements = Statements {
     changes: concat!(
         select_entry!(),
         " INDEXED BY journal_changes
-        WHERE stream = $1 AND revision > $2 AND revision <= $3 AND kind <> 'recorded' ORDER BY revision"
+        WHERE stream = $1 AND revision > $2 AND revision <= $3 AND kind <> 'recorded'"
     ),
     page: |fence| {
         format!(
