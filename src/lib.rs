@@ -129,7 +129,7 @@ pub use report::{
         Diff, Egress, Entry, Exception, Excerpt, Fault, Finding, FindingFilter, FlowStep, Gate,
         Imported, Launch, Listed, Listing, Migration, MigrationPlan, Preflight, Program, Pruned,
         Rebuilt, Recipient, Repository, Rerun, RerunResult, Restored, Role, SentFile, StoreStatus,
-        Subject, Tally, Token, Unexamined, Update, Usage, Verification,
+        Subject, Tally, Token, Unexamined, Units, Update, Usage, Verification,
     },
 };
 pub use roles::outside::Receipt;

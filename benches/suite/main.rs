@@ -15,6 +15,7 @@ mod postgres;
 mod scale;
 mod steps;
 mod trees;
+mod units;
 
 const BENCHMARKS: &[(&str, fn())] = &[
     ("steps", steps::compare),
@@ -29,6 +30,9 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("latency", latency::all),
     ("confinement", latency::confinement),
     ("trees", trees::all),
+    ("many-units", units::many),
+    ("remote-units", units::remote),
+    ("scanned-units", units::scanned),
 ];
 
 fn main() {

@@ -1,7 +1,10 @@
 //! Which roles stand where. It follows from the rest of the state, and is kept up to date so that no
 //! step has to look at every role.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use rpds::RedBlackTreeSetSync;
 
@@ -10,7 +13,9 @@ use crate::{Plan, Stage, State, validation};
 /// Something that holds of a role.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Mark {
+    /// An attempt may start. With units, that may be while others run.
     Ready,
+    Chore,
     Running,
     Failed,
     /// An attempt has failed since it was last reopened.
@@ -83,6 +88,17 @@ impl State {
         &self.agenda.graph.followers[role]
     }
 
+    /// The roles that this one comes after, and those that they come after.
+    pub fn earlier_roles(&self, role: usize) -> BTreeSet<usize> {
+        let mut found = BTreeSet::new();
+        let mut next = vec![role];
+        while let Some(role) = next.pop() {
+            let before = self.plan.roles[role].after.iter().filter_map(|id| self.role_index(id));
+            next.extend(before.filter(|role| found.insert(*role)));
+        }
+        found
+    }
+
     pub(crate) fn validators_of(&self, contract: usize) -> &[usize] {
         self.agenda.graph.validators.get(contract).map_or(&[], Vec::as_slice)
     }
@@ -123,14 +139,14 @@ impl State {
 
     fn mark(&mut self, role: usize) {
         let progress = &self.progress[role];
-        let stage = self.stage(role);
         let proposes = progress.candidates() > 0;
         let is_undecided = proposes && progress.outcomes.is_none();
         let marks = [
-            (Mark::Ready, stage == Stage::Ready),
-            (Mark::Running, self.latest(role).is_some_and(|attempt| attempt.is_running())),
-            (Mark::Failed, stage == Stage::Failed),
-            (Mark::SetBack, progress.failures > 0 && !progress.is_settled()),
+            (Mark::Ready, self.next_batch(role).is_some()),
+            (Mark::Chore, self.chore(role).is_some()),
+            (Mark::Running, self.running_in(role).next().is_some()),
+            (Mark::Failed, self.stage(role) == Stage::Failed),
+            (Mark::SetBack, self.setbacks(role).next().is_some()),
             (Mark::Unsettled, !progress.is_settled()),
             (Mark::Proposer, proposes),
             (Mark::Unresolved, proposes && progress.matches.is_none()),

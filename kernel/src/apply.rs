@@ -3,8 +3,8 @@
 use std::{mem, sync::Arc};
 
 use crate::{
-    Attempt, AttemptId, AttemptState, Cause, Change, Event, Launch, Progress, Replaced, Role,
-    State, Time, Twins, agenda::Agenda, model::Call,
+    Attempt, AttemptId, AttemptState, Cause, Change, Event, Launch, Progress, Queue, Replaced,
+    Role, State, Time, Twins, agenda::Agenda, model::Call,
 };
 
 /// Folds the event stored at `revision`. It does not ask whether the event was legal, which is
@@ -30,9 +30,10 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
         Change::AttemptStarted { role, .. }
         | Change::ContractsResolved { role, .. }
         | Change::OutcomesDerived { role, .. } => state.role_index(role),
-        Change::ContributionAdmitted { attempt, .. } | Change::AttemptFailed { attempt, .. } => {
-            role_of(attempt)
-        }
+        Change::UnitsSpared(spared) => state.role_index(&spared.role),
+        Change::ContributionAdmitted { attempt, .. }
+        | Change::UnitsFinished { attempt, .. }
+        | Change::AttemptFailed { attempt, .. } => role_of(attempt),
         _ => None,
     };
     if let Some(role) = role {
@@ -55,7 +56,7 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
                 changes: revision,
                 created_at: event.at,
                 plan: plan.clone(),
-                progress: plan.roles.iter().map(|_| Progress::default()).collect(),
+                progress: plan.roles.iter().map(begin).collect(),
                 agenda: Agenda::new(plan),
                 ..State::default()
             };
@@ -75,11 +76,25 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
             executable,
             version,
             enforced,
+            units,
             ..
         } => {
             let Some(role) = state.role_index(role) else { return };
             let id = AttemptId(state.attempts.len());
-            state.progress[role].latest = Some(id);
+            let launch = executable.map(|_| {
+                let version = version.clone();
+                Arc::new(Launch { executable: *executable, version, enforced: enforced.clone() })
+            });
+            let progress = &mut state.progress[role];
+            progress.latest = Some(id);
+            // Many units have one tool.
+            let launch =
+                progress.launch.clone().filter(|it| Some(it) == launch.as_ref()).or(launch);
+            if launch.is_some() || progress.queue.is_none() {
+                progress.launch.clone_from(&launch);
+            }
+            let queue = progress.queue.as_mut().filter(|_| !units.is_empty());
+            let failures = queue.map_or(0, |queue| queue.start(id, units));
             state.fences.insert_mut(*fence, id);
             let forerunner = parent.and_then(|parent| state.attempts.get(parent.0));
             let forerunner = forerunner
@@ -90,10 +105,10 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
                 parent: *parent,
                 generation: *generation,
                 fence: *fence,
-                launch: executable.map(|_| {
-                    let version = version.clone();
-                    Launch { executable: *executable, version, enforced: enforced.clone() }.into()
-                }),
+                units: units.clone(),
+                keys: None,
+                failures,
+                launch,
                 state: AttemptState::Running,
                 cause: None,
                 started_at: event.at,
@@ -139,11 +154,30 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
                 progress.text = event.body;
             }
         }
+        Change::UnitsSpared(spared) => update(state, &spared.role, |progress| {
+            progress.queue.iter_mut().for_each(|queue| _ = queue.spare(spared));
+            if spared.launch.executable.is_some() {
+                progress.launch = Some(spared.launch.clone().into());
+            }
+        }),
+        Change::UnitsFinished { attempt, output, keys } => {
+            if let Some(attempt) = state.attempts.get_mut(attempt.0) {
+                end(attempt, AttemptState::Completed, event.at);
+                attempt.submission = Some(*output);
+                attempt.keys = Some(keys.clone()).filter(|keys| !keys.is_empty());
+                state.progress[attempt.role].queue.iter_mut().for_each(|it| it.finish(attempt));
+            }
+        }
         Change::AttemptFailed { attempt, cause, last_seen } => {
             if let Some(attempt) = state.attempts.get_mut(attempt.0) {
                 end(attempt, AttemptState::Failed, last_seen.unwrap_or(event.at));
                 attempt.cause = Some(*cause);
-                state.progress[attempt.role].failures += 1;
+                match &mut state.progress[attempt.role] {
+                    Progress { queue: Some(queue), .. } if !attempt.units.is_empty() => {
+                        queue.fail(attempt);
+                    }
+                    progress => progress.failures += 1,
+                }
                 let is_model = state.plan.roles[attempt.role].model().is_some();
                 if is_model && matches!(cause, Cause::Budget | Cause::Provider) {
                     state.halted_by.insert(attempt.role);
@@ -186,6 +220,7 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
                 mem::replace(&mut Arc::make_mut(&mut state.plan).roles[index], Role::clone(new));
             let replaced = Replaced { role, actor: event.actor.clone(), at: event.at, revision };
             state.progress[index].replaced.push(replaced);
+            state.progress[index].queue = Queue::of(new);
         }
         Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, .. } => {
             state.added_tokens = state.added_tokens.saturating_add(*added_tokens);
@@ -193,7 +228,14 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
                 reopened.iter().chain(skipped).any(|id| *id == state.plan.roles[role].id)
             };
             state.halted_by.retain(|&role| !dealt_with(role));
-            reopened.iter().for_each(|role| update(state, role, |progress| progress.failures = 0));
+            reopened.iter().for_each(|role| update(state, role, reopen));
+            // Another assessment may have done some of the work meanwhile.
+            for role in 0..state.progress.len() {
+                let queue = state.progress[role].queue.iter_mut();
+                queue
+                    .filter(|it| it.untried().next().is_some())
+                    .for_each(|it| it.is_spared = false);
+            }
             skipped.iter().for_each(|role| update(state, role, |progress| progress.skipped = true));
             for (role, millis) in timeouts_ms {
                 update(state, role, |progress| progress.timeout_ms = Some(*millis));
@@ -217,6 +259,15 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
             state.decisions.insert(*finding, decision.clone());
         }
     }
+}
+
+fn begin(role: &Role) -> Progress {
+    Progress { queue: Queue::of(role), ..Progress::default() }
+}
+
+fn reopen(progress: &mut Progress) {
+    progress.failures = 0;
+    progress.queue.iter_mut().for_each(Queue::reopen);
 }
 
 fn update(state: &mut State, role: &str, change: impl FnOnce(&mut Progress)) {

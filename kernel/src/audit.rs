@@ -1,8 +1,8 @@
 //! Replay: whether a stored event is one that the kernel would have decided.
 
 use crate::{
-    AttemptId, Cause, Change, Command, Context, EVENT_FORMAT, Event, Launch, Lifecycle, Resume,
-    State,
+    AttemptId, Cause, Change, Command, Context, EVENT_FORMAT, Event, Finish, Launch, Lifecycle,
+    Resume, State,
     decide::{can_reopen, judge, next_step},
 };
 
@@ -29,6 +29,17 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             let orphan = state.running().any(|attempt| attempt.generation.is_some());
             require(!orphan, "an attempt of the previous owner was still running")?;
             Command::Own
+        }
+        Change::AttemptStarted { role, fence, units, .. }
+            if units.is_empty()
+                && state.progress_of(&role).is_some_and(|it| it.queue.is_some()) =>
+        {
+            Command::Gather { role, fence }
+        }
+        Change::UnitsSpared(spared) => Command::Spare(spared),
+        Change::UnitsFinished { attempt, output, keys } => {
+            let finish = Finish { output, keys, contribution: None };
+            Command::Finish { fence: running(&attempt)?, finish }
         }
         Change::AttemptStarted {
             role, generation, fence, executable, version, enforced, ..

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     AttemptId, CandidateId, Cause, Change, Comparison, Contribution, Digest, FileRow, Launch, Plan,
-    Refusal, RiskDecision, Role, Time,
+    Refusal, RiskDecision, Role, Spared, Time,
     model::{Invocation, Proposal, Release},
 };
 
@@ -30,6 +30,17 @@ pub enum Command {
         /// The digest of all that the worker sent, to recognise a repeat.
         submission: Digest,
         contribution: Arc<Contribution>,
+    },
+    Spare(Arc<Spared>),
+    /// What [`Submit`](Self::Submit) is for an attempt that has units.
+    Finish {
+        fence: Digest,
+        finish: Finish,
+    },
+    /// Starts the last attempt of a role whose units are all done. End it in the same transaction.
+    Gather {
+        role: String,
+        fence: Digest,
     },
     Fail {
         fence: Digest,
@@ -87,12 +98,24 @@ impl Command {
             | Self::Heartbeat { fence }
             | Self::Record { fence }
             | Self::Submit { fence, .. }
+            | Self::Finish { fence, .. }
             | Self::Fail { fence, .. }
             | Self::Call { fence, .. }
             | Self::Settle { fence, .. } => Some(*fence),
             _ => None,
         }
     }
+}
+
+/// The result of an attempt's units.
+#[derive(Clone, Debug)]
+pub struct Finish {
+    /// The digest of the blob that holds it.
+    pub output: Digest,
+    /// One for each unit, or none if it must not be reused.
+    pub keys: Arc<[Digest]>,
+    /// It must pass admission now, so that a fault fails these units and not the whole role.
+    pub contribution: Option<Arc<Contribution>>,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -25,6 +25,7 @@ impl State {
         } else if self.has_lapses(context)
             || self.can_advance(context.now)
             || self.is_comparison_due()
+            || self.chores().any(|(role, _)| !self.plan.roles[role].is_local())
         {
             Some(Due::Reconcile)
         } else if unresumed(Cause::Restored) {
@@ -44,13 +45,15 @@ impl State {
         self.is_open()
             && (self.status() == Status::Running
                 || self.has_local_work()
+                || self.chores().next().is_some()
                 || self.has_lapses(context)
                 || self.can_advance(context.now))
     }
 
     /// Whether a role that a runner carries out itself is running, or can start.
     pub fn has_local_work(&self) -> bool {
-        let mut live = self.running().map(|attempt| attempt.role).chain(self.ready_roles());
+        let running = self.running().map(|attempt| attempt.role);
+        let mut live = running.chain(self.ready_roles()).chain(self.chores().map(|(role, _)| role));
         live.any(|role| self.plan.roles[role].is_local())
     }
 
@@ -73,7 +76,8 @@ impl State {
 
     /// Whether a role cannot go on because a crash or a restore ended its attempt.
     pub fn has_interrupted_role(&self, context: &Context) -> bool {
-        let recorded = self.failed_roles().filter_map(|role| self.latest(role)?.cause);
+        let recorded =
+            self.failed_roles().flat_map(|role| self.setbacks(role)).flat_map(|it| it.cause);
         let mut causes = recorded.chain(lapsed(self, context).map(|(_, cause)| cause));
         self.is_open() && causes.any(|cause| matches!(cause, Cause::Interrupted | Cause::Restored))
     }

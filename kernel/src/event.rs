@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AttemptId, CandidateId, Comparison, Contribution, Digest, FileRow, Outcome, Plan, Rejection,
-    Restriction, Role, Seal, Time, is_default,
+    Restriction, Role, Seal, Spans, Spared, Time, is_default,
     model::{Check, Invocation, Proposal, Release},
 };
 
@@ -75,6 +75,15 @@ pub enum Change {
         /// Whether it may have one reply of a model repaired.
         #[serde(default, skip_serializing_if = "is_default")]
         repair: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        units: Spans,
+    },
+    UnitsSpared(Arc<Spared>),
+    /// Completes the attempt. With `keys`, one for each of its units, the result may be reused.
+    UnitsFinished {
+        attempt: AttemptId,
+        output: Digest,
+        keys: Arc<[Digest]>,
     },
     /// The only change that leaves the state as it was, so a load may skip it.
     Recorded {
@@ -185,6 +194,8 @@ impl Change {
             Self::Began {} => "began",
             Self::OwnerTaken { .. } => "owner_taken",
             Self::AttemptStarted { .. } => "attempt_started",
+            Self::UnitsSpared(_) => "units_spared",
+            Self::UnitsFinished { .. } => "units_finished",
             Self::Recorded { .. } => "recorded",
             Self::MaterialRefused { .. } => "material_refused",
             Self::CallReserved { .. } => "call_reserved",

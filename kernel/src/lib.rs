@@ -33,13 +33,14 @@ mod severity;
 mod state;
 mod text;
 mod twins;
+mod units;
 mod validation;
 mod verdict;
 
 pub use admission::Rejection;
 pub use apply::apply;
 pub use audit::audit;
-pub use command::{Command, Context, Decision, Outage, Resume};
+pub use command::{Command, Context, Decision, Finish, Outage, Resume};
 pub use comparison::{Comparison, Known};
 pub use contribution::{
     Anchor, Candidate, Contribution, Disposition, Identity, Proof, ProofResult, Purpose, Stated,
@@ -66,6 +67,7 @@ pub use severity::Severity;
 pub use state::{Attempt, AttemptState, Progress, Stage, State};
 pub use text::{NotText, counted, is_name, text_of};
 pub use twins::{Twin, Twins};
+pub use units::{Chore, Queue, Reuse, Spans, Spared, Units};
 pub use validation::{Missing, Outcome};
 pub use verdict::{CoverageStatus, Rules, Seal, Verdict};
 

@@ -52,9 +52,14 @@ impl Manifest {
     }
 
     pub fn get(&self, path: &str) -> Option<&FileRow> {
+        self.0.get(self.position(path)?)
+    }
+
+    /// The index of a file's row.
+    pub fn position(&self, path: &str) -> Option<usize> {
         let wanted = path_bytes(path);
         let index = self.0.binary_search_by(|row| path_bytes(&row.path).cmp(&wanted)).ok()?;
-        self.0.get(index).filter(|row| row.path == path)
+        (self.0[index].path == path).then_some(index)
     }
 
     /// Whether a file lies somewhere under `folder`.

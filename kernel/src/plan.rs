@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, FileRow, Gate, Program, Rules, Severity, Time, is_default, is_within,
+    Digest, FileRow, Gate, Program, Rules, Severity, Time, Units, is_default, is_within,
     model::{Deep, Destination, Independence, Model, Slice},
 };
 
@@ -21,6 +21,12 @@ pub struct Plan {
     /// It assesses the base of a change, as that change's baseline.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_base: bool,
+    /// It takes no result from an earlier assessment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_reuse: bool,
+    /// The registered repository, within which alone its results are reused.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reuse_within: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub labels: BTreeMap<String, String>,
     /// The paths that policies see. Empty: all of them.
@@ -174,6 +180,8 @@ pub struct Role {
     /// the paths that its words name.
     #[serde(default, skip_serializing_if = "is_default")]
     pub program: Option<Program>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub units: Option<Units>,
 }
 
 impl Role {
@@ -190,6 +198,7 @@ impl Role {
             mission: None,
             preset: None,
             program: None,
+            units: None,
         }
     }
 

@@ -45,6 +45,8 @@ impl Plan {
                 "has a timeout or lease of zero".into()
             } else if role.program.as_ref().is_some_and(|program| !program.has_clean_paths()) {
                 "has a malformed program".into()
+            } else if role.units.as_ref().is_some_and(|units| !units.is_well_formed()) {
+                "has malformed units".into()
             } else if reads_too_early(role) {
                 "reads a role it does not follow".into()
             } else {

@@ -13,6 +13,7 @@ use crate::{
     FileRow, Launch, Lifecycle, Outcome, Plan, Replaced, Report, RiskDecision, Role, Time, Twins,
     agenda::{Agenda, Mark},
     model::{Call, Check, Release},
+    units::{Batch, Queue, Spans},
 };
 
 /// Cheap to clone: what is large is shared.
@@ -54,6 +55,12 @@ pub struct Attempt {
     pub parent: Option<AttemptId>,
     pub generation: Option<u32>,
     pub fence: Digest,
+    /// Empty for the attempt of a role without units, and for the one that gathers them.
+    pub units: Spans,
+    /// The key of each of those, once it has finished them in a way that may be reused.
+    pub keys: Option<Arc<[Digest]>>,
+    /// How often they had failed before, since its role was last reopened.
+    pub(crate) failures: u32,
     /// `None` unless it ran a command.
     pub launch: Option<Arc<Launch>>,
     pub state: AttemptState,
@@ -79,6 +86,11 @@ impl Attempt {
     pub fn is_running(&self) -> bool {
         self.state == AttemptState::Running
     }
+
+    /// The blob with the result of its units, if it has finished any.
+    pub fn output(&self) -> Option<Digest> {
+        self.submission.filter(|_| self.state == AttemptState::Completed && !self.units.is_empty())
+    }
 }
 
 named! {
@@ -87,7 +99,7 @@ named! {
     pub enum AttemptState {
         /// Its fence is valid.
         Running = "RUNNING",
-        /// Its contribution was admitted.
+        /// Its contribution was admitted, or its units are done.
         Completed = "COMPLETED",
         /// It ended with no contribution.
         Failed = "FAILED",
@@ -100,8 +112,12 @@ named! {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Progress {
     pub latest: Option<AttemptId>,
-    /// Failed attempts since it was last reopened.
+    /// Failed attempts since it was last reopened, but for those of units.
     pub failures: u32,
+    /// `None` for a role without units.
+    pub queue: Option<Queue>,
+    /// The tool that last gave it a result, or tried to.
+    pub launch: Option<Arc<Launch>>,
     pub skipped: bool,
     pub timeout_ms: Option<u64>,
     /// The version of its policy to which an upgrade moved it.
@@ -163,23 +179,61 @@ impl State {
     pub fn stage(&self, role: usize) -> Stage {
         let definition = &self.plan.roles[role];
         let progress = &self.progress[role];
-        let resolved = |id: &String| self.progress_of(id).is_some_and(Progress::is_resolved);
+        let is_stuck = |queue: &Queue| {
+            queue.exhausted(definition).next().is_some() && queue.next(definition).is_none()
+        };
         if progress.contribution.is_some() {
             Stage::Completed
         } else if progress.skipped {
             Stage::Skipped
-        } else if self.latest(role).is_some_and(Attempt::is_running) {
+        } else if self.running_in(role).next().is_some() {
             Stage::Running
-        } else if progress.failures > definition.retries {
+        } else if progress.failures > definition.retries || progress.queue.iter().any(is_stuck) {
             Stage::Failed
-        } else if (definition.model().is_none() || self.halted_by.is_empty())
-            // Roles tend to end in order, so the last is the first to say no.
-            && definition.after.iter().rev().all(resolved)
-        {
+        } else if self.is_free(role) {
             Stage::Ready
         } else {
             Stage::Waiting
         }
+    }
+
+    /// Whether nothing holds an unfinished role back, but for its units.
+    pub(crate) fn is_free(&self, role: usize) -> bool {
+        let definition = &self.plan.roles[role];
+        let progress = &self.progress[role];
+        let resolved = |id: &String| self.progress_of(id).is_some_and(Progress::is_resolved);
+        !progress.is_settled()
+            && !self.latest(role).is_some_and(|it| it.is_running() && it.units.is_empty())
+            && progress.failures <= definition.retries
+            && (definition.model().is_none() || self.halted_by.is_empty())
+            // Roles tend to end in order, so the last is the first to say no.
+            && definition.after.iter().rev().all(resolved)
+    }
+
+    /// What an attempt of a role would get, if one may start.
+    pub(crate) fn next_batch(&self, role: usize) -> Option<Batch> {
+        let Progress { latest, failures, queue, .. } = &self.progress[role];
+        match queue {
+            _ if !self.is_free(role) => None,
+            Some(queue) => queue.next(&self.plan.roles[role]).filter(|_| queue.is_spared),
+            None => Some(Batch { units: Spans::default(), parent: *latest, failures: *failures }),
+        }
+    }
+
+    /// How often the work of a role's next attempt has failed, since the role was last reopened.
+    pub fn failures_before(&self, role: usize) -> u32 {
+        self.next_batch(role).map_or(0, |batch| batch.failures)
+    }
+
+    /// The failed attempts of an unfinished role that nothing has followed or reopened.
+    pub fn setbacks(&self, role: usize) -> impl Iterator<Item = &Attempt> {
+        let progress = &self.progress[role];
+        let batches = progress.queue.iter().flat_map(Queue::waiting);
+        let failed = batches.map(|batch| (batch.parent, batch.failures));
+        let failed = failed.chain([(progress.latest, progress.failures)]);
+        let counted = failed.filter(|(_, failures)| *failures > 0 && !progress.is_settled());
+        let attempts = counted.filter_map(|(id, _)| self.attempts.get(id?.0));
+        attempts.filter(|attempt| attempt.state == AttemptState::Failed)
     }
 
     /// The roles of which an attempt may start, in the plan's order.
@@ -201,12 +255,19 @@ impl State {
     }
 
     pub fn running(&self) -> impl Iterator<Item = &Attempt> {
-        self.marked(Mark::Running).filter_map(|role| self.latest(role))
+        self.marked(Mark::Running).flat_map(|role| self.running_in(role))
+    }
+
+    pub fn running_in(&self, role: usize) -> impl Iterator<Item = &Attempt> {
+        let of_units = self.progress[role].queue.iter().flat_map(|queue| &queue.running);
+        let of_units = of_units.filter_map(|id| self.attempts.get(id.0));
+        let whole = self.latest(role).filter(|attempt| attempt.units.is_empty());
+        of_units.chain(whole).filter(|attempt| attempt.is_running())
     }
 
     /// The local attempts that an interruption or a restore ended, and that nothing has followed.
     pub fn unresumed(&self) -> impl Iterator<Item = &Attempt> {
-        let last = self.marked(Mark::SetBack).filter_map(|role| self.latest(role));
+        let last = self.marked(Mark::SetBack).flat_map(|role| self.setbacks(role));
         let last = last.filter(|attempt| attempt.generation.is_some());
         last.filter(|attempt| matches!(attempt.cause, Some(Cause::Interrupted | Cause::Restored)))
     }

@@ -6,7 +6,7 @@ use crate::{Database, Error, Progress, Queries, Reason, history, refinery_adapte
 
 /// The version that brought each table, its name, the columns that a copy takes, and its order.
 /// SQLite's triggers fill the tables that index its journal, so a copy takes none of those.
-const TABLES: [(u32, &str, &str, &str); 9] = [
+const TABLES: [(u32, &str, &str, &str); 10] = [
     (1, "journal", "stream, revision, kind, key, digest, payload, body", "rowid"),
     (1, "blobs", "digest, bytes", "rowid"),
     (1, "migrations", history::COLUMNS, "version"),
@@ -21,6 +21,7 @@ const TABLES: [(u32, &str, &str, &str); 9] = [
     (2, "heartbeats", "stream, attempt, at", "stream, attempt"),
     (2, "processes", "stream, attempt, pid, started, boot", "stream, attempt"),
     (8, "parts", "digest, bytes", "rowid"),
+    (9, "unit_results", "key, stream, output, at", "key"),
 ];
 /// The version that brought each later column which a copy takes, its table, and its name.
 const ADDED_COLUMNS: [(u32, &str, &str); 2] = [(6, "journal", "fence"), (8, "blobs", "parts")];

@@ -28,6 +28,7 @@ const STEPS: &[Step] = &[
     step!("V6__fence"),
     step!("V7__programs"),
     step!("V8__layout"),
+    step!("V9__units"),
 ];
 
 /// The schema version that this build writes.

@@ -10,7 +10,7 @@ mod upkeep;
 pub use assize_store::{Owner, Ownership, now};
 pub use audit::{
     Audit, Bundle, Checkpoint, Fault, NotAKey, PublicKey, STORE_STREAM, SigningKey, StoreChange,
-    read_extract, verify_assessment, verify_store, write_bundle, write_checkpoint,
+    is_erased, read_extract, verify_assessment, verify_store, write_bundle, write_checkpoint,
 };
 pub use error::Error;
 pub use ledger::{

@@ -76,6 +76,7 @@ impl Bench {
             };
             let lacking = original.manifest.rows().iter().find(is_lacking);
             sink.add(original.manifest.encode())?;
+            original.diff.iter().try_for_each(|diff| sink.add(diff.encode()).map(drop))?;
             programs.into_values().try_for_each(|bytes| sink.add(bytes).map(drop))?;
             let subject = original.assessment.state.plan.subject.clone();
             let subject = Subject { kept: sink.add(kept.encode())?, ..subject };

@@ -62,8 +62,8 @@ impl Expected {
         found.course(state);
 
         let exclude = glob_set(&self.config.exclude)?;
-        let roles =
-            applicable(&mut Plan::default(), &self.roles, &original.manifest, None, &exclude)?;
+        let mut scratch = Plan { targets: state.plan.targets.clone(), ..Plan::default() };
+        let roles = applicable(&mut scratch, &self.config, &self.roles, &original.manifest, None)?;
         found.roles(&state.plan, &roles, &self.config);
         found.contracts(&state.plan, &self.config);
 
@@ -297,6 +297,7 @@ pub(super) fn difference(planned: &Role, own: &Role) -> Option<String> {
             let keys = [
                 ("`command`", planned.worker == own.worker),
                 ("`after`", planned.after == own.after),
+                ("`each`, `context`, `batch` or `reuse`", planned.units == own.units),
                 ("`timeout`", planned.timeout_ms == own.timeout_ms),
                 ("`retries`", planned.retries == own.retries),
             ];

@@ -2,6 +2,7 @@
 //! gives the same results again. Nothing that an assessment brings is ever executed.
 
 mod bench;
+mod command;
 mod compare;
 mod expected;
 mod rerun;
@@ -26,6 +27,8 @@ pub use expected::Allowance;
 pub(crate) struct Original {
     pub(crate) assessment: Assessment,
     pub(crate) manifest: Arc<Manifest>,
+    /// In a change, the files that it touched.
+    pub(crate) diff: Option<Arc<Manifest>>,
     /// The text of each contribution that still has one, by revision.
     pub(crate) texts: BTreeMap<u64, Vec<u8>>,
 }

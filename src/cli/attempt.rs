@@ -38,6 +38,9 @@ pub(crate) enum AttemptCommand {
         /// A random token of your own, of 16 bytes or more, which makes the claim safe to repeat
         #[arg(long, allow_hyphen_values = true)]
         fence: Option<String>,
+        /// This worker's version, for a role that names one
+        #[arg(long, value_name = "TEXT")]
+        worker_version: Option<String>,
         /// Write no copy of the subject
         #[arg(long)]
         no_copy: bool,
@@ -90,9 +93,10 @@ pub(crate) async fn run(
         None => Line::here(shell, shell.patient(|| shell.open())).await?,
     };
     let receipt: Receipt = match command {
-        AttemptCommand::Claim { id, role, fence, no_copy, expect_revision } => {
+        AttemptCommand::Claim { id, role, fence, worker_version, no_copy, expect_revision } => {
             let mut claim = Claim::new(role);
             claim.fence = fence;
+            claim.version = worker_version;
             claim.no_copy = no_copy;
             claim.expect_revision = expect_revision;
             let (task, records) = match line {

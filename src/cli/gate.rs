@@ -48,6 +48,9 @@ pub(crate) struct GateArgs {
     /// Wait for a person to accept or deny each blocking finding
     #[arg(long)]
     review: bool,
+    /// Run everything, and take no result from an earlier assessment
+    #[arg(long)]
+    no_reuse: bool,
     /// standard, or deep to have models review the source too
     #[arg(long, default_value = "standard")]
     profile: crate::Profile,
@@ -65,6 +68,7 @@ impl GateArgs {
         start.base = self.base;
         start.baseline = self.baseline;
         start.review = self.review;
+        start.no_reuse = self.no_reuse;
         start.expected.branch = self.expect_branch;
         start.expected.base = self.expect_base;
         start.expected.digest = self.expect_digest;

@@ -27,7 +27,8 @@ struct Screen {
     logged: Instant,
     step: Option<ProgressBar>,
     announced: Option<String>,
-    roles: BTreeMap<String, (Stage, ProgressBar)>,
+    /// Each with its stage and its finished units, as they were last shown.
+    roles: BTreeMap<String, ((Stage, u32), ProgressBar)>,
 }
 
 impl Live {
@@ -115,8 +116,19 @@ impl Screen {
             if self.announced.replace(assessment.id.clone()).as_ref() != Some(&assessment.id) {
                 self.say(&format!("{DIM}assessment {}{DIM:#}", assessment.id));
             }
+            let units = role.units.summary(role.seconds_left);
+            let now = (role.state, role.units.done);
+            let before = self.roles.get(&role.id).map(|(shown, _)| *shown);
+            // Between two attempts a role with units is ready for a moment, which is no news.
+            let is_under_way = |stage| matches!(stage, Stage::Ready | Stage::Running);
+            let goes_on = units.is_some()
+                && role.units.done > 0
+                && before.is_some_and(|(stage, _)| is_under_way(stage) && is_under_way(role.state));
+            let is_too_soon = self.bars.is_none() && self.logged.elapsed() < LOG_INTERVAL;
+            if before == Some(now) || (goes_on && is_too_soon) {
+                continue;
+            }
             let bar = match self.roles.get(&role.id) {
-                Some((stage, _)) if *stage == role.state => continue,
                 Some((_, bar)) => bar.clone(),
                 None => self.bar(),
             };
@@ -124,16 +136,20 @@ impl Screen {
                 Stage::Ready if role.outside => "waiting for a worker to claim it".into(),
                 stage => stage.name().to_lowercase(),
             };
-            let text = format!("{}: {stage}", Escaped(&role.id));
+            let units = units.map(|units| format!(" ({units})")).unwrap_or_default();
+            let text = format!("{}: {stage}{units}", Escaped(&role.id));
             if self.bars.is_none() {
+                self.logged = Instant::now();
                 output::note(&text);
+            } else if goes_on {
+                bar.set_message(text);
             } else if role.state == Stage::Running {
                 spinning(bar.clone()).set_message(text);
             } else {
                 bar.disable_steady_tick();
                 bar.clone().with_style(template("  {wide_msg}")).set_message(text);
             }
-            self.roles.insert(role.id.clone(), (role.state, bar));
+            self.roles.insert(role.id.clone(), (now, bar));
         }
     }
 }

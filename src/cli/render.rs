@@ -111,6 +111,10 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
     subject(page, &preflight.subject, &BTreeMap::new());
     for check in &preflight.checks {
         let id = Escaped(&check.obligation);
+        let units = check.units.map(|it| {
+            format!(": {} of {} would be reused", it.reused, counted(it.total as usize, "unit"))
+        });
+        let units = units.unwrap_or_default();
         match &check.gap {
             Some(gap) => {
                 page.line(format_args!("  {YELLOW}gap     {YELLOW:#} {id}: {}", Escaped(gap)))
@@ -118,8 +122,8 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
             None if let Some(why) = &check.blocker => {
                 page.line(format_args!("  {RED}blocks  {RED:#} {id}: {}", Escaped(why)))
             }
-            None if check.outside => page.line(format_args!("  outside  {id}")),
-            None => page.line(format_args!("  runs     {id}")),
+            None if check.outside => page.line(format_args!("  outside  {id}{units}")),
+            None => page.line(format_args!("  runs     {id}{units}")),
         }
     }
     not_run(page, &preflight.not_applicable);

@@ -46,6 +46,9 @@ pub(crate) struct WorkerArgs {
     /// The outside role to claim
     #[arg(long)]
     role: String,
+    /// The command's version, for a role that names one
+    #[arg(long, value_name = "TEXT")]
+    worker_version: Option<String>,
     /// An exit code beside 0 after which the output is submitted; may be repeated
     #[arg(long = "ok-exit-code", value_name = "N")]
     ok_exit_codes: Vec<u8>,
@@ -116,6 +119,7 @@ pub(crate) async fn worker(shell: &Shell, args: WorkerArgs) -> Result<ExitCode> 
     let mut work = Work::new(args.role, args.command);
     work.ok_exit_codes = args.ok_exit_codes.into_iter().map(i32::from).chain([0]).collect();
     work.environment.extend(own_program());
+    work.version = args.worker_version;
     work.env = args.env;
     work.read = args.read;
     work.write = args.write;

@@ -45,6 +45,8 @@ pub struct Work {
     /// The program and its arguments. It is looked for from here, as is each file that begins with
     /// `./` or `../`.
     pub command: Vec<String>,
+    /// The command's version. A role that names one takes no other.
+    pub version: Option<String>,
     /// The exit codes after which the output is submitted.
     pub ok_exit_codes: Vec<i32>,
     /// Variables that the command gets. `ASSIZE` names a program that it may run.
@@ -67,6 +69,7 @@ impl Work {
         Self {
             role: role.into(),
             command,
+            version: None,
             ok_exit_codes: vec![0],
             environment: vec![],
             env: vec![],
@@ -151,7 +154,7 @@ impl Client {
         let local = Arc::new(blocking(move || Local::new(&client, &wanted)).await?);
         let stop = stop.shared();
         let task = tokio::select! {
-            task = self.next_task(&work.role) => task?,
+            task = self.next_task(work) => task?,
             () = stop.clone() => return Ok(None),
         };
         tracing::info!(assessment = task.assessment, attempt = task.attempt, "claimed");
@@ -159,6 +162,7 @@ impl Client {
         let silence = Duration::from_millis(task.lease_ms.unwrap_or(u32::MAX.into()));
         let client = self.clone().with_patience(self.patience.max(silence));
         let fence = task.fence.clone();
+        let files = task.files.clone();
         let mut stderr = String::new();
         let scratch = Scratch::new();
         // Heartbeats go on until the command has stopped and the server has been told.
@@ -182,6 +186,7 @@ impl Client {
                     },
                     Err(failure) => failure,
                 };
+            let failure = failure.on(&files);
             let failure = match &local.role.program {
                 Some(program) if work.sandbox => failure.confined(program, REMEDY),
                 _ => failure,
@@ -215,13 +220,14 @@ impl Client {
         Ok(stop.peek().is_none().then_some(completed))
     }
 
-    async fn next_task(&self, role: &str) -> Result<Task> {
+    async fn next_task(&self, Work { role, version, .. }: &Work) -> Result<Task> {
         let patient = self.clone().with_patience(Duration::MAX);
         loop {
             let ready: Ready =
                 patient.call(self.request(Method::GET, &["roles", role, "ready"])).await?;
             for id in ready.assessments {
-                match patient.claim(&id, Claim::new(role)).await {
+                let claim = Claim { version: version.clone(), ..Claim::new(role) };
+                match patient.claim(&id, claim).await {
                     Err(error) if is_taken(&error) => {}
                     claimed => return claimed,
                 }

@@ -51,7 +51,13 @@ pub(super) struct Role {
     pub(super) mission: Option<Text>,
     #[serde(default)]
     pub(super) inputs: Vec<Text>,
-    pub(super) version: Option<Spanned<Vec<String>>>,
+    /// A command, or for an outside role the version itself.
+    pub(super) version: Option<Spanned<Value>>,
+    pub(super) each: Option<Vec<Text>>,
+    #[serde(default)]
+    pub(super) context: Vec<Text>,
+    pub(super) batch: Option<Spanned<u32>>,
+    pub(super) reuse: Option<Text>,
     #[serde(default)]
     pub(super) env: Vec<Text>,
     #[serde(default)]
@@ -75,7 +81,7 @@ impl Role {
     pub(super) fn key_of_a_command(&self) -> Option<&'static str> {
         let keys = [
             ("inputs", !self.inputs.is_empty()),
-            ("version", self.version.is_some()),
+            ("version", self.version.as_ref().is_some_and(|it| !it.get_ref().is_str())),
             ("env", !self.env.is_empty()),
             ("read", !self.read.is_empty()),
             ("write", !self.write.is_empty()),

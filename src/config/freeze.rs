@@ -11,7 +11,7 @@ use std::{
 use assize_kernel::{Digest, FileKind, FileRow, Role, limits, tidy};
 use walkdir::WalkDir;
 
-use crate::{Config, Error, ErrorCode, Result, confine::Secrets};
+use crate::{Config, Error, ErrorCode, Result, confine::Secrets, presets};
 
 /// They differ between two checkouts of one program, and are no part of it.
 const LEFT_OUT: [&str; 2] = [".git", "__pycache__"];
@@ -29,6 +29,10 @@ impl Config {
             let of_role = |error: Error| error.about(format_args!("role `{}`", role.id));
             let rows = freezer.program(role, inputs).map_err(of_role)?;
             role.program.iter_mut().for_each(|program| program.files.clone_from(&rows));
+            let texts = rows.iter().filter_map(|row| freezer.files.get(&row.digest));
+            if role.units.is_none() && presets::reads_one_file_at_a_time(role, texts)? {
+                role.units = presets::usual_units(role);
+            }
         }
         Ok(freezer.files)
     }

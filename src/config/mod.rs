@@ -7,6 +7,7 @@ mod init;
 mod program;
 mod role;
 mod source;
+mod units;
 mod words;
 
 use std::{

@@ -26,7 +26,9 @@ pub(super) fn program(
         }
     }
     if let Some(version) = &table.version {
-        program.version = super::role::words(source, version)?;
+        let words = version.get_ref().clone().try_into();
+        let words = words.map_err(|_| source.error(version, "expected a command, as a list"))?;
+        program.version = super::role::words(source, &Spanned::new(version.span(), words))?;
     }
     program.offline = table.network.map_or(program.offline, |network| !network);
     program.unconfined = table.sandbox == Some(false);

@@ -41,11 +41,12 @@ pub(super) fn role(source: &Source, table: &Spanned<file::Role>, folder: &Path) 
     let mission = |file: &Spanned<String>| {
         mission(&folder.join(file.get_ref())).map_err(|why| source.locate(file, why))
     };
+    let bare = Role { program, ..bare };
     Ok(Role {
+        units: super::units::units(source, role, &bare)?,
         after: role.after.iter().map(|id| id.get_ref().clone()).collect(),
         agent: role.agent.as_ref().map(|id| id.get_ref().clone()),
         mission: role.mission.as_ref().map(mission).transpose()?,
-        program,
         retries: role.retries,
         timeout_ms: role.timeout.as_ref().map(|text| source.millis(text)).transpose()?,
         ..bare

@@ -10,5 +10,5 @@ mod start;
 
 pub use baseline::Baseline;
 pub use change::Expected;
-pub(crate) use scanners::applicable;
+pub(crate) use scanners::{applicable, count_units};
 pub use start::{Profile, Start};

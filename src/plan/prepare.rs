@@ -1,6 +1,6 @@
 //! Freezing a subject and making its plan, for a start or for a preflight.
 
-use std::{cell::LazyCell, collections::BTreeSet};
+use std::{cell::LazyCell, collections::BTreeSet, sync::Arc};
 
 use assize_analysis::{Frozen, Keep, Tree, View};
 use assize_kernel::{
@@ -17,8 +17,14 @@ use crate::{
     Assize, Baseline, Egress, Error, Preflight, Profile, Result, Start,
     config::ProgramFiles,
     handle::{BlobSink, digest_of},
-    roles::{Environment, builtin::selection::Supplied, model::Settings},
-    system::new_id,
+    roles::{
+        Environment,
+        builtin::selection::Supplied,
+        command::Source,
+        model::Settings,
+        units::{Layout, reusable},
+    },
+    system::{new_id, patience::Stop},
     text::glob_set,
 };
 
@@ -30,16 +36,63 @@ struct Planned {
     egress: Option<Egress>,
     /// Of all the content that it was asked about.
     content: Digest,
+    manifest: Arc<Manifest>,
+    /// In a change, the files that it touched.
+    diff: Option<Arc<Manifest>>,
 }
 
 impl Assize {
     /// Says what a start would run, or why it cannot. It stores nothing.
-    pub(crate) fn rehearse(&self, start: &Start) -> Result<Preflight> {
-        let Planned { plan, egress, .. } = self.plan(start, &BlobSink::dry(self))?;
-        plan.check().map_err(Error::invalid)?;
-        let environment = Environment::new(vec![], self.confines.then(|| self.secrets()));
-        let blocker = |role: &Role| environment.blocker(role);
-        Ok(Preflight::new(&plan, preflight_digest(&plan, start)?, egress, blocker))
+    pub(crate) async fn rehearse(&self, start: Start) -> Result<Preflight> {
+        let look = move |this: &Self| {
+            let planned = this.plan(&start, &BlobSink::dry(this))?;
+            let Planned { plan, egress, .. } = &planned;
+            plan.check().map_err(Error::invalid)?;
+            let environment = Environment::new(vec![], this.confines.then(|| this.secrets()));
+            let blocker = |role: &Role| environment.blocker(role);
+            let digest = preflight_digest(plan, &start)?;
+            let preflight = Preflight::new(plan, digest, egress.clone(), blocker);
+            Ok((preflight, Arc::new(planned), Arc::new(environment)))
+        };
+        let (mut preflight, planned, environment) = self.blocking(look).await?;
+        for check in &mut preflight.checks {
+            if let (Some(units), Some(role)) =
+                (&mut check.units, planned.plan.role_index(&check.obligation))
+            {
+                units.reused = self.count_reusable(&planned, role, &environment).await?;
+                units.done = units.reused;
+            }
+        }
+        Ok(preflight)
+    }
+
+    /// It runs the role's `version`. A validator's candidates are not known yet, so it has none.
+    async fn count_reusable(
+        &self,
+        planned: &Arc<Planned>,
+        index: usize,
+        environment: &Arc<Environment>,
+    ) -> Result<u32> {
+        let role = &planned.plan.roles[index];
+        let validates = planned.plan.contracts.iter().any(|it| it.validators.contains(&role.id));
+        if validates || planned.plan.no_reuse || role.reuse_ms().is_none() {
+            return Ok(0);
+        }
+        let launch = match Source::find(self, environment, role, &Stop::default()).await {
+            Source::Unready(..) => return Ok(0),
+            source => source.launch(),
+        };
+        let planned = planned.clone();
+        self.blocking(move |this| {
+            let Planned { plan, manifest, diff, .. } = &*planned;
+            let layout =
+                Layout::new(plan, index, manifest.clone(), manifest.clone(), diff.clone())?;
+            let all: Vec<_> =
+                (0..plan.roles[index].units.as_ref().map_or(0, |it| it.total)).collect();
+            let mut count = 0;
+            reusable(this, plan, &layout, &launch, &all, |_, _| count += 1).map(|()| count)
+        })
+        .await
     }
 
     /// Freezes the subject, and its base if that is the baseline.
@@ -106,12 +159,15 @@ impl Assize {
             made_by: env!("CARGO_PKG_VERSION").into(),
             rules: Rules::CURRENT,
             is_base: start.is_base,
+            no_reuse: start.no_reuse,
+            reuse_within: start.name.clone().filter(|_| roles.iter().any(|it| it.units.is_some())),
             labels: start.labels.clone(),
             targets: targets.clone(),
             ..Plan::default()
         };
         let at_base = base_survey.as_ref().map(|base| &base.manifest);
-        let roles = scanners::applicable(&mut plan, roles, &frozen.manifest, at_base, &exclude)?;
+        let roles =
+            scanners::applicable(&mut plan, &start.config, roles, &frozen.manifest, at_base)?;
         reports.extend(roles.iter().filter_map(reports::printed_by));
         let program_files = self.store_programs(&roles, programs, sink)?;
 
@@ -155,7 +211,8 @@ impl Assize {
             ..kernel::Baseline::new(earlier.id.clone())
         });
         plan.gate.review = start.review;
-        Ok(Planned { plan, blobs, egress, content })
+        let manifest = frozen.manifest.into();
+        Ok(Planned { plan, blobs, egress, content, manifest, diff: diff.map(Arc::new) })
     }
 
     /// Adds the files of these roles' programs to `sink`, and gives their digests. It refuses a

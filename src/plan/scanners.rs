@@ -1,13 +1,16 @@
 //! The roles of a start: the configured ones and the named scanners, as far as they apply.
 
+use std::collections::BTreeSet;
+
 use assize_kernel::{Manifest, Obligation, Plan, Role};
-use globset::GlobSet;
 
 use crate::{
-    Error, Result, Start,
+    Config, Error, Result, Start,
     config::{ProgramFiles, check_words},
     confine::Secrets,
     presets,
+    roles::units::unit_rows,
+    text::glob_set,
 };
 
 impl Start {
@@ -35,30 +38,57 @@ impl Start {
 /// at the base of a change is a gap, or deleting a lockfile would switch its scanner off.
 pub(crate) fn applicable(
     plan: &mut Plan,
+    config: &Config,
     roles: &[Role],
     head: &Manifest,
     base: Option<&Manifest>,
-    exclude: &GlobSet,
 ) -> Result<Vec<Role>> {
+    plan.exclude.clone_from(&config.exclude);
+    let exclude = glob_set(&config.exclude)?;
     let mut kept = Vec::new();
     for role in roles {
-        let Some(why) = presets::idle(role, head, exclude)? else {
-            check_words(role, head)?;
-            kept.push(role.clone());
-            continue;
+        let mut role = role.clone();
+        // A contract needs its validator, even if that will have nothing to do.
+        let validates = config.contracts.iter().any(|it| it.validators.contains(&role.id));
+        let idle = |role: &mut Role, files| {
+            count_units(plan, role, files)?;
+            let has_none = role.units.as_ref().is_some_and(|units| units.total == 0) && !validates;
+            let why = presets::idle(role, files, &exclude)?;
+            Ok::<_, Error>(why.or(has_none.then(|| "no file matches its `each`".into())))
         };
-        if let Some(base) = base
-            && presets::idle(role, base, exclude)?.is_none()
-        {
-            let gap = Some(format!("it applied at the base, and no longer does: {why}"));
-            plan.obligations.push(Obligation { gap, ..Obligation::new(&role.id, vec![]) });
-        } else {
-            plan.left_out.insert(role.id.clone(), why);
+        let at_base = base.map(|base| idle(&mut role.clone(), base)).transpose()?;
+        match (idle(&mut role, head)?, at_base) {
+            (None, _) => {
+                check_words(&role, head)?;
+                kept.push(role);
+            }
+            (Some(why), Some(None)) => {
+                let gap = Some(format!("it applied at the base, and no longer does: {why}"));
+                plan.obligations.push(Obligation { gap, ..Obligation::new(&role.id, vec![]) });
+            }
+            (Some(why), _) => _ = plan.left_out.insert(role.id, why),
         }
     }
-    let ids: Vec<_> = kept.iter().map(|role| role.id.clone()).collect();
+    let ids: BTreeSet<_> = kept.iter().map(|role| role.id.clone()).collect();
     for role in &mut kept {
         role.after.retain(|id| ids.contains(id));
     }
     Ok(kept)
+}
+
+/// Says in a role how many units it has among these files.
+pub(crate) fn count_units(plan: &Plan, role: &mut Role, files: &Manifest) -> Result<()> {
+    if role.units.is_none() {
+        return Ok(());
+    }
+    let kinds: Vec<_> = unit_rows(plan, role, files)?.map(|(_, row)| row.kind).collect();
+    let regular = kinds.iter().filter(|kind| kind.is_regular()).count();
+    // A scanner may follow a link, and only a whole copy has what that leads to.
+    if regular < kinds.len() && presets::follows_links(role) {
+        role.units = None;
+    }
+    if let Some(units) = &mut role.units {
+        units.total = if units.each.is_empty() { 1 } else { regular as u32 };
+    }
+    Ok(())
 }

@@ -60,6 +60,8 @@ pub struct Start {
     pub public_keys: Vec<PublicKey>,
     /// Blocking findings wait for [`Assize::decide_risk`](crate::Assize::decide_risk).
     pub review: bool,
+    /// Run everything, and take no result from an earlier assessment.
+    pub no_reuse: bool,
     /// Whether models review the source too.
     pub profile: Profile,
     /// Names and values by which the assessment can be found.
@@ -196,7 +198,9 @@ impl Start {
             commit,
             profile: self.profile,
             labels: [("purpose".into(), "baseline".into())].into(),
+            no_reuse: self.no_reuse,
             is_base: true,
+            name: self.name.clone(),
             ..Self::new(&self.path)
         }
     }
@@ -251,6 +255,9 @@ impl Start {
         }
         if self.profile != Profile::Standard {
             option("profile", self.profile.name().as_bytes());
+        }
+        if self.no_reuse {
+            option("no reuse", &[]);
         }
         if self.review {
             option("review", &[]);

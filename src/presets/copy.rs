@@ -7,7 +7,7 @@ use std::{
 };
 
 use assize_analysis::content::WORKFLOWS;
-use assize_kernel::{Digest, FileRow, Manifest, Preset};
+use assize_kernel::{Digest, FileRow, Manifest, Preset, Role};
 use regex::bytes::Regex;
 
 use super::pattern;
@@ -16,9 +16,18 @@ use crate::{Result, text::glob_set};
 const BYTE_ORDER_MARK: &[u8] = b"\xEF\xBB\xBF";
 
 /// Tells whether a file is among those that the preset hides. Some file systems ignore case.
-pub(super) fn hidden(preset: &Preset) -> Result<impl Fn(&FileRow) -> bool> {
+pub(super) fn hidden(preset: &Preset) -> Result<impl Fn(&FileRow) -> bool + use<>> {
     let hides = glob_set(&preset.hides)?;
     Ok(move |row: &FileRow| hides.is_match(row.path.to_lowercase()))
+}
+
+/// Tells whether a role's copy would have a file. Only a preset's lacks any.
+pub(crate) fn copied(role: &Role, exclude: &[String]) -> Result<impl Fn(&FileRow) -> bool + use<>> {
+    let exclude = glob_set(if role.preset.is_some() { exclude } else { &[] })?;
+    let is_hidden = role.preset.as_ref().map(hidden).transpose()?;
+    Ok(move |row: &FileRow| {
+        !exclude.is_match(&row.path) && !is_hidden.as_ref().is_some_and(|it| it(row))
+    })
 }
 
 /// Writes the files into the empty folder `into`, without those that are excluded or hidden.

@@ -3,6 +3,7 @@
 mod arguments;
 mod copy;
 mod coverage;
+mod units;
 
 use std::{collections::BTreeMap, sync::LazyLock};
 
@@ -13,7 +14,15 @@ use serde::Deserialize;
 
 use crate::{Error, ErrorCode, Result, text::glob_set};
 
-pub(crate) use self::{arguments::check_arguments, copy::unpack, coverage::Scan};
+pub(crate) use self::{
+    arguments::check_arguments,
+    copy::{copied, unpack},
+    coverage::Scan,
+    units::{
+        USUAL_REUSE_MS, depends_on_its_files_alone, follows_links, reads_one_file_at_a_time,
+        usual_units,
+    },
+};
 
 const FILES: [&str; 8] = [
     include_str!("zizmor.toml"),
@@ -75,6 +84,19 @@ pub(crate) struct Preset {
     unparsed: Vec<String>,
     skips: String,
     guard: Guard,
+    units: Option<Cut>,
+}
+
+/// For a scanner whose findings each depend on one file, as in a role.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Cut {
+    each: Vec<String>,
+    batch: u32,
+    /// A regular expression for an argument or a rule with which it looks across files.
+    unless: Option<String>,
+    #[serde(default)]
+    follows_links: bool,
 }
 
 /// When a scanner needs the network.

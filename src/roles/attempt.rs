@@ -14,13 +14,9 @@ use super::{
     Environment, builtin,
     command::{self, Source},
     failure::Failure,
-    model,
+    model, units,
 };
-use crate::{
-    Assize, Error, Notice, Result,
-    stored::prose::{Farewell, Submission},
-    system::patience::Stop,
-};
+use crate::{Assize, Error, Notice, Result, stored::prose::Farewell, system::patience::Stop};
 
 /// The least and the most time between two signs of life of a local attempt.
 const BEATS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
@@ -66,28 +62,31 @@ impl Local {
             never = self.beat() => match never {},
         };
         match result {
-            Ok(submission) => self.submit(submission, &stderr).await?,
+            Ok(request) => self.submit(request, &stderr).await?,
             Err(failure) => self.fail(failure, &stderr).await?,
         }
         self.report(&stderr).await?;
         self.assize.remove_copies(self.assize.load(&self.assessment.id).await?).await
     }
 
+    /// Gives the request that completes the attempt.
     async fn work(
         &self,
         source: Source,
         stderr: &mut String,
         stop: impl Future<Output = Failure>,
-    ) -> Result<Submission, Failure> {
-        match &self.role().worker {
-            Worker::Builtin(builtin) => builtin::run(self, builtin, stop).await,
-            Worker::Command { .. } => command::work(self, source, stderr, stop).await,
+    ) -> Result<Request, Failure> {
+        let submission = match &self.role().worker {
+            Worker::Builtin(builtin) => builtin::run(self, builtin, stop).await?,
+            Worker::Command { .. } => return command::work(self, source, stderr, stop).await,
             Worker::Model(_) => tokio::select! {
-                done = model::work(self) => done,
-                failure = stop => Err(failure),
+                done = model::work(self) => done?,
+                failure = stop => return Err(failure),
             },
-            Worker::Outside { .. } => Err(Error::internal("an outside role cannot be run").into()),
-        }
+            Worker::Outside { .. } => Err(Error::internal("an outside role cannot be run"))?,
+        };
+        let fence = fence_digest(&self.fence);
+        Ok(self.assize.blocking(move |assize| submission.request(&assize.actor, fence)).await?.0)
     }
 
     /// Gives signs of life, so that the journal can tell when a runner that died was last at work.
@@ -126,10 +125,8 @@ impl Local {
         Ok(())
     }
 
-    async fn submit(&self, submission: Submission, stderr: &str) -> Result<()> {
-        let fence = fence_digest(&self.fence);
-        let prepared = self.assize.blocking(move |assize| submission.request(&assize.actor, fence));
-        match self.execute(prepared.await?.0).await {
+    async fn submit(&self, request: Request, stderr: &str) -> Result<()> {
+        match self.execute(request).await {
             Err(recovery::Error::Refused { refusal, .. }) if !is_shut_out(&refusal) => {
                 self.fail(Failure::new(Cause::BadOutput, refusal), stderr).await
             }
@@ -139,6 +136,9 @@ impl Local {
 
     async fn fail(&self, failure: Failure, stderr: &str) -> Result<()> {
         let is_confined = self.attempt().launch.as_ref().is_some_and(|it| !it.enforced.is_empty());
+        let own = self.clone();
+        let files = move |assize: &Assize| units::paths_of(assize, &own.assessment, own.attempt());
+        let failure = failure.on(&self.assize.blocking(files).await.unwrap_or_default());
         let failure = match &self.role().program {
             Some(program) if is_confined => failure.confined(program, REMEDY),
             _ => failure,

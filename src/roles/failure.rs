@@ -15,6 +15,15 @@ impl Failure {
         Self { cause, reason: cut(reason.to_string(), limits::REASON) }
     }
 
+    /// Names the units on which it failed, if it had any.
+    pub(crate) fn on(self, files: &[String]) -> Self {
+        let Some((first, others)) = files.split_first() else { return self };
+        let more =
+            if others.is_empty() { String::new() } else { format!(" and {} more", others.len()) };
+        let first = cut(crate::text::display_path(first), limits::REASON / 4);
+        Self { reason: cut(format!("{first}{more}: {}", self.reason), limits::REASON), ..self }
+    }
+
     /// If a confined command may have failed for lack of something, says what it was given, and
     /// then the `remedy`.
     pub(crate) fn confined(self, program: &Program, remedy: &str) -> Self {

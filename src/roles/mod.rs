@@ -7,6 +7,7 @@ mod failure;
 pub(crate) mod kept;
 pub(crate) mod model;
 pub(crate) mod outside;
+pub(crate) mod units;
 pub(crate) mod worker;
 
 use std::time::Duration;

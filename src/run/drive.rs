@@ -6,7 +6,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize_kernel::{AttemptId, Cause, Command, Context, Refusal, State, Status};
+use assize_kernel::{AttemptId, Cause, Chore, Command, Context, Launch, Refusal, State, Status};
 use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
@@ -16,10 +16,14 @@ use crate::{
     roles::{Failure, Local, POLL, builtin, command::Source, model, worker::new_fence},
 };
 
+type Loaded = Arc<recovery::Assessment>;
+
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
 const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// The timeout of a built-in role, unless a resume gives it another.
 const BUILTIN_TIMEOUT_MS: u64 = 60 * 60 * 1000;
+/// For so long, the units of a role share one look at its tool and its version.
+const TOOL_LASTS: Duration = Duration::from_secs(60);
 /// With more roles and attempts than this, the observer is not told of every change.
 const FEW: usize = 100;
 /// Then the run works this many times as long as a view takes, before it makes the next.
@@ -45,6 +49,7 @@ pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Re
         next_view: Instant::now(),
         is_current: false,
         barred: BTreeMap::new(),
+        tools: BTreeMap::new(),
     };
     let mut result = driver.work().await;
     if result.is_err() {
@@ -102,6 +107,15 @@ struct Driver<'a> {
     is_current: bool,
     /// The roles whose agents may claim nothing, each with its refusal.
     barred: BTreeMap<usize, Error>,
+    /// For each role with units, the last look at its tool.
+    tools: BTreeMap<usize, Tool>,
+}
+
+struct Tool {
+    launch: Launch,
+    found: Instant,
+    /// How often its role had been updated by then.
+    updates: usize,
 }
 
 impl Driver<'_> {
@@ -147,6 +161,8 @@ impl Driver<'_> {
                 }
             } else if let Some(comparison) = self.assize.comparison(&assessment).await? {
                 self.compare(comparison).await?;
+            } else if let Some(due) = state.chores().next() {
+                self.do_chore(&assessment, due).await?;
             } else if let Some(role) = self.next_role(state) {
                 match self.start(&assessment, role).await {
                     Err(error) if error.code() == ErrorCode::Unauthorized => {
@@ -213,7 +229,7 @@ impl Driver<'_> {
         }
         let rested = |role: usize| {
             let Some(ended) = self.ended_at.get(&role) else { return true };
-            let backoff = match state.progress[role].failures.checked_sub(1) {
+            let backoff = match state.failures_before(role).checked_sub(1) {
                 Some(earlier) => LONGEST_BACKOFF.min(FIRST_BACKOFF * (1 << earlier.min(16))),
                 None => Duration::ZERO,
             };
@@ -224,18 +240,61 @@ impl Driver<'_> {
         })
     }
 
+    async fn do_chore(&mut self, assessment: &Loaded, (role, chore): (usize, Chore)) -> Result<()> {
+        let planned = &assessment.state.plan.roles[role];
+        let is_reused = planned.reuse_ms().is_some() && !assessment.state.plan.no_reuse;
+        let launch = match chore {
+            Chore::Spare if is_reused && planned.is_local() => {
+                match self.tool(assessment, role).await {
+                    Source::Command(launch) => Some(launch),
+                    _ => None,
+                }
+            }
+            _ => Some(Launch::default()),
+        };
+        if self.runner.stop.reason().is_some() {
+            return Ok(());
+        }
+        self.assize.do_chore(assessment, (role, chore), launch, Some(self.generation)).await
+    }
+
+    /// What a role's command would run.
+    async fn tool(&mut self, assessment: &Loaded, role: usize) -> Source {
+        let progress = &assessment.state.progress[role];
+        let updates = progress.replaced.len();
+        let is_fresh = |tool: &&Tool| tool.updates == updates && tool.found.elapsed() < TOOL_LASTS;
+        if let Some(tool) = self.tools.get(&role).filter(is_fresh) {
+            return Source::Command(tool.launch.clone());
+        }
+        let Runner { environment, stop, .. } = self.runner;
+        let planned = &assessment.state.plan.roles[role];
+        let source = Source::find(self.assize, environment, planned, stop).await;
+        if let (Source::Command(launch), Some(_)) = (&source, &progress.queue) {
+            self.tools
+                .insert(role, Tool { launch: launch.clone(), found: Instant::now(), updates });
+        }
+        source
+    }
+
     /// Commits an attempt, and only then starts its worker.
-    async fn start(&mut self, before: &Arc<recovery::Assessment>, role: usize) -> Result<()> {
+    async fn start(&mut self, before: &Loaded, role: usize) -> Result<()> {
         let token = new_fence()?;
         let fence = fence_digest(&token);
-        let Runner { environment, stop, .. } = self.runner;
-        let source = Source::find(self.assize, environment, before, role, stop).await?;
-        if stop.reason().is_some() {
+        let kept = Source::kept(self.assize, before, role).await?;
+        // What was kept is of the units that were next then, and no others.
+        let expected_revision = kept.as_ref().map(|_| before.state.revision);
+        let source = match kept {
+            Some(kept) => kept,
+            None => self.tool(before, role).await,
+        };
+        if self.runner.stop.reason().is_some() {
             return Ok(());
         }
         let name = before.state.plan.roles[role].id.clone();
-        let claim = Command::Claim { role: name, fence, launch: source.launch() };
-        if let Some(Receipt { assessment, .. }) = self.execute(claim).await?
+        let has_units = before.state.progress[role].queue.is_some();
+        let claim = self.request(Command::Claim { role: name, fence, launch: source.launch() });
+        let claim = Request { expected_revision: expected_revision.filter(|_| has_units), ..claim };
+        if let Some(Receipt { assessment, .. }) = self.commit(claim).await?
             && let Some(id) = assessment.state.attempt_with(&fence).map(|attempt| attempt.id)
         {
             let planned = &before.state.plan.roles[role];
@@ -244,7 +303,9 @@ impl Driver<'_> {
             let (stop, stopped) = oneshot::channel();
             let waited_before = self.runner.stop.waited();
             self.watched.insert(id, Watched { began: Instant::now(), waited_before, stop });
-            self.ended_at.insert(role, None);
+            if !has_units {
+                self.ended_at.insert(role, None);
+            }
             let local = Local {
                 assize: self.assize.clone(),
                 stop: self.runner.stop.clone(),
@@ -266,9 +327,13 @@ impl Driver<'_> {
         }
     }
 
-    /// `None` if another process changed the assessment first.
     async fn execute(&self, command: Command) -> Result<Option<Receipt>> {
-        match self.assize.command(self.id, self.request(command)).await {
+        self.commit(self.request(command)).await
+    }
+
+    /// `None` if another process changed the assessment first.
+    async fn commit(&self, request: Request) -> Result<Option<Receipt>> {
+        match self.assize.command(self.id, request).await {
             Err(recovery::Error::Refused { .. }) => Ok(None),
             result => Ok(Some(result?)),
         }

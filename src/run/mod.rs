@@ -1,6 +1,7 @@
 //! Owning assessments and driving them on, for the command line and the server alike.
 
 mod base;
+mod chores;
 mod comparison;
 mod drive;
 mod host;

@@ -15,6 +15,10 @@ impl Assize {
         mut assessment: Arc<recovery::Assessment>,
     ) -> Result<Arc<recovery::Assessment>> {
         loop {
+            if self.do_outside_chore(&assessment).await? {
+                assessment = self.load(&assessment.id).await?;
+                continue;
+            }
             let state = &assessment.state;
             let command = match self.comparison(&assessment).await? {
                 Some(comparison) => comparison,

@@ -63,6 +63,9 @@ pub(super) fn picture(view: &Assessment, now: Timestamp) -> Markup {
                         Stage::Ready | Stage::Waiting if view.is_final() => (badge("CANCELED")),
                         stage => (badge(stage.name())),
                     }
+                    @for units in roles.iter().filter_map(|role| role.units.summary(role.seconds_left)) {
+                        span.units.quiet { (units) }
+                    }
                 }
                 @if !view.attempts.is_empty() {
                     div.axis.quiet { (when(start)) span { "+" (length(start, end)) } }

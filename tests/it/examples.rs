@@ -23,23 +23,21 @@ fn the_long_example_is_killed_and_resumed_without_repeating_work() {
     let sandbox = Sandbox::new();
     let subject = project("examples/long/subject");
     let config = project("examples/long/assize.toml");
-    let runner =
-        sandbox.spawn(&["assess", subject.to_str().unwrap(), "--config", config.to_str().unwrap()]);
-    let records = || {
+    let assess = ["assess", subject.to_str().unwrap(), "--config", config.to_str().unwrap(), "-j1"];
+    let runner = sandbox.spawn(&assess);
+    let entries = |kind: &str| {
         let (_, log) = sandbox.json(&["log", "latest"], "");
         let entries = log["value"]["entries"].as_array().cloned().unwrap_or_default();
-        entries.iter().filter(|entry| entry["kind"] == "recorded").count()
+        entries.iter().filter(|entry| entry["kind"] == kind).count()
     };
-    until("two files to be read", || records() >= 2);
+    until("the third file", || entries("attempt_started") >= 3);
     drop(runner);
-    assert_eq!(sandbox.ok(&["status", "latest"])["interrupted"], true);
 
-    let view = sandbox.exits(1, &["resume", "latest"]);
-    assert_eq!(
-        (&view["attempts"][0]["cause"], &view["attempts"][1]["parent"]),
-        (&"interrupted".into(), &"a1".into())
-    );
-    assert_eq!(records(), std::fs::read_dir(subject).unwrap().count());
+    sandbox.exits(1, &["resume", "latest"]);
+    let files = std::fs::read_dir(&subject).unwrap().count();
+    assert_eq!(entries("units_finished"), files + 1);
+    sandbox.exits(1, &assess);
+    assert_eq!(entries("units_finished"), 0);
     let findings = sandbox.ok(&["findings", "latest"]);
     assert_eq!(findings["findings"][0]["path"], "search.js");
     assert_eq!(sandbox.ok(&["verify", "latest"])["verdict"], "FAILED");

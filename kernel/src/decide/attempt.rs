@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::conclude;
 use crate::{
     Attempt, AttemptId, AttemptState, Cause, Change, Context, Contribution, Decision, Digest,
-    Launch, Refusal, Stage, State, admission,
+    FileRow, Launch, Refusal, State, admission, units::Batch,
 };
 
 pub(super) fn claim(
@@ -44,21 +44,30 @@ fn start(
     if !launch.is_well_formed() {
         return Err(Refusal::Invalid("a tool's version is one short line".into()));
     }
-    let Launch { executable, version, enforced } = launch;
-    match state.stage(index) {
-        Stage::Ready => Ok(vec![Change::AttemptStarted {
-            attempt: AttemptId(state.attempts.len()),
-            role,
-            parent: state.progress[index].latest,
-            generation: context.runner,
-            fence,
-            executable,
-            version,
-            enforced,
-            repair: state.plan.roles[index].model().is_some_and(|model| model.repair),
-        }]),
-        stage => Err(Refusal::WrongStage(role, stage)),
+    let planned = &state.plan.roles[index];
+    if let Some(wanted) = planned.units.as_ref().and_then(|units| units.version.as_ref())
+        && launch.version.as_ref() != Some(wanted)
+    {
+        return Err(Refusal::Invalid(format!(
+            "role `{role}` is for a worker of version `{wanted}`"
+        )));
     }
+    let Some(Batch { units, parent, .. }) = state.next_batch(index) else {
+        return Err(Refusal::WrongStage(role, state.stage(index)));
+    };
+    let Launch { executable, version, enforced } = launch;
+    Ok(vec![Change::AttemptStarted {
+        attempt: AttemptId(state.attempts.len()),
+        role,
+        parent,
+        generation: context.runner,
+        fence,
+        executable,
+        version,
+        enforced,
+        repair: planned.model().is_some_and(|model| model.repair),
+        units,
+    }])
 }
 
 /// The fence check, which every write of a worker passes.
@@ -77,26 +86,45 @@ pub(super) fn submit(
     contribution: Arc<Contribution>,
     context: &Context,
 ) -> Decision {
-    let repeat = state.attempt_with(fence).filter(|a| a.submission == Some(submission));
-    if let Some(done) = repeat.filter(|attempt| attempt.state == AttemptState::Completed) {
-        return Decision { changes: vec![], result: Ok(done.revision) };
+    if let Some(decision) = repeated(state, fence, submission) {
+        return decision;
     }
     let attempt = match fenced(state, fence) {
-        Ok(attempt) => attempt,
+        Ok(attempt) if attempt.units.is_empty() => attempt,
+        Ok(_) => return conclude(state, Err(Refusal::Invalid("its attempt has units".into()))),
         Err(refusal) => return conclude(state, Err(refusal)),
     };
-    let admitted = admission::admit(state, attempt, &contribution, context);
-    let attempt = attempt.id;
-    match admitted {
-        Err(Refusal::Rejected { code, candidate }) if repeat.is_none() => Decision {
-            result: Err(Refusal::Rejected { code, candidate: candidate.clone() }),
-            changes: vec![Change::AdmissionRejected { attempt, submission, code, candidate }],
-        },
-        admitted => {
-            let change =
-                |files| Change::ContributionAdmitted { attempt, submission, contribution, files };
-            conclude(state, admitted.map(|files| vec![change(files)]))
+    admitted(state, attempt, submission, &contribution, context, |files| {
+        let contribution = contribution.clone();
+        Change::ContributionAdmitted { attempt: attempt.id, submission, contribution, files }
+    })
+}
+
+/// The first receipt, if this submission has completed its attempt already.
+pub(super) fn repeated(state: &State, fence: &Digest, submission: Digest) -> Option<Decision> {
+    let done = state.attempt_with(fence).filter(|it| it.state == AttemptState::Completed)?;
+    (done.submission == Some(submission))
+        .then(|| Decision { changes: vec![], result: Ok(done.revision) })
+}
+
+/// The change that `accept` makes of a contribution which passes admission, or else its rejection.
+pub(super) fn admitted(
+    state: &State,
+    attempt: &Attempt,
+    submission: Digest,
+    contribution: &Contribution,
+    context: &Context,
+    accept: impl FnOnce(Vec<FileRow>) -> Change,
+) -> Decision {
+    match admission::admit(state, attempt, contribution, context) {
+        Err(Refusal::Rejected { code, candidate }) if attempt.submission != Some(submission) => {
+            let attempt = attempt.id;
+            Decision {
+                result: Err(Refusal::Rejected { code, candidate: candidate.clone() }),
+                changes: vec![Change::AdmissionRejected { attempt, submission, code, candidate }],
+            }
         }
+        admitted => conclude(state, admitted.map(|files| vec![accept(files)])),
     }
 }
 

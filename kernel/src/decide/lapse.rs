@@ -1,6 +1,6 @@
 //! Attempts that the journal still has as running, though they can no longer be.
 
-use crate::{Attempt, Cause, Change, Context, Digest, Stage, State, Time, Worker};
+use crate::{Attempt, AttemptId, Cause, Change, Context, Digest, State, Time, Worker};
 
 /// The running attempts whose owner is dead, or whose lease or time has run out.
 pub fn lapsed<'a>(
@@ -66,14 +66,29 @@ impl State {
             && (self.running().any(is_orphan) || self.unresumed().next().is_some())
     }
 
-    /// The attempts of an unfinished role that were interrupted one after another, newest first.
-    /// What they had finished may serve its next attempt.
+    /// The interrupted attempts whose finished work may serve a role's next attempt, or the one
+    /// that is running if it has no units.
     pub fn interrupted_attempts(&self, role: usize) -> impl Iterator<Item = &Attempt> {
-        let is_unfinished =
-            !self.is_final() && !matches!(self.stage(role), Stage::Completed | Stage::Skipped);
-        let latest = self.latest(role).filter(|_| is_unfinished);
-        std::iter::successors(latest, |attempt| self.attempts.get(attempt.parent?.0))
-            .skip_while(|attempt| attempt.is_running())
+        let running = self.running_in(role).find(|attempt| attempt.units.is_empty());
+        let next = || self.next_batch(role)?.parent;
+        self.interrupted_from(running.map_or_else(next, |attempt| attempt.parent))
+    }
+
+    /// Whether what an attempt finished may yet serve a later one.
+    pub fn may_serve(&self, attempt: &Attempt) -> bool {
+        let progress = &self.progress[attempt.role];
+        let waiting = progress.queue.iter().flat_map(|queue| queue.waiting().map(|it| it.parent));
+        let running = self.running_in(attempt.role).map(|it| it.parent);
+        let mut last = waiting.chain(running).chain([progress.latest]);
+        !self.is_final()
+            && !progress.is_settled()
+            && last.any(|id| self.interrupted_from(id).any(|it| it.id == attempt.id))
+    }
+
+    /// An attempt and its parents, for as long as each was interrupted.
+    fn interrupted_from(&self, last: Option<AttemptId>) -> impl Iterator<Item = &Attempt> {
+        let last = last.and_then(|id| self.attempts.get(id.0));
+        std::iter::successors(last, |attempt| self.attempts.get(attempt.parent?.0))
             .take_while(|attempt| attempt.cause == Some(Cause::Interrupted))
             .take_while(|attempt| self.ran_current_program(attempt))
     }

@@ -8,6 +8,7 @@ mod lapse;
 mod resume;
 mod risk;
 mod transfer;
+mod units;
 mod update;
 mod upgrade;
 
@@ -74,6 +75,9 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         Command::Submit { fence, submission, contribution } => {
             return attempt::submit(state, &fence, submission, contribution, context);
         }
+        Command::Spare(spared) => units::spare(state, spared),
+        Command::Finish { fence, finish } => return units::finish(state, &fence, finish, context),
+        Command::Gather { role, fence } => units::gather(state, role, fence),
         Command::Fail { fence, cause } => attempt::fail(state, &fence, cause),
         Command::Call { fence, proposal } => call::propose(state, &fence, proposal, context),
         Command::Settle { fence, invocation } => call::settle(state, &fence, invocation),

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{after, check_reason, next_step, update::update};
-use crate::{AttemptState, Cause, Change, Context, Refusal, Resume, Stage, State};
+use crate::{Attempt, Cause, Change, Context, Refusal, Resume, Stage, State};
 
 pub(super) fn own(state: &State, context: &Context) -> Result<Vec<Change>, Refusal> {
     state.require_open()?;
@@ -66,6 +66,7 @@ pub(super) fn resume(
         && !(request.force && context.owner_alive)
         && !(may_run && roles.any(|(role, progress)| role.is_local() && !progress.is_settled()))
         && !(may_run && (next_step(state, context).is_some() || state.is_comparison_due()))
+        && !(may_run && state.chores().next().is_some())
         && !context.awaits_base;
     if idle {
         return Err(if context.owner_alive { Refusal::Owned } else { Refusal::NothingToResume });
@@ -87,12 +88,11 @@ pub(super) fn resume(
 }
 
 pub(crate) fn can_reopen(state: &State, role: usize, request: &Resume) -> bool {
-    let Some(latest) = state.latest(role) else { return false };
-    let interrupted = matches!(latest.cause, Some(Cause::Interrupted | Cause::Restored));
-    latest.state == AttemptState::Failed
-        && state.progress[role].failures > 0
-        && !state.progress[role].skipped
-        && (interrupted || !request.interrupted_only)
+    let is_wanted = |attempt: &Attempt| {
+        !request.interrupted_only
+            || matches!(attempt.cause, Some(Cause::Interrupted | Cause::Restored))
+    };
+    state.setbacks(role).any(is_wanted)
 }
 
 /// The index of a role that still has work to do.

@@ -31,13 +31,15 @@ pub(super) fn update(state: &State, new: &Role) -> Result<Vec<Change>, Refusal> 
     if old.prints != new.prints {
         return Err(Refusal::Invalid(format!("an update cannot change what role `{id}` prints")));
     }
-    if !new.program.as_ref().is_some_and(|program| program.has_clean_paths()) {
+    let is_sound = new.program.as_ref().is_some_and(|program| program.has_clean_paths());
+    if !is_sound || new.units.as_ref().is_some_and(|units| !units.is_well_formed()) {
         return Err(Refusal::Invalid(format!("the new program of role `{id}` is malformed")));
     }
     let role = Role {
         worker: new.worker.clone(),
         preset: new.preset.clone(),
         program: new.program.clone(),
+        units: new.units.clone(),
         timeout_ms: new.timeout_ms,
         retries: new.retries,
         ..old.clone()

@@ -44,9 +44,9 @@ impl Journal {
         // What the state keeps up to date must be what a look at every role gives.
         let state = &self.state;
         let at = |stage| (0..state.progress.len()).filter(move |&role| state.stage(role) == stage);
-        assert!(
-            state.ready_roles().eq(at(Stage::Ready)) && state.failed_roles().eq(at(Stage::Failed))
-        );
+        let is_whole = |role: &usize| state.progress[*role].queue.is_none();
+        assert!(state.ready_roles().filter(is_whole).eq(at(Stage::Ready).filter(is_whole)));
+        assert!(state.failed_roles().eq(at(Stage::Failed)));
         assert!(
             state.running().count() == state.attempts.iter().filter(|it| it.is_running()).count()
         );

@@ -22,5 +22,6 @@ mod rules;
 mod simulation;
 mod text;
 mod transfer;
+mod units;
 mod validation;
 mod verdict;

@@ -105,6 +105,7 @@ fn other_events() -> Vec<Event> {
             version: None,
             enforced: vec![],
             repair: false,
+            units: Spans::default(),
         },
         Change::AdmissionRejected { attempt, submission, code, candidate: "x".into() },
         Change::ContributionAdmitted {
@@ -267,10 +268,49 @@ fn events_of_programs_and_transfers() -> Vec<Event> {
             version: Some("scan 1.2".into()),
             enforced: Restriction::ALL.into(),
             repair: false,
+            units: Spans::default(),
         },
         Change::Updated(role.into()),
         Change::HandedOver {},
         Change::Received { signer: "ed25519:00".into() },
+    ];
+    changes.map(|change| Event::new(START, "test", change)).into()
+}
+
+fn events_of_units() -> Vec<Event> {
+    let units = Units {
+        each: names("*.py"),
+        context: names("*.cfg"),
+        batch: 2,
+        total: 9,
+        reuse_ms: Some(5),
+        version: Some("1".into()),
+    };
+    let mut plan = plan(vec![Role { units: Some(units), ..outside("scan", "") }]);
+    plan.no_reuse = true;
+    plan.reuse_within = Some("app".into());
+    let spans = |numbers: &[u32]| numbers.iter().copied().collect::<Spans>();
+    let reuse =
+        Reuse { assessment: "earlier".into(), units: spans(&[0, 1, 5]), outputs: Digest([1; 32]) };
+    let launch = Launch { executable: Some(Digest([2; 32])), ..Launch::default() };
+    let spared = Spared { role: "scan".into(), launch, reused: vec![reuse], idle: spans(&[2]) };
+    let attempt = AttemptId(0);
+    let changes = [
+        Change::Created { plan: plan.into() },
+        Change::UnitsSpared(spared.into()),
+        Change::AttemptStarted {
+            attempt,
+            role: "scan".into(),
+            parent: None,
+            generation: None,
+            fence: Digest([3; 32]),
+            executable: None,
+            version: None,
+            enforced: vec![],
+            repair: false,
+            units: spans(&[3]),
+        },
+        Change::UnitsFinished { attempt, output: Digest([4; 32]), keys: [Digest([5; 32])].into() },
     ];
     changes.map(|change| Event::new(START, "test", change)).into()
 }
@@ -284,6 +324,7 @@ fn every_kind_of_event_is_written_and_read_as_pinned() {
     events.extend(events_of_the_second_rules());
     events.extend(events_of_presets_and_lapses());
     events.extend(events_of_programs_and_transfers());
+    events.extend(events_of_units());
     let pinned: Vec<_> = include_str!("pinned.jsonl").lines().collect();
     assert_eq!(events.len(), pinned.len());
     for (event, line) in events.iter().zip(pinned) {

@@ -11,6 +11,7 @@ const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V6__fence.sql", "ff9a2e7a35f510a555741f4e5d40043913280092d45044a2a3b9a2b7b3f5dcfe"),
     ("V7__programs.sql", "a1efc799ef535bccdbdae6d8259f382a4371859d8cb1b99ed3566bd4d7991e2b"),
     ("V8__layout.sql", "b0271f17dedd5a750396870784b2ea7ccd625687817647420eff9a5f0b0b35c9"),
+    ("V9__units.sql", "992b381c98dddda6ead28582a9bf6a129f74a2b4408464380526a6c6342bb4da"),
 ];
 
 /// The same versions, in `postgres`.
@@ -23,6 +24,7 @@ const ON_POSTGRES: [&str; LANDED.len()] = [
     "e06e4532d69cc376db0d4d4905fb9fe2a5c235e7d63b01d90d2df425ad168353",
     "a1efc799ef535bccdbdae6d8259f382a4371859d8cb1b99ed3566bd4d7991e2b",
     "1b5b3abcd4c98729f1af7067e67518e79e2e5f46113ba93c40636f5d66b3cac1",
+    "631397294360197fd85656b06564bb42e35fa4b70723df72607e9dad6066c8af",
 ];
 
 #[test]

@@ -97,6 +97,8 @@ pub struct Bundle {
     pub audit: Audit,
     /// The files of its subject.
     pub manifest: Option<Arc<Manifest>>,
+    /// In a change, the files that it touched.
+    pub diff: Option<Arc<Manifest>>,
     /// The text of each contribution, by revision, if it was exported with that.
     pub texts: BTreeMap<u64, Vec<u8>>,
     /// The payloads of all entries but its records.
@@ -213,7 +215,9 @@ impl Bundle {
             }
         }
         let audit = Audit { streams: 1, entries: assessment.head.revision, faults };
+        let base = assessment.state.plan.subject.base.as_ref();
+        let diff = base.and_then(|base| evidence.0.get(&base.diff)).cloned();
         let manifest = evidence.0.remove(&assessment.state.plan.subject.digest);
-        Ok(Self { signer: file.signer, assessment, audit, manifest, texts, changes })
+        Ok(Self { signer: file.signer, assessment, audit, manifest, diff, texts, changes })
     }
 }

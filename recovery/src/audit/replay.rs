@@ -3,12 +3,17 @@
 use std::{collections::BTreeSet, ops::RangeInclusive, sync::Arc};
 
 use assize_kernel::{
-    AttemptId, Change, Context, Digest, Event, FileRow, Manifest, Plan, Report, Subject, audit,
+    AttemptId, Change, Context, Digest, Event, FileKind, FileRow, Manifest, Plan, Report, Role,
+    Subject, audit,
 };
 use assize_store::{Head, JournalEntry};
 use serde::de::DeserializeOwned;
 
+use super::reuse::Cited;
 use crate::ledger::{Assessment, fence_of};
+
+/// By how much a reused result may be older than its role allows.
+const LEEWAY_MS: u64 = 60 * 60 * 1000;
 
 /// Where a replay finds the blobs that entries cite. Errors are faults, in words.
 pub(crate) trait Evidence {
@@ -51,11 +56,15 @@ pub(crate) struct Replay {
     pub(crate) assessment: Assessment,
     /// Runs of consecutive records by one attempt.
     records: Vec<(RangeInclusive<u64>, AttemptId)>,
+    /// The reuses that count for its roles' programs, each with its role.
+    pub(super) cited: Vec<(String, Cited)>,
+    /// The revision at which it last came from another store.
+    pub(super) received: Option<u64>,
 }
 
 impl Replay {
     pub(crate) fn new(id: &str) -> Self {
-        Self { assessment: Assessment::new(id), records: Vec::new() }
+        Self { assessment: Assessment::new(id), records: vec![], cited: vec![], received: None }
     }
 
     /// Checks and folds the next entry, and gives the fence of the attempt that it starts. After a
@@ -74,7 +83,32 @@ impl Replay {
         let mut context = Context { origin: *origin, head: head.digest, ..Context::default() };
         match &event.change {
             Change::Created { plan } => check_plan(plan, evidence)?,
-            Change::Updated(role) => evidence.files(role.files())?,
+            Change::Updated(role) => {
+                evidence.files(role.files())?;
+                self.cited.retain(|(its, _)| *its != role.id);
+            }
+            Change::Received { .. } => self.received = Some(entry.head.revision),
+            Change::UnitsFinished { output, .. } => {
+                let kind = FileKind::File;
+                evidence.files(&[FileRow {
+                    path: String::new(),
+                    kind,
+                    size: 0,
+                    digest: *output,
+                }])?;
+            }
+            Change::UnitsSpared(spared) => {
+                let role = state.role_index(&spared.role).map(|index| &state.plan.roles[index]);
+                // The store's clock went on between the look at a result and this entry.
+                let allowed = role.and_then(Role::reuse_ms).unwrap_or(0).saturating_add(LEEWAY_MS);
+                self.cited.extend(spared.reused.iter().map(|reuse| {
+                    let since = event.at.minus(allowed);
+                    (
+                        spared.role.clone(),
+                        Cited { reuse: reuse.clone(), revision: entry.head.revision, since },
+                    )
+                }));
+            }
             Change::ContributionAdmitted { contribution, .. } => {
                 evidence.files(contribution.report.as_slice())?;
                 let anchors =

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use assize_governance::{Fold, Refusal};
 use assize_kernel::{Digest, Event, Time};
-use assize_store::{Error, Reader, Summary, Writer};
+use assize_store::{Error, Reader, Store, Summary, Writer};
 use serde::{Deserialize, Serialize};
 
 use super::PublicKey;
@@ -116,6 +116,11 @@ impl Fold for StoreHistory {
             StoreChange::Restored { .. } | StoreChange::Rebuilt { .. } => {}
         }
     }
+}
+
+/// Whether an assessment's source and text were pruned, or never imported.
+pub fn is_erased(store: &Store, id: &str) -> Result<bool, Error> {
+    Ok(store.read(StoreHistory::load)?.is_erased(id))
 }
 
 /// A stranger's start key must not answer a start here, so it is not projected.

@@ -336,6 +336,9 @@ fn replay(
                     history.fault(&replay.assessment).map(|why| Fault::at(id, head.revision, why)),
                 );
                 check_projections(reader, id, head, Some(summary), &mut audit)?;
+                if !evidence.erased {
+                    audit.faults.extend(super::reuse::faults(reader, &replay, &evidence)?);
+                }
             }
             Ok(page.more)
         });

@@ -25,7 +25,9 @@ impl Session<'_> {
         }
         let mut context = Context { now: seen.state.clock(self.now()), ..Context::default() };
         heartbeats::read(self.writer, id, self.uptime().as_ref(), &mut context)?;
-        let Some(attempt) = seen.state.live_outside_attempt(fence, &context) else { return Ok(None) };
+        let Some(attempt) = seen.state.live_outside_attempt(fence, &context) else {
+            return Ok(None);
+        };
         for request in requests {
             let is_repeat = self.earlier(id, request.idempotency)?.is_some();
             if is_repeat || request.expected_revision.is_some() {
@@ -35,18 +37,25 @@ impl Session<'_> {
 
         let before = head;
         for request in requests.iter().filter(|it| matches!(it.command, Command::Record { .. })) {
-            let (digest, text) = request.body.as_ref().map(|(digest, text)| (*digest, &text[..])).unzip();
+            let (digest, text) =
+                request.body.as_ref().map(|(digest, text)| (*digest, &text[..])).unzip();
             let event = Event {
                 idempotency: request.idempotency,
                 body: digest,
                 ..Event::new(context.now, &request.actor, Change::Recorded { attempt: attempt.id })
             };
-            (head, _) = entry::append(self.writer, id, head, event.change.kind(), &event, text, None)?;
+            (head, _) =
+                entry::append(self.writer, id, head, event.change.kind(), &event, text, None)?;
         }
         if let Some(beat) = heartbeats::next(&seen.state, attempt, self.uptime(), &context) {
             self.writer.set_heartbeat(id, attempt.id, beat)?;
         }
         let assessment = Arc::new(Assessment { head, ..seen });
-        Ok(Some(Receipt { revision: head.revision, changed: head != before, assessment, ownership: None }))
+        Ok(Some(Receipt {
+            revision: head.revision,
+            changed: head != before,
+            assessment,
+            ownership: None,
+        }))
     }
 }

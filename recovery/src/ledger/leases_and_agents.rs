@@ -28,10 +28,18 @@ impl Session<'_> {
     ) -> Result<(), Error> {
         let state = &after.state;
         match &event.change {
+            Change::AttemptStarted { attempt, .. }
+            | Change::AttemptFailed { attempt, .. }
+            | Change::ContributionAdmitted { attempt, .. }
+                if state.is_gathering(&state.attempts[attempt.0]) =>
+            {
+                Ok(())
+            }
             Change::AttemptStarted { attempt, .. } => {
                 self.admit_attempt(after, &state.attempts[attempt.0], event)
             }
             Change::AttemptFailed { attempt, .. }
+            | Change::UnitsFinished { attempt, .. }
             | Change::ContributionAdmitted { attempt, .. } => {
                 self.end_lease(after, &state.attempts[attempt.0], event)
             }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use assize_kernel::{
-    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Idempotency, State,
-    Status, Time, decide,
+    AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Finish, Idempotency,
+    State, Status, Time, decide,
 };
 use assize_store::{JournalEntry, Ownership, Reader, Uptime, Writer};
 use serde::de::IgnoredAny;
@@ -221,7 +221,8 @@ impl<'a> Session<'a> {
         let owner_matters = matches!(request.command, Command::Own | Command::Resume(_))
             || state.running().any(|attempt| attempt.generation.is_some());
         let records = match &request.command {
-            Command::Submit { contribution, .. } => authors(self.writer, id, contribution)?,
+            Command::Finish { finish: Finish { contribution: Some(contribution), .. }, .. }
+            | Command::Submit { contribution, .. } => authors(self.writer, id, contribution)?,
             _ => vec![],
         };
         // A runner that nobody has replaced is the owner, even if it has lost its lock for a while.
@@ -266,6 +267,9 @@ impl<'a> Session<'a> {
                     ownership = Some(self.writer.own(id, generation)?)
                 }
                 Change::AttemptStarted { fence, .. } => self.cache.note_fence(fence, id),
+                Change::UnitsFinished { output, ref keys, .. } => {
+                    self.writer.add_unit_results(keys, id, &output, event.at)?;
+                }
                 _ => {}
             }
             let kind = event.change.kind();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use assize_kernel::{Digest, Role, Subject};
+use assize_kernel::{Attempt, Digest, Role, Subject};
 use assize_store::Reader;
 
 use crate::{
@@ -15,7 +15,7 @@ use crate::{
 #[derive(Default)]
 pub(super) struct Needed {
     pub(super) blobs: BTreeSet<Digest>,
-    /// The manifests of kept files and of outlines that have been added already.
+    /// The manifests whose rows have been added already.
     expanded: BTreeSet<Digest>,
     place: i64,
 }
@@ -40,6 +40,8 @@ impl Needed {
                 state.progress.iter().filter_map(|p| p.contribution.as_ref()?.report.as_ref());
             self.blobs.extend(read.chain(printed).map(|report| report.digest));
             self.blobs.extend(state.roles_ever().flat_map(Role::files).map(|file| file.digest));
+            self.blobs.extend(state.attempts.iter().filter_map(Attempt::output));
+            self.add_listed(reader, state.reuses().map(|reuse| reuse.outputs))?;
             self.add_files(reader, subject)?;
         }
         // The comparison that is yet to come reads the baseline's files too.
@@ -55,7 +57,16 @@ impl Needed {
 
     /// Adds the kept files and the outlines. An earlier prune may have erased a baseline's.
     fn add_files(&mut self, reader: &Reader, subject: &Subject) -> Result<(), Error> {
-        for digest in [subject.kept].into_iter().chain(subject.outlines) {
+        self.add_listed(reader, [subject.kept].into_iter().chain(subject.outlines))
+    }
+
+    /// Adds manifests, and all that they list.
+    fn add_listed(
+        &mut self,
+        reader: &Reader,
+        manifests: impl Iterator<Item = Digest>,
+    ) -> Result<(), Error> {
+        for digest in manifests {
             if self.expanded.insert(digest) && reader.has_blob(&digest)? {
                 self.blobs.insert(digest);
                 self.blobs.extend(reader.manifest(&digest)?.rows().iter().map(|row| row.digest));

@@ -107,7 +107,10 @@ impl Step {
                 writer.erase_bodies(&stream)?;
             }
             let Self { assessments, backups, .. } = self;
-            assessments.iter().try_for_each(|id| writer.erase_bodies(id))?;
+            for id in &assessments {
+                writer.erase_bodies(id)?;
+                writer.forget_unit_results(id)?;
+            }
             StoreChange::Pruned { before, assessments, backups, leases }.append(writer, &actor)
         });
         Ok(written.wait()?)

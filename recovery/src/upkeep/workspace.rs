@@ -126,8 +126,7 @@ impl Ledger {
             let id = path.file_prefix().and_then(|name| name.to_str()?.parse::<AttemptId>().ok());
             let Some(attempt) = id.and_then(|id| state.attempts.get(id.0)) else { continue };
             let removed = if path.extension().is_some_and(|end| end == KEPT) {
-                let may_serve = attempt.is_running()
-                    || state.interrupted_attempts(attempt.role).any(|it| it.id == attempt.id);
+                let may_serve = attempt.is_running() || state.may_serve(attempt);
                 if may_serve { Ok(()) } else { fs::remove_file(&path) }
             } else if attempt.is_running() && !orphans.contains(&attempt.id) {
                 Ok(())

@@ -17,7 +17,7 @@ impl Operation for PreflightOnHost {
     type Answer = Preflight;
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Preflight> {
-        assize.blocking(move |assize| assize.rehearse(&self.0)).await
+        assize.rehearse(self.0).await
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{
     config::check_words,
     handle::{BlobSink, digest_of, refuse_a_role},
     ops::{Operation, caller::Caller},
+    plan::count_units,
     run::{Reopened, Runner},
     text::{parse, time},
 };
@@ -68,11 +69,17 @@ impl Update {
         };
         let mut roles = self.roles.iter().map(configured).collect::<Result<Vec<_>>>()?;
         let files = self.config.freeze(&mut roles, &assize.secrets())?;
-        let manifest = assize.store().read(|reader| {
-            let subject = assize.ledger.load(reader, id)?.state.plan.subject.digest;
-            Ok::<_, Error>(reader.manifest(&subject)?)
+        let (plan, manifest) = assize.store().read(|reader| {
+            let plan = assize.ledger.load(reader, id)?.state.plan.clone();
+            Ok::<_, Error>((plan.clone(), reader.manifest(&plan.subject.digest)?))
         })?;
-        roles.iter().try_for_each(|role| check_words(role, &manifest))?;
+        for role in &mut roles {
+            check_words(role, &manifest)?;
+            count_units(&plan, role, &manifest)?;
+            if role.units.as_ref().is_some_and(|units| units.total == 0) {
+                return Err(Error::invalid(format!("no file matches the `each` of `{}`", role.id)));
+            }
+        }
         let sink = BlobSink::new(assize);
         let blobs = assize.store_programs(&roles, &files, &sink)?;
         sink.finish().map(|()| (roles, blobs))

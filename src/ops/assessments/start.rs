@@ -79,6 +79,9 @@ pub(crate) struct StartAssessment {
     /// Wait for a person to accept or deny each blocking finding.
     #[serde(default)]
     pub(crate) review: bool,
+    /// Run everything, and take no result from an earlier assessment.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) no_reuse: bool,
     /// With `deep`, models review the source too, as the repository's configuration allows.
     #[serde(default)]
     pub(crate) profile: Profile,
@@ -149,6 +152,7 @@ impl StartAssessment {
             targets: self.targets.into_iter().map(PathBuf::from).collect(),
             baseline: self.baseline.map(Baseline::Assessment),
             review: self.review,
+            no_reuse: self.no_reuse,
             profile: self.profile,
             labels,
             expected: Expected { preflight: self.preflight, ..Expected::default() },

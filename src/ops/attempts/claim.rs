@@ -2,7 +2,7 @@
 
 use std::{ops::ControlFlow, sync::Arc, time::Duration};
 
-use assize_kernel::{Attempt, Command, Digest, Worker};
+use assize_kernel::{Attempt, Command, Digest, Launch, State, Time, Worker};
 use assize_recovery::{self as recovery, Assessment, Request, fence_digest};
 use assize_store::Scope;
 use schemars::JsonSchema;
@@ -30,6 +30,8 @@ pub struct Claim {
     pub role: String,
     /// A random text of your own, of 16 to 256 bytes, which makes the claim safe to repeat.
     pub fence: Option<String>,
+    /// The worker's version. A role that names one takes no other.
+    pub version: Option<String>,
     /// Write no copy of the subject, for a worker that reads none. A server never writes one.
     #[serde(skip)]
     pub no_copy: bool,
@@ -78,7 +80,8 @@ impl Claim {
             return Err(Error::invalid("a fence is a random text of 16 to 256 bytes"));
         }
         let fence = fence_digest(&token);
-        let command = Command::Claim { role: self.role, fence, launch: Default::default() };
+        let launch = Launch { version: self.version, ..Launch::default() };
+        let command = Command::Claim { role: self.role, fence, launch };
         let request =
             Request { expected_revision: self.expect_revision, ..assize.request(command) };
         // The fence makes it safe to repeat.
@@ -127,7 +130,7 @@ async fn start(
             } else if session.writer.fenced(&fence)?.is_some() {
                 let why = "this fence was used in another assessment";
                 return Ok(Err(Error::new(ErrorCode::Conflict, why)));
-            } else if current && state.can_advance(state.clock(session.now())) {
+            } else if current && is_behind(state, state.clock(session.now())) {
                 return Ok(Ok(ControlFlow::Continue(assessment)));
             }
             Ok(Ok(ControlFlow::Break(session.execute(&assessment.id, claim)?.assessment)))
@@ -135,12 +138,18 @@ async fn start(
         match tried.await?? {
             ControlFlow::Break(assessment) => return Ok(assessment),
             ControlFlow::Continue(behind) => {
+                assize.do_outside_chore(&behind).await?;
                 let advance = assize.ledger.execute(&behind.id, assize.request(Command::Advance));
                 let revision = advance.await?.assessment.state.revision;
                 request.expected_revision = request.expected_revision.map(|_| revision);
             }
         }
     }
+}
+
+/// Whether a step is due that needs no worker, and that may open a role to one.
+fn is_behind(state: &State, now: Time) -> bool {
+    state.can_advance(now) || state.chores().any(|(role, _)| !state.plan.roles[role].is_local())
 }
 
 /// Makes the task of the attempt that has the fence `token`, and keeps the attempt alive meanwhile.

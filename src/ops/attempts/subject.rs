@@ -10,7 +10,7 @@ use crate::{
     Assize, Error, ErrorCode, Permission, Result,
     ops::{Operation, caller::Caller},
     report::redact::verbatim,
-    roles::outside::archive,
+    roles::{outside::archive, worker::files_of},
 };
 
 /// Gives a running attempt its frozen files, as a tar archive with the manifest first.
@@ -32,13 +32,11 @@ impl Operation for FetchSubject {
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Archive> {
         let fence = fence_digest(&self.assize_fence);
         let pack = move |assize: &Assize| {
-            let state = &assize.ledger.fenced(&fence)?.state;
-            if !state.attempt_with(&fence).is_some_and(|attempt| attempt.is_running()) {
-                return Err(Error::new(ErrorCode::StaleFence, Refusal::StaleFence));
-            }
-            let kept = state.plan.subject.kept;
-            let manifest = assize.store().read(|reader| reader.manifest(&kept))?;
-            Ok(Archive(archive::pack(assize.clone(), kept, &manifest).boxed()))
+            let assessment = assize.ledger.fenced(&fence)?;
+            let attempt = assessment.state.attempt_with(&fence).filter(|it| it.is_running());
+            let stale = || Error::new(ErrorCode::StaleFence, Refusal::StaleFence);
+            let files = files_of(assize, &assessment, attempt.ok_or_else(stale)?)?;
+            Ok(Archive(archive::pack(assize.clone(), &files)?.boxed()))
         };
         assize.blocking(pack).await
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Assize, Guard, Permission, Receipt, Result,
     ops::{Operation, caller::Caller},
-    roles::worker,
+    roles::{units, worker},
     system::names_of,
 };
 
@@ -56,6 +56,10 @@ fn read(assize: &Assize, fence: Digest, output: Vec<u8>) -> Result<(Request, Dig
     let role = assessment.state.role_of(attempt);
     let folders = names_of(&assize.ledger.copy_folder(&assessment.id, attempt.id));
     let output = worker::cleaned(role, output, &folders)?;
+    if !attempt.units.is_empty() {
+        let finish = || units::finish(assize, &assessment, attempt, output.clone(), vec![]);
+        return assize.wait().repeat_blocking(finish);
+    }
     let submission = || worker::submission(assize, &assessment, role, &output);
     assize.wait().repeat_blocking(submission)?.request(&assize.actor, fence)
 }

@@ -19,6 +19,8 @@ use crate::{
     confine::Secrets,
     handle::{resolve, stored_public_key},
     ops::{Operation, caller::Caller},
+    roles::units,
+    stored::manifests::shared_manifest,
     system::{blocking, patience::Stop},
 };
 
@@ -128,6 +130,14 @@ impl Assize {
         if let Some(checkpoint) = &checkpoint {
             audit.faults.extend(checkpoint.faults(store)?);
         }
+        if let Some(assessment) = assessment.as_ref().filter(|_| audit.faults.is_empty())
+            && !recovery::is_erased(store, &assessment.id)?
+        {
+            match units::check_keys(self, assessment) {
+                Err(error) if error.is_retryable() => return Err(error),
+                checked => audit.faults.extend(checked.err().map(Fault::of_store)),
+            }
+        }
         let subject = assessment.as_ref().map(|assessment| assessment.state.plan.subject.digest);
         let needs_files = verify.subject.is_some() || verify.goes_beyond_replay();
         let wanted = subject.filter(|_| needs_files && audit.faults.is_empty());
@@ -141,12 +151,19 @@ impl Assize {
             return Ok((result, None));
         };
         let texts = self.texts_of(&assessment)?;
-        Ok((result, Some(Original { assessment, manifest: manifest.into(), texts })))
+        let base = assessment.state.plan.subject.base.as_ref();
+        let diff = base.map(|base| shared_manifest(self.store(), base.diff)).transpose()?;
+        Ok((result, Some(Original { assessment, manifest: manifest.into(), diff, texts })))
     }
 
     fn texts_of(&self, assessment: &Assessment) -> Result<BTreeMap<u64, Vec<u8>>> {
         let mut texts = BTreeMap::new();
-        for attempt in assessment.state.attempts.iter().filter(|it| it.submission.is_some()) {
+        for attempt in assessment
+            .state
+            .attempts
+            .iter()
+            .filter(|it| it.submission.is_some() && it.units.is_empty())
+        {
             let read = |reader: &Reader| recovery::body(reader, &assessment.id, attempt.revision);
             texts.extend(self.store().read(read)?.map(|text| (attempt.revision, text)));
         }
@@ -184,8 +201,8 @@ impl Verify {
             self.read_bundle(&path, signer)
         })
         .await?;
-        let Bundle { assessment, manifest, texts, .. } = bundle;
-        let original = manifest.map(|manifest| Original { assessment, manifest, texts });
+        let Bundle { assessment, manifest, diff, texts, .. } = bundle;
+        let original = manifest.map(|manifest| Original { assessment, manifest, diff, texts });
         verify.examine(result, original, files, secrets).await
     }
 

@@ -8,12 +8,18 @@ use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Budget, Coverage, Gate, Launch, Program, Unexamined, Usage, unexamined::unexamined};
+use super::{
+    Budget, Coverage, Gate, Launch, Program, Unexamined, Units, Usage, unexamined::unexamined,
+    units::seconds_left,
+};
 use crate::{
     AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict,
     stored::prose::Farewell,
     text::{display_path, time::timestamp},
 };
+
+/// With more attempts than this, a view would be mostly of finished units.
+const FEW_ATTEMPTS: usize = 200;
 
 /// An assessment, as the fold of its journal.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -65,7 +71,7 @@ pub struct Assessment {
     pub roles: Vec<Role>,
     /// One for each role that has a command.
     pub programs: Vec<Program>,
-    /// In order of start.
+    /// In order of start. With more than 200, it leaves out those that have finished their units.
     pub attempts: Vec<Attempt>,
 }
 
@@ -123,6 +129,11 @@ pub struct Role {
     pub builtin: bool,
     /// Whether an outside worker must claim it.
     pub outside: bool,
+    /// How far its work has come.
+    #[serde(default)]
+    pub units: Units,
+    /// While it is running, an estimate from the units that are done.
+    pub seconds_left: Option<u64>,
 }
 
 /// One run of a role.
@@ -166,12 +177,13 @@ impl Assessment {
     ) -> Result<Self> {
         let state = &loaded.state;
         let plan = &loaded.state.plan;
-        let attempts = state.attempts.iter().map(|attempt| Attempt::new(reader, loaded, attempt));
-        let mut attempts = attempts.collect::<Result<Vec<_>>>()?;
-        let mut stuck: Vec<_> =
-            state.failed_roles().filter_map(|role| state.latest(role)).collect();
+        let is_few = state.attempts.len() <= FEW_ATTEMPTS;
+        let shown = state.attempts.iter().filter(|it| is_few || it.output().is_none());
+        let attempts = shown.map(|it| Ok((it.id, Attempt::new(reader, loaded, it)?)));
+        let mut attempts = attempts.collect::<Result<BTreeMap<_, _>>>()?;
+        let mut stuck: Vec<_> = state.failed_roles().flat_map(|it| state.setbacks(it)).collect();
         for (attempt, cause) in lapsed(state, context) {
-            attempts[attempt.id.0].cause = Some(cause);
+            attempts.entry(attempt.id).and_modify(|view| view.cause = Some(cause));
             stuck.push(attempt);
         }
 
@@ -180,8 +192,8 @@ impl Assessment {
         if !context.owner_alive {
             stuck.extend(state.unresumed().filter(|it| state.stage(it.role) == Stage::Ready));
         }
-        let stuck = stuck.iter().filter(|_| open);
-        let mut blockers: Vec<_> = stuck.map(|attempt| attempts[attempt.id.0].failure()).collect();
+        let stuck = stuck.iter().filter(|_| open).filter_map(|it| attempts.get(&it.id));
+        let mut blockers: Vec<_> = stuck.map(Attempt::failure).collect();
         let mut under_review = Vec::new();
         if open && state.is_in_review() {
             under_review
@@ -200,6 +212,8 @@ impl Assessment {
             state: state.stage(index),
             builtin: role.builtin().is_some(),
             outside: !role.is_local(),
+            units: Units::new(state, index),
+            seconds_left: seconds_left(state, index),
         });
         let coverage = plan.obligations.iter().map(|owed| Coverage::new(reader, loaded, owed));
         Ok(Self {
@@ -225,7 +239,7 @@ impl Assessment {
             budget: Budget::new(state),
             roles: roles.collect(),
             programs: Program::all(state),
-            attempts,
+            attempts: attempts.into_values().collect(),
         })
     }
 }
@@ -285,7 +299,7 @@ impl Attempt {
             cause: attempt.cause,
             reason: given(reason),
             stderr: given(stderr),
-            launch: Launch::of(attempt),
+            launch: Launch::of(attempt.launch.as_deref()),
             usage: Usage::new(&loaded.state, attempt.id),
             started_at: timestamp(attempt.started_at),
             ended_at: attempt.ended_at.map(timestamp),

@@ -8,6 +8,7 @@ use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Units, units::seconds_left};
 use crate::{
     CoverageStatus, Result,
     stored::prose::{self, CoverageText},
@@ -53,6 +54,7 @@ impl Coverage {
             }
             // The limitations of complete work are worth showing, but are no gap.
             if partial { &mut gaps } else { &mut notes }.extend(text.gaps);
+            notes.extend(Units::new(state, role).summary(seconds_left(state, role)));
             notes.extend(text.notes);
         }
 

@@ -1,6 +1,6 @@
 //! Entries of the journal.
 
-use assize_kernel::{Change, counted};
+use assize_kernel::{Change, Reuse, counted};
 use assize_recovery::{self as recovery};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -61,6 +61,15 @@ fn summary(change: &Change) -> String {
             format!("{}, to program {:.12}", role.id, program_digest(role).unwrap_or_default())
         }
         Change::OwnerTaken { generation } => format!("generation {generation}"),
+        Change::UnitsSpared(spared) => {
+            let from = |it: &Reuse| format!(", {} from {}", it.units.len(), it.assessment);
+            let reused: String = spared.reused.iter().map(from).collect();
+            format!("{}: {} idle{reused}", spared.role, spared.idle.len())
+        }
+        Change::UnitsFinished { attempt, output, .. } => format!("{attempt}: {output:.12}"),
+        Change::AttemptStarted { attempt, role, parent: None, units, .. } if !units.is_empty() => {
+            format!("{attempt} of {role}, with {}", counted(units.len() as usize, "unit"))
+        }
         Change::AttemptStarted { attempt, role, parent: None, .. } => {
             format!("{attempt} of {role}")
         }

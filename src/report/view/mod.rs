@@ -16,6 +16,7 @@ mod program;
 mod source;
 mod store;
 mod unexamined;
+mod units;
 mod usage;
 mod verification;
 mod words;
@@ -40,5 +41,6 @@ pub use store::{
     Backup, Checkpoint, Imported, Migration, MigrationPlan, Pruned, Rebuilt, Restored, StoreStatus,
 };
 pub use unexamined::Unexamined;
+pub use units::Units;
 pub use usage::{Budget, Egress, Recipient, SentFile, Usage};
 pub use verification::{Fault, Rerun, RerunResult, Verification};

@@ -6,7 +6,7 @@ use assize_kernel::{Digest, Plan, Role};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Egress, Subject};
+use crate::{Egress, Subject, Units};
 
 /// The result of [`Assize::preflight`](crate::Assize::preflight).
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -36,6 +36,8 @@ pub struct Check {
     pub gap: Option<String>,
     /// Why its attempt would fail on this host, and so block the assessment.
     pub blocker: Option<String>,
+    /// For a role with `each` or `reuse`, its units, and how many of them would be reused.
+    pub units: Option<Units>,
 }
 
 impl Preflight {
@@ -50,6 +52,9 @@ impl Preflight {
             obligation: owed.id.clone(),
             outside: plan.roles.iter().any(|role| !role.is_local() && role.id == owed.id),
             gap: owed.gap.clone(),
+            units: (plan.role_index(&owed.id))
+                .and_then(|role| plan.roles[role].units.as_ref())
+                .map(|units| Units { total: units.total, done: 0, reused: 0 }),
             blocker: plan.roles.iter().filter(|role| role.id == owed.id).find_map(&blocker),
         });
         Self {

@@ -69,8 +69,9 @@ impl Program {
                 role: role.id.clone(),
                 digest: digest(role),
                 tool: role.argv()?.first()?.rsplit('/').next()?.into(),
-                launch: state.latest(index).and_then(Launch::of),
-                unconfined: unconfined[index],
+                launch: Launch::of(progress.launch.as_deref()),
+                unconfined: unconfined[index]
+                    || progress.launch.iter().any(|it| it.enforced.is_empty()),
                 updates: updates.collect(),
             })
         });
@@ -97,8 +98,8 @@ impl Program {
 }
 
 impl Launch {
-    pub(super) fn of(attempt: &kernel::Attempt) -> Option<Self> {
-        let launch = attempt.launch.as_ref()?;
+    pub(super) fn of(launch: Option<&kernel::Launch>) -> Option<Self> {
+        let launch = launch?;
         Some(Self {
             executable: launch.executable?.to_string(),
             version: launch.version.clone(),

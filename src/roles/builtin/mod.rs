@@ -2,11 +2,7 @@
 
 pub(crate) mod selection;
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    io,
-    sync::{Arc, Mutex, PoisonError, Weak},
-};
+use std::{collections::BTreeSet, io};
 
 use assize_analysis::{Examination, Rule, Surroundings, View, drained};
 use assize_kernel::{
@@ -20,6 +16,7 @@ use super::{attempt::Local, failure::Failure};
 use crate::{
     Assize, Error, Result,
     stored::{
+        manifests::shared_manifest,
         outlines::Outlines,
         prose::{self, Imported, Prose, Submission},
     },
@@ -58,7 +55,7 @@ fn work(
 ) -> Result<Submission> {
     let state = &assessment.state;
     let plan = &assessment.state.plan;
-    let manifest = shared_manifest(assize, plan.subject.digest)?;
+    let manifest = shared_manifest(assize.store(), plan.subject.digest)?;
     let examination = examine(assize, assessment, role, builtin, &manifest, ended)?;
     let Some(finder) = &builtin.validates else {
         let room = limits::FINDINGS.saturating_sub(state.candidates);
@@ -88,20 +85,6 @@ pub(crate) fn again(assize: &Assize, assessment: &Assessment, index: usize) -> R
     let is_full = state.candidates >= limits::FINDINGS;
     let room = if is_full { state.progress[index].candidates() } else { limits::FINDINGS };
     Ok(propose(&role.id, examination, room, &manifest, state.plan.rules))
-}
-
-/// A subject's manifest. The roles that are at work on it at one time share one copy.
-fn shared_manifest(assize: &Assize, digest: Digest) -> Result<Arc<Manifest>> {
-    static IN_USE: Mutex<BTreeMap<Digest, Weak<Manifest>>> = Mutex::new(BTreeMap::new());
-    let in_use = || IN_USE.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(manifest) = in_use().get(&digest).and_then(Weak::upgrade) {
-        return Ok(manifest);
-    }
-    let manifest = Arc::new(assize.store().read(|reader| reader.manifest(&digest))?);
-    let mut in_use = in_use();
-    in_use.retain(|_, manifest| manifest.strong_count() > 0);
-    in_use.insert(digest, Arc::downgrade(&manifest));
-    Ok(manifest)
 }
 
 /// Whether every policy was planned in this build's version.

@@ -13,8 +13,8 @@ use std::sync::{
     atomic::{AtomicBool, Ordering},
 };
 
-use assize_kernel::{Cause, Launch};
-use assize_recovery::{Assessment, remove_copy};
+use assize_kernel::{Cause, Launch, Role};
+use assize_recovery::{Assessment, Request, remove_copy};
 use assize_store::Scope;
 
 use self::{
@@ -30,7 +30,6 @@ use super::{
 };
 use crate::{
     Assize, Result,
-    stored::prose::Submission,
     system::{PATIENCE_VARIABLE, names_of, patience::Stop},
 };
 
@@ -49,28 +48,38 @@ pub(crate) enum Source {
 }
 
 impl Source {
+    /// What an interrupted attempt had finished of the work that is next for a role.
+    pub(crate) async fn kept(
+        assize: &Assize,
+        assessment: &Arc<Assessment>,
+        role: usize,
+    ) -> Result<Option<Self>> {
+        let state = &assessment.state;
+        if state.plan.roles[role].argv().is_none() || state.interrupted_attempts(role).count() == 0
+        {
+            return Ok(None);
+        }
+        let own = assessment.clone();
+        let kept =
+            assize.blocking(move |assize| Ok(kept::find(assize, &own, role, RESULT))).await?;
+        Ok(kept.map(|(facts, output)| Self::Kept(Finished { facts, output })))
+    }
+
     pub(crate) async fn find(
         assize: &Assize,
         environment: &Arc<Environment>,
-        assessment: &Arc<Assessment>,
-        index: usize,
+        role: &Role,
         stop: &Stop,
-    ) -> Result<Self> {
-        let role = &assessment.state.plan.roles[index];
+    ) -> Self {
         if role.argv().is_none() {
-            return Ok(Self::Other);
-        }
-        let own = assessment.clone();
-        let find = move |assize: &Assize| Ok(kept::find(assize, &own, index, RESULT));
-        if let Some((facts, output)) = assize.blocking(find).await? {
-            return Ok(Self::Kept(Finished { facts, output }));
+            return Self::Other;
         }
         let stop = async { Failure::new(Cause::Interrupted, stop.requested().await) };
         let mut stderr = String::new();
-        Ok(match environment.launch(assize, role, &mut stderr, stop).await {
+        match environment.launch(assize, role, &mut stderr, stop).await {
             Ok(launch) => Self::Command(launch),
             Err(failure) => Self::Unready(failure, stderr),
-        })
+        }
     }
 
     /// What gives the result, for the journal.
@@ -83,12 +92,13 @@ impl Source {
     }
 }
 
+/// Gives the request that completes the attempt.
 pub(super) async fn work(
     local: &Local,
     source: Source,
     stderr: &mut String,
     stop: impl Future<Output = Failure>,
-) -> Result<Submission, Failure> {
+) -> Result<Request, Failure> {
     let finished = match source {
         Source::Command(launch) => run(local, launch, stderr, stop).await?,
         Source::Kept(finished) => finished,
@@ -99,7 +109,7 @@ pub(super) async fn work(
         Source::Other => return Err(Failure::new(Cause::Error, "it is no command")),
     };
     let own = local.clone();
-    let read = move |assize: &Assize| Ok(finished.submission(assize, &own.assessment, own.role()));
+    let read = move |assize: &Assize| Ok(finished.request(assize, &own.assessment, own.attempt()));
     local.assize.blocking(read).await?
 }
 
@@ -146,7 +156,8 @@ async fn prepare(
         let Local { assessment, fence, .. } = &own;
         let copy = assize.ledger.copy_folder(&assessment.id, own.id);
         let is_wanted = || still.load(Ordering::Relaxed);
-        worker::write_copy(assize, assessment, own.role(), &copy, is_wanted)?;
+        let files = worker::files_of(assize, assessment, own.attempt())?;
+        worker::write_copy(assize, assessment, own.role(), &files, &copy, is_wanted)?;
         let (task, records) =
             Records::with_task(assize, assessment, own.attempt(), fence.clone(), true)?;
         let reading = Reading::new(assize, assessment, own.role(), names_of(&copy))?;

@@ -1,9 +1,9 @@
 //! From what a command printed to what its attempt submits.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
-use assize_kernel::{Cause, Disposition, Launch, Manifest, Preset, Role, Worker};
-use assize_recovery::Assessment;
+use assize_kernel::{Attempt, Cause, Disposition, Launch, Manifest, Preset, Role, Worker};
+use assize_recovery::{Assessment, Request};
 use serde::{Deserialize, Serialize};
 
 use super::child::{Exited, Watch};
@@ -12,9 +12,13 @@ use crate::{
     presets::{Scan, unsuppressed},
     roles::{
         failure::Failure,
+        units,
         worker::{self, Task},
     },
-    stored::prose::{Prose, Submission},
+    stored::{
+        manifests::shared_manifest,
+        prose::{Prose, Submission},
+    },
 };
 
 /// Bytes of a scanner's standard error that are searched for the files that it could not parse.
@@ -41,7 +45,7 @@ pub(crate) struct Reading {
     /// The codes with which its output is read at all.
     codes: Vec<i32>,
     /// For a preset, the subject's files.
-    files: Manifest,
+    files: Arc<Manifest>,
     exclude: Vec<String>,
     /// The names of the folder in which it ran.
     folders: Vec<PathBuf>,
@@ -57,10 +61,10 @@ impl Reading {
     ) -> Result<Self, Error> {
         let plan = &assessment.state.plan;
         let mut codes = ok_exit_codes(role).to_vec();
-        let mut files = Manifest::default();
+        let mut files = Arc::default();
         if let Some(preset) = &role.preset {
             codes.extend(&preset.gap_exit_codes);
-            files = assize.store().read(|reader| reader.manifest(&plan.subject.digest))?;
+            files = shared_manifest(assize.store(), plan.subject.digest)?;
         }
         Ok(Self { role: role.clone(), codes, files, exclude: plan.exclude.clone(), folders })
     }
@@ -97,11 +101,35 @@ impl Reading {
             }
             gaps.push(format!("{exit}, so its report may lack other files too"));
         }
-        Ok(Prose { gaps, notes: scan.notes(&self.exclude)?, ..Prose::default() })
+        // For a role with units, they are made once, when those are gathered.
+        let notes = if self.role.units.is_some() { vec![] } else { scan.notes(&self.exclude)? };
+        Ok(Prose { gaps, notes, ..Prose::default() })
     }
 }
 
 impl Finished {
+    /// The request that completes `attempt` with this result. It blocks.
+    pub(super) fn request(
+        self,
+        assize: &Assize,
+        assessment: &Assessment,
+        attempt: &Attempt,
+    ) -> Result<Request, Failure> {
+        if attempt.units.is_empty() {
+            let submission =
+                self.submission(assize, assessment, assessment.state.role_of(attempt))?;
+            return Ok(submission.request(&assize.actor, attempt.fence)?.0);
+        }
+        let (output, gaps) = self.with_gaps();
+        let finish = || units::finish(assize, assessment, attempt, output.clone(), gaps.clone());
+        Ok(assize.wait().repeat_blocking(finish).map_err(unusable)?.0)
+    }
+
+    /// What it printed, and what its scanner left unchecked.
+    pub(crate) fn with_gaps(self) -> (Vec<u8>, Vec<String>) {
+        (self.output, self.facts.coverage.unwrap_or_default().gaps)
+    }
+
     /// It blocks.
     pub(crate) fn submission(
         self,

@@ -21,17 +21,17 @@ pub(crate) const MEDIA_TYPE: &str = "application/x-tar";
 /// Small files are sent together, up to about this size.
 const CHUNK: usize = 1 << 20;
 
-/// The archive of the subject whose manifest has this digest.
+/// The archive of these files.
 pub(crate) fn pack(
     assize: Assize,
-    digest: Digest,
     manifest: &Manifest,
-) -> impl Stream<Item = Result<Vec<u8>>> + use<> {
-    let listing = Member { name: "manifest".into(), mode: 0o600, digest };
-    let members: Vec<_> =
-        [listing].into_iter().chain(manifest.rows().iter().map(Member::of)).collect();
-    let start = Some((tar::Builder::new(Vec::new()), members.into_iter()));
-    stream::try_unfold(start, move |rest| {
+) -> Result<impl Stream<Item = Result<Vec<u8>>> + use<>> {
+    let members: Vec<_> = manifest.rows().iter().map(Member::of).collect();
+    let mut archive = tar::Builder::new(Vec::new());
+    let listing = Member { name: "manifest".into(), mode: 0o600, digest: Digest::default() };
+    listing.append(&mut archive, &manifest.encode()).map_err(Error::internal)?;
+    let start = Some((archive, members.into_iter()));
+    Ok(stream::try_unfold(start, move |rest| {
         let assize = assize.clone();
         let next = move |assize: &Assize| {
             let Some((mut archive, mut members)) = rest else { return Ok(None) };
@@ -46,7 +46,7 @@ pub(crate) fn pack(
             Ok(Some((chunk, Some((archive, members)))))
         };
         async move { assize.blocking(next).await }
-    })
+    }))
 }
 
 struct Member {

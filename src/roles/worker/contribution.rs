@@ -18,7 +18,10 @@ use super::place::Place;
 use crate::{
     Assize, Error, ErrorCode, Result,
     handle::BlobSink,
-    stored::prose::{MALFORMED, Prose, Submission},
+    stored::{
+        manifests::shared_manifest,
+        prose::{MALFORMED, Prose, Submission},
+    },
 };
 
 #[derive(Deserialize)]
@@ -226,8 +229,7 @@ fn locate(
         return Ok((files, places));
     }
 
-    let manifest =
-        assize.store().read(|reader| reader.manifest(&assessment.state.plan.subject.digest))?;
+    let manifest = shared_manifest(assize.store(), assessment.state.plan.subject.digest)?;
     for (row, anchors) in
         cited.into_iter().filter_map(|(path, list)| Some((manifest.get(path)?, list)))
     {

@@ -10,8 +10,8 @@ use crate::{Result, system::random};
 
 pub(crate) use contribution::{cleaned, output_limit, submission};
 pub(crate) use spool::Records;
-pub(crate) use task::write_copy;
 pub use task::{Anchor, Candidate, Contract, Task};
+pub(crate) use task::{candidates, claims, files_of, write_copy};
 
 /// A new fence token, of 256 random bits.
 pub(crate) fn new_fence() -> Result<String> {

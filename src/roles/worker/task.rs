@@ -3,9 +3,10 @@
 use std::{
     fs, io,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use assize_kernel::{self as kernel, Attempt, Change};
+use assize_kernel::{self as kernel, Attempt, Change, Manifest};
 use assize_recovery::{self as recovery, Assessment};
 use assize_store::files::private_folder;
 use schemars::JsonSchema;
@@ -14,7 +15,11 @@ use serde_json::value::RawValue;
 
 use crate::{
     Assize, Error, ErrorCode, ReportKind, Result, Severity, presets,
-    stored::prose::{self, FindingText},
+    roles::units::{self, Sight},
+    stored::{
+        manifests::shared_manifest,
+        prose::{self, FindingText},
+    },
     system::random,
 };
 
@@ -42,7 +47,14 @@ pub struct Task {
     pub report: Option<ReportKind>,
     /// The paths that the assessment was limited to. Empty for all.
     pub targets: Vec<String>,
-    /// What the role's earlier attempts saved, oldest first.
+    /// If the role has `each`, the paths of the files to work on. Its copy has only these and the
+    /// role's `context`.
+    #[serde(default)]
+    pub files: Vec<String>,
+    /// In a change, the paths that it added, altered or removed. With `each`, only those in its copy.
+    #[serde(default)]
+    pub changed: Option<Vec<String>>,
+    /// What the earlier attempts at the same work saved, oldest first.
     pub records: Vec<Box<RawValue>>,
     /// The candidates whose contracts name this role as a validator.
     pub candidates: Vec<Candidate>,
@@ -99,7 +111,8 @@ pub struct Contract {
 impl Task {
     /// Whether the task has no records and no candidates, so that making it reads nothing.
     pub(crate) fn is_bare(state: &kernel::State, attempt: &Attempt) -> bool {
-        attempt.parent.is_none() && state.findings().next().is_none()
+        let is_plain = attempt.units.is_empty() && state.plan.subject.base.is_none();
+        is_plain && state.forerunners(attempt).is_empty() && state.candidates == 0
     }
 
     /// With `copy`, it also writes the attempt's copy of the subject.
@@ -127,26 +140,49 @@ impl Task {
     ) -> Result<Self> {
         let role = assessment.state.role_of(attempt);
         let subject_dir = copy.then(|| assize.ledger.copy_folder(&assessment.id, attempt.id));
-        if let Some(folder) = &subject_dir {
-            write_copy(assize, assessment, role, folder, || true)?;
+        if let Some(folder) = subject_dir.as_ref().filter(|folder| !folder.exists()) {
+            let files = files_of(assize, assessment, attempt)?;
+            write_copy(assize, assessment, role, &files, folder, || true)?;
         }
-        let claims = |finder| {
-            let text: FindingText =
-                assize.store().read(|it| prose::read(it, assessment, finder))?;
-            Ok(text.claims)
+        let task = match units::sight_of(assize, assessment, attempt)? {
+            Some(sight) => Self::bare(assessment, attempt, fence).of_units(sight),
+            None => {
+                let claims = |finder| claims(assize, assessment, finder);
+                Self::first(assize, assessment, attempt, fence, claims)?
+            }
         };
-        Ok(Self { subject_dir, ..Self::first(assessment, attempt, fence, claims)? })
+        Ok(Self { subject_dir, ..task })
+    }
+
+    pub(crate) fn of_units(self, sight: Sight) -> Self {
+        let Sight { files, copy, changed, candidates } = sight;
+        let manifest = kernel::Digest::of(&copy.encode()).to_string();
+        Self { files, manifest, changed, candidates, ..self }
     }
 
     /// The task with no copy and no records. `claims` gives what a role said of its candidates.
     pub(crate) fn first(
+        assize: &Assize,
         assessment: &Assessment,
         attempt: &Attempt,
         fence: String,
         claims: impl Fn(usize) -> Result<Vec<String>>,
     ) -> Result<Self> {
-        let role = assessment.state.role_of(attempt);
+        let state = &assessment.state;
+        let diff =
+            state.plan.subject.base.as_ref().map(|it| shared_manifest(assize.store(), it.diff));
+        let paths = |diff: Arc<Manifest>| diff.rows().iter().map(|row| row.path.clone()).collect();
         Ok(Self {
+            changed: diff.transpose()?.map(paths),
+            candidates: candidates(state, attempt.role, state.proposers(), claims)?,
+            ..Self::bare(assessment, attempt, fence)
+        })
+    }
+
+    /// What can be said of it without reading anything.
+    pub(crate) fn bare(assessment: &Assessment, attempt: &Attempt, fence: String) -> Self {
+        let role = assessment.state.role_of(attempt);
+        Self {
             assessment: assessment.id.clone(),
             attempt: attempt.id.to_string(),
             role: role.id.clone(),
@@ -160,10 +196,30 @@ impl Task {
             manifest: assessment.state.plan.subject.kept.to_string(),
             report: role.prints,
             targets: assessment.state.plan.targets.clone(),
+            files: vec![],
+            changed: None,
             records: vec![],
-            candidates: candidates(&assessment.state, &role.id, claims)?,
-        })
+            candidates: vec![],
+        }
     }
+}
+
+/// The files of an attempt's copy. It blocks.
+pub(crate) fn files_of(
+    assize: &Assize,
+    assessment: &Assessment,
+    attempt: &Attempt,
+) -> Result<Arc<Manifest>> {
+    match units::sight_of(assize, assessment, attempt)? {
+        Some(sight) => Ok(sight.copy.into()),
+        None => shared_manifest(assize.store(), assessment.state.plan.subject.kept),
+    }
+}
+
+/// What a role said of each of its candidates. It blocks.
+pub(crate) fn claims(assize: &Assize, assessment: &Assessment, role: usize) -> Result<Vec<String>> {
+    let text: FindingText = assize.store().read(|it| prose::read(it, assessment, role))?;
+    Ok(text.claims)
 }
 
 /// The folder appears whole or not at all, so a repeated claim can take it as it is.
@@ -172,14 +228,13 @@ pub(crate) fn write_copy(
     assize: &Assize,
     assessment: &Assessment,
     role: &kernel::Role,
+    files: &Manifest,
     folder: &Path,
     wanted: impl Fn() -> bool + Sync,
 ) -> Result<()> {
     if folder.exists() {
         return Ok(());
     }
-    let manifest =
-        assize.store().read(|reader| reader.manifest(&assessment.state.plan.subject.kept))?;
     let staging = folder.with_extension(format!("{:.32}", random()?));
     private_folder(&staging)?;
     let read = |digest: &_| {
@@ -187,8 +242,8 @@ pub(crate) fn write_copy(
     };
     let exclude = &assessment.state.plan.exclude;
     let unpacked = match &role.preset {
-        Some(preset) => presets::unpack(preset, exclude, &manifest, &read, &staging),
-        None => assize_analysis::unpack(&manifest, &read, &staging),
+        Some(preset) => presets::unpack(preset, exclude, files, &read, &staging),
+        None => assize_analysis::unpack(files, &read, &staging),
     };
     unpacked
         .and_then(|()| fs::rename(&staging, folder))
@@ -206,38 +261,37 @@ pub(super) fn each_record(
     mut each: impl FnMut(&RawValue) -> Result<()>,
 ) -> Result<()> {
     let id = &assessment.id;
-    let attempts = &assessment.state.attempts;
-    let until = attempt.parent.and_then(|parent| attempts.get(parent.0)).map_or(0, |p| p.revision);
-    let is_forerunner = |author: &Attempt| {
-        author.role == attempt.role && assessment.state.ran_current_program(author)
-    };
     let damaged =
         |at| Error::new(ErrorCode::CorruptStore, format!("record {at} of {id} was changed"));
-    let mut after = 0;
-    while after < until {
-        let page = assize.store().read(|reader| reader.page(id, after))?;
-        after = page.entries.last().filter(|_| page.more).map_or(until, |last| last.head.revision);
-        for entry in page.entries.into_iter().filter(|entry| entry.head.revision < until) {
-            let event = recovery::decode(id, &entry)?;
-            if let Change::Recorded { attempt: author } = event.change
-                && attempts.get(author.0).is_some_and(is_forerunner)
-            {
-                let text = entry.body.filter(|text| event.body == Some(kernel::Digest::of(text)));
-                let record = text.as_ref().and_then(|text| serde_json::from_slice(text).ok());
-                each(record.ok_or_else(|| damaged(entry.head.revision))?)?;
+    for earlier in assessment.state.forerunners(attempt) {
+        let mut after = earlier.started_revision;
+        while after < earlier.revision {
+            let page = assize.store().read(|reader| reader.page(id, after))?;
+            let last = page.entries.last().filter(|_| page.more);
+            after = last.map_or(earlier.revision, |last| last.head.revision);
+            for entry in page.entries.into_iter().filter(|it| it.head.revision < earlier.revision) {
+                let event = recovery::decode::<Change>(id, &entry)?;
+                if event.change == (Change::Recorded { attempt: earlier.id }) {
+                    let text = entry.body.filter(|it| event.body == Some(kernel::Digest::of(it)));
+                    let record = text.as_ref().and_then(|text| serde_json::from_slice(text).ok());
+                    each(record.ok_or_else(|| damaged(entry.head.revision))?)?;
+                }
             }
         }
     }
     Ok(())
 }
 
-fn candidates(
+/// Those candidates of `finders` whose contracts name a role as a validator.
+pub(crate) fn candidates(
     state: &kernel::State,
-    validator: &String,
+    role: usize,
+    finders: impl Iterator<Item = usize>,
     claims: impl Fn(usize) -> Result<Vec<String>>,
 ) -> Result<Vec<Candidate>> {
     let mut candidates = Vec::new();
-    for finder in 0..state.progress.len() {
+    let validator = &state.plan.roles[role].id;
+    for finder in finders.take_while(|_| state.is_validator(role)) {
         let mut theirs = (state.findings_of(finder))
             .filter_map(|finding| Some((finding, finding.contract?)))
             .filter(|(_, contract)| contract.validators.contains(validator))

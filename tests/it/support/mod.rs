@@ -10,6 +10,7 @@ mod sandbox;
 pub(crate) mod scene;
 pub(crate) mod served;
 pub(crate) mod subjects;
+pub(crate) mod units;
 
 pub(crate) use sandbox::{
     Background, Sandbox, has_landlock, new_postgres, postgres_script, project, skipped, until,

@@ -295,6 +295,9 @@ impl Model {
                 return Err("these runs have one store, and one program for each role".into());
             }
             Change::Compared(_) => return Err("these plans list their baselines".into()),
+            Change::UnitsSpared(_) | Change::UnitsFinished { .. } => {
+                return Err("these plans have no units".into());
+            }
             Change::Canceled {} => {
                 let mut outside = self.tries.iter().filter(|a| a.running && a.lease.is_some());
                 let quiet = outside.all(|a| a.acknowledged || self.is_lost(a, moment));
