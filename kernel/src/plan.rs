@@ -142,8 +142,8 @@ pub struct Obligation {
     /// Why it was a gap from the start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gap: Option<String>,
-    /// It reads only reports that the subject itself holds, and nobody asked for it. It can stop a
-    /// pass, but is no check that could earn one.
+    /// It can stop a pass, but is no check that could earn one: it reads only the subject's own
+    /// reports and nobody asked for it, or it is run only for the candidates of other roles.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unasked: bool,
 }

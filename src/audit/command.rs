@@ -136,7 +136,7 @@ impl Rig {
         let state = &again.assessment.state;
         let last = state.latest(again.index).ok_or_else(never_ran)?;
         let cut = state.plan.roles[again.index].units.clone().unwrap_or_default();
-        let all: Vec<_> = (0..cut.total).filter(|&unit| !layout.is_idle(state, unit)).collect();
+        let all: Vec<_> = (0..cut.total).filter(|&unit| !layout.is_idle(unit)).collect();
         let failed =
             state.attempts.iter().filter(|it| it.role == again.index && it.cause.is_some());
         let tries = 1 + failed.count().max(again.role.retries as usize);

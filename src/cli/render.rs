@@ -220,7 +220,9 @@ fn next_command(view: &Assessment) -> Option<String> {
     } else if let (Some(role), None) = (ready(true), ready(false)) {
         Some(format!("attempt claim {id} --role {}", role.id))
     } else {
-        (!view.owned).then(|| format!("run {id}"))
+        let is_outside = |role: &Role| role.state == Stage::Running && role.outside;
+        let waits = view.roles.iter().any(is_outside) && ready(false).is_none();
+        (!view.owned && !waits).then(|| format!("run {id}"))
     }
 }
 

@@ -30,9 +30,7 @@ impl Config {
             let rows = freezer.program(role, inputs).map_err(of_role)?;
             role.program.iter_mut().for_each(|program| program.files.clone_from(&rows));
             let texts = rows.iter().filter_map(|row| freezer.files.get(&row.digest));
-            if role.units.is_none() && presets::reads_one_file_at_a_time(role, texts)? {
-                role.units = presets::usual_units(role);
-            }
+            presets::cut_if_sound(role, texts)?;
         }
         Ok(freezer.files)
     }

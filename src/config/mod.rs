@@ -155,10 +155,13 @@ impl Config {
 
     /// Adds all but the policies, with `roles` in place of its own.
     pub(crate) fn add_to(&self, plan: &mut Plan, roles: &[Role]) {
-        let owed = |role: &Role| Obligation::new(&role.id, vec![role.id.clone()]);
-        plan.obligations.extend(roles.iter().map(owed));
-        plan.roles.extend_from_slice(roles);
         plan.contracts.extend(self.contracts.iter().cloned());
+        for role in roles {
+            let unasked = plan.is_run_for_candidates(role);
+            plan.obligations
+                .push(Obligation { unasked, ..Obligation::new(&role.id, vec![role.id.clone()]) });
+        }
+        plan.roles.extend_from_slice(roles);
         plan.exclude.clone_from(&self.exclude);
         plan.gate.fail_on = self.fail_on;
         plan.gate.rules.clone_from(&self.rules);

@@ -63,6 +63,10 @@ fn globs(source: &Source, patterns: &[file::Text]) -> Result<Vec<String>> {
             return Err(source
                 .error(pattern, "expected a glob of the subject's files, such as `src/**/*.py`"));
         }
+        if text.starts_with('!') {
+            let error = source.error(pattern, "a glob cannot be negated");
+            return Err(error.with_hint("`exclude` keeps files out of `each`"));
+        }
         assize_kernel::glob(text).map(|_| text.clone()).map_err(|why| source.error(pattern, why))
     };
     patterns.iter().map(glob).collect()

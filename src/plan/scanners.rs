@@ -1,6 +1,6 @@
 //! The roles of a start: the configured ones and the named scanners, as far as they apply.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use assize_kernel::{Manifest, Obligation, Plan, Role};
 
@@ -70,7 +70,17 @@ pub(crate) fn applicable(
         }
     }
     let ids: BTreeSet<_> = kept.iter().map(|role| role.id.clone()).collect();
+    let left_out: BTreeMap<_, _> =
+        roles.iter().filter(|role| !ids.contains(&role.id)).map(|role| (&role.id, role)).collect();
     for role in &mut kept {
+        // It still comes after what a role that is left out came after.
+        let mut index = 0;
+        while let Some(id) = role.after.get(index) {
+            let earlier = left_out.get(id).into_iter().flat_map(|it| &it.after);
+            let new: Vec<_> = earlier.filter(|id| !role.after.contains(id)).cloned().collect();
+            role.after.extend(new);
+            index += 1;
+        }
         role.after.retain(|id| ids.contains(id));
     }
     Ok(kept)

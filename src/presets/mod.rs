@@ -18,10 +18,7 @@ pub(crate) use self::{
     arguments::check_arguments,
     copy::{copied, unpack},
     coverage::Scan,
-    units::{
-        USUAL_REUSE_MS, depends_on_its_files_alone, follows_links, reads_one_file_at_a_time,
-        usual_units,
-    },
+    units::{USUAL_REUSE_MS, cut_if_sound, depends_on_its_files_alone, follows_links, usual_units},
 };
 
 const FILES: [&str; 8] = [

@@ -36,15 +36,32 @@ pub(crate) fn depends_on_its_files_alone(role: &Role) -> bool {
         })
 }
 
-/// Whether a preset's finding depends on nothing but its file. `frozen` has the operator's rules.
-pub(crate) fn reads_one_file_at_a_time<'a>(
-    role: &'a Role,
+/// Gives a preset its usual units if its findings allow that, and else has it run whole. An `each`
+/// of the operator's own stands. `frozen` has the operator's rules.
+pub(crate) fn cut_if_sound<'a>(
+    role: &mut Role,
     frozen: impl Iterator<Item = &'a Vec<u8>>,
+) -> Result<()> {
+    let Some(usual) = usual_units(role) else { return Ok(()) };
+    match (reads_one_file_at_a_time(role, frozen)?, &mut role.units) {
+        (true, None) => role.units = Some(usual),
+        (false, Some(units)) if units.each == usual.each => {
+            *units = Units { batch: 1, reuse_ms: units.reuse_ms, ..Units::default() };
+        }
+        _ => {}
+    }
+    Ok(())
+}
+
+fn reads_one_file_at_a_time<'a>(
+    role: &Role,
+    mut frozen: impl Iterator<Item = &'a Vec<u8>>,
 ) -> Result<bool> {
     let Some(cut) = data_of(role).and_then(|data| data.units.as_ref()) else { return Ok(false) };
     let unless = cut.unless.as_deref().map(pattern).transpose()?;
-    let words = role.argv().unwrap_or_default().iter().map(|word| word.as_bytes());
-    let mut texts = words.chain(frozen.map(Vec::as_slice));
+    let crosses = |text: &[u8]| unless.as_ref().is_some_and(|it| it.is_match(text));
+    let mut words = role.argv().unwrap_or_default().iter();
     Ok(depends_on_its_files_alone(role)
-        && !unless.is_some_and(|it| texts.any(|text| it.is_match(text))))
+        && !words.any(|word| crosses(word.as_bytes()))
+        && !frozen.any(|text| crosses(text)))
 }

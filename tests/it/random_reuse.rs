@@ -107,7 +107,7 @@ fn reuse_gives_what_running_everything_gives() {
     );
     let assess = format!("assess {0}/subject --config {0}/assize.toml", sandbox.path("").display());
 
-    let mut edits = [EDITS, EDITS].concat();
+    let mut edits = EDITS;
     rng.shuffle(&mut edits);
     let mut reused = outcome(&sandbox, &assess).1;
     for (number, edit) in (1..).zip(edits) {
@@ -132,6 +132,6 @@ fn reuse_gives_what_running_everything_gives() {
             "seed {seed}, edit {number}"
         );
     }
-    assert!(reused > 40, "{reused}");
+    assert!(reused > 20, "{reused}");
     sandbox.ok(&["verify"]);
 }

@@ -35,6 +35,16 @@ fn only_a_changed_file_is_read_again_and_a_batch_gives_each_file_its_own_finding
 }
 
 #[test]
+fn a_scanner_may_print_absolute_paths_and_need_not_encode_them() {
+    let scene = scanned("batch = 9", r#"files=$(for file in $files; do echo "$PWD/$file"; done)"#);
+    scene.write("subject/e%20f.py", "eval(y)\n");
+    scene.exits(1, ASSESS);
+    scene.write("subject/d.py", "");
+    assert_eq!(units(&scene.exits(1, ASSESS), "w"), [5, 5, 4]);
+    assert_eq!(found(&scene, "path"), json!(["e%20f.py"]));
+}
+
+#[test]
 fn the_work_of_a_canceled_assessment_is_reused() {
     let scene = scanned("", r#"[ $files != a.py ] || [ -e "$HERE/mended" ] || exit 1"#);
     scene.exits(4, ASSESS);
@@ -84,6 +94,46 @@ fn what_a_worker_passed_over_in_a_change_is_no_answer_for_a_whole_assessment() {
     scene.ok(&change);
     assert_eq!(units(&scene.ok(&change), "w"), [4, 4, 4]);
     assert_eq!(units(&scene.exits(1, &change[..4]), "w"), [4, 4, 1]);
+}
+
+#[test]
+fn a_change_of_the_context_is_not_answered_by_one_that_left_it_alone() {
+    let scene =
+        scanned("context = ['*.js']", r#"case $task in *'"changed":[]'*) files=/dev/null; esac"#);
+    fs::rename(scene.path("subject"), scene.path("repo")).unwrap();
+    git(&scene, "init");
+    for name in ["repo/first", "repo/a.js", "repo/last"] {
+        scene.write(name, "changed");
+        commit(&scene);
+    }
+    scene.ok(&words("assess repo --config assize.toml --base HEAD~1"));
+    scene.exits(1, &words("assess repo --config assize.toml --base HEAD~2"));
+}
+
+#[test]
+fn a_preset_has_units_only_if_its_findings_depend_on_one_file() {
+    let local = "uses = 'semgrep'\nargs = ['--config', './rules.yml']";
+    let cases = [
+        ("uses = 'bandit'".into(), "", json!(2)),
+        ("uses = 'bandit'\ntrust_subject = true".into(), "", json!(null)),
+        ("uses = 'bandit'\neach = []".into(), "", json!(1)),
+        ("uses = 'semgrep'".into(), "", json!(null)),
+        ("uses = 'semgrep'\nreuse = '1d'".into(), "", json!(1)),
+        ("uses = 'semgrep'\nargs = ['--config=/rules']".into(), "", json!(null)),
+        (local.into(), "", json!(3)),
+        (local.into(), "mode: join", json!(null)),
+        (format!("{local}\nreuse = '1d'"), "mode: join", json!(1)),
+        ("uses = 'trivy'".into(), "", json!(null)),
+    ];
+    for (keys, rules, total) in cases {
+        let scene = Scene::new(&[format!("[[role]]\nid = 's'\n{keys}")]);
+        scene.write("rules.yml", rules);
+        ["a.py", "b.py"].iter().for_each(|name| scene.write(&format!("subject/{name}"), ""));
+        let checks =
+            scene.ok(&words("preflight subject --config assize.toml --no-reuse"))["checks"].take();
+        let check = checks.as_array().unwrap().iter().find(|it| it["obligation"] == "s").unwrap();
+        assert_eq!(check["units"]["total"], total, "{keys}");
+    }
 }
 
 #[test]

@@ -9,7 +9,7 @@ use crate::support::{
 };
 
 /// They hold no part of the record.
-const OPERATIONAL: [&str; 2] = ["heartbeats", "processes"];
+const OPERATIONAL: [&str; 3] = ["heartbeats", "processes", "unit_results"];
 const PROJECTIONS: [&str; 3] = ["assessments", "heads", "labels"];
 /// They index the journal, and are rebuilt too.
 const INDEXES: [&str; 5] = ["places", "new_places", "keys", "recent_keys", "new_keys"];

@@ -37,6 +37,9 @@ fn a_unit_that_fails_is_retried_alone_and_named() {
     scene.write("mended", "");
     scene.exits(1, &["resume", "latest"]);
     assert_eq!(runs(&scene), ["b.py"]);
+
+    scene.write("assize.toml", format!("exclude = ['b.py']\n{}", scene.read("assize.toml")));
+    assert_eq!(units(&scene.exits(1, ASSESS), "w"), [3, 3, 3]);
 }
 
 #[test]
@@ -101,6 +104,54 @@ fn a_role_whose_each_matches_nothing_earns_no_pass() {
     assert_eq!(view["not_applicable"]["w"], "no file matches its `each`");
 }
 
+const CONTRACT: &str = "[[contract]]\nid = 'c'\nweakness = 'w'\ncontrol = 'c'\nseverity = 'HIGH'\n\
+                        validators = ['check']\nclaim = 'real'\n";
+
+fn printing(id: &str, printed: &Value, keys: &str) -> String {
+    format!("[[role]]\nid = '{id}'\ncommand = ['echo', '{printed}']\n{keys}\n")
+}
+
+#[test]
+fn a_validator_with_each_earns_no_pass_and_proposes_nothing() {
+    let proposal = json!({"disposition": "COMPLETE", "candidates": [candidate("a.js")]});
+    let check = |keys| printing("check", &proposal, &format!("each = ['*.js']\n{keys}"));
+    Scene::new(&[check(""), CONTRACT.into()]).exits(3, ASSESS);
+
+    // It still comes after the finder, though the role between them has nothing to do.
+    let between = printing("between", &proposal, "each = ['*.py']\nafter = ['find']");
+    let roles = [printing("find", &proposal, ""), between, check("after = ['between']")];
+    let view = Scene::new(&[roles.concat(), CONTRACT.into()]).exits(4, ASSESS);
+    assert!(view["blockers"].to_string().contains("may propose no candidate"), "{view}");
+}
+
+#[test]
+fn a_list_in_place_of_an_object_fails_its_unit() {
+    let mut with_list = candidate("a.js");
+    with_list["anchors"] = json!([["a.js", 0, 1]]);
+    for candidate in
+        [with_list, json!(["k", "w", "c", null, "x", candidate("a.js")["anchors"], []])]
+    {
+        let printed = json!({"disposition": "COMPLETE", "candidates": [candidate]});
+        let view = Scene::new(&[printing("find", &printed, "each = ['*']")]).exits(4, ASSESS);
+        assert_eq!(view["attempts"][0]["cause"], "bad_output");
+    }
+}
+
+#[test]
+fn results_that_only_look_alike_are_all_kept_and_one_of_no_file_is_kept_once() {
+    let result =
+        |place| format!(r#"{{"ruleId":"r","level":"error","message":{{"text":"m"}}{place}}}"#);
+    let by_index = r#","locations":[{"physicalLocation":{"artifactLocation":{"index":0}}}]"#;
+    for (place, count) in [(by_index, 4), ("", 1)] {
+        let run = format!(
+            r#"{{"tool":{{"driver":{{"name":"t"}}}},"artifacts":[{{"location":{{"uri":"'$files'"}}}}],"results":[{}]}}"#,
+            result(place)
+        );
+        let scene = scanned("", &format!(r#"echo '{{"version":"2.1.0","runs":[{run}]}}'; exit"#));
+        assert_eq!(scene.exits(1, ASSESS)["tally"]["blocking"], count);
+    }
+}
+
 #[test]
 fn keys_that_make_no_sense_are_refused() {
     let cases = [
@@ -109,6 +160,7 @@ fn keys_that_make_no_sense_are_refused() {
         ("each = ['*']\nbatch = 0", "from 1 to"),
         ("each = ['./src/*']", "a glob of the subject's files"),
         ("each = ['*']\noutput = 'npm-audit'", "takes no `each`"),
+        ("each = ['*', '!a']", "cannot be negated"),
         ("reuse = 'soon'", "a length of time"),
         ("version = '1.2'", "expected a command"),
     ];
@@ -146,11 +198,9 @@ fn candidate(path: &str) -> Value {
 
 #[test]
 fn outside_workers_share_the_units_and_a_validator_gets_only_files_with_candidates() {
-    let contract = "[[contract]]\nid = 'c'\nweakness = 'w'\ncontrol = 'c'\nseverity = 'HIGH'\n\
-                    validators = ['check']\nclaim = 'real'\n";
     let roles =
         [outside("find", "each = ['*.js']"), outside("check", "each = ['*.js']\nafter = ['find']")];
-    let scene = Scene::new(&[roles.concat(), contract.into()]);
+    let scene = Scene::new(&[roles.concat(), CONTRACT.into()]);
     scene.write("subject/b.js", "b");
     scene.ok(&words("start subject --config assize.toml"));
     let fences =

@@ -26,7 +26,7 @@ pub(super) fn spare(state: &State, spared: Arc<Spared>) -> Result<Vec<Change>, R
     let role = &state.plan.roles[index];
     let fault = if !spared.reused.is_empty() && (state.plan.no_reuse || role.reuse_ms().is_none()) {
         "may reuse nothing"
-    } else if !spared.idle.is_empty() && !state.is_validator(index) {
+    } else if !spared.idle.is_empty() && !state.plan.is_run_for_candidates(role) {
         "is no validator, so none of its units is idle"
     } else if !state.progress[index].queue.clone().is_some_and(|mut queue| queue.spare(&spared)) {
         "has no such units left"

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::queue::Batch;
 pub use self::{queue::Queue, spans::Spans};
-use crate::{Attempt, Digest, Launch, Role, State, agenda::Mark, is_default, limits};
+use crate::{Attempt, Digest, Launch, Plan, Role, State, agenda::Mark, is_default, limits};
 
 /// How a role's work is cut, and for how long its results may be used again.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -83,6 +83,14 @@ impl Role {
             None => units.version.is_some(),
         };
         units.reuse_ms.filter(|_| is_known && self.mission.is_none())
+    }
+}
+
+impl Plan {
+    /// Whether a role is a validator with `each`, which is run only for files that have candidates.
+    pub fn is_run_for_candidates(&self, role: &Role) -> bool {
+        role.units.as_ref().is_some_and(|units| !units.each.is_empty())
+            && self.contracts.iter().any(|contract| contract.validators.contains(&role.id))
     }
 }
 

@@ -26,7 +26,7 @@ pub struct Coverage {
     /// Whether all of it was checked.
     pub status: CoverageStatus,
     /// Whether it is a check that can earn a pass. The subject's own reports are none, unless their
-    /// policy was named.
+    /// policy was named. Neither is a validator with `each`.
     pub counts: bool,
     /// For a gap, its causes in one line.
     pub reason: Option<String>,
@@ -66,7 +66,10 @@ impl Coverage {
         }
 
         notes.extend(settings(state, owed));
-        if owed.unasked {
+        let own = state.role_index(&owed.id).map(|role| &state.plan.roles[role]);
+        if own.is_some_and(|role| state.plan.is_run_for_candidates(role)) {
+            notes.push("it is run only for files that have candidates".into());
+        } else if owed.unasked {
             notes.push("the subject's own report is no check, unless its policy is named".into());
         }
 

@@ -77,7 +77,7 @@ pub(crate) fn check_keys(assize: &Assize, assessment: &Assessment) -> Result<()>
         for spared in progress.queue.iter().flat_map(|queue| &queue.spared) {
             let layout = Layout::of(assize, assessment, role)?;
             each_reused(assize, assessment, &layout, spared, |_, _| ())?;
-            if !spared.idle.iter().all(|unit| layout.is_idle(state, unit)) {
+            if !spared.idle.iter().all(|unit| layout.is_idle(unit)) {
                 let why = format!("role `{}` passed over a file that has candidates", spared.role);
                 return Err(Error::new(ErrorCode::CorruptStore, why));
             }

@@ -10,6 +10,8 @@ pub(super) struct Keys<'a> {
     layout: &'a Layout,
     /// What all of them share.
     basis: Digest,
+    /// Of the paths in the context that a change touched.
+    touched: Digest,
 }
 
 impl<'a> Keys<'a> {
@@ -28,7 +30,8 @@ impl<'a> Keys<'a> {
             let diff = plan.subject.base.as_ref().map(|base| base.diff);
             frame.field(json(&(&plan.targets, diff))?);
         }
-        Ok(Self { layout, basis: frame.finish() })
+        let touched = Digest::of(&json(&layout.changed_context().collect::<Vec<_>>())?);
+        Ok(Self { layout, basis: frame.finish(), touched })
     }
 
     /// The keys whose results may serve a unit. Its own result is stored under the last.
@@ -51,7 +54,8 @@ impl<'a> Keys<'a> {
         // an assessment that asks about the file.
         let untouched = row.zip(self.layout.changed.as_ref());
         if untouched.is_some_and(|(row, changed)| changed.get(&row.path).is_none()) {
-            return Ok(vec![key, Frame::new("assize.untouched-unit.v1").field(key.0).finish()]);
+            let mut frame = Frame::new("assize.untouched-unit.v1");
+            return Ok(vec![key, frame.field(key.0).field(self.touched.0).finish()]);
         }
         Ok(vec![key])
     }

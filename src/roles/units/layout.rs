@@ -16,8 +16,10 @@ use crate::{
     text::glob_set,
 };
 
-/// Layouts that stay in memory, since each attempt of a role needs the same one.
-const REMEMBERED: usize = 4;
+/// Each attempt of a role needs the same layout, so the recent ones stay, up to about so many files.
+const REMEMBERED_FILES: usize = 500_000;
+/// What even the smallest layout counts for.
+const OVERHEAD: usize = 5000;
 
 pub(crate) struct Layout {
     pub(super) role: Role,
@@ -27,10 +29,12 @@ pub(crate) struct Layout {
     /// For each unit, its row of the manifest. Empty if the whole subject is the one unit.
     rows: Vec<usize>,
     /// What every unit sees. For the whole subject, that is all of it.
-    context: Manifest,
+    pub(super) context: Manifest,
     pub(super) context_digest: Digest,
     /// In a change, the files that it touched.
     pub(super) changed: Option<Arc<Manifest>>,
+    /// It is a validator with `each`, which is run only for the files that have candidates.
+    pub(super) is_for_candidates: bool,
     /// A validator's candidates, by unit.
     candidates: BTreeMap<u32, Vec<Candidate>>,
 }
@@ -74,8 +78,12 @@ pub(crate) fn unit_rows<'a>(
 ) -> Result<impl Iterator<Item = (usize, &'a FileRow)>> {
     let each = glob_set(role.units.as_ref().map_or(&[], |units| &units.each))?;
     let is_copied = presets::copied(role, &plan.exclude)?;
+    let exclude = glob_set(&plan.exclude)?;
     let is_unit = move |row: &FileRow| {
-        each.is_match(&row.path) && plan.targets_hold(&row.path) && is_copied(row)
+        each.is_match(&row.path)
+            && !exclude.is_match(&row.path)
+            && plan.targets_hold(&row.path)
+            && is_copied(row)
     };
     Ok(manifest.rows().iter().enumerate().filter(move |(_, row)| is_unit(row)))
 }
@@ -86,13 +94,18 @@ impl Layout {
         static RECENT: Mutex<VecDeque<(Digest, Arc<Layout>)>> = Mutex::new(VecDeque::new());
         let recent = || RECENT.lock().unwrap_or_else(PoisonError::into_inner);
         let name = name(assessment, role);
-        if let Some((_, layout)) = recent().iter().find(|(its, _)| *its == name) {
-            return Ok(layout.clone());
-        }
+        let known = recent().iter().find(|(its, _)| *its == name).map(|(_, layout)| layout.clone());
         let claims = |finder| worker::claims(assize, assessment, finder);
-        let layout = Arc::new(Self::stored(assize, &assessment.state, role, claims)?);
+        let layout = match known {
+            Some(layout) => layout,
+            None => Arc::new(Self::stored(assize, &assessment.state, role, claims)?),
+        };
         let mut recent = recent();
-        recent.truncate(REMEMBERED - 1);
+        let mut files = 0;
+        recent.retain(|(its, other)| {
+            files += OVERHEAD + other.manifest.rows().len();
+            *its != name && files <= REMEMBERED_FILES
+        });
         recent.push_front((name, layout.clone()));
         Ok(layout)
     }
@@ -153,6 +166,7 @@ impl Layout {
             kept: kept.clone(),
             rows,
             changed,
+            is_for_candidates: plan.is_run_for_candidates(role),
             candidates: BTreeMap::new(),
         })
     }
@@ -180,6 +194,12 @@ impl Layout {
         unit.try_into().ok()
     }
 
+    /// The paths of the context that a change touched.
+    pub(super) fn changed_context(&self) -> impl Iterator<Item = &String> {
+        let changed = self.changed.iter().flat_map(|changed| changed.rows());
+        changed.map(|row| &row.path).filter(|path| self.is_context(path))
+    }
+
     pub(super) fn is_context(&self, path: &str) -> bool {
         self.context.get(path).is_some()
     }
@@ -189,9 +209,8 @@ impl Layout {
     }
 
     /// Whether it is a validator's file that has no candidate.
-    pub(crate) fn is_idle(&self, state: &State, unit: u32) -> bool {
-        let validates = state.role_index(&self.role.id).is_some_and(|it| state.is_validator(it));
-        validates && !self.is_whole() && self.candidates_of(unit).is_empty()
+    pub(crate) fn is_idle(&self, unit: u32) -> bool {
+        self.is_for_candidates && self.candidates_of(unit).is_empty()
     }
 
     pub(crate) fn sight(&self, units: &Spans) -> Sight {

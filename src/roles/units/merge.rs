@@ -6,8 +6,9 @@ use std::{
     sync::Arc,
 };
 
-use assize_kernel::{Disposition, Plan, ReportKind, counted, limits};
+use assize_kernel::{CandidateId, Disposition, Plan, ReportKind, counted, limits};
 use assize_recovery::Assessment;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{
@@ -72,17 +73,21 @@ impl Merger {
         units: &'b [u32],
     ) -> impl Fn(&Value) -> Belongs + use<'b> {
         let layout = self.layout.clone();
-        let files: BTreeSet<_> = output.files.iter().collect();
+        let files: BTreeSet<_> = output.files.iter().map(String::as_str).collect();
         move |item| {
             if layout.is_whole() {
                 return Belongs::To(0);
             }
             // Every run sees the context, and may report the same of it.
-            let path = path_of(item).filter(|path| !layout.is_context(path));
-            let unit = path.as_ref().and_then(|path| layout.unit_at(path));
-            match unit.filter(|unit| units.binary_search(unit).is_ok()) {
+            let wanted =
+                |path: &str| layout.unit_at(path).filter(|it| units.binary_search(it).is_ok());
+            let was_seen = |path: &str| {
+                files.contains(path) || wanted(path).is_some() || layout.is_context(path)
+            };
+            let path = path_of(item, was_seen).filter(|path| !layout.is_context(path));
+            match path.as_deref().and_then(wanted) {
                 Some(unit) => Belongs::To(unit),
-                None if path.is_some_and(|path| files.contains(&path)) => Belongs::Elsewhere,
+                None if path.is_some_and(|path| files.contains(&*path)) => Belongs::Elsewhere,
                 None => Belongs::ToAll,
             }
         }
@@ -96,6 +101,9 @@ impl Merger {
             list.retain(|item| match belongs(item) {
                 Belongs::To(_) => true,
                 Belongs::Elsewhere => false,
+                // It may only look like another: its place or its rule can be an index into its run.
+                Belongs::ToAll if !output.is_reusable => true,
+                Belongs::ToAll if item.get("ruleId").or(item.get("RuleID")).is_none() => true,
                 Belongs::ToAll => {
                     let mut essence = item.clone();
                     essence.as_object_mut().map(|members| members.remove("ruleIndex"));
@@ -156,7 +164,8 @@ impl Merger {
             let room = MOST_TEXTS.saturating_sub(texts.len());
             texts.extend(list(key).iter().take(room).map(Value::to_string));
         }
-        self.is_partial |= written["disposition"] != Disposition::Complete.name();
+        self.is_partial |=
+            Disposition::deserialize(&written["disposition"]).ok() != Some(Disposition::Complete);
         Ok(())
     }
 
@@ -173,7 +182,8 @@ impl Merger {
 
     /// Adds a proof or a challenge, with the id that its candidate has in this assessment.
     fn add_citing(&mut self, key: &'static str, output: &Output, units: &[u32], mut item: Value) {
-        let given = item["candidate"].as_str().and_then(|id| output.given.get(id));
+        let cited = CandidateId::deserialize(&item["candidate"]).ok();
+        let given = cited.and_then(|id| output.given.get(&id.to_string()));
         let Some(&(place, own)) = given else { return };
         let named = output.files.get(place).map(|path| self.layout.unit_at(path));
         for &unit in units.iter().filter(|&&unit| named.is_none_or(|it| it == Some(unit))) {
@@ -222,10 +232,18 @@ impl Merger {
             return Scan { preset, files: manifest, folders: &[] }.notes(&plan.exclude);
         }
         let others = unit_rows(plan, role, manifest)?.filter(|(_, row)| !row.kind.is_regular());
-        Ok(match others.count() {
-            0 => vec![],
-            count => vec![format!("`each` passed over {}", counted(count, "link or submodule"))],
-        })
+        let mut notes = Vec::new();
+        if let count @ 1.. = others.count() {
+            notes.push(format!("`each` passed over {}", counted(count, "link or submodule")));
+        }
+        if !self.layout.is_whole() && !plan.exclude.is_empty() {
+            notes.push(format!("excluded {}", plan.exclude.join(", ")));
+        }
+        let has_globs = role.units.as_ref().is_some_and(|units| !units.context.is_empty());
+        if has_globs && self.layout.context.rows().is_empty() {
+            notes.push("no file matches its `context`".into());
+        }
+        Ok(notes)
     }
 }
 

@@ -8,11 +8,17 @@ use assize_kernel::{
     ReportKind, Spans,
 };
 use assize_recovery::{Assessment, Request};
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Layout, Sight, key::Keys};
-use crate::{Assize, Error, ErrorCode, Result, handle::BlobSink, roles::worker};
+use crate::{
+    Assize, Error, ErrorCode, Result,
+    handle::BlobSink,
+    roles::worker,
+    stored::prose::{MALFORMED, Submission},
+};
 
 /// It is stored as a line of JSON, and then what the worker printed.
 #[derive(Default, Serialize, Deserialize)]
@@ -36,7 +42,7 @@ pub(crate) struct Output {
 
 impl Output {
     /// Checks what a run of `units` printed. It gives the contribution in it too, unless it is a
-    /// report, with the rows that its anchors name. It blocks.
+    /// report. It blocks.
     pub(crate) fn new(
         assize: &Assize,
         assessment: &Assessment,
@@ -44,7 +50,7 @@ impl Output {
         units: &Spans,
         printed: Vec<u8>,
         gaps: Vec<String>,
-    ) -> Result<(Self, Option<(Contribution, Vec<FileRow>)>)> {
+    ) -> Result<(Self, Option<Submission>)> {
         let sight = layout.sight(units);
         let mut output = Self { printed, gaps, ..Self::default() };
         for (place, unit) in units.iter().enumerate() {
@@ -58,11 +64,19 @@ impl Output {
             None => {
                 let it = worker::submission(assize, assessment, &layout.role, &output.printed)?;
                 let is_sound = output.is_sound_contribution(layout, &sight, &it.contribution)?;
-                read = Some((it.contribution, it.files));
+                read = Some(it);
                 is_sound
             }
         };
         output.is_reusable = is_sound && output.gaps.is_empty();
+        if !output.is_reusable {
+            let (role, first) = (&layout.role.id, sight.files.first());
+            tracing::info!(
+                role,
+                ?first,
+                "a gap, or a finding outside its units, keeps a run from reuse"
+            );
+        }
         if sight.files.len() > 1 {
             output.files = sight.files;
         }
@@ -75,6 +89,22 @@ impl Output {
         sight: &Sight,
         contribution: &Contribution,
     ) -> Result<bool> {
+        // The merge takes it apart by its keys, and serde also reads a list in place of an object.
+        let written = self.parsed()?;
+        let items = |of: &Value, key| of[key].as_array().cloned().unwrap_or_default();
+        let parts = ["candidates", "proofs", "challenges"].map(|key| items(&written, key)).concat();
+        let is_object =
+            |it: &Value| it.is_object() && items(it, "anchors").iter().all(Value::is_object);
+        if !written.is_object() || !parts.iter().all(is_object) {
+            return Err(Error::invalid(format!(
+                "{MALFORMED}: it has a list in place of an object"
+            )));
+        }
+        if layout.is_for_candidates && !contribution.candidates.is_empty() {
+            return Err(Error::invalid(
+                "a validator with `each` is not run for every file, so it may propose no candidate",
+            ));
+        }
         let proved = contribution.proofs.iter().map(|proof| &proof.candidate);
         let mut cited = proved.chain(&contribution.challenges).map(ToString::to_string);
         if let Some(id) = cited.find(|id| !self.given.contains_key(id)) {
@@ -126,7 +156,7 @@ impl Output {
         })?;
         let mut counts = BTreeMap::<_, usize>::new();
         for item in lists.into_iter().flatten() {
-            *counts.entry(path_of(item)).or_default() += 1;
+            *counts.entry(path_of(item, |path| sight.copy.get(path).is_some())).or_default() += 1;
         }
         let are_seen = counts.keys().flatten().all(|path| sight.copy.get(path).is_some());
         let agree = read.findings.into_iter().all(|finding| {
@@ -166,14 +196,18 @@ pub(super) fn lists_of(kind: ReportKind, report: &mut Value) -> Option<Vec<&mut 
     Some(runs.iter_mut().filter_map(|run| run.get_mut("results")?.as_array_mut()).collect())
 }
 
-/// The file of a candidate, of a SARIF result or of a Gitleaks finding.
-pub(super) fn path_of(item: &Value) -> Option<String> {
-    if let Some(path) = item.pointer("/anchors/0/path").or(item.get("File")) {
-        return path.as_str().map(|path| path.trim_start_matches("./").into());
+/// The file of a candidate, of a SARIF result or of a Gitleaks finding. `was_seen` tells whether its
+/// run had a file.
+pub(super) fn path_of(item: &Value, was_seen: impl Fn(&str) -> bool) -> Option<String> {
+    if let Some(path) = item.pointer("/anchors/0/path") {
+        return path.as_str().map(Into::into);
     }
-    let uri = item.pointer("/locations/0/physicalLocation/artifactLocation/uri")?.as_str()?;
-    let path = percent_encoding::percent_decode_str(uri).decode_utf8_lossy();
-    Some(path.trim_start_matches("./").into())
+    let uri = item.pointer("/locations/0/physicalLocation/artifactLocation/uri");
+    let written = uri.or(item.get("File"))?.as_str()?;
+    let path = written.strip_prefix(Format::IN_SUBJECT).unwrap_or(written).trim_start_matches("./");
+    // Some scanners do not encode their URIs.
+    let is_plain = uri.is_none() || was_seen(path);
+    Some(if is_plain { path.into() } else { percent_decode_str(path).decode_utf8_lossy().into() })
 }
 
 /// Stores what an attempt's units gave. It gives the request that finishes them, and the digest by
@@ -199,7 +233,7 @@ pub(crate) fn finish(
     let output = sink.add(output.encode()?)?;
     sink.finish()?;
 
-    let (contribution, files) = read.unzip();
+    let (contribution, files) = read.map(|it| (it.contribution, it.files)).unzip();
     let finish = Finish { output, keys: keys.into(), contribution: contribution.map(Into::into) };
     let request = assize.request(Command::Finish { fence: attempt.fence, finish });
     Ok((Request { files: files.unwrap_or_default(), blobs: vec![output], ..request }, output))

@@ -51,7 +51,7 @@ impl Assize {
         let state = &assessment.state;
         let layout = Layout::of(self, assessment, role)?;
         let untried = state.progress[role].queue.iter().flat_map(|queue| queue.untried());
-        let (idle, wanted): (Vec<_>, Vec<_>) = untried.partition(|&it| layout.is_idle(state, it));
+        let (idle, wanted): (Vec<_>, Vec<_>) = untried.partition(|&it| layout.is_idle(it));
 
         let mut by_source = BTreeMap::<String, (Vec<u32>, Vec<FileRow>)>::new();
         if let Some(launch) = &launch {

@@ -71,6 +71,9 @@ impl Format {
         FORMATS.iter().find(|format| format.kind == kind)
     }
 
+    /// How a [scrubbed](Self::scrubbed) report begins a path that lay in the subject's folder.
+    pub const IN_SUBJECT: &str = paths::SUBJECT;
+
     pub fn is_own_report(&self, path: &str) -> bool {
         Some(file_name(path)) == self.file
     }
