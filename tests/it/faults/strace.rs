@@ -84,7 +84,8 @@ pub(super) fn trace(sandbox: &Sandbox, args: &[&str], aim: Option<(Fault, &Point
     sandbox.write("trace", "");
     let mut strace = Background(command.spawn().expect("these tests need strace"));
 
-    let root = fs::canonicalize(sandbox.path("")).unwrap();
+    // The store lies beside the scratch folder.
+    let root = fs::canonicalize(sandbox.path("..")).unwrap();
     let points = || parse(&sandbox.read("trace"), root.to_str().unwrap());
     let began = Instant::now();
     let mut stops = 0;

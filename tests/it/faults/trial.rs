@@ -50,7 +50,7 @@ impl Trial {
         for folder in ["store", "out", "prepared"] {
             fs::create_dir_all(scene.path(folder)).unwrap();
         }
-        copy(&scene, &["store", "out", "prepared"]);
+        copy(&scene, &["../store", "out", "prepared"]);
         let earlier = rows(&scene.path("store/assize.db"), DIGESTS);
         let args = line.split(' ').collect();
         let effects = BTreeSet::new();
@@ -72,7 +72,8 @@ impl Trial {
 
     pub(super) fn reset(&self) {
         ["store", "out"].iter().for_each(|name| fs::remove_dir_all(self.scene.path(name)).unwrap());
-        copy(&self.scene, &["prepared/store", "prepared/out", "."]);
+        copy(&self.scene, &["prepared/store", ".."]);
+        copy(&self.scene, &["prepared/out", "."]);
     }
 
     pub(super) fn rows(&self, sql: &str) -> BTreeSet<String> {
