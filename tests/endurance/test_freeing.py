@@ -28,7 +28,7 @@ class Freeing(DiskCase):
     def assess_anew(self) -> None:
         subject = quick_project(self.folder / "new", os.urandom(disk.MIB))
         view = self.assize.call("assess", *subject, "--patience", "0s")
-        self.assertEqual(view["verdict"], "SATISFIED")
+        self.assertEqual(view["verdict"], "SATISFIED", view["blockers"])
         self.assertTrue(self.assize.call("verify")["valid"])
 
 

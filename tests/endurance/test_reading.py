@@ -60,7 +60,7 @@ class Reading:
         self.assertNotIn("sealed", [row[2] for row in journal(alone)])
 
     def read(self) -> None:
-        sound = Assize(shutil.copytree(self.store, self.folder / "sound"))
+        sound = Assize(shutil.copytree(self.store, self.folder / "sound", symlinks=True))
         entries = journal(sound.store / "assize.db")
         listed = sound.call("list")["assessments"]
         sealed = next(it["id"] for it in listed if it["verdict"] == "SATISFIED")

@@ -14,12 +14,11 @@ use crate::files::{DATABASE, log_of, private_folder, sync_folder};
 /// Writes the database afresh, so that its files hold nothing but its rows. `secure_delete` would
 /// not do: it misses the copies that a row leaves behind when it moves from one page to another.
 pub(super) fn scrub(database: &Path) -> Result<(), Error> {
-    let rewrite = || Ok(connect(database)?.execute_batch("PRAGMA temp_store = FILE; VACUUM")?);
-    let rewritten = rewrite().or_else(|error| match error {
-        // The log may hold the room that is needed.
-        Error::Full(_) => empty_log(database).and_then(|()| rewrite()),
-        other => Err(other),
-    });
+    // The log may hold the room that is needed. And a rewrite that fails leaves the log as large as
+    // the disk allows, with no room for the database to grow by the commits in it.
+    let _ = fold_log(database);
+    let sql = "PRAGMA temp_store = FILE; VACUUM";
+    let rewritten = connect(database).and_then(|connection| Ok(connection.execute_batch(sql)?));
     let emptied = empty_log(database);
     rewritten.and(emptied)
 }
