@@ -6,6 +6,7 @@
 
 mod certificates;
 mod floor;
+mod growth;
 mod http;
 mod latency;
 mod leases;
@@ -26,6 +27,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("postgres", postgres::compare),
     ("long-stream", scale::long_stream),
     ("large-store", scale::large_store),
+    ("growth", growth::all),
     ("matching", matching::against_a_baseline),
     ("latency", latency::all),
     ("confinement", latency::confinement),

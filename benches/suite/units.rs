@@ -35,7 +35,7 @@ fn stored_bytes(folder: &Path) -> f64 {
 
 /// A reused unit's cost is what a run takes beyond a start, which only freezes the files.
 pub(crate) fn many() {
-    for (files, batch) in [(100_000, 100), (10_000, 1), (100_000, 1)] {
+    for (files, batch) in [(100_000, 100), (10_000, 1)] {
         let folder = scratch();
         let folder = folder.path();
         tree(folder, files);
@@ -43,8 +43,6 @@ pub(crate) fn many() {
             format!("id = 'w'\ncommand = ['echo', '{COMPLETE}']\neach = ['**']\nbatch = {batch}");
         configure(folder, &keys);
         let first = assess(folder);
-        // The first reuse writes the list of results, which later ones share.
-        assess(folder);
         let before = stored_bytes(folder);
         run(&mut assize(folder, &["start", "subject", "--config", "c.toml"]), "");
         let again = run(&mut assize(folder, &["run", "latest"]), "");

@@ -3,7 +3,7 @@
 use std::{
     collections::BTreeMap,
     io::IsTerminal,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
     time::{Duration, Instant},
 };
 
@@ -84,9 +84,9 @@ impl Screen {
     }
 
     fn bar(&self) -> ProgressBar {
-        self.bars
-            .as_ref()
-            .map_or_else(ProgressBar::hidden, |bars| bars.add(ProgressBar::no_length()))
+        // Each takes kilobytes, and a plan may have thousands of roles.
+        static HIDDEN: LazyLock<ProgressBar> = LazyLock::new(ProgressBar::hidden);
+        self.bars.as_ref().map_or_else(|| HIDDEN.clone(), |bars| bars.add(ProgressBar::no_length()))
     }
 
     fn progress(&mut self, step: &str, done: u64, total: u64) {

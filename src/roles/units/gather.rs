@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use assize_kernel::{Digest, Spared};
+use assize_kernel::{Attempt, Digest, Manifest, Spared};
 use assize_recovery::Assessment;
 
-use super::{Layout, Merger, Output, key::Keys};
-use crate::{Assize, Error, ErrorCode, Result, stored::prose::Submission};
+use super::{Layout, Merger, Output, key::Keys, spare::listed};
+use crate::{Assize, Error, ErrorCode, Result, handle::BlobSink, stored::prose::Submission};
 
 /// Outputs that are read in one snapshot of the store.
 const PAGE: usize = 64;
@@ -29,6 +29,7 @@ pub(crate) fn gathered(
             units_of.entry((output, true)).or_default().push(unit);
         })?;
     }
+    list_results(assize, state.finishers(role))?;
     let mut parts: Vec<_> = units_of.into_iter().collect();
     parts.iter_mut().for_each(|(_, units)| units.sort_unstable());
     parts.sort_by_key(|(_, units)| units.first().copied());
@@ -42,6 +43,24 @@ pub(crate) fn gathered(
         })?;
     }
     merger.submission(assize, assessment)
+}
+
+/// Stores the list that a reuse of these results would cite. So the assessment that did the work
+/// bears its cost, and one that changes little adds little.
+fn list_results<'a>(assize: &Assize, finishers: impl Iterator<Item = &'a Attempt>) -> Result<()> {
+    let mut rows = Vec::new();
+    for attempt in finishers {
+        let output = attempt.output().unwrap_or_default();
+        rows.extend(
+            attempt.keys.iter().flat_map(|keys| keys.iter()).map(|key| listed(key, output)),
+        );
+    }
+    if rows.is_empty() {
+        return Ok(());
+    }
+    let sink = BlobSink::new(assize);
+    sink.add(Manifest::new(rows).encode())?;
+    sink.finish()
 }
 
 /// Gives `found` each reused unit and its output. It fails for one that was given the result of

@@ -39,6 +39,11 @@ pub(crate) fn reusable(
     Ok(())
 }
 
+/// A result, as a row of the manifest that a reuse cites.
+pub(super) fn listed(key: &Digest, output: Digest) -> FileRow {
+    FileRow { path: key.to_string(), kind: FileKind::File, size: 0, digest: output }
+}
+
 impl Assize {
     /// The request that spares a role's untried units, as far as they can be. `launch` is `None` if
     /// its tool cannot start. It blocks.
@@ -57,9 +62,8 @@ impl Assize {
         if let Some(launch) = &launch {
             reusable(self, &state.plan, &layout, launch, &wanted, |unit, result| {
                 let (units, rows) = by_source.entry(result.assessment).or_default();
-                let path = result.key.to_string();
                 units.push(unit);
-                rows.push(FileRow { path, kind: FileKind::File, size: 0, digest: result.output });
+                rows.push(listed(&result.key, result.output));
             })?;
         }
 
