@@ -100,14 +100,9 @@ pub(crate) async fn run(
             claim.no_copy = no_copy;
             claim.expect_revision = expect_revision;
             let (task, records) = match line {
-                Line::Store(assize) => assize.claim_to_print(&id, claim).await?,
-                Line::Runner(_) => shell.open().await?.claim_to_print(&id, claim).await?,
-                Line::Server(client) => {
-                    let task = client.claim(&id, claim).await?;
-                    return Ok(print_task(shell, |out| {
-                        out.write_all(task_text(shell, &task).as_bytes())
-                    }));
-                }
+                Line::Store(assize) => assize.claim_to_pass_on(&id, claim).await?,
+                Line::Runner(_) => shell.open().await?.claim_to_pass_on(&id, claim).await?,
+                Line::Server(client) => client.claim_to_pass_on(&id, claim).await?,
             };
             let text = task_text(shell, &task);
             return Ok(print_task(shell, |out| {

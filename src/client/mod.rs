@@ -3,7 +3,12 @@
 mod desk;
 mod work;
 
-use std::{fmt, time::Duration};
+use std::{
+    fmt,
+    fs::File,
+    io::{BufReader, Seek, Write},
+    time::Duration,
+};
 
 use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::{Deserialize, de::DeserializeOwned};
@@ -11,8 +16,8 @@ use serde::{Deserialize, de::DeserializeOwned};
 use crate::{
     Claim, DEFAULT_PATIENCE, Error, ErrorCode, Guard, Receipt, Result,
     ops::{Remote, attempts::fail::FailAttempt},
-    roles::worker::{Task, new_fence},
-    system::{outbound, patience::Wait},
+    roles::worker::{Records, Task, new_fence},
+    system::{blocking, outbound, patience::Wait},
     text::parse,
 };
 
@@ -40,6 +45,14 @@ impl fmt::Debug for Client {
 #[derive(Deserialize)]
 struct Answer<T> {
     value: T,
+}
+
+/// A task, read so that its records need never be in memory.
+#[derive(Deserialize)]
+struct SplitTask {
+    records: Records,
+    #[serde(flatten)]
+    rest: serde_json::Map<String, serde_json::Value>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +85,26 @@ impl Client {
     pub async fn claim(&self, id: &str, claim: Claim) -> Result<Task> {
         let fence = Some(claim.fence.map_or_else(new_fence, Ok)?);
         self.post(&["assessments", id, "attempts"], Claim { id: id.into(), fence, ..claim }).await
+    }
+
+    /// Like [`claim`](Self::claim), and the task's own `records` stay empty.
+    pub(crate) async fn claim_to_pass_on(&self, id: &str, claim: Claim) -> Result<(Task, Records)> {
+        let fence = Some(claim.fence.map_or_else(new_fence, Ok)?);
+        let claim = Claim { id: id.into(), fence, ..claim };
+        let body = serde_json::to_vec(&claim).map_err(Error::internal)?;
+        let fetch = || async {
+            let request = self.request(Method::POST, &["assessments", id, "attempts"]);
+            download(accepted(request.body(body.clone()).timeout(LONGEST_CALL)).await?).await
+        };
+        let file = self.wait().repeat(fetch).await?;
+        blocking(move || {
+            let answer: Answer<_> =
+                serde_json::from_reader(BufReader::new(file)).map_err(foreign)?;
+            let SplitTask { records, mut rest } = answer.value;
+            rest.insert("records".into(), serde_json::json!([]));
+            Ok((serde_json::from_value(rest.into()).map_err(foreign)?, records))
+        })
+        .await
     }
 
     /// Like [`Assize::heartbeat`](crate::Assize::heartbeat).
@@ -157,8 +190,22 @@ impl Client {
 
 async fn once<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
     let bytes = accepted(request).await?.bytes().await.map_err(outbound::unreachable)?;
-    let foreign = |why| Error::invalid(format!("the answer is not from Assize: {why}"));
     Ok(serde_json::from_slice::<Answer<T>>(&bytes).map_err(foreign)?.value)
+}
+
+fn foreign(why: serde_json::Error) -> Error {
+    Error::invalid(format!("the answer is not from Assize: {why}"))
+}
+
+/// A body, in a file that has no name.
+async fn download(mut response: Response) -> Result<File> {
+    let unwritable = |cause| Error::invalid(Error::file("write to", &std::env::temp_dir(), cause));
+    let mut file = tempfile::tempfile().map_err(unwritable)?;
+    while let Some(chunk) = response.chunk().await.map_err(outbound::unreachable)? {
+        file.write_all(&chunk).map_err(unwritable)?;
+    }
+    file.rewind().map_err(unwritable)?;
+    Ok(file)
 }
 
 /// The response, or the server's refusal as an error.

@@ -1,6 +1,6 @@
 //! Running a role's command on this host, for a server on another.
 
-use std::{ffi::OsString, io::Write, path::Path, pin::pin, sync::Arc, time::Duration};
+use std::{ffi::OsString, path::Path, pin::pin, sync::Arc, time::Duration};
 
 use assize_analysis::Format;
 use assize_kernel::{Cause, Program, Role, Worker, path_in, tidy};
@@ -8,7 +8,7 @@ use futures_util::FutureExt;
 use reqwest::{Method, header::CONTENT_TYPE};
 use tokio::time::sleep;
 
-use super::{Client, accepted, once};
+use super::{Client, accepted, download, once};
 use crate::{
     Claim, Error, ErrorCode, Guard, Notice, Result,
     config::check_script,
@@ -22,11 +22,9 @@ use crate::{
             program,
         },
         outside::archive,
-        worker::Task,
+        worker::{Records, Task},
     },
-    system::{
-        PATIENCE_VARIABLE, SERVER_VARIABLE, Scratch, TOKEN_VARIABLE, blocking, names_of, outbound,
-    },
+    system::{PATIENCE_VARIABLE, SERVER_VARIABLE, Scratch, TOKEN_VARIABLE, blocking, names_of},
 };
 
 const POLL: Duration = Duration::from_millis(500);
@@ -153,7 +151,7 @@ impl Client {
         let wanted = work.clone();
         let local = Arc::new(blocking(move || Local::new(&client, &wanted)).await?);
         let stop = stop.shared();
-        let task = tokio::select! {
+        let (task, records) = tokio::select! {
             task = self.next_task(work) => task?,
             () = stop.clone() => return Ok(None),
         };
@@ -178,14 +176,16 @@ impl Client {
                     () = stop.clone() => Failure::new(Cause::Interrupted, "its worker was stopped"),
                 }
             };
-            let failure =
-                match client.attempt(work, &local, task, &scratch, &mut stderr, halt).await {
-                    Ok(output) => match client.hand_in(&fence, output, stop.clone()).await {
-                        Ok(()) => return true,
-                        Err(failure) => failure,
-                    },
+            let failure = match client
+                .attempt(work, &local, (task, records), &scratch, &mut stderr, halt)
+                .await
+            {
+                Ok(output) => match client.hand_in(&fence, output, stop.clone()).await {
+                    Ok(()) => return true,
                     Err(failure) => failure,
-                };
+                },
+                Err(failure) => failure,
+            };
             let failure = failure.on(&files);
             let failure = match &local.role.program {
                 Some(program) if work.sandbox => failure.confined(program, REMEDY),
@@ -220,14 +220,14 @@ impl Client {
         Ok(stop.peek().is_none().then_some(completed))
     }
 
-    async fn next_task(&self, Work { role, version, .. }: &Work) -> Result<Task> {
+    async fn next_task(&self, Work { role, version, .. }: &Work) -> Result<(Task, Records)> {
         let patient = self.clone().with_patience(Duration::MAX);
         loop {
             let ready: Ready =
                 patient.call(self.request(Method::GET, &["roles", role, "ready"])).await?;
             for id in ready.assessments {
                 let claim = Claim { version: version.clone(), ..Claim::new(role) };
-                match patient.claim(&id, claim).await {
+                match patient.claim_to_pass_on(&id, claim).await {
                     Err(error) if is_taken(&error) => {}
                     claimed => return claimed,
                 }
@@ -268,7 +268,7 @@ impl Client {
         &self,
         work: &Work,
         local: &Arc<Local>,
-        mut task: Task,
+        (mut task, records): (Task, Records),
         scratch: &Result<Scratch>,
         stderr: &mut String,
         halt: impl Future<Output = Failure>,
@@ -288,7 +288,8 @@ impl Client {
         let prepare = move || local.job(&Site { fence: &fence, copy: &copy, private: &private });
         let mut job = blocking(prepare).await?;
         job.command.env(PATIENCE_VARIABLE, format!("{}s", self.patience.as_secs()));
-        let watch = Watch::new(&work.ok_exit_codes, Some(&task));
+        let watch =
+            Watch { records: Some(records), ..Watch::new(&work.ok_exit_codes, Some(&task)) };
         let ran = child::run(job, watch, self, async |_| Ok(()), stderr, halt);
         let mut output = ran.await?.output;
         // Only this host knows where the scanner ran, and its secrets need not leave it.
@@ -315,21 +316,17 @@ impl Client {
 
     async fn fetch(&self, task: &Task, into: &Path) -> Result<()> {
         let unwritable = |cause| Error::file("fetch the subject to", into, cause);
-        let download = async || {
-            let mut spool = tempfile::tempfile().map_err(unwritable)?;
-            let mut response = accepted(self.fenced(Method::GET, "subject", &task.fence)).await?;
+        let fetch = async || {
+            let response = accepted(self.fenced(Method::GET, "subject", &task.fence)).await?;
             if response.headers().get(CONTENT_TYPE).is_none_or(|it| it != archive::MEDIA_TYPE) {
                 return Err(Error::invalid(
                     "the server sent no tar archive, so it is older than this worker",
                 ));
             }
-            while let Some(chunk) = response.chunk().await.map_err(outbound::unreachable)? {
-                spool.write_all(&chunk).map_err(|full| Error::invalid(unwritable(full)))?;
-            }
-            Ok::<_, Error>(spool)
+            download(response).await
         };
         let spool = loop {
-            match download().await {
+            match fetch().await {
                 Err(error) if error.is_retryable() => sleep(POLL).await,
                 spool => break spool?,
             }

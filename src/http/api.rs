@@ -20,7 +20,7 @@ use super::{
     metrics::{self, GetMetrics},
     openapi::{self, Endpoint},
     refusal,
-    respond::{Answer, enveloped},
+    respond::{Answer, enveloped, enveloped_task},
     trust, with_caller, without_caller,
 };
 use crate::{
@@ -33,8 +33,8 @@ use crate::{
             start::StartAssessment, status::GetAssessment,
         },
         attempts::{
-            fail::FailAttempt, heartbeat::Heartbeat, ready::ListReady, record::Record,
-            subject::FetchSubject, submit::Submit,
+            claim::ClaimToPassOn, fail::FailAttempt, heartbeat::Heartbeat, ready::ListReady,
+            record::Record, subject::FetchSubject, submit::Submit,
         },
         audit::{export::ExportAssessment, verify::VerifyAssessment},
         catalog::GetCatalog,
@@ -46,7 +46,7 @@ use crate::{
         repositories::list::ListRepositories,
         store::health::{CheckHealth, Health},
     },
-    roles::outside::archive,
+    roles::{outside::archive, worker::Task},
 };
 
 const BYTES: &str = "application/octet-stream";
@@ -69,7 +69,6 @@ pub(crate) fn routes(shared: &Arc<Shared>) -> Routes {
         .post::<CancelAssessment>("/v1/assessments/{id}/cancel")
         .post::<DecideRisk>("/v1/assessments/{id}/decisions")
         .get::<ListReady>("/v1/roles/{role}/ready")
-        .post::<Claim>("/v1/assessments/{id}/attempts")
         .post::<Heartbeat>("/v1/attempt/heartbeat")
         .post::<FailAttempt>("/v1/attempt/fail")
         .post::<CreateLease>("/v1/leases")
@@ -104,9 +103,12 @@ fn beyond_json(mut api: Api) -> Api {
     let subjects = Endpoint::get::<FetchSubject>("/v1/attempt/subject").needs(FetchSubject::NEEDS);
     let records = Endpoint::post::<Record>("/v1/attempt/record", "text/plain").needs(Record::NEEDS);
     let results = Endpoint::post::<Submit>("/v1/attempt/submit", BYTES).needs(Submit::NEEDS);
+    let claims =
+        Endpoint::post::<Claim>("/v1/assessments/{id}/attempts", openapi::JSON).needs(Claim::NEEDS);
     api.route(events.gives("text/event-stream"), get(events::follow))
         .route(exports.gives(BYTES), get(export))
         .route(subjects.gives(archive::MEDIA_TYPE), get(subject))
+        .route(claims.answers::<Task>(), post(claim))
         .route(records.answers::<Receipt>(), post(record))
         .route(results.answers::<Receipt>(), post(submit))
         .route(
@@ -162,6 +164,11 @@ async fn subject(
 ) -> Answer {
     let chunks = caller.call(request).await?.0;
     Ok(([(header::CONTENT_TYPE, archive::MEDIA_TYPE)], Body::from_stream(chunks)).into_response())
+}
+
+async fn claim(Permitted(caller, _): Permitted<Claim>, Posted(request): Posted<Claim>) -> Answer {
+    let (task, records) = caller.call(ClaimToPassOn(request)).await?;
+    Ok(enveloped_task(task, records)?)
 }
 
 async fn record(

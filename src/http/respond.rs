@@ -1,14 +1,24 @@
 //! Answers and refusals, in the command line's envelope.
 
+use std::io::Read;
+
 use axum::{
     Extension, Json,
+    body::Body,
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
 use serde_json::json;
 
-use crate::{Error, ErrorCode, Result};
+use crate::{
+    Error, ErrorCode, Result,
+    roles::worker::{Records, Task},
+    system::blocking,
+};
+
+/// Bytes of a task that are read and sent at a time.
+const CHUNK: u64 = 1 << 20;
 
 pub(crate) type Answer = Result<Response, Refused>;
 
@@ -52,11 +62,31 @@ pub(crate) fn refusal(status: StatusCode, error: &Error) -> Response {
     (status, advice, Json(json!({"ok": false, "error": error}))).into_response()
 }
 
+#[derive(Serialize)]
+struct Envelope<T> {
+    ok: bool,
+    value: T,
+}
+
 pub(super) fn enveloped(value: impl Serialize) -> Response {
-    #[derive(Serialize)]
-    struct Envelope<T> {
-        ok: bool,
-        value: T,
-    }
     Json(Envelope { ok: true, value }).into_response()
+}
+
+/// Sends the records as they are read, since they may be too many to hold.
+pub(super) fn enveloped_task(task: Task, records: Records) -> Result<Response> {
+    if records.is_empty() {
+        return Ok(enveloped(task));
+    }
+    let json =
+        serde_json::to_string(&Envelope { ok: true, value: task }).map_err(Error::internal)?;
+    let whole = records.within(json).map_err(Error::internal)?;
+    let chunks = futures_util::stream::try_unfold(whole, |mut rest| {
+        blocking(move || {
+            let mut chunk = Vec::new();
+            let read =
+                rest.by_ref().take(CHUNK).read_to_end(&mut chunk).map_err(Error::internal)?;
+            Ok((read > 0).then_some((chunk, rest)))
+        })
+    });
+    Ok(([(header::CONTENT_TYPE, "application/json")], Body::from_stream(chunks)).into_response())
 }

@@ -19,6 +19,10 @@ use crate::{
 pub(crate) trait Engine: Send + Sync {
     /// Runs `work` once, on one snapshot.
     fn read(&self, work: &mut dyn FnMut(&Reader)) -> Result<(), Error>;
+    /// Commits a job on the calling thread, if that is sure to be quick. Otherwise it gives it back.
+    fn commit_here(&self, job: Box<dyn Job>) -> Option<Box<dyn Job>> {
+        Some(job)
+    }
     /// Begins to hear of what any process writes. `None` if the journal must be polled for that.
     fn listen(&self) -> Result<Option<Box<dyn Listener>>, Error>;
     /// The longest time for which an owner is [in doubt](Owner::InDoubt) once it is watched.
@@ -144,7 +148,7 @@ pub(crate) enum Reads {
 }
 
 /// A stream that a transaction has locked, with that transaction's own writes.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct LockedStream {
     pub(crate) head: Option<Head>,
     pub(crate) heartbeats: BTreeMap<AttemptId, Heartbeat>,

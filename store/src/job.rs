@@ -15,7 +15,7 @@ use crate::{Error, Writer};
 /// Bounds how long locks are held against other processes.
 pub(crate) const LARGEST_BATCH: usize = 512;
 
-/// What a write is about. SQLite has one writer at a time, and so no use for this.
+/// What a write is about.
 #[derive(Clone, Debug, Default)]
 pub enum Scope {
     /// It locks each stream as it comes to it, and the writes behind it wait meanwhile.
@@ -24,6 +24,9 @@ pub enum Scope {
     /// The stream that it begins with, and idempotency keys that it will look for there. Those of
     /// a whole batch are locked and read at once.
     Stream(String, Vec<Digest>),
+    /// The same, for a write that usually adds only one of a worker's records. If no other write
+    /// comes with it, each engine has a shorter way for that.
+    Record(String, Option<Digest>),
     /// No other write is under way, on any host.
     Store,
 }
@@ -37,6 +40,16 @@ impl Scope {
 
     pub fn of(stream: impl Into<String>, key: Option<assize_kernel::Idempotency>) -> Self {
         Self::Stream(stream.into(), Vec::from_iter(key.map(|it| it.key)))
+    }
+
+    /// The stream that it begins with, and its keys.
+    #[cfg(feature = "postgres")]
+    pub(crate) fn stream(&self) -> Option<(&str, &[Digest])> {
+        match self {
+            Self::Stream(name, keys) => Some((name, keys)),
+            Self::Record(name, key) => Some((name, key.as_slice())),
+            Self::Any | Self::Store => None,
+        }
     }
 }
 

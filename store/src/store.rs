@@ -31,6 +31,8 @@ pub struct Store {
     pub(crate) engine: Arc<dyn Engine>,
     /// `None` if it can only be read.
     writer: Option<WriterThread>,
+    /// Each caller of [`commit`](Self::commit) holds a copy until it has its answer.
+    callers: Arc<()>,
 }
 
 struct WriterThread {
@@ -63,7 +65,7 @@ impl Store {
         let location = location.absolute()?;
         let Connected { engine, opened, writer } = location.connect(access, progress)?;
         let writer = writer.map(WriterThread::spawn).transpose().at(&opened.folder)?;
-        Ok(Self { location, opened, engine, writer })
+        Ok(Self { location, opened, engine, writer, callers: Arc::default() })
     }
 
     pub fn location(&self) -> &Location {
@@ -110,12 +112,43 @@ impl Store {
         E: From<Error> + Send + 'static,
     {
         let (job, pending) = job::job(scope, work);
+        self.queue(job);
+        pending
+    }
+
+    /// Like [`write_in`](Self::write_in), and waits. A lone caller's record may be committed on
+    /// its own thread, since waking another one and being woken by it costs as much as the commit.
+    pub async fn commit<T, E>(
+        &self,
+        scope: Scope,
+        work: impl FnOnce(&Writer) -> Result<T, E> + Clone + Send + 'static,
+    ) -> Result<T, E>
+    where
+        T: Send + 'static,
+        E: From<Error> + Send + 'static,
+    {
+        let caller = self.callers.clone();
+        let is_alone = || Arc::strong_count(&caller) == 2;
+        let is_lone_record = matches!(scope, Scope::Record(..)) && is_alone();
+        if is_lone_record {
+            // The other tasks of this thread may be about to write, and should share the commit.
+            tokio::task::yield_now().await;
+        }
+        let (job, pending) = job::job(scope, work);
+        if !(is_lone_record && is_alone()) {
+            self.queue(job);
+        } else if let Some(job) = self.engine.commit_here(job) {
+            self.queue(job);
+        }
+        pending.await
+    }
+
+    fn queue(&self, job: Box<dyn Job>) {
         match &self.writer {
             // If the thread is gone, the dropped job answers for itself.
             Some(writer) => _ = writer.queue.send(job),
             None => job.finish(Err(Error::ReadOnly)),
         }
-        pending
     }
 
     /// Runs `work` on one snapshot, on the calling thread. It should be short.

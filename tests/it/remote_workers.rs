@@ -52,6 +52,24 @@ fn killing_the_server_loses_nothing_that_it_acknowledged() {
 }
 
 #[test]
+fn a_retry_gets_more_records_than_the_server_or_the_worker_holds_in_memory() {
+    let scene = Scene::new(&[outside("agent", "lease = '1h'\nretries = 1")]);
+    let server = Served::new(&scene, "");
+    server.start();
+    let record = |number| json!({"number": number, "records": [], "text": "x".repeat(500_000)});
+    let records: Vec<_> = (0..12).map(record).collect();
+    let fence = "the-first-fence-token";
+    scene.claim("agent", fence);
+    let lines: String = records.iter().map(|record| format!("{record}\n")).collect();
+    assert_eq!(scene.json(&["attempt", "record", "--fence", fence], &lines).0, 0);
+    scene.ok(&["attempt", "fail", "--fence", fence]);
+    assert_eq!(exit_code(worker(&scene, &server, "agent", r#"cat > "$HERE/task""#)), Some(0));
+    let task: serde_json::Value = serde_json::from_str(&scene.read("task")).unwrap();
+    assert!(task["records"] == json!(records));
+    assert_eq!(task["role"], "agent");
+}
+
+#[test]
 fn a_cancellation_stops_the_command_and_is_acknowledged() {
     let scene = Scene::new(&[outside("agent", "lease = '1h'")]);
     let server = Served::new(&scene, "");

@@ -20,7 +20,7 @@ const BUDGET: usize = 8 << 20;
 /// What even the smallest state counts for.
 const OVERHEAD: usize = 8 << 10;
 /// Bytes of payload between two landmarks.
-const LANDMARK: usize = 1 << 20;
+const LANDMARK: usize = 16 << 10;
 const FENCES: usize = 4096;
 const OTHER_STREAMS: usize = 1024;
 
@@ -29,7 +29,7 @@ pub(crate) struct Cache(Mutex<Inner>);
 struct Inner {
     states: LruCache<String, Arc<Assessment>>,
     /// Up to two earlier forms of a large state, which share most of its memory. A reader whose
-    /// snapshot lies before a commit starts from one, and so need not make a second copy of it all.
+    /// snapshot lies before a commit starts from one, and so need not fold and copy it all again.
     landmarks: HashMap<String, Vec<Arc<Assessment>>>,
     weight: usize,
     /// Where to look for a fence first.

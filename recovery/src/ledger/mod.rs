@@ -67,7 +67,7 @@ impl Ledger {
     ) -> Result<T, Error> {
         let cache = self.cache.clone();
         let pending =
-            self.store.write_in(scope, move |writer| match work(&Session::new(writer, &cache)) {
+            self.store.commit(scope, move |writer| match work(&Session::new(writer, &cache)) {
                 Err(error) if !error.refusal().is_some_and(may_be_journaled) => Err(error),
                 kept => Ok(kept),
             });

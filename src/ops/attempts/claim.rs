@@ -59,11 +59,11 @@ impl Operation for Claim {
 }
 
 /// A claim whose task is only passed on, so that its records need never be in memory.
-#[cfg(feature = "cli")]
-struct ClaimToPrint(Claim);
+#[cfg(feature = "server")]
+pub(crate) struct ClaimToPassOn(pub(crate) Claim);
 
-#[cfg(feature = "cli")]
-impl Operation for ClaimToPrint {
+#[cfg(feature = "server")]
+impl Operation for ClaimToPassOn {
     const NEEDS: Permission = Claim::NEEDS;
     type Answer = (Task, worker::Records);
 
@@ -99,12 +99,12 @@ impl Assize {
     }
 
     #[cfg(feature = "cli")]
-    pub(crate) async fn claim_to_print(
+    pub(crate) async fn claim_to_pass_on(
         &self,
         id: &str,
         claim: Claim,
     ) -> Result<(Task, worker::Records)> {
-        self.call(ClaimToPrint(Claim { id: id.into(), ..claim })).await
+        self.call(ClaimToPassOn(Claim { id: id.into(), ..claim })).await
     }
 }
 

@@ -12,4 +12,4 @@ pub(crate) mod submit;
 use crate::{Receipt, report::redact::verbatim, roles::worker::Task};
 
 // A worker may read the source, and needs its own records back unchanged.
-verbatim!(Task, Receipt);
+verbatim!(Task, (Task, crate::roles::worker::Records), Receipt);

@@ -33,8 +33,13 @@ impl Assize {
     pub(crate) async fn save(&self, fence: Digest, requests: Vec<Request>) -> Result<Receipt> {
         let is_first = self.ledger.place_of(&fence).is_none();
         let id = self.place_of(fence).await?;
-        let keys = requests.iter().filter_map(|it| Some(it.idempotency?.key)).collect();
-        let written = self.commit(Scope::Stream(id.clone(), keys), move |session| {
+        let mut keys = requests.iter().filter_map(|it| Some(it.idempotency?.key));
+        let scope = if is_first || requests.len() > 1 {
+            Scope::Stream(id.clone(), keys.collect())
+        } else {
+            Scope::Record(id.clone(), keys.next())
+        };
+        let written = self.commit(scope, move |session| {
             if is_first && let Some(receipt) = session.write_first(&id, &fence, &requests)? {
                 return Ok(receipt);
             }

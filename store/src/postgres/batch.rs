@@ -16,13 +16,13 @@ const APPEND: &str = "WITH added AS (
     ON CONFLICT (stream) DO UPDATE SET revision = excluded.revision, digest = excluded.digest";
 
 /// A row of the journal.
-struct Appended {
-    stream: String,
-    head: Head,
+pub(super) struct Appended {
+    pub(super) stream: String,
+    pub(super) head: Head,
     kind: String,
-    key: Option<[u8; 32]>,
-    payload: String,
-    body: Option<Vec<u8>>,
+    pub(super) key: Option<[u8; 32]>,
+    pub(super) payload: String,
+    pub(super) body: Option<Vec<u8>>,
     fence: Option<[u8; 32]>,
 }
 
@@ -110,6 +110,19 @@ impl Batch {
         }
         self.moved_before_job = self.moved.len();
         undone
+    }
+
+    /// The record that it holds, if there is no other write but perhaps its attempt's heartbeat.
+    pub(super) fn into_lone_record(self) -> Option<(Appended, Option<(i64, Heartbeat)>)> {
+        let mut writes = self.kept.into_iter();
+        let (entry, beat) = match (writes.next()?, writes.next(), writes.next()) {
+            (Write::Append(entry), None, _) => (entry, None),
+            (Write::Append(entry), Some(Write::Heartbeat((_, attempt), beat)), None) => {
+                (entry, Some((attempt, beat)))
+            }
+            _ => return None,
+        };
+        (self.ready.is_empty() && entry.kind == "recorded").then_some((entry, beat))
     }
 
     /// What must be sent before a query or a commit.

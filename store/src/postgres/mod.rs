@@ -6,6 +6,7 @@ mod news;
 mod owner;
 mod presence;
 mod schema;
+mod shortcut;
 mod transaction;
 mod watchdog;
 mod writer;

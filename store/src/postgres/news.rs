@@ -6,11 +6,14 @@ use crate::{Error, Moved, engine::Listener};
 /// A payload must be shorter than 8,000 bytes.
 const FULL: usize = 7000;
 
-/// A line for each stream, which begins with `!` if it grew by more than records.
+/// It begins with `!` if the stream grew by more than records.
+pub(super) fn line(Moved { stream, changed }: &Moved) -> String {
+    format!("{}{stream:.200}\n", if *changed { '!' } else { '.' })
+}
+
 pub(super) fn announce(server: &Server, moved: &[Moved]) -> Option<Call> {
     let mut payloads = Vec::<String>::new();
-    for Moved { stream, changed } in moved {
-        let line = format!("{}{stream:.200}\n", if *changed { '!' } else { '.' });
+    for line in moved.iter().map(line) {
         match payloads.last_mut().filter(|last| last.len() < FULL) {
             Some(last) => *last += &line,
             None => payloads.push(line),
@@ -20,7 +23,7 @@ pub(super) fn announce(server: &Server, moved: &[Moved]) -> Option<Call> {
     (!payloads.is_empty()).then(|| call.and(channel(server)).and(payloads))
 }
 
-fn channel(server: &Server) -> String {
+pub(super) fn channel(server: &Server) -> String {
     format!("assize_{}", server.id().replace(|it: char| !it.is_ascii_alphanumeric(), ""))
 }
 

@@ -68,9 +68,9 @@ const STATEMENTS: Statements = Statements {
 };
 
 pub(super) struct Begun {
-    clock: (Time, Instant),
+    pub(super) clock: (Time, Instant),
     /// `None` for a reader.
-    locked: Option<HashMap<String, LockedStream>>,
+    pub(super) locked: Option<HashMap<String, LockedStream>>,
 }
 
 pub(super) struct PostgresTransaction<'a> {
@@ -81,10 +81,12 @@ pub(super) struct PostgresTransaction<'a> {
     batch: RefCell<Batch>,
     /// After any error, PostgreSQL would answer a COMMIT by rolling back.
     failure: RefCell<Option<migrations::Error>>,
+    /// The server knows nothing of it, so it fails at its first query.
+    is_rehearsal: bool,
 }
 
 impl Server {
-    fn lock_of(&self, name: &[u8]) -> i64 {
+    pub(super) fn lock_of(&self, name: &[u8]) -> i64 {
         let digest = Frame::new("assize.lock.v1").field(self.id()).field(name).finish();
         i64::from_be_bytes(std::array::from_fn(|n| digest.0[n]))
     }
@@ -121,25 +123,17 @@ pub(super) fn begin_writing(
     let mut keys = Vec::new();
     let mut store_lock = SHARE_STORE;
     for scope in scopes {
-        match scope {
-            Scope::Stream(name, own) if is_storable(name) => {
-                streams.entry(name).or_default().unused_keys.extend(own);
-                keys.extend(own.iter().map(|key| key.0));
-            }
-            Scope::Store => store_lock = LOCK_STORE,
-            _ => {}
+        if let Some((name, own)) = scope.stream().filter(|(name, _)| is_storable(name)) {
+            streams.entry(name).or_default().unused_keys.extend(own);
+            keys.extend(own.iter().map(|key| key.0));
+        } else if matches!(scope, Scope::Store) {
+            store_lock = LOCK_STORE;
         }
     }
     let locks: Vec<_> = streams.keys().map(|name| server.lock_of(name.as_bytes())).collect();
     let answers = link.pipeline(&[
         Call::new("BEGIN"),
-        // The server ends the transaction of a host that has stalled, and so frees its streams.
-        // One that stalls while it is being answered is not idle, but its socket fills up.
-        Call::new(
-            "SELECT set_config('idle_in_transaction_session_timeout', $1, true),
-                set_config('tcp_user_timeout', $1, false)",
-        )
-        .and(server.address.tenure.as_millis().to_string()),
+        limit_stalls(server),
         Call::new(store_lock),
         Call::new("SELECT pg_try_advisory_xact_lock(key) FROM unnest($1::bigint[]) AS key")
             .and(locks),
@@ -159,6 +153,22 @@ pub(super) fn begin_writing(
     }
     load(&mut locked, &answers[4])?;
     Ok(Begun { clock, locked: Some(locked) })
+}
+
+/// The server ends the transaction of a host that has stalled, and so frees its streams. One that
+/// stalls while it is being answered is not idle, but its socket fills up.
+pub(super) fn limit_stalls(server: &Server) -> Call {
+    let sql = "SELECT set_config('idle_in_transaction_session_timeout', $1, true),
+        set_config('tcp_user_timeout', $1, false)";
+    Call::new(sql).and(server.address.tenure.as_millis().to_string())
+}
+
+/// What an error of a pipeline that ends in COMMIT says of that commit.
+pub(super) fn of_commit(error: Error) -> Error {
+    match error {
+        Error::Database(lost @ migrations::Error::Disconnected(_)) => Error::OutcomeUnknown(lost),
+        other => other,
+    }
 }
 
 fn load(locked: &mut HashMap<String, LockedStream>, rows: &Rows) -> Read<()> {
@@ -188,7 +198,23 @@ impl<'a> PostgresTransaction<'a> {
             locked: locked.map(RefCell::new),
             batch: RefCell::default(),
             failure: RefCell::default(),
+            is_rehearsal: false,
         }
+    }
+
+    /// One that only collects what a job would write, if the store were as `assumed`.
+    pub(super) fn rehearsal(server: &'a Server, link: &'a Link, assumed: Begun) -> Self {
+        Self { is_rehearsal: true, ..Self::new(server, link, assumed) }
+    }
+
+    /// What it holds back. `None` if it has failed.
+    pub(super) fn into_writes(self) -> Option<Batch> {
+        self.failure.into_inner().is_none().then(|| self.batch.into_inner())
+    }
+
+    /// A stream that it has locked, with its own writes.
+    pub(super) fn stream(&self, name: &str) -> Option<LockedStream> {
+        self.locked.as_ref()?.borrow().get(name).cloned()
     }
 
     pub(super) fn began(&self) -> Instant {
@@ -201,6 +227,9 @@ impl<'a> PostgresTransaction<'a> {
 
     /// Sends `calls`, after what is held back if they need that, and gives the rows of the last.
     fn query(&self, reads: Reads, calls: impl IntoIterator<Item = Call>) -> Result<Rows, Error> {
+        if self.is_rehearsal {
+            self.failure.replace(Some(migrations::Error::Busy));
+        }
         self.failure.borrow().clone().map_or(Ok(()), Err)?;
         let mut all = self.batch.borrow_mut().drain(reads);
         all.extend(calls);
@@ -261,12 +290,7 @@ impl<'a> PostgresTransaction<'a> {
     pub(super) fn commit(self) -> Result<(), Error> {
         self.failure.borrow().clone().map_or(Ok(()), Err)?;
         let news = news::announce(self.server, &self.batch.borrow().moved);
-        match self.send(news.into_iter().chain([Call::new("COMMIT")])) {
-            Err(Error::Database(lost @ migrations::Error::Disconnected(_))) => {
-                Err(Error::OutcomeUnknown(lost))
-            }
-            other => other.map(drop),
-        }
+        self.send(news.into_iter().chain([Call::new("COMMIT")])).map(drop).map_err(of_commit)
     }
 }
 

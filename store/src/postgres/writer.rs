@@ -9,7 +9,11 @@ use std::{
 
 use assize_migrations as migrations;
 
-use super::{Link, PostgresTransaction, Server, transaction::begin_writing};
+use super::{
+    Link, PostgresTransaction, Server,
+    shortcut::{Seen, Shortcut},
+    transaction::begin_writing,
+};
 use crate::{
     Error, Reader, Scope, Writer,
     engine::Queue,
@@ -42,10 +46,12 @@ struct Committer<'a> {
     /// After a failure the connection is dropped, and with it whatever its transaction holds.
     idle: Option<Link>,
     waiting: VecDeque<Taken>,
+    shortcut: Shortcut,
 }
 
 pub(super) fn serve(server: &Server, queue: &Queue) {
-    let mut committer = Committer { server, idle: None, waiting: VecDeque::new() };
+    let shortcut = Shortcut::default();
+    let mut committer = Committer { server, idle: None, waiting: VecDeque::new(), shortcut };
     loop {
         let waiting = &mut committer.waiting;
         let pause = match waiting.front() {
@@ -68,6 +74,12 @@ impl Committer<'_> {
     fn commit(&mut self, mut batch: Vec<Taken>) {
         let server = self.server;
         let began = Instant::now();
+        if let [only] = &mut batch[..] {
+            match self.take_shortcut(&mut *only.job) {
+                Ok(false) => {}
+                done => return self.finish(batch, done.map(drop), began),
+            }
+        }
         let scopes: Vec<_> = batch.iter().map(|it| it.job.scope()).collect();
         let begun = server.connected(self.idle.take(), |link| begin_writing(server, link, &scopes));
         let (link, begun) = match begun {
@@ -76,9 +88,8 @@ impl Committer<'_> {
         };
 
         let transaction = PostgresTransaction::new(server, &link, begun);
-        let is_locked_elsewhere = |it: &mut Taken| match it.job.scope() {
-            Scope::Stream(name, _) => !transaction.has_locked(name),
-            _ => false,
+        let is_locked_elsewhere = |it: &mut Taken| {
+            it.job.scope().stream().is_some_and(|(name, _)| !transaction.has_locked(name))
         };
         self.put_off(batch.extract_if(.., is_locked_elsewhere).collect());
         for Taken { job, since, .. } in &mut batch {
@@ -87,8 +98,14 @@ impl Committer<'_> {
                 job.run(&Writer(Reader { transaction: &transaction, opened: &server.opened }));
             transaction.end_job(succeeded);
         }
+        let seen = match &batch[..] {
+            [only] => only.job.scope().stream(),
+            _ => None,
+        };
+        let seen = seen.and_then(|(name, _)| Seen::in_transaction(&transaction, name));
         match transaction.commit() {
             Ok(()) => {
+                self.shortcut.remember(seen);
                 self.idle = Some(link);
                 self.finish(batch, Ok(()), began);
             }
@@ -99,6 +116,15 @@ impl Committer<'_> {
             }
             failed => self.finish(batch, failed, began),
         }
+    }
+
+    fn take_shortcut(&mut self, job: &mut dyn Job) -> Result<bool, Error> {
+        let Some(link) = self.idle.take().filter(|link| !link.is_closed()) else {
+            return Ok(false);
+        };
+        let is_done = self.shortcut.commit(self.server, &link, job)?;
+        self.idle = Some(link);
+        Ok(is_done)
     }
 
     /// An error ends the whole transaction, though it may be one job's alone.

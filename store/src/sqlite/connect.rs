@@ -11,7 +11,7 @@ use rusqlite::{
     types::{Value, ValueRef},
 };
 
-const BUSY_TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Opens or creates a database. Every commit is synced. Freed pages are not overwritten, which
 /// would take room in the log when a prune has none: [`scrub`](crate::Store::scrub) rewrites the file.

@@ -12,7 +12,12 @@ mod swap;
 mod transaction;
 mod writer;
 
-use std::{fs::File, path::Path, sync::Arc, time::Duration};
+use std::{
+    fs::File,
+    path::Path,
+    sync::{Arc, Mutex, Weak},
+    time::Duration,
+};
 
 use assize_migrations::{self as migrations, IoContext, Progress, Schema};
 pub use backup::back_up;
@@ -27,11 +32,12 @@ pub use reading::peek;
 use rusqlite::Connection;
 pub use swap::swap;
 
-use self::reading::Reading;
+use self::{reading::Reading, writer::Committer};
 use crate::{
     Error, Reader,
     engine::{Access, Connected, Engine, Listener, Opened},
     files::{self, DATABASE},
+    job::Job,
     pool::Pool,
 };
 
@@ -39,6 +45,8 @@ struct Folder {
     opened: Arc<Opened>,
     reading: Reading,
     readers: Pool<Connection>,
+    /// It belongs to the writer's thread, and closes with that.
+    committer: Weak<Mutex<Committer>>,
     /// Shared by every process that has the store open, so that a restore can tell.
     _in_use: Option<File>,
 }
@@ -77,17 +85,18 @@ fn mark_in_use(folder: &Path) -> Result<File, migrations::Error> {
 
 fn writable(folder: &Path, in_use: File, connection: Connection, schema: Schema) -> Connected {
     let opened = Opened::new(folder.into(), schema);
+    let committer = Arc::new(Mutex::new(Committer::new(connection, opened.clone())));
     let engine = Arc::new(Folder {
         opened: opened.clone(),
         reading: Reading::beside_writer(folder),
         readers: Pool::default(),
+        committer: Arc::downgrade(&committer),
         _in_use: Some(in_use),
     });
-    let shared = opened.clone();
     Connected {
         engine,
         opened,
-        writer: Some(Box::new(move |queue| writer::serve(&connection, &shared, queue))),
+        writer: Some(Box::new(move |queue| writer::serve(&committer, queue))),
     }
 }
 
@@ -97,7 +106,8 @@ fn read_only(folder: &Path) -> Result<Connected, Error> {
     let opened = Opened::new(folder.into(), schema);
     let readers = Pool::default();
     readers.give_back(connection);
-    let engine = Arc::new(Folder { opened: opened.clone(), reading, readers, _in_use });
+    let committer = Weak::new();
+    let engine = Arc::new(Folder { opened: opened.clone(), reading, readers, committer, _in_use });
     Ok(Connected { engine, opened, writer: None })
 }
 
@@ -111,6 +121,12 @@ impl Engine for Folder {
             self.readers.give_back(connection);
         }
         Ok(self.reading.confirm()?)
+    }
+
+    fn commit_here(&self, job: Box<dyn Job>) -> Option<Box<dyn Job>> {
+        let Some(committer) = self.committer.upgrade() else { return Some(job) };
+        let Ok(mut committer) = committer.try_lock() else { return Some(job) };
+        committer.commit_at_once(job)
     }
 
     fn listen(&self) -> Result<Option<Box<dyn Listener>>, Error> {

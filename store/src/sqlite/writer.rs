@@ -1,6 +1,7 @@
 //! The one writer. It commits whatever is queued in one transaction, with no timer.
 
 use std::{
+    sync::{Arc, Mutex, PoisonError},
     thread,
     time::{Duration, Instant},
 };
@@ -8,7 +9,7 @@ use std::{
 use assize_migrations as migrations;
 use rusqlite::Connection;
 
-use super::{Sqlite, transaction::begin};
+use super::{Sqlite, connect::BUSY_TIMEOUT, transaction::begin};
 use crate::{
     Error, Reader, Writer,
     engine::{Opened, Queue},
@@ -17,25 +18,13 @@ use crate::{
 
 /// How long the writer looks out for more work before it sleeps. No commit waits for this.
 const ALERT: Duration = Duration::from_micros(200);
+/// On a disk whose commits take longer, a caller gains little by making them itself, and would
+/// hold up the other tasks of its thread.
+const QUICK: Duration = Duration::from_millis(2);
 
-pub(super) fn serve(connection: &Connection, opened: &Opened, queue: &Queue) {
-    let transaction = Sqlite(connection);
-    let writer = Writer(Reader { transaction: &transaction, opened });
-    let mut committer = Committer { connection, writer, is_in_doubt: false };
+pub(super) fn serve(committer: &Mutex<Committer>, queue: &Queue) {
     while let Some(first) = next(queue) {
-        let mut batch = vec![first];
-        match committer.commit(&mut batch, Some(queue)) {
-            // The room may be lacking for one job alone, or be there once the log can begin anew.
-            Err(Error::RolledBack | Error::Database(migrations::Error::Full(_))) => {
-                let _ = connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
-                for job in batch {
-                    let mut alone = vec![job];
-                    let result = committer.commit(&mut alone, None);
-                    finish(alone, &result);
-                }
-            }
-            result => finish(batch, &result),
-        }
+        committer.lock().unwrap_or_else(PoisonError::into_inner).commit_queued(first, queue);
     }
 }
 
@@ -43,15 +32,58 @@ fn finish(batch: Vec<Box<dyn Job>>, result: &Result<(), Error>) {
     batch.into_iter().for_each(|job| job.finish(result.clone()));
 }
 
-struct Committer<'a> {
-    connection: &'a Connection,
-    writer: Writer<'a>,
+/// The room may be lacking for one job alone, or be there once the log can begin anew.
+fn lacks_room(error: &Error) -> bool {
+    matches!(error, Error::RolledBack | Error::Database(migrations::Error::Full(_)))
+}
+
+pub(super) struct Committer {
+    connection: Connection,
+    opened: Arc<Opened>,
     /// A commit's sync failed. No reader sees it, yet it lies in the log, and a crash could bring
     /// it back.
     is_in_doubt: bool,
+    /// Whether the last commit succeeded within [`QUICK`].
+    was_quick: bool,
 }
 
-impl Committer<'_> {
+impl Committer {
+    pub(super) fn new(connection: Connection, opened: Arc<Opened>) -> Self {
+        Self { connection, opened, is_in_doubt: false, was_quick: false }
+    }
+
+    fn commit_queued(&mut self, first: Box<dyn Job>, queue: &Queue) {
+        let mut batch = vec![first];
+        let result = self.commit(&mut batch, Some(queue));
+        if !result.as_ref().is_err_and(lacks_room) {
+            return finish(batch, &result);
+        }
+        let _ = self.connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
+        for job in batch {
+            let mut alone = vec![job];
+            let result = self.commit(&mut alone, None);
+            finish(alone, &result);
+        }
+    }
+
+    /// Gives the job back if it would have to wait, for a slow disk, for room or for another process.
+    pub(super) fn commit_at_once(&mut self, job: Box<dyn Job>) -> Option<Box<dyn Job>> {
+        if !self.was_quick || self.connection.busy_timeout(Duration::ZERO).is_err() {
+            return Some(job);
+        }
+        let began = Instant::now();
+        let mut alone = vec![job];
+        let result = self.try_commit(&mut alone, None);
+        let _ = self.connection.busy_timeout(BUSY_TIMEOUT);
+        let is_busy = matches!(result, Err(Error::Database(migrations::Error::Busy)));
+        if is_busy || result.as_ref().is_err_and(lacks_room) {
+            return alone.pop();
+        }
+        self.opened.outages.note_commit(&result, began);
+        finish(alone, &result);
+        None
+    }
+
     /// Commits `batch`, which grows by what is in `queue` meanwhile.
     fn commit(
         &mut self,
@@ -59,9 +91,20 @@ impl Committer<'_> {
         queue: Option<&Queue>,
     ) -> Result<(), Error> {
         let began = Instant::now();
+        let result = self.try_commit(batch, queue);
+        self.opened.outages.note_commit(&result, began);
+        result
+    }
+
+    fn try_commit(
+        &mut self,
+        batch: &mut Vec<Box<dyn Job>>,
+        queue: Option<&Queue>,
+    ) -> Result<(), Error> {
+        let began = Instant::now();
         let result = self.settle().and_then(|()| self.transaction(|it| run(it, batch, queue)));
         self.is_in_doubt |= matches!(result, Err(Error::OutcomeUnknown(_)));
-        self.writer.opened.outages.note_commit(&result, began);
+        self.was_quick = result.is_ok() && began.elapsed() < QUICK;
         result
     }
 
@@ -80,19 +123,21 @@ impl Committer<'_> {
     }
 
     fn transaction(&self, work: impl FnOnce(&Writer) -> Result<(), Error>) -> Result<(), Error> {
+        let transaction = Sqlite(&self.connection);
+        let writer = Writer(Reader { transaction: &transaction, opened: &self.opened });
         // The last rollback may have failed too.
-        self.roll_back()?;
+        self.roll_back(&writer)?;
         let asked = Instant::now();
         // A deferred transaction that had to upgrade would fail at once, whatever the busy timeout.
-        let committed = begin(&self.writer, "BEGIN IMMEDIATE")
-            .inspect(|()| self.writer.opened.outages.note_wait(asked))
-            .and_then(|()| work(&self.writer))
-            .and_then(|()| end(&self.writer));
-        committed.inspect_err(|_| _ = self.roll_back())
+        let committed = begin(&writer, "BEGIN IMMEDIATE")
+            .inspect(|()| self.opened.outages.note_wait(asked))
+            .and_then(|()| work(&writer))
+            .and_then(|()| end(&writer));
+        committed.inspect_err(|_| _ = self.roll_back(&writer))
     }
 
-    fn roll_back(&self) -> Result<(), Error> {
-        if self.connection.is_autocommit() { Ok(()) } else { self.writer.run("ROLLBACK", &[]) }
+    fn roll_back(&self, writer: &Writer) -> Result<(), Error> {
+        if self.connection.is_autocommit() { Ok(()) } else { writer.run("ROLLBACK", &[]) }
     }
 }
 

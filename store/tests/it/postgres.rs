@@ -49,6 +49,31 @@ fn a_deadlock_is_tried_again() {
     assert_eq!(payloads(&store, "a"), payloads(&store, "b"));
 }
 
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn a_lone_record_is_one_statement_until_the_store_is_migrated() {
+    let (folder, store) = new_store();
+    folder.tamper(
+        "CREATE FUNCTION note_statement() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN NEW.body := convert_to(current_query(), 'UTF8'); RETURN NEW; END $$;
+        CREATE TRIGGER noting BEFORE INSERT ON journal FOR EACH ROW EXECUTE FUNCTION note_statement()",
+    );
+    let record = || {
+        let entry = assize_store::NewEntry { kind: "recorded", ..note("1") };
+        let scope = assize_store::Scope::Record("s".into(), None);
+        store.write_in(scope, move |writer| push(writer, "s", &entry)).wait()
+    };
+    // A slow machine can make a try miss the store's clock, which pauses them.
+    let took_shortcut = (0..500).any(|_| {
+        let revision = record().unwrap().revision;
+        let statement = read(&store, |reader| reader.body("s", revision)).unwrap();
+        statement.starts_with(b"WITH clock")
+    });
+    assert!(took_shortcut);
+    folder.tamper("UPDATE migrations SET digest = 'newer'");
+    assert!(record().unwrap_err().to_string().contains("migrated"));
+}
+
 fn server(parameters: &str) -> Address {
     Address::parse(&(std::env::var("ASSIZE_TEST_POSTGRES").unwrap() + parameters)).unwrap()
 }

@@ -150,6 +150,54 @@ fn another_handle_hears_which_streams_grew() {
     );
 }
 
+/// Appends a record once for each key, as a caller that has the store to itself. Gives its revision.
+fn lone_record(store: &assize_store::Store, key: u8) -> Result<u64, Error> {
+    let key = assize_kernel::Digest::of(&[key]);
+    let scope = assize_store::Scope::Record("s".into(), Some(key));
+    let commit = store.commit(scope, move |writer| match writer.keyed("s", &key)? {
+        Some(first) => Ok(first.head.revision),
+        None => {
+            let record = NewEntry { kind: "recorded", key: Some(key), ..note("1") };
+            Ok(push(writer, "s", &record)?.revision)
+        }
+    });
+    tokio::runtime::Builder::new_current_thread().build().unwrap().block_on(commit)
+}
+
+#[test]
+fn lone_records_apply_once_and_follow_what_another_handle_wrote() {
+    for repeats in [false, true] {
+        let (folder, store) = new_store();
+        let revisions = [1, 2, 3].map(|key| lone_record(&store, key).unwrap());
+        assert_eq!(revisions, [1, 2, 3]);
+        if repeats {
+            assert_eq!(lone_record(&store, 2).unwrap(), 2);
+        }
+        append(&folder.open(), "s", "other");
+        assert_eq!(lone_record(&store, 4).unwrap(), 5);
+        assert_eq!(payloads(&store, "s"), ["1", "1", "1", "other", "1"]);
+    }
+}
+
+#[test]
+fn a_lone_record_waits_for_a_handle_that_holds_its_stream() {
+    let (folder, store) = new_store();
+    let other = folder.open();
+    for key in 1..=3 {
+        lone_record(&store, key).unwrap();
+    }
+    let (hold, is_held) = std::sync::mpsc::channel();
+    let slow = other.write(move |writer| {
+        let head = writer.head("s")?.unwrap();
+        hold.send(()).unwrap();
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        writer.append("s", head, &note("slow"))
+    });
+    is_held.recv().unwrap();
+    assert_eq!(lone_record(&store, 4).unwrap(), 5);
+    assert_eq!(slow.wait().unwrap().revision, 4);
+}
+
 #[test]
 fn a_scope_sees_the_keys_of_its_own_batch_and_of_other_handles() {
     let (folder, store) = new_store();

@@ -1,9 +1,6 @@
 //! What only the writer's own connection can show.
 
-use std::{
-    fs,
-    sync::{Arc, Mutex},
-};
+use std::fs;
 
 use assize_kernel::Digest;
 use tempfile::TempDir;
