@@ -104,8 +104,8 @@ pub mod limits {
 
 pub use assize_governance::token::Permission;
 pub use assize_kernel::{
-    AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, ReportKind, Restriction,
-    Severity, Stage, Status, Verdict, Waiver, model::Sensitivity,
+    AttemptState, Cause, CoverageStatus, FindingState, Missing, Mode, Partial, ReportKind,
+    Restriction, Severity, Stage, Status, Verdict, Waiver, model::Sensitivity,
 };
 pub use assize_recovery::{NotAKey, PublicKey, SigningKey};
 pub use audit::Allowance;
@@ -116,20 +116,27 @@ pub use handle::{Assize, Guard, Location, Notice, new_signing_key};
 #[doc(no_inline)]
 pub use jiff::Timestamp;
 pub use ops::{
-    assessments::{decide_risk::Decision, list::Query, resume::Resume},
+    assessments::{
+        decide_risk::Decision,
+        history::{History, Milestone, MilestoneKind},
+        list::Query,
+        resume::Resume,
+    },
     attempts::claim::Claim,
     audit::verify::Verify,
     catalog::{Catalog, Choice, Policy, Rule, catalog},
+    repositories::{register::RepositorySettings, waivers::WaiverQuery},
 };
 pub use plan::{Baseline, Expected, Profile, Start};
 pub use report::{
     export::{Export, Format},
     view::{
-        AlsoFound, Approval, Assessment, Attempt, Backup, Budget, Check, Checkpoint, Coverage,
-        Diff, Egress, Entry, Exception, Excerpt, Fault, Finding, FindingFilter, FlowStep, Gate,
-        Imported, Launch, Listed, Listing, Migration, MigrationPlan, Preflight, Program, Pruned,
-        Rebuilt, Recipient, Repository, Rerun, RerunResult, Restored, Role, SentFile, StoreStatus,
-        Subject, Tally, Token, Unexamined, Units, Update, Usage, Verification,
+        AlsoFound, Approval, Assessment, Attempt, Awaited, Backup, Budget, Check, Checkpoint,
+        Coverage, Decided, Diff, Egress, Entry, Exception, Excerpt, Fault, Finding, FindingFilter,
+        FirstSeen, FlowStep, Gate, Imported, Launch, Listed, ListedWaiver, Listing, Migration,
+        MigrationPlan, Point, Preflight, Problem, ProblemKind, Program, Pruned, Rebuilt, Recipient,
+        Repository, Rerun, RerunResult, Restored, Role, Scope, SentFile, Standing, StoreStatus,
+        Subject, Tally, Token, Unexamined, Units, Update, Usage, Verification, Withdrawal,
     },
 };
 pub use roles::outside::Receipt;

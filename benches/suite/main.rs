@@ -13,6 +13,7 @@ mod leases;
 mod matching;
 mod measure;
 mod postgres;
+mod repositories;
 mod scale;
 mod steps;
 mod trees;
@@ -27,6 +28,7 @@ const BENCHMARKS: &[(&str, fn())] = &[
     ("postgres", postgres::compare),
     ("long-stream", scale::long_stream),
     ("large-store", scale::large_store),
+    ("repositories", repositories::status),
     ("growth", growth::all),
     ("matching", matching::against_a_baseline),
     ("latency", latency::all),

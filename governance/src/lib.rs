@@ -26,5 +26,5 @@ fn climbs(path: &str) -> bool {
 
 /// Whether an actor is this agent, by its token or as a user of the host.
 fn is_actor(agent: &str, actor: &str) -> bool {
-    actor.strip_prefix("unauthenticated:").unwrap_or(actor) == agent
+    actor.split_once(':').map_or(actor, |(_, user)| user) == agent
 }

@@ -3,8 +3,8 @@
 use std::{mem, sync::Arc};
 
 use crate::{
-    Attempt, AttemptId, AttemptState, Cause, Change, Event, Launch, Progress, Queue, Replaced,
-    Role, State, Time, Twins, agenda::Agenda, model::Call,
+    Attempt, AttemptId, AttemptState, Cause, Change, Decided, Event, Launch, Progress, Queue,
+    Replaced, Role, State, Time, Twins, agenda::Agenda, model::Call,
 };
 
 /// Folds the event stored at `revision`. It does not ask whether the event was legal, which is
@@ -18,6 +18,9 @@ pub fn apply(state: &mut State, revision: u64, event: &Event) {
     let was_halted = !state.halted_by.is_empty();
     fold(state, revision, event);
     state.deadlines.apply(event);
+    if event.change.steers() {
+        state.steered_at = revision;
+    }
 
     let role_of = |id: &AttemptId| state.attempts.get(id.0).map(|attempt| attempt.role);
     let role = match &event.change {
@@ -199,6 +202,10 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
             }
         }
         Change::Compared(comparison) => state.comparison = Some(comparison.clone()),
+        Change::Traced(trace) => {
+            state.decisions.extend(trace.accepted.clone());
+            state.trace = Some(trace.clone());
+        }
         Change::Upgraded { role, version } => {
             let Some(finder) = state.role_index(role) else { return };
             for role in state.pair_of(finder) {
@@ -256,7 +263,22 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
             state.approvals.extend(decision.accepted.clone().map(|terms| (*finding, terms)));
         }
         Change::RiskDecided { finding, decision } => {
-            state.decisions.insert(*finding, decision.clone());
+            let first = state.approvals.get(finding).filter(|_| decision.accepted.is_some());
+            let first = first.and_then(|terms| terms.approver.clone());
+            let decided = Decided {
+                assessment: None,
+                finding: *finding,
+                by: first.into_iter().chain([event.actor.clone()]).collect(),
+                at: event.at,
+                decision: decision.clone(),
+                withdrawn: None,
+            };
+            state.decisions.insert(*finding, decided);
+        }
+        Change::Withdrawn { finding, withdrawal } => {
+            if let Some(decided) = state.decisions.get_mut(finding) {
+                decided.withdrawn = Some(withdrawal.clone());
+            }
         }
     }
 }

@@ -77,6 +77,11 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             require(state.is_cancel_requested(), "no cancellation was requested")?;
             Command::Fail { fence: running(&attempt)?, cause: Cause::GaveUp }
         }
+        // What the repository said then is not in this journal, and it can only make a finding block.
+        Change::Withdrawn { finding, withdrawal } => {
+            context.withdrawn.insert(finding, withdrawal);
+            Command::Advance
+        }
         Change::ContractsResolved { .. }
         | Change::OutcomesDerived { .. }
         | Change::ReviewOpened {}
@@ -98,6 +103,7 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             );
         }
         Change::Compared(comparison) => Command::Compare(comparison),
+        Change::Traced(trace) => Command::Trace(trace),
         Change::Upgraded { role, version } => Command::Upgrade { role, version },
         Change::ModelUpgraded(release) => Command::UpgradeModel(release),
         Change::Updated(role) => Command::Update(role),

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use crate::{
     AttemptId, CandidateId, Cause, Change, Comparison, Contribution, Digest, FileRow, Launch, Plan,
-    Refusal, RiskDecision, Role, Spared, Time,
+    Refusal, RiskDecision, Role, Spared, Time, Trace, Withdrawal,
     model::{Invocation, Proposal, Release},
 };
 
@@ -59,6 +59,8 @@ pub enum Command {
     Advance,
     /// Records which findings the baseline had already.
     Compare(Arc<Comparison>),
+    /// Records what its repository knew of the findings.
+    Trace(Arc<Trace>),
     /// Has a built-in finder and its validator begin again, in a newer version of their policy.
     Upgrade {
         role: String,
@@ -141,6 +143,8 @@ pub struct Context {
     /// The digest of its last entry.
     pub head: Digest,
     pub expected_revision: Option<u64>,
+    /// The revision that the caller saw. Work may have gone on since, but nobody may have steered.
+    pub seen_revision: Option<u64>,
     /// The caller's generation, if it is a runner.
     pub runner: Option<u32>,
     pub owner_alive: bool,
@@ -155,6 +159,8 @@ pub struct Context {
     pub files: Vec<FileRow>,
     /// The author of each record that a contribution cites, by revision.
     pub records: BTreeMap<u64, AttemptId>,
+    /// The findings whose acceptances have been withdrawn in its repository.
+    pub withdrawn: BTreeMap<CandidateId, Withdrawal>,
 }
 
 /// The latest time in which workers may have been unable to give a sign of life.

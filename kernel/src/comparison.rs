@@ -45,10 +45,19 @@ impl State {
             && self.comparison.is_none()
     }
 
-    /// Whether the comparison is the next step: every finding is in, and has its outcome.
-    pub fn is_comparison_due(&self) -> bool {
+    fn is_comparison_due(&self) -> bool {
+        self.lacks_comparison() && self.has_all_outcomes()
+    }
+
+    /// Whether the next step is for a host to match its findings with earlier ones.
+    pub fn is_matching_due(&self) -> bool {
+        self.is_comparison_due() || self.is_trace_due()
+    }
+
+    /// Whether it is open, and every finding is in and has its outcome.
+    pub(crate) fn has_all_outcomes(&self) -> bool {
         let mut unfinished = self.marked(Mark::Unsettled).chain(self.marked(Mark::Undecided));
-        self.lacks_comparison() && self.is_open() && unfinished.next().is_none()
+        self.is_open() && unfinished.next().is_none()
     }
 }
 

@@ -33,6 +33,7 @@ impl Deadlines {
             Change::Compared(comparison) => {
                 self.add(comparison.known.values().filter_map(|it| it.until))
             }
+            Change::Traced(trace) => self.add(trace.accepted.values().map(|it| it.holds_until())),
             Change::RiskApproved { decision, .. } | Change::RiskDecided { decision, .. } => {
                 self.add(decision.accepted.iter().map(|it| it.expires));
             }

@@ -24,7 +24,7 @@ impl State {
             None
         } else if self.has_lapses(context)
             || self.can_advance(context.now)
-            || self.is_comparison_due()
+            || self.is_matching_due()
             || self.chores().any(|(role, _)| !self.plan.roles[role].is_local())
         {
             Some(Due::Reconcile)

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AttemptId, CandidateId, Comparison, Contribution, Digest, FileRow, Outcome, Plan, Rejection,
-    Restriction, Role, Seal, Spans, Spared, Time, is_default,
+    Restriction, Role, Seal, Spans, Spared, Time, Trace, Withdrawal, is_default,
     model::{Check, Invocation, Proposal, Release},
 };
 
@@ -139,6 +139,7 @@ pub enum Change {
         outcomes: Arc<[Outcome]>,
     },
     Compared(Arc<Comparison>),
+    Traced(Arc<Trace>),
     /// What this finder contributed in an older version of its policy no longer counts.
     Upgraded {
         role: String,
@@ -178,6 +179,11 @@ pub enum Change {
         finding: CandidateId,
         decision: RiskDecision,
     },
+    /// The acceptance of this finding was withdrawn in its repository.
+    Withdrawn {
+        finding: CandidateId,
+        withdrawal: Withdrawal,
+    },
     Sealed(Seal),
 }
 
@@ -206,6 +212,7 @@ impl Change {
             Self::ContractsResolved { .. } => "contracts_resolved",
             Self::OutcomesDerived { .. } => "outcomes_derived",
             Self::Compared(_) => "compared",
+            Self::Traced(_) => "traced",
             Self::Upgraded { .. } => "upgraded",
             Self::ModelUpgraded(_) => "model_upgraded",
             Self::Updated(_) => "updated",
@@ -218,8 +225,23 @@ impl Change {
             Self::ReviewOpened {} => "review_opened",
             Self::RiskApproved { .. } => "risk_approved",
             Self::RiskDecided { .. } => "risk_decided",
+            Self::Withdrawn { .. } => "withdrawn",
             Self::Sealed(_) => "sealed",
         }
+    }
+
+    /// Whether it changes the course of the assessment, and is not just a step of its work.
+    pub(crate) fn steers(&self) -> bool {
+        matches!(
+            self,
+            Self::Resumed { .. }
+                | Self::CancelRequested { .. }
+                | Self::HandedOver {}
+                | Self::Received { .. }
+                | Self::ReviewOpened {}
+                | Self::RiskApproved { .. }
+                | Self::RiskDecided { .. }
+        )
     }
 }
 

@@ -1,8 +1,7 @@
 //! A candidate together with all that has been decided about it.
 
 use crate::{
-    Candidate, CandidateId, Contract, Known, Outcome, RiskDecision, RuleSetting, Severity, State,
-    Twin,
+    Candidate, CandidateId, Contract, Decided, Known, Outcome, RuleSetting, Severity, State, Twin,
 };
 
 #[derive(Clone, Copy, Debug)]
@@ -13,7 +12,8 @@ pub struct Finding<'a> {
     /// Its contract, if exactly one matched.
     pub contract: Option<&'a Contract>,
     pub outcome: Option<&'a Outcome>,
-    pub decision: Option<&'a RiskDecision>,
+    /// Made in this assessment's review, or else in an earlier one of its repository.
+    pub decided: Option<&'a Decided>,
     /// What it takes over from the baseline, if that had it.
     pub known: Option<&'a Known>,
     /// What the configuration makes of its rule.
@@ -76,6 +76,11 @@ impl<'a> Finding<'a> {
         }
     }
 
+    /// Whether this assessment's own review has decided it.
+    pub fn is_decided_here(&self) -> bool {
+        self.decided.is_some_and(|decided| decided.assessment.is_none())
+    }
+
     pub(crate) fn is_off(&self) -> bool {
         self.setting == Some(RuleSetting::Off)
     }
@@ -107,7 +112,7 @@ impl State {
             matches,
             contract,
             outcome,
-            decision: self.decisions.get(&id),
+            decided: self.decisions.get(&id),
             known: self.comparison.as_ref().and_then(|comparison| comparison.known.get(&id)),
             setting: None,
             twins: self.twins.of.get(&id).map_or(&[], Vec::as_slice),

@@ -9,6 +9,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 pub struct Time(pub i64);
 
 impl Time {
+    pub const EARLIEST: Self = Self(i64::MIN);
+
     pub fn plus(self, millis: u64) -> Self {
         Self(self.0.saturating_add_unsigned(millis))
     }

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Digest, FileRow, Gate, Program, Rules, Severity, Time, Units, is_default, is_within,
+    Digest, FileRow, Gate, Membership, Program, Rules, Severity, Time, Units, is_default,
+    is_within,
     model::{Deep, Destination, Independence, Model, Slice},
 };
 
@@ -18,6 +19,8 @@ pub struct Plan {
     #[serde(default, skip_serializing_if = "is_default")]
     pub rules: Rules,
     pub subject: Subject,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repository: Option<Membership>,
     /// It assesses the base of a change, as that change's baseline.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_base: bool,
@@ -52,6 +55,11 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// Whether its verdict says how its registered repository stands.
+    pub fn is_whole(&self) -> bool {
+        self.repository.as_ref().is_some_and(|member| member.partial.is_none())
+    }
+
     pub fn role_index(&self, id: &str) -> Option<usize> {
         self.roles.iter().position(|role| role.id == id)
     }
@@ -92,6 +100,9 @@ pub struct Subject {
     pub kept: Digest,
     #[serde(default, skip_serializing_if = "is_default")]
     pub commit: Option<String>,
+    /// The branch that was checked out, or the name by which the commit was asked for.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reference: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dirty: bool,
     #[serde(default, skip_serializing_if = "is_default")]

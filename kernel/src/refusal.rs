@@ -18,6 +18,8 @@ pub enum Refusal {
     Rejected { code: Rejection, candidate: String },
     #[error("expected revision {0}")]
     WrongRevision(u64),
+    #[error("the assessment has moved on since you saw it")]
+    Outdated,
     #[error("the assessment's state does not allow this command")]
     WrongStatus(Status),
     #[error("another runner owns this assessment and is alive")]

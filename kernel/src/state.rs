@@ -9,8 +9,8 @@ use std::{
 use rpds::{RedBlackTreeMapSync, VectorSync};
 
 use crate::{
-    Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Deadlines, Digest,
-    FileRow, Launch, Lifecycle, Outcome, Plan, Replaced, Report, RiskDecision, Role, Time, Twins,
+    Acceptance, AttemptId, CandidateId, Cause, Comparison, Contribution, Deadlines, Decided,
+    Digest, FileRow, Launch, Lifecycle, Outcome, Plan, Replaced, Report, Role, Time, Trace, Twins,
     agenda::{Agenda, Mark},
     model::{Call, Check, Release},
     units::{Batch, Queue, Spans},
@@ -37,10 +37,14 @@ pub struct State {
     /// The model roles that failed in a way that would fail the others too, which therefore wait.
     pub halted_by: BTreeSet<usize>,
     pub comparison: Option<Arc<Comparison>>,
+    pub trace: Option<Arc<Trace>>,
     pub twins: Arc<Twins>,
     /// Acceptances of CRITICAL risks that needed, or still need, a second approver.
     pub approvals: BTreeMap<CandidateId, Acceptance>,
-    pub decisions: BTreeMap<CandidateId, RiskDecision>,
+    /// Those of its own review, and the acceptances that it has from its repository.
+    pub decisions: BTreeMap<CandidateId, Decided>,
+    /// The revision of the last change that [steered](crate::Change::steers) it.
+    pub(crate) steered_at: u64,
     pub(crate) agenda: Agenda,
     pub(crate) fences: RedBlackTreeMapSync<Digest, AttemptId>,
     /// How many of its entries are no records.

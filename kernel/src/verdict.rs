@@ -121,12 +121,19 @@ pub(crate) fn seal(state: &State, context: &Context) -> Seal {
     }
 
     let mut decisions = Frame::new("assize.decisions.v1");
-    for (id, decision) in &state.decisions {
+    for (id, decided) in &state.decisions {
+        let decision = &decided.decision;
         let terms = decision.accepted.as_ref();
         let controls = terms.map_or(&[][..], |terms| &terms.controls);
         decisions.field(id.to_string()).field(&decision.reason);
         decisions.field(terms.map_or(0, |terms| terms.expires.0).to_be_bytes());
         controls.iter().fold(decisions.number(controls.len() as u64), Frame::field);
+        if let Some(assessment) = &decided.assessment {
+            decided.by.iter().fold(decisions.field("from").field(assessment), Frame::field);
+        }
+        if let Some(withdrawal) = &decided.withdrawn {
+            decisions.field("withdrawn").field(&withdrawal.by).field(&withdrawal.reason);
+        }
     }
 
     let verdict = if failed {

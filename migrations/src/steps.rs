@@ -29,6 +29,7 @@ const STEPS: &[Step] = &[
     step!("V7__programs"),
     step!("V8__layout"),
     step!("V9__units"),
+    step!("V10__repositories"),
 ];
 
 /// The schema version that this build writes.

@@ -3,14 +3,17 @@
 use std::{cell::Cell, collections::BTreeSet, io};
 
 use assize_analysis::{Policy, View};
-use assize_kernel::{Builtin, Digest, FileRow, Plan, Program, Report, Role, State, Worker, named};
+use assize_kernel::{
+    Builtin, Digest, FileRow, Plan, Program, Report, Role, State, Time, Waiver, Worker, named,
+};
 
 use super::Original;
 use crate::{
     Assize, Config, Result,
     plan::applicable,
+    report::view::NOT_SELECTED,
     roles::{
-        builtin::selection::{NOT_SELECTED, Selection, add_roles},
+        builtin::selection::{Selection, add_roles},
         model::roles::CONTROL,
     },
     text::{display_path, glob_set},
@@ -125,7 +128,8 @@ impl Found {
                 self.departs(Allowance::Updated, format!("{actor} updated the program of `{id}`"));
             }
         }
-        if state.decisions.values().any(|decision| decision.accepted.is_some()) {
+        let gate = state.gate(Time::default());
+        if state.findings().any(|finding| gate.waiver(&finding) == Some(Waiver::Accepted)) {
             self.departs(Allowance::AcceptedRisks, "a risk was accepted in a review".into());
         }
     }

@@ -1,6 +1,6 @@
-//! `assize repo` and `assize token`: what a server offers, and to whom.
+//! `assize token`: who may use a server.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::process::ExitCode;
 
 use clap::Subcommand;
 use serde_json::json;
@@ -11,32 +11,7 @@ use super::{
     render::when,
     shell::Shell,
 };
-use crate::{Expiry, Permission, Repository, Result, Timestamp, Token};
-
-#[derive(Subcommand)]
-pub(crate) enum RepoCommand {
-    /// Let remote callers assess a folder, by this name
-    Add {
-        /// Its name
-        name: String,
-        /// Its folder
-        path: PathBuf,
-        /// The configuration of its assessments, which each start reads anew
-        #[arg(long, value_name = "FILE")]
-        config: Option<PathBuf>,
-        #[command(flatten)]
-        key: KeyArg,
-    },
-    /// List the registered repositories
-    List,
-    /// Refuse new assessments of a repository
-    Disable {
-        /// Its name
-        name: String,
-        #[command(flatten)]
-        key: KeyArg,
-    },
-}
+use crate::{Expiry, Permission, Result, Timestamp, Token};
 
 #[derive(Subcommand)]
 pub(crate) enum TokenCommand {
@@ -60,37 +35,6 @@ pub(crate) enum TokenCommand {
         #[command(flatten)]
         key: KeyArg,
     },
-}
-
-pub(crate) async fn repo(shell: &Shell, command: RepoCommand) -> Result<ExitCode> {
-    let assize = match command {
-        RepoCommand::Add { .. } => shell.open().await?,
-        RepoCommand::List => shell.read().await?,
-        _ => shell.open_with_hint().await?,
-    };
-    let changed = match command {
-        RepoCommand::Add { name, path, config, key } => {
-            assize.add_repository(&name, path, config, key.key.as_deref()).await?
-        }
-        RepoCommand::Disable { name, key } => {
-            assize.disable_repository(&name, key.key.as_deref()).await?
-        }
-        RepoCommand::List => {
-            let all = assize.repositories().await?;
-            return shell
-                .print(&json!({"repositories": all}), 0, |page, _| repositories(page, &all));
-        }
-    };
-    shell.print(&changed, 0, |page, one| repositories(page, std::slice::from_ref(one)))
-}
-
-fn repositories(page: &mut Page, all: &[Repository]) {
-    let rows = all.iter().map(|it| {
-        let config = it.config.as_ref().map(|file| file.display().to_string()).unwrap_or_default();
-        let state = if it.enabled { "enabled" } else { "disabled" };
-        [it.name.clone(), state.into(), it.path.display().to_string(), config]
-    });
-    page.titled_table(["NAME", "STATE", "PATH", "CONFIGURATION"], rows);
 }
 
 pub(crate) async fn token(shell: &Shell, command: TokenCommand) -> Result<ExitCode> {

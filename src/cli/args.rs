@@ -6,7 +6,7 @@ use clap::{Args, Parser, Subcommand, builder::FalseyValueParser};
 use tracing::level_filters::LevelFilter;
 
 use super::{
-    access::{RepoCommand, TokenCommand},
+    access::TokenCommand,
     agent::AgentCommand,
     attempt::AttemptCommand,
     audit::{ExportArgs, KeyCommand, VerifyArgs},
@@ -14,8 +14,10 @@ use super::{
     gate::RiskCommand,
     lease::LeaseCommand,
     read::{FindingsArgs, ListArgs},
+    repo::RepoCommand,
     run::{ResumeArgs, RunArgs, StartArgs},
     serve::{ServeArgs, WorkerArgs},
+    standing::WaiversArgs,
     store::StoreCommand,
     values,
 };
@@ -145,6 +147,13 @@ pub(crate) enum Command {
     },
     /// Show an assessment's findings
     Findings(FindingsArgs),
+    /// Show when a finding came, moved and went, and who decided what
+    History {
+        /// The assessment's id, a prefix of it, or `latest`
+        id: String,
+        /// The finding's id, such as c1.3
+        finding: String,
+    },
     /// Show the findings that are new, fixed and unchanged between two assessments
     Diff {
         /// The earlier assessment
@@ -152,9 +161,11 @@ pub(crate) enum Command {
         /// The later one
         new: String,
     },
-    /// Decide a finding that waits in a risk review
+    /// Decide the findings that wait in a risk review, or withdraw an acceptance
     #[command(subcommand)]
     Risk(RiskCommand),
+    /// List the exceptions and acceptances of registered repositories, by expiry
+    Waivers(WaiversArgs),
     /// Write an assize.toml to start from, with the scanners that fit
     Init {
         /// The folder to write it for, and into
@@ -187,7 +198,7 @@ pub(crate) enum Command {
     /// Migrate, back up, restore, copy, import, rebuild and prune
     #[command(subcommand)]
     Store(StoreCommand),
-    /// Register the repositories that a server offers
+    /// Register repositories, assess them all, and show where each stands
     #[command(subcommand)]
     Repo(RepoCommand),
     /// Make and revoke the tokens that a server asks for

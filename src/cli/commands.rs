@@ -9,9 +9,9 @@ use super::{
     args::{Cli, Command},
     attempt, audit, cert, gate, lease,
     output::Output,
-    read, render, run, serve,
+    read, render, repo, run, serve,
     shell::Shell,
-    store,
+    standing, store,
 };
 use crate::Result;
 
@@ -41,6 +41,8 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
             shell.print(&shell.read_existing().await?.diff(&old, &new).await?, 0, gate::diff)
         }
         Command::Risk(command) => gate::risk(shell, command).await,
+        Command::History { id, finding } => standing::history(shell, &id, &finding).await,
+        Command::Waivers(args) => standing::waivers(shell, args).await,
         Command::Init { path } => gate::init(shell, path),
         Command::Catalog => shell.print(&crate::catalog(), 0, render::catalog),
         Command::Verify(args) => audit::verify(shell, args).await,
@@ -48,7 +50,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         Command::Checkpoint { output } => audit::checkpoint(shell, output).await,
         Command::Key(command) => audit::key(shell, command).await,
         Command::Store(command) => store::run(shell, command).await,
-        Command::Repo(command) => access::repo(shell, command).await,
+        Command::Repo(command) => repo::run(shell, command).await,
         Command::Token(command) => access::token(shell, command).await,
         Command::Serve(args) => serve::serve(shell, args).await,
         Command::Mcp => serve::mcp(shell).await,

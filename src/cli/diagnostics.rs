@@ -40,6 +40,9 @@ pub(crate) fn finding(page: &mut Page, finding: &Finding) {
     // A message is rendered as it is given, escape sequences included.
     let standing = format!("{}: {severity}{}", finding.id, Escaped(finding.standing()));
     group = group.element(Level::NOTE.message(standing));
+    let first_seen = finding.first_seen.as_ref().map(|first| first.at.strftime("%F").to_string());
+    group =
+        group.elements(first_seen.map(|date| Level::NOTE.with_name("first seen").message(date)));
     group = group.elements(finding.why.map(|why| Level::NOTE.with_name("why").message(why)));
     group = group.elements(finding.fix.map(|fix| Level::HELP.with_name("fix").message(fix)));
     group = group.elements(from_scanner(finding));

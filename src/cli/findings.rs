@@ -55,9 +55,23 @@ pub(crate) async fn print(shell: &Shell, id: &str, filter: FindingFilter) -> Res
         if output.json {
             return Ok(output.result(&Document { findings }, 0, |_, _| {}));
         }
+        if findings.iter().next().is_none() {
+            return Ok(output
+                .result(&assize.view(&assessment.id)?, 0, |page, view| none(page, view, &filter)));
+        }
         Ok(output::after_write(print_lines(assize, assessment, findings.iter())?, 0))
     })
     .await
+}
+
+fn none(page: &mut Page, view: &crate::Assessment, filter: &FindingFilter) {
+    if !filter.is_empty() {
+        page.line("No finding matches this filter.");
+    }
+    match view.tally.total() {
+        0 => page.line(view.without_findings()),
+        total => page.line(format_args!("The assessment has {}.", counted(total, "finding"))),
+    }
 }
 
 struct Passing<'a, 'b> {
@@ -67,7 +81,7 @@ struct Passing<'a, 'b> {
 
 impl Passing<'_, '_> {
     fn iter(&self) -> impl Iterator<Item = Finding> {
-        self.list.all().filter(|finding| self.filter.matches(finding))
+        self.list.all().filter(|finding| self.filter.matches_in(self.list.assessment(), finding))
     }
 }
 

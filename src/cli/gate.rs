@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{
-    args::GuardArgs,
+    args::{GuardArgs, KeyArg},
     audit::PublicKeyArgs,
     output::{self, BOLD, DIM, GREEN, Page, RED, YELLOW},
     render::when,
@@ -93,14 +93,27 @@ pub(crate) enum RiskCommand {
     },
     /// Keep a finding blocking
     Deny(RiskArgs),
+    /// End an acceptance early, in its registered repository
+    Withdraw {
+        /// An assessment that shows the finding as accepted
+        id: String,
+        /// The finding's id there, such as c1.3
+        finding: String,
+        /// Why, for the journal
+        #[arg(long, value_name = "TEXT")]
+        reason: String,
+        #[command(flatten)]
+        key: KeyArg,
+    },
 }
 
 #[derive(Args)]
 pub(crate) struct RiskArgs {
     /// The assessment's id, a prefix of it, or `latest`
     id: String,
-    /// The finding's id, such as c1.3
-    finding: String,
+    /// The findings' ids, such as c1.3. Either all are decided, or none
+    #[arg(required = true, value_name = "FINDING")]
+    findings: Vec<String>,
     /// Why, for the journal
     #[arg(long, value_name = "TEXT")]
     reason: String,
@@ -109,14 +122,19 @@ pub(crate) struct RiskArgs {
 }
 
 pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode> {
-    let (decision, RiskArgs { id, finding, guard, .. }) = match command {
+    let (decision, RiskArgs { id, findings, guard, .. }) = match command {
         RiskCommand::Accept { about, expires, controls } => {
             (Decision::accept(&about.reason, expires, controls), about)
         }
         RiskCommand::Deny(about) => (Decision::deny(&about.reason), about),
+        RiskCommand::Withdraw { id, finding, reason, key } => {
+            let assize = shell.open_existing().await?;
+            let waiver = assize.withdraw_risk(&id, &finding, &reason, key.key.as_deref()).await?;
+            return shell.print(&waiver, 0, super::standing::waiver);
+        }
     };
     shell.summary(
-        &shell.open_existing().await?.decide_risk(&id, &finding, decision, guard.into()).await?,
+        &shell.open_existing().await?.decide_risks(&id, &findings, decision, guard.into()).await?,
     )
 }
 

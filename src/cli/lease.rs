@@ -75,6 +75,18 @@ pub(crate) enum LeaseCommand {
         #[command(flatten)]
         key: KeyArg,
     },
+    /// Turn down the request of a require_approval receipt, for as long as the lease lasts
+    Deny {
+        /// The lease's whole id
+        id: String,
+        /// The receipt's id
+        receipt: String,
+        /// What the agent is told
+        #[arg(long, value_name = "TEXT")]
+        reason: Option<String>,
+        #[command(flatten)]
+        key: KeyArg,
+    },
     /// End a lease, because its task is done
     Complete {
         /// The lease's whole id
@@ -119,6 +131,9 @@ pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode
                 .await?
                 .approve(&id, &receipt, expires, key.key.as_deref())
                 .await?
+        }
+        LeaseCommand::Deny { id, receipt, reason, key } => {
+            shell.open_with_hint().await?.deny(&id, &receipt, reason, key.key.as_deref()).await?
         }
         LeaseCommand::Complete { id, key } => {
             let line = Line::here(shell, shell.open_with_hint()).await?;
@@ -232,6 +247,9 @@ fn pending(page: &mut Page, all: &[Pending]) {
             receipt.service, receipt.action, receipt.agent
         );
         page.line(format_args!("{YELLOW}needs approval:{YELLOW:#} {}", Escaped(asks)));
-        page.line(format_args!("  assize lease approve {} {}", receipt.lease, receipt.id));
+        page.line(format_args!(
+            "  assize lease approve {} {} (or: lease deny)",
+            receipt.lease, receipt.id
+        ));
     }
 }

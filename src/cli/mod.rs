@@ -19,9 +19,11 @@ mod output;
 mod process;
 mod read;
 mod render;
+mod repo;
 mod run;
 mod serve;
 mod shell;
+mod standing;
 mod store;
 mod values;
 

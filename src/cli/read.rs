@@ -11,11 +11,18 @@ use super::{
     shell::Shell,
 };
 use crate::{
-    Entry, FindingFilter, FindingState, Query, Result, Severity, Status, Timestamp, text::parse,
+    Entry, FindingFilter, FindingState, Query, Result, Severity, Status, Timestamp, Verdict,
+    text::parse,
 };
 
 #[derive(Args)]
 pub(crate) struct ListArgs {
+    /// Only those of this registered repository
+    #[arg(long, value_name = "NAME")]
+    repository: Option<String>,
+    /// Only those that were sealed as satisfied, failed or indeterminate
+    #[arg(long)]
+    verdict: Option<Verdict>,
     /// Only those with this label; may be repeated
     #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse::pair)]
     labels: Vec<(String, String)>,
@@ -61,9 +68,15 @@ pub(crate) struct FindingsArgs {
     /// Only those of this policy, role or scanner
     #[arg(long, value_name = "ID")]
     policy: Option<String>,
-    /// Only those whose rule, path or message holds this text
+    /// Only those with this id or at this PATH:LINE, or whose rule, path or message holds this text
     #[arg(long)]
     text: Option<String>,
+    /// Only those that block, and that this assessment's review has not decided
+    #[arg(long)]
+    undecided: bool,
+    /// Only those that no earlier whole run of the repository had
+    #[arg(long)]
+    new: bool,
 }
 
 pub(crate) async fn status(shell: &Shell, id: &str, at: Option<u64>) -> Result<ExitCode> {
@@ -78,6 +91,8 @@ pub(crate) async fn status(shell: &Shell, id: &str, at: Option<u64>) -> Result<E
 pub(crate) async fn list(shell: &Shell, args: ListArgs) -> Result<ExitCode> {
     let filtered = !args.labels.is_empty()
         || args.commit.is_some()
+        || args.repository.is_some()
+        || args.verdict.is_some()
         || args.state.is_some()
         || args.interrupted
         || args.since.or(args.until).is_some()
@@ -91,7 +106,8 @@ pub(crate) async fn list(shell: &Shell, args: ListArgs) -> Result<ExitCode> {
         until: args.until,
         cursor: args.cursor,
         limit: args.limit,
-        ..Query::default()
+        repository: args.repository,
+        verdict: args.verdict,
     };
     shell.print(&shell.read().await?.list(query).await?, 0, |page, listing| {
         match listing.assessments[..] {
@@ -110,6 +126,8 @@ pub(crate) async fn findings(shell: &Shell, args: FindingsArgs) -> Result<ExitCo
         rule: args.rule,
         policy: args.policy,
         text: args.text,
+        undecided: args.undecided,
+        new: args.new,
     };
     super::findings::print(shell, &args.id, filter).await
 }

@@ -11,8 +11,8 @@ use super::{
     output::{BOLD, DIM, GREEN, Page, RED, YELLOW},
 };
 use crate::{
-    Assessment, Catalog, Cause, CoverageStatus, Entry, Listing, Preflight, Program, Role, Stage,
-    Subject, Timestamp, Verdict, text::Escaped,
+    Assessment, Catalog, Cause, CoverageStatus, Entry, Listing, Preflight, Program, Role, Scope,
+    Stage, Subject, Timestamp, Verdict, text::Escaped,
 };
 
 /// The findings that a run prints. `assize findings` prints all.
@@ -86,7 +86,7 @@ fn standard_errors(page: &mut Page, view: &Assessment) {
 }
 
 pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
-    subject(page, &view.subject, &view.labels);
+    subject(page, &view.subject, &view.scope, &view.labels);
     coverage(page, view);
     crate::cli::gate::terms(page, &view.gate);
     if let Some(budget) = view.budget {
@@ -101,14 +101,20 @@ pub(crate) fn summary(page: &mut Page, view: &Assessment, assize: &str) {
     for blocker in &view.blockers {
         page.line(format_args!("  {}", Escaped(blocker)));
     }
-    page.line(format_args!("{DIM}assessment {}, revision {}{DIM:#}", view.id, view.revision));
+    view.scope.caveat().iter().for_each(|caveat| page.line(Escaped(caveat)));
+    let waits = view.waits_for.map(|awaited| format!(", waiting for {}", awaited.words()));
+    let waits = waits.unwrap_or_default();
+    page.line(format_args!(
+        "{DIM}assessment {}, revision {}{waits}{DIM:#}",
+        view.id, view.revision
+    ));
     if let Some(next) = next_command(view) {
         page.line(format_args!("To continue: {BOLD}{assize} {}{BOLD:#}", Escaped(next)));
     }
 }
 
 pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
-    subject(page, &preflight.subject, &BTreeMap::new());
+    subject(page, &preflight.subject, &preflight.scope, &BTreeMap::new());
     for check in &preflight.checks {
         let id = Escaped(&check.obligation);
         let units = check.units.map(|it| {
@@ -127,6 +133,10 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
         }
     }
     not_run(page, &preflight.not_applicable);
+    if let Some(id) = &preflight.scope.baseline {
+        page.line(format_args!("  {DIM}baseline {}{DIM:#}", Escaped(id)));
+    }
+    preflight.scope.caveat().iter().for_each(|caveat| page.line(Escaped(caveat)));
     if let Some(egress) = &preflight.egress {
         page.line("");
         egress.lines().iter().for_each(|line| page.line(Escaped(line)));
@@ -141,8 +151,9 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
     ));
 }
 
-fn subject(page: &mut Page, subject: &Subject, labels: &BTreeMap<String, String>) {
+fn subject(page: &mut Page, subject: &Subject, scope: &Scope, labels: &BTreeMap<String, String>) {
     let mut facts = vec![counted(subject.files, "file")];
+    facts.extend(scope.reference.iter().map(|name| format!("at {name}")));
     facts.extend(subject.commit.iter().map(|id| format!("commit {id:.12}")));
     if subject.dirty {
         facts.push("with uncommitted changes".into());
@@ -235,9 +246,18 @@ pub(crate) fn listing(page: &mut Page, listing: &Listing) {
         let updated = if row.updated { " (updated)" } else { "" };
         let state = format!("{word}{interrupted}{updated}");
         let commit = format!("{:.12}", row.commit.as_deref().unwrap_or_default());
-        [row.id.clone(), when(row.created_at), state, row.name.clone(), commit, labels.join(" ")]
+        let scope = row.scope.tags(row.waits_for).join(", ");
+        [
+            row.id.clone(),
+            when(row.created_at),
+            state,
+            row.name.clone(),
+            commit,
+            scope,
+            labels.join(" "),
+        ]
     });
-    page.titled_table(["ID", "CREATED", "RESULT", "SUBJECT", "COMMIT", "LABELS"], rows);
+    page.titled_table(["ID", "CREATED", "RESULT", "SUBJECT", "COMMIT", "SCOPE", "LABELS"], rows);
     if let Some(cursor) = &listing.cursor {
         page.line(format_args!("For more, add --cursor {cursor}"));
     }

@@ -24,7 +24,7 @@ use crate::{
     text::parse,
 };
 
-const UNSEALED: u8 = 4;
+pub(crate) const UNSEALED: u8 = 4;
 
 #[derive(Args)]
 pub(crate) struct StartArgs {
@@ -105,7 +105,7 @@ pub(crate) struct ResumeArgs {
 }
 
 pub(crate) async fn assess(shell: &Shell, start: StartArgs, run: RunArgs) -> Result<ExitCode> {
-    let (assize, start) = open_for(shell, start).await?;
+    let (assize, start) = open_to_start(shell, start).await?;
     let folder = start.path.clone();
     let keyed_at = start.key.as_ref().map(|_| Timestamp::now());
     let view = assize.assess(start, options(run)).await?;
@@ -115,7 +115,7 @@ pub(crate) async fn assess(shell: &Shell, start: StartArgs, run: RunArgs) -> Res
 }
 
 pub(crate) async fn start(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
-    let (assize, start) = open_for(shell, args).await?;
+    let (assize, start) = open_to_start(shell, args).await?;
     let keyed_at = start.key.as_ref().map(|_| Timestamp::now());
     let view = assize.start_with(start, options(RunArgs::default())).await?;
     hint_at_repeat(&view, keyed_at);
@@ -142,6 +142,19 @@ pub(crate) async fn run(
 ) -> Result<ExitCode> {
     let assize = open_in_time(shell, &mut args, || shell.open_existing()).await?;
     outcome(shell, &assize, assize.run(id, options(args), guard.into()).await?).await
+}
+
+/// A registered repository whose configuration cannot be loaded must not keep its last verdict.
+async fn open_to_start(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
+    let (folder, config) = (args.path.clone(), args.config.clone());
+    let opened = open_for(shell, args).await;
+    if let Some(file) = config.filter(|_| opened.is_err())
+        && let Err(error) = Config::load(&file)
+        && let Ok(assize) = shell.open_existing().await
+    {
+        assize.note_broken_config(&folder, &file, &error).await;
+    }
+    opened
 }
 
 async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {

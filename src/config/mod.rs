@@ -121,6 +121,11 @@ impl Config {
         Ok(config)
     }
 
+    /// Whether both have the same text, and their relative paths lead to the same files.
+    pub(crate) fn is_same_as(&self, other: &Self) -> bool {
+        self.digest == other.digest && (self.roles.is_empty() || self.folder == other.folder)
+    }
+
     /// Checks how the roles and contracts fit together.
     fn check(&self, source: &Source, file: &file::File) -> Result<()> {
         let ids = || self.roles.iter().map(|role| role.id.as_str());

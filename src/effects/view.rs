@@ -59,6 +59,9 @@ pub struct Pending {
     pub objective: String,
     /// Why it needs approval.
     pub reason: Option<String>,
+    /// What its lease allows, in sentences.
+    #[serde(default)]
+    pub allows: Vec<String>,
     /// The request's context, which the agent wrote. Only those who may approve or disclose get it.
     pub context: Option<Value>,
     /// When it was made.
@@ -97,6 +100,7 @@ impl Lease {
                 receipt,
                 objective,
                 reason,
+                allows: own.state.allowances(),
                 context,
                 at,
             }));

@@ -97,8 +97,10 @@ fn code_of(refusal: &Refusal) -> ErrorCode {
         UnknownRole(_) | UnknownFinding(_) => ErrorCode::NotFound,
         StaleFence => ErrorCode::StaleFence,
         Canceled => ErrorCode::Canceled,
-        WrongRevision(_) | WrongStatus(_) | Owned | Deposed | WrongStage(..) | NothingToResume
-        | HandedOver | BudgetHeld | NotQuiet | NotUnderReview(_) => ErrorCode::Conflict,
+        WrongRevision(_) | Outdated | WrongStatus(_) | Owned | Deposed | WrongStage(..)
+        | NothingToResume | HandedOver | BudgetHeld | NotQuiet | NotUnderReview(_) => {
+            ErrorCode::Conflict
+        }
     }
 }
 

@@ -70,6 +70,7 @@ impl Assize {
         let base = self.view(base)?;
         view.owned |= base.owned;
         view.interrupted |= base.interrupted;
+        view.waits_for = base.waits_for;
         let of_base = |why| format!("its base, {}, is not assessed yet: {why}", base.id);
         view.blockers.extend(base.blockers.iter().map(of_base));
         Ok(())

@@ -43,6 +43,11 @@ impl Assize {
         Self { actor: local_actor(), identity: None, ..self.impatient() }
     }
 
+    /// The same store, for whoever signs in with the link that a server printed.
+    pub(crate) fn as_workbench_operator(&self) -> Self {
+        Self { actor: format!("workbench:{}", user()).into(), ..self.as_operator() }
+    }
+
     /// Refuses if the caller's token has ended since it was given.
     pub(crate) async fn recheck(&self) -> Result<()> {
         match &self.identity {
@@ -75,7 +80,11 @@ impl Assize {
 
 /// The actor of a caller with no token.
 pub(crate) fn local_actor() -> Arc<str> {
-    format!("unauthenticated:{}", whoami::username().unwrap_or_else(|_| "unknown".into())).into()
+    format!("unauthenticated:{}", user()).into()
+}
+
+fn user() -> String {
+    whoami::username().unwrap_or_else(|_| "unknown".into())
 }
 
 fn unknown() -> Error {

@@ -15,6 +15,7 @@ use crate::{Assize, Error, ErrorCode, Result, error::Advice, handle::TRUSTED_FOR
 
 const LINK_LASTS: Duration = Duration::from_secs(60 * 60);
 const SESSION_LASTS: Duration = Duration::from_secs(12 * 60 * 60);
+const NOTICE_LASTS: Duration = Duration::from_secs(60);
 const MOST_SESSIONS: usize = 10_000;
 
 /// Values that end, each under the digest of its secret.
@@ -57,6 +58,7 @@ pub(crate) struct Access {
     links: Passes<()>,
     sessions: Passes<Assize>,
     checked_tokens: Passes<Assize>,
+    notices: Passes<String>,
 }
 
 impl Access {
@@ -127,9 +129,19 @@ impl Access {
         }
         let id = random()?.to_string();
         self.sessions.put(&id, now + SESSION_LASTS, caller);
-        let over_tls = text(headers, header::ORIGIN).is_some_and(|site| site.starts_with("https:"));
         let cookie = Cookie::build((cookie_name(headers), id)).path("/").http_only(true);
-        Ok(cookie.same_site(SameSite::Lax).secure(over_tls).build())
+        Ok(cookie.same_site(SameSite::Lax).secure(is_over_tls(headers)).build())
+    }
+
+    /// Keeps what an action did for the page that follows it, and gives the code for that.
+    pub(crate) fn keep_notice(&self, text: String) -> Result<String> {
+        let code = random()?.to_string();
+        self.notices.put(&code, Instant::now() + NOTICE_LASTS, text);
+        Ok(code)
+    }
+
+    pub(crate) fn notice(&self, code: &str) -> Option<String> {
+        self.notices.take(code)
     }
 
     pub(crate) fn sign_out(&self, headers: &HeaderMap) {
@@ -143,6 +155,14 @@ fn refused(why: &str) -> Error {
 
 fn text(headers: &HeaderMap, name: header::HeaderName) -> Option<&str> {
     headers.get(name)?.to_str().ok()
+}
+
+/// A link has no `Origin`, so for one only the proxy can tell.
+fn is_over_tls(headers: &HeaderMap) -> bool {
+    let says = |name, what| text(headers, name).is_some_and(|value| value.contains(what));
+    says(header::ORIGIN, "https:")
+        || says(header::FORWARDED, "proto=https")
+        || says(header::HeaderName::from_static("x-forwarded-proto"), "https")
 }
 
 /// Cookies know no ports, and two servers on one host must not sign each other's users out.

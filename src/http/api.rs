@@ -19,7 +19,6 @@ use super::{
     extract::{InHeaders, Limited, Params, Permitted, Posted},
     metrics::{self, GetMetrics},
     openapi::{self, Endpoint},
-    refusal,
     respond::{Answer, enveloped, enveloped_task},
     trust, with_caller, without_caller,
 };
@@ -29,8 +28,8 @@ use crate::{
         Caller, Operation, Remote,
         assessments::{
             cancel::CancelAssessment, decide_risk::DecideRisk, diff::Compare,
-            finding_page::ListFindings, log::ListEntries, preflight::RunPreflight,
-            start::StartAssessment, status::GetAssessment,
+            finding_page::ListFindings, history::GetHistory, log::ListEntries,
+            preflight::RunPreflight, start::StartAssessment, status::GetAssessment,
         },
         attempts::{
             claim::ClaimToPassOn, fail::FailAttempt, heartbeat::Heartbeat, ready::ListReady,
@@ -40,10 +39,10 @@ use crate::{
         catalog::GetCatalog,
         leases::{
             approvals::ListApprovals, approve::Approve, check::CheckRequest,
-            complete::CompleteLease, create::CreateLease, derive::DeriveFact, execute::Execute,
-            revoke::RevokeLease, show::GetLease,
+            complete::CompleteLease, create::CreateLease, deny::Deny, derive::DeriveFact,
+            execute::Execute, revoke::RevokeLease, show::GetLease,
         },
-        repositories::list::ListRepositories,
+        repositories::{status::ListRepositories, waivers::ListWaivers, withdraw::WithdrawRisk},
         store::health::{CheckHealth, Health},
     },
     roles::{outside::archive, worker::Task},
@@ -56,18 +55,21 @@ const RECORDS: usize = 4 * limits::RECORD;
 pub(crate) fn routes(shared: &Arc<Shared>) -> Routes {
     let api = Api::default()
         .get::<ListRepositories>("/v1/repositories")
+        .get::<ListWaivers>("/v1/waivers")
         .get::<GetCatalog>("/v1/catalog")
         .post::<RunPreflight>("/v1/preflight")
         .get::<Query>("/v1/assessments")
         .post::<StartAssessment>("/v1/assessments")
         .get::<GetAssessment>("/v1/assessments/{id}")
         .get::<ListFindings>("/v1/assessments/{id}/findings")
+        .get::<GetHistory>("/v1/assessments/{id}/findings/{finding}")
         .get::<ListEntries>("/v1/assessments/{id}/log")
         .get::<VerifyAssessment>("/v1/assessments/{id}/verification")
         .get::<Compare>("/v1/assessments/{id}/diff")
         .post::<Resume>("/v1/assessments/{id}/resume")
         .post::<CancelAssessment>("/v1/assessments/{id}/cancel")
         .post::<DecideRisk>("/v1/assessments/{id}/decisions")
+        .post::<WithdrawRisk>("/v1/assessments/{id}/withdrawals")
         .get::<ListReady>("/v1/roles/{role}/ready")
         .post::<Heartbeat>("/v1/attempt/heartbeat")
         .post::<FailAttempt>("/v1/attempt/fail")
@@ -76,6 +78,7 @@ pub(crate) fn routes(shared: &Arc<Shared>) -> Routes {
         .post::<CheckRequest>("/v1/leases/{lease}/check")
         .post::<DeriveFact>("/v1/leases/{lease}/facts")
         .post::<Approve>("/v1/leases/{lease}/approvals")
+        .post::<Deny>("/v1/leases/{lease}/denials")
         .post::<CompleteLease>("/v1/leases/{lease}/complete")
         .post::<RevokeLease>("/v1/leases/{lease}/revoke")
         .get::<ListApprovals>("/v1/approvals")
@@ -84,10 +87,9 @@ pub(crate) fn routes(shared: &Arc<Shared>) -> Routes {
 
     endpoints.push(Endpoint::get::<CheckHealth>("/healthz").answers::<Health>());
     let open = Routes::new().route("/healthz", get(health));
-    let render = |status, error: &Error, _: Option<&Caller>| refusal(status, error);
     let description = get(document).layer(Extension(Arc::<[Endpoint]>::from(endpoints)));
     let routes = routes.route("/v1/openapi.json", description);
-    with_caller(routes, shared, render).merge(without_caller(open, render))
+    with_caller(routes, shared).merge(without_caller(open))
 }
 
 /// The routes whose body, or whose answer, is not an operation's JSON.

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::{
-    http::{StatusCode, header},
+    http::StatusCode,
     response::{
         IntoResponse,
         sse::{Event, KeepAlive, Sse},
@@ -61,7 +61,8 @@ pub(super) async fn follow(
     );
     let events = pages.map_ok(|entries| stream::iter(entries.into_iter().map(event))).try_flatten();
     let events = Sse::new(events).keep_alive(KeepAlive::new().interval(KEEP_ALIVE));
-    Ok(([(header::CACHE_CONTROL, "no-store")], events).into_response())
+    // nginx would otherwise hold the events back until its buffer is full.
+    Ok(([("x-accel-buffering", "no")], events).into_response())
 }
 
 fn event(entry: Entry) -> Result<Event> {

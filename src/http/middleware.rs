@@ -4,39 +4,53 @@
 use std::{sync::Arc, time::Instant};
 
 use axum::{
-    Router,
+    Extension, Router,
     extract::{MatchedPath, Request, State},
-    http::{HeaderValue, StatusCode, header},
+    http::{HeaderValue, StatusCode, Uri, header},
     middleware::{Next, from_fn, from_fn_with_state, map_response},
-    response::Response,
+    response::{IntoResponse, Response},
 };
 
-use super::{Routes, Shared, refusal, respond::status_of};
+use super::{
+    Routes, Shared,
+    respond::{refusal, status_of},
+};
 use crate::{Error, ErrorCode, ops::Caller, text::without_paths};
 
-/// Writes a refusal, as JSON or as a page.
-type Render = fn(StatusCode, &Error, Option<&Caller>) -> Response;
+/// An error in the words that its caller may see, on its way to become JSON or a page.
+#[derive(Clone)]
+pub(crate) struct Explained {
+    pub(crate) error: Error,
+    pub(crate) caller: Option<Caller>,
+}
+
+/// Marks an answer of the workbench, whose refusals are pages whatever the client accepts.
+#[derive(Clone)]
+pub(crate) struct OfWorkbench;
+
+/// Writes the refusal of a request for an address as a page.
+type Render = fn(StatusCode, &Explained, &Uri) -> Response;
 
 /// Lets only those with a token or a session reach `routes`.
-pub(crate) fn with_caller(routes: Routes, shared: &Arc<Shared>, render: Render) -> Routes {
-    routes.route_layer(from_fn_with_state((shared.clone(), render), identify))
+pub(crate) fn with_caller(routes: Routes, shared: &Arc<Shared>) -> Routes {
+    routes.route_layer(from_fn_with_state(shared.clone(), identify))
 }
 
 /// For routes that take no token, or check one by themselves.
-pub(crate) fn without_caller(routes: Routes, render: Render) -> Routes {
-    routes.route_layer(from_fn(move |request: Request, next: Next| async move {
+pub(crate) fn without_caller(routes: Routes) -> Routes {
+    routes.route_layer(from_fn(async |request: Request, next: Next| {
         let mut response = next.run(request).await;
         match response.extensions_mut().remove::<Error>() {
-            Some(error) => refuse_stranger(error, render),
+            Some(error) => refuse_stranger(error),
             None => response,
         }
     }))
 }
 
 /// Finishes a router with what all of its requests and answers go through.
-pub(crate) fn guarded(routes: Routes, shared: &Arc<Shared>) -> Router {
+pub(crate) fn guarded(routes: Routes, shared: &Arc<Shared>, render: Render) -> Router {
     let absent = |status, code, why: &'static str| {
-        move || async move { refusal(status, &Error::new(code, why)) }
+        move || async move { refuse(status, Error::new(code, why), None) }
     };
     routes
         .route_layer(from_fn_with_state(shared.clone(), check_and_count))
@@ -46,31 +60,46 @@ pub(crate) fn guarded(routes: Routes, shared: &Arc<Shared>) -> Router {
             "this route does not take that method",
         ))
         .fallback(absent(StatusCode::NOT_FOUND, ErrorCode::NotFound, "there is no such route"))
+        .layer(from_fn_with_state(render, write_refusal))
         .layer(map_response(add_safe_headers))
         .with_state(shared.clone())
 }
 
-async fn identify(
-    State((shared, render)): State<(Arc<Shared>, Render)>,
-    mut request: Request,
-    next: Next,
-) -> Response {
+async fn identify(State(shared): State<Arc<Shared>>, mut request: Request, next: Next) -> Response {
     let caller = match shared.access.identify(&shared.assize, request.headers()).await {
         Ok(assize) => Caller::remote(assize, shared.host.clone()),
-        Err(error) => return refuse_stranger(error, render),
+        Err(error) => return refuse_stranger(error),
     };
     request.extensions_mut().insert(caller.clone());
     let mut response = next.run(request).await;
     match response.extensions_mut().remove::<Error>() {
-        Some(error) => render(response.status(), &caller.explain(error).await, Some(&caller)),
+        Some(error) => refuse(response.status(), caller.explain(error).await, Some(caller)),
         None => response,
     }
 }
 
-fn refuse_stranger(error: Error, render: Render) -> Response {
+fn refuse(status: StatusCode, error: Error, caller: Option<Caller>) -> Response {
+    (status, Extension(Explained { error, caller })).into_response()
+}
+
+fn refuse_stranger(error: Error) -> Response {
     match error.code() {
-        ErrorCode::Unauthorized => render(StatusCode::UNAUTHORIZED, &error, None),
-        code => render(status_of(code), &error.reworded(without_paths), None),
+        ErrorCode::Unauthorized => refuse(StatusCode::UNAUTHORIZED, error, None),
+        code => refuse(status_of(code), error.reworded(without_paths), None),
+    }
+}
+
+/// A person in a browser gets a page, at any address.
+async fn write_refusal(State(render): State<Render>, request: Request, next: Next) -> Response {
+    let accepted = request.headers().get(header::ACCEPT).and_then(|value| value.to_str().ok());
+    let is_browser = accepted.is_some_and(|types| types.starts_with("text/html"));
+    let asked = request.uri().clone();
+    let mut response = next.run(request).await;
+    let Some(explained) = response.extensions_mut().remove::<Explained>() else { return response };
+    if is_browser || response.extensions().get::<OfWorkbench>().is_some() {
+        render(response.status(), &explained, &asked)
+    } else {
+        refusal(response.status(), &explained.error)
     }
 }
 
@@ -84,7 +113,7 @@ async fn check_and_count(
     let method = request.method().clone();
     let response = match shared.access.check_site(&method, request.headers()) {
         Ok(()) => next.run(request).await,
-        Err(error) => refusal(StatusCode::FORBIDDEN, &error),
+        Err(error) => refuse(StatusCode::FORBIDDEN, error, None),
     };
     shared.metrics.count(&method, route.as_str(), response.status(), began.elapsed());
     response

@@ -21,8 +21,8 @@ use crate::{Assize, Error, Result, run::Host};
 pub(crate) use access::Access;
 pub(crate) use extract::{Form, Limited, Params, Permitted, USUAL};
 pub(crate) use metrics::Metrics;
-pub(crate) use middleware::{guarded, with_caller, without_caller};
-pub(crate) use respond::{Answer, refusal};
+pub(crate) use middleware::{Explained, OfWorkbench, guarded, with_caller, without_caller};
+pub(crate) use respond::{Answer, status_of};
 
 /// Bodies of more than the usual size that may be in memory at once.
 const LARGE_AT_ONCE: usize = 4;

@@ -37,7 +37,7 @@ impl IntoResponse for Refused {
     }
 }
 
-pub(super) fn status_of(code: ErrorCode) -> StatusCode {
+pub(crate) fn status_of(code: ErrorCode) -> StatusCode {
     use ErrorCode::*;
     match code {
         InvalidRequest => StatusCode::BAD_REQUEST,
@@ -53,7 +53,7 @@ pub(super) fn status_of(code: ErrorCode) -> StatusCode {
     }
 }
 
-pub(crate) fn refusal(status: StatusCode, error: &Error) -> Response {
+pub(super) fn refusal(status: StatusCode, error: &Error) -> Response {
     let advice = match status {
         StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
         StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),

@@ -1,4 +1,4 @@
-//! Eight MCP tools, on standard input and output or over HTTP.
+//! The MCP tools, on standard input and output or over HTTP.
 
 mod bound;
 mod gateway;
@@ -24,11 +24,12 @@ use crate::{
     ops::{
         Caller, Remote,
         assessments::{
-            cancel::CancelAssessment, finding_page::ListFindings, status::GetAssessment,
+            cancel::CancelAssessment, finding_page::ListFindings, history::GetHistory,
+            status::GetAssessment,
         },
         audit::export_page::ExportPage,
         catalog::GetCatalog,
-        repositories::list::ListRepositories,
+        repositories::{status::ListRepositories, waivers::ListWaivers},
     },
     run::Host,
     text::schema,
@@ -49,7 +50,7 @@ struct Binding {
     call: fn(Caller, Value) -> BoxFuture<'static, Result<Value>>,
 }
 
-static TOOLS: LazyLock<[Binding; 8]> = LazyLock::new(|| {
+static TOOLS: LazyLock<[Binding; 10]> = LazyLock::new(|| {
     [
         bind::<ListRepositories>("security_repositories", &[]),
         bind::<GetCatalog>("security_catalog", &[]),
@@ -59,6 +60,8 @@ static TOOLS: LazyLock<[Binding; 8]> = LazyLock::new(|| {
         bind::<Resume>("security_assessment_resume", &[KEY, REVISION]),
         bind::<CancelAssessment>("security_assessment_cancel", &[KEY, REVISION]),
         bind::<ExportPage>("security_assessment_export", &[]),
+        bind::<GetHistory>("security_finding_history", &[]),
+        bind::<ListWaivers>("security_waivers", &[]),
     ]
 });
 

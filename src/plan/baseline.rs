@@ -113,7 +113,8 @@ impl Assize {
             let mut denied_since = BTreeSet::new();
             for review in reviews {
                 let skipped = self.ledger.load(reader, &review)?;
-                let is_denied = |it: &Finding| it.decision.is_some_and(|it| it.accepted.is_none());
+                let is_denied =
+                    |it: &Finding| it.decided.is_some_and(|it| it.decision.accepted.is_none());
                 let denied = skipped.state.findings().filter(is_denied);
                 denied_since.extend(denied.map(|finding| finding.candidate.fingerprint));
             }

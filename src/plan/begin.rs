@@ -16,6 +16,14 @@ pub(super) struct Creation {
 impl Assize {
     /// Gives the new assessment, or the one that the key had started.
     pub(crate) async fn begin(&self, start: Start) -> Result<Receipt> {
+        let begun = self.create(start.clone()).await;
+        if let Err(error) = &begun {
+            self.note_refusal_of(start, error).await;
+        }
+        begun
+    }
+
+    async fn create(&self, start: Start) -> Result<Receipt> {
         let Creation { request, base } = self.blocking(move |this| this.creation(&start)).await?;
         let id = new_id();
         let written = self.commit(Scope::of(&id, None), move |session| match base {

@@ -3,6 +3,7 @@
 mod baseline;
 mod begin;
 mod change;
+mod membership;
 mod prepare;
 mod reports;
 mod scanners;

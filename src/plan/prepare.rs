@@ -51,7 +51,10 @@ impl Assize {
             let environment = Environment::new(vec![], this.confines.then(|| this.secrets()));
             let blocker = |role: &Role| environment.blocker(role);
             let digest = preflight_digest(plan, &start)?;
-            let preflight = Preflight::new(plan, digest, egress.clone(), blocker);
+            let mut preflight = Preflight::new(plan, digest, egress.clone(), blocker);
+            if start.baseline == Some(Baseline::Base) {
+                preflight.scope.baseline = Some("base".into());
+            }
             Ok((preflight, Arc::new(planned), Arc::new(environment)))
         };
         let (mut preflight, planned, environment) = self.blocking(look).await?;
@@ -145,7 +148,9 @@ impl Assize {
         };
         let mut reports = reports::freeze_supplied(start, sink)?;
         let frozen = sink.freeze(tree, &keep)?;
-        let mut subject = subject(start, &frozen, sink)?;
+        let registered = self.registered_for(start)?;
+        let name = start.name.as_ref().or(registered.as_ref().map(|it| &it.name));
+        let mut subject = subject(start, name, tree, &frozen, sink)?;
         start.expected.check_digest(subject.digest)?;
         let content = content(&checked, subject.digest, &reports);
         let diff = base_survey.as_ref().map(|base| base.diff(&frozen.manifest));
@@ -160,7 +165,7 @@ impl Assize {
             rules: Rules::CURRENT,
             is_base: start.is_base,
             no_reuse: start.no_reuse,
-            reuse_within: start.name.clone().filter(|_| roles.iter().any(|it| it.units.is_some())),
+            reuse_within: name.cloned().filter(|_| roles.iter().any(|it| it.units.is_some())),
             labels: start.labels.clone(),
             targets: targets.clone(),
             ..Plan::default()
@@ -211,6 +216,9 @@ impl Assize {
             ..kernel::Baseline::new(earlier.id.clone())
         });
         plan.gate.review = start.review;
+        if let Some(registered) = registered.filter(|_| !start.is_base) {
+            registered.claim(&mut plan, start, &view)?;
+        }
         let manifest = frozen.manifest.into();
         Ok(Planned { plan, blobs, egress, content, manifest, diff: diff.map(Arc::new) })
     }
@@ -235,15 +243,23 @@ impl Assize {
     }
 }
 
-fn subject(start: &Start, frozen: &Frozen, sink: &BlobSink) -> Result<Subject> {
+/// `name` is that of its registered repository.
+fn subject(
+    start: &Start,
+    name: Option<&String>,
+    tree: &Tree,
+    frozen: &Frozen,
+    sink: &BlobSink,
+) -> Result<Subject> {
     let folder = || resolved(&start.path).file_name().unwrap_or_default().to_string_lossy().into();
     Ok(Subject {
-        name: start.name.clone().unwrap_or_else(folder),
+        name: name.cloned().unwrap_or_else(folder),
         mode: if start.commit.is_some() { Mode::Commit } else { Mode::Workspace },
         digest: sink.add(frozen.manifest.encode())?,
         files: frozen.manifest.rows().len() as u64,
         kept: sink.add(frozen.kept.encode())?,
         commit: frozen.commit.clone(),
+        reference: start.reference(tree),
         dirty: frozen.dirty,
         base: None,
         folder: Some(start.folder_digest()),

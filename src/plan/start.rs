@@ -72,6 +72,8 @@ pub struct Start {
     pub(crate) is_base: bool,
     /// The name of a registered repository, shown in place of its folder's.
     pub(crate) name: Option<String>,
+    /// Its `commit` is the name of that repository's own branch.
+    pub(crate) is_at_tip: bool,
     /// What a remote caller asked for, which a key then remembers in place of all this.
     pub(crate) request: Option<Digest>,
     pub(crate) precheck: Precheck,
@@ -136,18 +138,7 @@ impl Start {
         let named = Some(&self.policies[..]).filter(|ids| !ids.is_empty());
         let selection = Selection::new(named.or(self.config.policies.as_deref()))?;
         let (roles, programs) = self.roles(secrets)?;
-        let fits = |text: &String| text.len() <= limits::NAME;
-        let label = |(name, value): (&String, _)| !name.is_empty() && fits(name) && fits(value);
-        if self.labels.len() > MOST_LABELS || !self.labels.iter().all(label) {
-            let most = limits::NAME;
-            let why =
-                format!("there may be {MOST_LABELS} labels, with names and values of {most} bytes");
-            return Err(Error::new(ErrorCode::LimitExceeded, why));
-        }
-
-        if self.labels.iter().any(|(name, value)| name.contains('\0') || value.contains('\0')) {
-            return Err(Error::invalid("a label cannot have a NUL"));
-        }
+        self.check_labels()?;
         if self.base.is_none() && self.baseline == Some(Baseline::Base) {
             return Err(Error::invalid("there is no base to be the baseline"));
         }
@@ -185,6 +176,29 @@ impl Start {
             targets.clear();
         }
         Ok(Checked { tree, base, bundle, targets, selection, roles, programs })
+    }
+
+    pub(super) fn check_labels(&self) -> Result<()> {
+        let fits = |text: &String| text.len() <= limits::NAME;
+        let label = |(name, value): (&String, _)| !name.is_empty() && fits(name) && fits(value);
+        if self.labels.len() > MOST_LABELS || !self.labels.iter().all(label) {
+            let most = limits::NAME;
+            let why =
+                format!("there may be {MOST_LABELS} labels, with names and values of {most} bytes");
+            return Err(Error::new(ErrorCode::LimitExceeded, why));
+        }
+        if self.labels.iter().any(|(name, value)| name.contains('\0') || value.contains('\0')) {
+            return Err(Error::invalid("a label cannot have a NUL"));
+        }
+        Ok(())
+    }
+
+    /// The name by which its commit was asked for, or else the branch that `tree` has checked out.
+    pub(super) fn reference(&self, tree: &Tree) -> Option<String> {
+        let named = self.commit.as_deref().map(assize_analysis::short_name);
+        let is_id = |name: &str| tree.commit().is_some_and(|id| id.starts_with(name));
+        let reference = named.or(tree.branch());
+        reference.filter(|name| assize_kernel::is_name(name) && !is_id(name)).map(String::from)
     }
 
     /// The start that assesses this change's base. It gets no report, since one about the head

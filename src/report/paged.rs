@@ -2,10 +2,11 @@
 
 use std::{
     any::Any,
-    collections::VecDeque,
+    collections::{BTreeMap, VecDeque},
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
+use assize_kernel::{AttemptId, Time};
 use assize_recovery::STORE_STREAM;
 use assize_store::{Head, Reader};
 
@@ -47,13 +48,37 @@ struct Entry {
     weight: usize,
 }
 
-/// The entry that was used last comes last.
+/// How many records each attempt of an assessment had saved by a revision, and when it saved the last.
+#[derive(Clone, Default)]
+pub(crate) struct RecordCounts {
+    pub(crate) revision: u64,
+    pub(crate) by_attempt: BTreeMap<AttemptId, (u64, Time)>,
+}
+
+/// In both lists, what was used last comes last.
 #[derive(Default)]
-pub(crate) struct Paged(Mutex<VecDeque<Entry>>);
+pub(crate) struct Paged {
+    entries: Mutex<VecDeque<Entry>>,
+    record_counts: Mutex<VecDeque<(String, RecordCounts)>>,
+}
 
 impl Paged {
     fn entries(&self) -> MutexGuard<'_, VecDeque<Entry>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn record_counts(&self, id: &str) -> RecordCounts {
+        let all = self.record_counts.lock().unwrap_or_else(PoisonError::into_inner);
+        all.iter().find(|(of, _)| of == id).map(|(_, counts)| counts.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn keep_record_counts(&self, id: String, counts: RecordCounts) {
+        let mut all = self.record_counts.lock().unwrap_or_else(PoisonError::into_inner);
+        all.retain(|(of, _)| *of != id);
+        if all.len() >= ENTRIES {
+            all.pop_front();
+        }
+        all.push_back((id, counts));
     }
 
     pub(crate) fn get<T: Any + Send + Sync>(&self, key: &Key) -> Option<Arc<T>> {

@@ -10,15 +10,21 @@ use assize_store::Reader;
 use crate::{Assize, Error, Result, stored::outlines::Outlines};
 
 impl Assize {
-    /// The command that records the comparison. `None` unless it is due, and the baseline has ended.
-    pub(crate) async fn comparison(&self, assessment: &Arc<Assessment>) -> Result<Option<Command>> {
-        if !assessment.state.is_comparison_due() {
+    /// The command that records a trace or a comparison, if one is due. A comparison also waits
+    /// until its baseline has ended.
+    pub(crate) async fn matching(&self, assessment: &Arc<Assessment>) -> Result<Option<Command>> {
+        if !assessment.state.is_matching_due() {
             return Ok(None);
         }
         let assessment = assessment.clone();
-        let compare =
-            move |this: &Self| this.store().read(|reader| this.compare(reader, &assessment.state));
-        Ok(self.patiently(compare).await?.map(|comparison| Command::Compare(comparison.into())))
+        let command = move |this: &Self, reader: &Reader| {
+            if assessment.state.is_trace_due() {
+                return Ok(Some(Command::Trace(this.trace(reader, &assessment)?.into())));
+            }
+            let comparison = this.compare(reader, &assessment.state)?;
+            Ok(comparison.map(|comparison| Command::Compare(comparison.into())))
+        };
+        self.patiently(move |this| this.store().read(|reader| command(this, reader))).await
     }
 
     fn compare(&self, reader: &Reader, state: &State) -> Result<Option<Comparison>> {
@@ -75,10 +81,8 @@ impl Assize {
 
 /// A decision on a risk outlasts the assessment in which it was made.
 fn deadline(old: &Finding) -> Option<Time> {
-    match old.decision {
-        Some(decision) => {
-            Some(decision.accepted.as_ref().map_or(Known::DENIED, |terms| terms.expires))
-        }
+    match old.decided {
+        Some(decided) => Some(decided.holds_until().max(Known::DENIED)),
         None => old.known.and_then(|known| known.until),
     }
 }

@@ -159,8 +159,8 @@ impl Driver<'_> {
             } else if news && state.can_advance(context.now) {
                 while self.execute(Command::Advance).await?.is_some_and(|receipt| receipt.changed) {
                 }
-            } else if let Some(comparison) = self.assize.comparison(&assessment).await? {
-                self.compare(comparison).await?;
+            } else if let Some(command) = self.assize.matching(&assessment).await? {
+                self.record_matching(command).await?;
             } else if let Some(due) = state.chores().next() {
                 self.do_chore(&assessment, due).await?;
             } else if let Some(role) = self.next_role(state) {
@@ -319,9 +319,9 @@ impl Driver<'_> {
         Ok(())
     }
 
-    /// Nobody else can make a comparison invalid, so a refusal of one would only be repeated.
-    async fn compare(&self, comparison: Command) -> Result<()> {
-        match self.assize.command(self.id, self.request(comparison)).await {
+    /// Nobody else can make a trace or a comparison invalid, so a refusal would only be repeated.
+    async fn record_matching(&self, command: Command) -> Result<()> {
+        match self.assize.command(self.id, self.request(command)).await {
             Err(error) if error.refusal() == Some(&Refusal::Deposed) => Ok(()),
             result => Ok(result.map(drop)?),
         }

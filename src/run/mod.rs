@@ -8,6 +8,7 @@ mod host;
 mod own;
 mod steps;
 mod supervisor;
+mod trace;
 
 use std::{
     ffi::OsString,

@@ -20,8 +20,8 @@ impl Assize {
                 continue;
             }
             let state = &assessment.state;
-            let command = match self.comparison(&assessment).await? {
-                Some(comparison) => comparison,
+            let command = match self.matching(&assessment).await? {
+                Some(command) => command,
                 None if state.can_advance(state.clock(recovery::now())) => Command::Advance,
                 None => return Ok(assessment),
             };

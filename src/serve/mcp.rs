@@ -15,7 +15,7 @@ use rmcp::transport::streamable_http_server::{
 
 use crate::{
     Permission,
-    http::{Answer, Limited, Routes, Shared, USUAL, refusal, with_caller},
+    http::{Answer, Limited, Routes, Shared, USUAL, with_caller},
     mcp::Tools,
     ops::Caller,
 };
@@ -39,5 +39,5 @@ pub(super) fn routes(shared: &Arc<Shared>) -> Routes {
         Answer::Ok(service.handle(Request::from_parts(head, body)).await.map(Body::new))
     };
     let routes = Routes::new().route("/mcp", post(answer));
-    with_caller(routes, shared, |status, error, _| refusal(status, error))
+    with_caller(routes, shared)
 }

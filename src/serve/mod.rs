@@ -82,7 +82,7 @@ impl Server {
             shared.host.stop();
         };
         let routes = api::routes(&shared).merge(mcp::routes(&shared)).merge(web::routes(&shared));
-        let router = http::guarded(routes, &shared);
+        let router = http::guarded(routes, &shared, web::refusal);
         let supervise = shared.host.supervise(shared.assize.clone(), true);
         tokio::join!(stop, supervise, connection::accept(self.listener, router, &shared));
     }

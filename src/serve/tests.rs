@@ -12,16 +12,21 @@ const NEEDS: &str = "
     read    GET /v1/assessments/{id}/diff, GET /v1/leases/{lease}, GET /v1/approvals
     read    GET /v1/openapi.json, GET /metrics, POST /mcp
     read    POST /api/v1/intents/check, GET /api/v1/trust/{agentId}, GET /api/v1/health
-    read    GET /, GET /approvals, POST /sign-out, GET /assessments/{id}
+    read    GET /v1/waivers, GET /v1/assessments/{id}/findings/{finding}
+    read    GET /, GET /approvals, POST /sign-out, GET /assessments, GET /assessments/{id}
+    read    GET /repositories/{name}, GET /waivers, GET /assessments/{id}/findings/{finding}
     read    GET /assessments/{id}/journal, GET /assessments/{id}/compare
     start   POST /v1/preflight, POST /v1/assessments, POST /v1/leases, POST /v1/leases/{lease}/facts
-    start   POST /api/v1/trust/admit, GET /start, POST /start, POST /preflight
-    resume  POST /v1/assessments/{id}/resume, POST /assessments/{id}/resume
-    cancel  POST /v1/assessments/{id}/cancel, POST /assessments/{id}/cancel
+    start   POST /api/v1/trust/admit, GET /start, POST /start
+    resume  POST /v1/assessments/{id}/resume, GET /assessments/{id}/resume, POST /assessments/{id}/resume
+    cancel  POST /v1/assessments/{id}/cancel, GET /assessments/{id}/cancel, POST /assessments/{id}/cancel
     cancel  POST /v1/leases/{lease}/revoke
     export  GET /v1/assessments/{id}/export
-    risk    POST /v1/assessments/{id}/decisions, POST /assessments/{id}/decisions
-    risk    POST /v1/leases/{lease}/approvals, POST /approvals, POST /api/v1/trust/{agentId}/signal
+    risk    POST /v1/assessments/{id}/decisions, GET /assessments/{id}/decide, POST /assessments/{id}/decide
+    risk    POST /v1/assessments/{id}/withdrawals, GET /assessments/{id}/withdraw/{finding}
+    risk    POST /assessments/{id}/withdraw/{finding}, POST /v1/leases/{lease}/denials
+    risk    GET /approvals/{lease}/{receipt}, POST /approvals/{lease}/{receipt}
+    risk    POST /v1/leases/{lease}/approvals, POST /api/v1/trust/{agentId}/signal
     work    GET /v1/roles/{role}/ready, POST /v1/assessments/{id}/attempts, GET /v1/attempt/subject
     work    POST /v1/attempt/heartbeat, POST /v1/attempt/record, POST /v1/attempt/submit
     work    POST /v1/attempt/fail, POST /v1/leases/{lease}/check, POST /v1/leases/{lease}/complete
@@ -46,12 +51,14 @@ async fn every_route_but_the_health_check_needs_its_permission_and_no_other() {
         made.await.unwrap().token.unwrap()
     };
     let mut only = BTreeMap::new();
+    let mut with_read = BTreeMap::new();
     let mut all_but = BTreeMap::new();
     for &one in Permission::ALL {
         let rest =
             Permission::ALL.iter().copied().filter(|it| ![one, Permission::Admin].contains(it));
         all_but.insert(one, token(&format!("not-{one}"), rest.collect()).await);
         only.insert(one, token(one.name(), vec![one]).await);
+        with_read.insert(one, token(&format!("read-{one}"), vec![one, Permission::Read]).await);
     }
     let revoked = token("gone", vec![Permission::Admin]).await;
     assize.revoke_token("gone", None).await.unwrap();
@@ -75,7 +82,9 @@ async fn every_route_but_the_health_check_needs_its_permission_and_no_other() {
                 assert_eq!(status(route, token).await, 401, "{route}");
             }
             assert_eq!(status(route, Some(&all_but[needs])).await, 403, "{route}");
-            let with_it = status(route, Some(&only[needs])).await;
+            // Nobody signs in to the workbench without `read`.
+            let tokens = if route.contains("/v1/") { &only } else { &with_read };
+            let with_it = status(route, Some(&tokens[needs])).await;
             assert!(!matches!(with_it, 401 | 403 | 405 | 500..), "{route}: {with_it}");
         }
         // A router cannot be asked for its routes, and no document lists the workbench's.

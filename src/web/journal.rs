@@ -1,14 +1,14 @@
-//! An assessment's journal, its state at any revision, and its verification.
+//! An assessment's journal, and its verification.
 
 use maud::{Markup, html};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    layout::{self, query, when},
-    timeline,
+    layout,
+    parts::{link, query, tabs, when},
 };
 use crate::{
-    Timestamp, Verification,
+    Verification,
     http::{Answer, Params, Permitted},
     ops::{
         assessments::{log::ListEntries, status::GetAssessment},
@@ -23,7 +23,6 @@ pub(super) struct Asked {
     #[serde(skip_serializing)]
     id: String,
     cursor: Option<String>,
-    at: Option<u64>,
     verify: Option<bool>,
 }
 
@@ -31,49 +30,43 @@ pub(super) async fn page(
     Permitted(caller, _): Permitted<ListEntries>,
     Params(mut asked): Params<Asked>,
 ) -> Answer {
-    let view = caller.call(GetAssessment { id: asked.id.clone(), at: asked.at }).await?;
+    let view = caller.call(GetAssessment { id: asked.id.clone(), at: None }).await?;
     let id = view.id.clone();
-    let before = asked.at.map(|at| at.saturating_sub(1).to_string());
     let log = caller
         .call(ListEntries { id: id.clone(), cursor: asked.cursor.clone(), limit: None })
         .await?;
-    let chosen =
-        caller.call(ListEntries { id: id.clone(), cursor: before, limit: Some(1) }).await?;
-    let then = asked.at.and(chosen.entries.first()).map_or_else(Timestamp::now, |entry| entry.at);
     let verified = match asked.verify.take() {
         Some(true) => Some(caller.call(VerifyAssessment { id }).await?),
         _ => None,
     };
+    let address = link(&view.id);
     let content = html! {
-        (layout::tabs(&view, "Journal"))
-        form.filter {
-            label { "State at revision" input type="number" name="at" min="1" value=(view.revision); }
+        (tabs(&view, "Journal"))
+        (page::verdict(&view))
+        form.filter action=(address) {
+            label { "State at revision" input type="number" name="at" min="1" max=(view.revision) value=(view.revision); }
             button { "Show" }
             a.button href=(query(Asked { verify: Some(true), ..asked.clone() })) { "Verify the journal" }
         }
         @if let Some(result) = &verified { (verification(result)) }
-        (page::verdict(&view))
-        @if asked.at.is_some() { (timeline::picture(&view, then)) (page::coverage(&view)) }
-        div.card.scroll { table {
-            thead { tr { @for name in ["Revision", "Time", "Entry", "Actor", "Digest"] { th { (name) } } } }
-            tbody {
-                @for entry in &log.entries {
-                    tr aria-current=[(asked.at == Some(entry.revision)).then_some("true")] {
-                        td { a href=(query(Asked { at: Some(entry.revision), ..asked.clone() })) { (entry.revision) } }
-                        td { (when(entry.at)) }
-                        td { b { (entry.kind) } " " span.quiet { (Escaped(&entry.summary)) } }
-                        td.whole { (Escaped(&entry.actor)) }
-                        td.whole { code.quiet title=(entry.digest) { (format!("{:.10}", entry.digest)) } }
+        ol.rows.journal aria-label="Entries" {
+            @for entry in &log.entries {
+                li {
+                    a href={ (address) "?at=" (entry.revision) } aria-label={ "Revision " (entry.revision) } { (entry.revision) }
+                    div { b { (entry.kind) } " " (Escaped(&entry.summary)) }
+                    span.quiet {
+                        (Escaped(&entry.actor)) " " (when(entry.at)) " "
+                        code title=(entry.digest) { (format!("{:.10}", entry.digest)) }
                     }
                 }
             }
-        } }
+        }
         nav.pages aria-label="Pages" {
             @if asked.cursor.is_some() { a.button href=(query(Asked { cursor: None, ..asked.clone() })) { "First" } }
             @if log.cursor.is_some() { a.button href=(query(Asked { cursor: log.cursor, ..asked })) { "Next" } }
         }
     };
-    Ok(layout::page(Some(&caller), "Journal", content))
+    Ok(layout::page("Journal", content))
 }
 
 fn verification(result: &Verification) -> Markup {

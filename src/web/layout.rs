@@ -1,22 +1,33 @@
-//! What every page shares.
+//! The frame of every page, and the way from an action to the page that says what it did.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use axum::{
-    http::{StatusCode, header},
+    Extension,
+    extract::{Request, State},
+    http::{StatusCode, Uri, header},
+    middleware::Next,
     response::{Html, IntoResponse, Redirect, Response},
 };
 use base64::{Engine, prelude::BASE64_STANDARD};
 use maud::{DOCTYPE, Markup, PreEscaped, html};
-use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use crate::{Assessment, Error, Permission, Timestamp, ops::Caller, system::new_id, text::Escaped};
+use super::parts::{alert, link};
+use crate::{
+    Error, Permission,
+    http::{Answer, Explained, Shared, status_of},
+    ops::Caller,
+    text::Escaped,
+};
 
 const STYLE: &str = concat!(include_str!("../report/page/style.css"), include_str!("style.css"));
 const SCRIPT: &str = include_str!("live.js");
 const ICON: &str = "data:image/svg+xml,%3Csvg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 16 16'%3E\
                     %3Cpath d='M8 1l7 14h-3.5L8 7.5 4.5 15H1z' fill='%231b57b3'/%3E%3C/svg%3E";
+/// The last parameter of an address may be this, with the code of a notice. The text itself stays
+/// on the server, so that no link can make a page claim anything.
+const DONE: &str = "done=";
 
 /// Only the page's own style and script may run, whatever text finds its way into it.
 static POLICY: LazyLock<String> = LazyLock::new(|| {
@@ -27,7 +38,64 @@ static POLICY: LazyLock<String> = LazyLock::new(|| {
     )
 });
 
-pub(super) fn page(caller: Option<&Caller>, title: &str, content: Markup) -> Response {
+/// What a handler gives to [`dress`].
+#[derive(Clone)]
+enum Outcome {
+    Page { title: String, content: Markup },
+    Done { notice: String, to: String },
+}
+
+pub(super) fn page(title: &str, content: Markup) -> Response {
+    Extension(Outcome::Page { title: title.into(), content }).into_response()
+}
+
+/// A page with a form, which has the status of any error that it shows.
+pub(super) fn form_page(title: &str, error: Option<&Error>, content: Markup) -> Response {
+    let status = error.map_or(StatusCode::OK, |error| status_of(error.code()));
+    (status, page(title, content)).into_response()
+}
+
+/// Goes on to the page `to`, which then shows `notice`.
+pub(super) fn done(notice: String, to: String) -> Response {
+    Extension(Outcome::Done { notice, to }).into_response()
+}
+
+pub(super) async fn dress(
+    State(shared): State<Arc<Shared>>,
+    Extension(caller): Extension<Caller>,
+    mut request: Request,
+    next: Next,
+) -> Answer {
+    let notice = take_code(request.uri_mut()).and_then(|code| shared.access.notice(&code));
+    let mut response = next.run(request).await;
+    Ok(match response.extensions_mut().remove() {
+        Some(Outcome::Page { title, content }) => {
+            (response.status(), framed(Some(&caller), &title, notice, content)).into_response()
+        }
+        Some(Outcome::Done { notice, to }) => {
+            let code = shared.access.keep_notice(notice)?;
+            let (address, place) = to.split_at(to.find('#').unwrap_or(to.len()));
+            let joint = if address.contains('?') { '&' } else { '?' };
+            Redirect::to(&format!("{address}{joint}{DONE}{code}{place}")).into_response()
+        }
+        None => response,
+    })
+}
+
+fn take_code(uri: &mut Uri) -> Option<String> {
+    let query = uri.query()?;
+    let (rest, last) = query.rsplit_once('&').unwrap_or(("", query));
+    let code = last.strip_prefix(DONE)?.to_owned();
+    *uri = format!("{}?{rest}", uri.path()).parse().ok()?;
+    Some(code)
+}
+
+pub(super) fn framed(
+    caller: Option<&Caller>,
+    title: &str,
+    notice: Option<String>,
+    content: Markup,
+) -> Response {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
@@ -44,8 +112,14 @@ pub(super) fn page(caller: Option<&Caller>, title: &str, content: Markup) -> Res
                     a.brand href="/" { "Assize" }
                     @if let Some(caller) = caller { (navigation(caller)) }
                 }
-                p #offline role="status" hidden { "The server does not answer, so this page may be out of date." }
                 main #main { (content) }
+                aside.notices {
+                    p #offline role="alert" hidden { "The server does not answer, so this page may be out of date." }
+                    p #held role="status" hidden { "The list has changed. " button { "Update it" } }
+                    @if let Some(notice) = notice {
+                        p #done role="status" { (Escaped(notice)) " " button hidden { "Close" } }
+                    }
+                }
                 script { (PreEscaped(SCRIPT)) }
             }
         }
@@ -56,86 +130,41 @@ pub(super) fn page(caller: Option<&Caller>, title: &str, content: Markup) -> Res
 }
 
 fn navigation(caller: &Caller) -> Markup {
-    let actor = if caller.assize.is_authenticated() { &caller.assize.actor } else { "operator" };
     html! {
         nav aria-label="Main" {
-            a href="/" { "Assessments" }
-            @if caller.assize.may(Permission::Start) { a href="/start" { "Start" } }
+            a href="/" { "Repositories" }
+            a href="/assessments" { "Assessments" }
+            a href="/waivers" { "Waivers" }
             a href="/approvals" { "Approvals" }
+            @if caller.assize.may(Permission::Start) { a href="/start" { "Start" } }
         }
         form method="post" action="/sign-out" {
-            span.quiet { (actor) }
+            span.quiet { (Escaped(&caller.assize.actor)) }
             button.plain { "Sign out" }
         }
     }
 }
 
-pub(super) fn refusal(status: StatusCode, error: &Error, caller: Option<&Caller>) -> Response {
-    let content = match status {
-        StatusCode::UNAUTHORIZED => super::session::form(error),
-        _ => html! {
-            section.verdict.FAILED role="alert" {
-                h1 { "That did not work" }
-                p { (Escaped(error)) }
-                @if let Some(hint) = error.hint() { p.quiet { (Escaped(hint)) } }
-                p.quiet { code { (error.code()) } }
-            }
-        },
+/// The page for a request to `asked` that was refused, with the ways on from there.
+pub(crate) fn refusal(status: StatusCode, explained: &Explained, asked: &Uri) -> Response {
+    let Explained { error, caller } = explained;
+    if status == StatusCode::UNAUTHORIZED {
+        let next = asked.path_and_query().map_or("/", |it| it.as_str());
+        return super::session::page(error, next);
+    }
+    let parts: Vec<_> = asked.path().trim_start_matches("/v1").split('/').collect();
+    let assessment = match parts[..] {
+        ["", "assessments", id, _, ..] => Some(id),
+        _ => None,
     };
-    let title = if status == StatusCode::UNAUTHORIZED { "Sign in" } else { "Refused" };
-    (status, page(caller, title, content)).into_response()
-}
-
-pub(super) fn link(id: &str) -> String {
-    format!("/assessments/{id}")
-}
-
-pub(super) fn see(id: &str) -> Response {
-    Redirect::to(&link(id)).into_response()
-}
-
-/// A link to the same page, with other parameters.
-pub(super) fn query(parameters: impl Serialize) -> String {
-    format!("?{}", serde_html_form::to_string(parameters).unwrap_or_default())
-}
-
-/// Makes a form apply once, however often it is sent.
-pub(super) fn once() -> Markup {
-    html! { input type="hidden" name="idempotency_key" value=(new_id()); }
-}
-
-pub(super) fn when(at: Timestamp) -> Markup {
-    html! { time datetime=(at) { (at.strftime("%F %T UTC")) } }
-}
-
-/// A choice among `words`, or of none.
-pub(super) fn select(
-    label: &str,
-    name: &str,
-    words: &[impl ToString],
-    chosen: Option<impl ToString>,
-) -> Markup {
-    let chosen = chosen.map(|word| word.to_string());
-    html! {
-        label { (label)
-            select name=(name) {
-                option value="" { "Any" }
-                @for word in words.iter().map(ToString::to_string) {
-                    option value=(word) selected[chosen.as_ref() == Some(&word)] { (Escaped(&word)) }
-                }
-            }
+    let content = html! {
+        div.heading { h1 { "That did not work" } }
+        (alert(Some(error)))
+        p.actions {
+            @if let Some(id) = assessment { a.button href=(link(id)) { "To the assessment" } }
+            a.button href="/" { "To the repositories" }
+            a.button href="/assessments" { "To the assessments" }
         }
-    }
-}
-
-/// The links between the pages of one assessment.
-pub(super) fn tabs(view: &Assessment, current: &str) -> Markup {
-    html! {
-        nav.tabs aria-label="Assessment" {
-            @for (name, path) in [("Overview", ""), ("Journal", "/journal"), ("Compare", "/compare")] {
-                a href={ (link(&view.id)) (path) } aria-current=[(name == current).then_some("page")] { (name) }
-            }
-            code.quiet { (view.id) }
-        }
-    }
+    };
+    (status, framed(caller.as_ref(), "Refused", None, content)).into_response()
 }

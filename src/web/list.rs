@@ -2,21 +2,32 @@
 
 use maud::{Markup, html};
 
-use super::layout::{self, link, query, select, when};
+use super::{
+    layout,
+    parts::{check, encoded, link, query, select, when},
+};
 use crate::{
     Listed, Permission, Query, Status, Verdict,
     http::{Answer, Params, Permitted},
-    report::{page::badge, view::REPOSITORY_LABEL},
+    report::{
+        page::{badge, tags},
+        view::REPOSITORY_LABEL,
+    },
     text::Escaped,
 };
 
 pub(super) async fn page(
     Permitted(caller, _): Permitted<Query>,
-    Params(mut asked): Params<Query>,
+    Params(asked): Params<Query>,
 ) -> Answer {
     let listing = caller.call(asked.clone()).await?;
     let names: Vec<_> = caller.assize.repositories().await?.into_iter().map(|it| it.name).collect();
-    asked.cursor = listing.cursor;
+    let is_filtered = !encoded(&asked).is_empty();
+    let none = if is_filtered {
+        "No assessment matches this filter."
+    } else {
+        "Nothing has been assessed yet."
+    };
     let content = html! {
         div.heading {
             h1 { "Assessments" }
@@ -24,37 +35,49 @@ pub(super) async fn page(
         }
         form.filter {
             (select("Repository", "repository", &names, asked.repository.as_ref()))
+            (select("Verdict", "verdict", Verdict::ALL, asked.verdict))
             (select("State", "state", &Status::ALL[1..], asked.state))
-            label.check {
-                input type="checkbox" name="interrupted" value="true" checked[asked.interrupted];
-                "Interrupted"
-            }
+            (check("Interrupted", "interrupted", asked.interrupted))
             button { "Filter" }
         }
         section #list data-live data-poll {
-            @if listing.assessments.is_empty() {
-                p.card.quiet { "There are none." }
-            } @else {
-                ul.rows.assessments { @for row in &listing.assessments { (line(row)) } }
+            (rows(&listing.assessments, none))
+            nav #pages.pages aria-label="Pages" {
+                @if asked.cursor.is_some() { a #newest.button href=(query(Query { cursor: None, ..asked.clone() })) { "Newest" } }
+                @if listing.cursor.is_some() { a #older.button href=(query(Query { cursor: listing.cursor, ..asked })) { "Older" } }
             }
-            @if asked.cursor.is_some() { a.button href=(query(&asked)) { "Older" } }
         }
     };
-    Ok(layout::page(Some(&caller), "Assessments", content))
+    Ok(layout::page("Assessments", content))
+}
+
+pub(super) fn rows(assessments: &[Listed], none: &str) -> Markup {
+    html! {
+        @if assessments.is_empty() {
+            p.card.quiet { (none) }
+        } @else {
+            ul #rows.rows.assessments data-list { @for row in assessments { (line(row)) } }
+        }
+    }
 }
 
 fn line(row: &Listed) -> Markup {
+    let mut words = row.scope.tags(row.waits_for);
+    if row.interrupted {
+        words.push("interrupted".into());
+    }
+    if row.updated {
+        words.push("program updated".into());
+    }
+    let labels = row.labels.iter().filter(|(name, _)| *name != REPOSITORY_LABEL);
+    words.extend(labels.map(|(name, value)| format!("{name}={value}")));
     html! {
-        li {
+        li id={ "assessment-" (row.id) } {
             (badge(row.verdict.map_or(row.state.name(), Verdict::name)))
             div {
-                a href=(link(&row.id)) { (Escaped(&row.name)) }
+                a.name href=(link(&row.id)) { (Escaped(&row.name)) }
                 @if let Some(commit) = &row.commit { " " code.quiet { (Escaped(format!("{commit:.10}"))) } }
-                @if row.interrupted { " " span.tag { "interrupted" } }
-                @if row.updated { " " span.tag { "program updated" } }
-                @for (name, value) in row.labels.iter().filter(|(name, _)| *name != REPOSITORY_LABEL) {
-                    " " span.tag { (Escaped(name)) "=" (Escaped(value)) }
-                }
+                " " (tags(words))
             }
             span.quiet { (when(row.created_at)) }
         }

@@ -1,10 +1,14 @@
 //! The attempts as a picture over time.
 
+use assize_kernel::counted;
 use jiff::{SignedDuration, Unit};
 use maud::{Markup, html};
 
-use super::layout::when;
-use crate::{Assessment, Attempt, Role, Stage, Timestamp, report::page::badge, text::Escaped};
+use super::parts::when;
+use crate::{
+    Assessment, Attempt, Role, Stage, Timestamp, ops::assessments::activity::Activities,
+    report::page::badge, text::Escaped,
+};
 
 /// The narrowest bar, in percent, so that even an instant can be seen.
 const NARROWEST: f64 = 0.7;
@@ -25,7 +29,7 @@ fn length(from: Timestamp, to: Timestamp) -> String {
 }
 
 /// `now` is where running attempts end.
-pub(super) fn picture(view: &Assessment, now: Timestamp) -> Markup {
+pub(super) fn picture(view: &Assessment, activities: &Activities, now: Timestamp) -> Markup {
     let end_of = |attempt: &Attempt| attempt.ended_at.unwrap_or(now);
     let start = view.attempts.iter().map(|attempt| attempt.started_at).min().unwrap_or(now);
     let end = view.attempts.iter().map(end_of).max().unwrap_or(now);
@@ -51,7 +55,7 @@ pub(super) fn picture(view: &Assessment, now: Timestamp) -> Markup {
         }
     };
     html! {
-        div.card {
+        div #timeline.card {
             div.timeline {
                 @for roles in &lanes {
                     @let name = lane(&roles[0].id);
@@ -65,6 +69,11 @@ pub(super) fn picture(view: &Assessment, now: Timestamp) -> Markup {
                     }
                     @for units in roles.iter().filter_map(|role| role.units.summary(role.seconds_left)) {
                         span.units.quiet { (units) }
+                    }
+                    @for activity in roles.iter().filter_map(|role| activities.0.get(&role.id)) {
+                        span.units.quiet {
+                            (counted(activity.records, "record")) ", last active at " (when(activity.last_at))
+                        }
                     }
                 }
                 @if !view.attempts.is_empty() {
@@ -82,7 +91,7 @@ fn tone(attempt: &Attempt) -> &'static str {
     if attempt.cause.is_some() { "FAILED" } else { attempt.state.name() }
 }
 
-fn outcome(attempt: &Attempt) -> String {
+pub(super) fn outcome(attempt: &Attempt) -> String {
     let mut parts =
         vec![attempt.cause.map_or(attempt.state.name(), |cause| cause.name()).to_lowercase()];
     parts.extend(attempt.reason.clone());

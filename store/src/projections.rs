@@ -31,6 +31,7 @@ pub struct Filter {
     /// A prefix of the commit's id.
     pub commit: Option<String>,
     pub status: Option<Status>,
+    pub verdict: Option<Verdict>,
     /// Only those that are neither sealed nor canceled.
     pub unfinished: bool,
     pub since: Option<Time>,
@@ -74,7 +75,9 @@ impl Reader<'_> {
                 AND (CAST($6 AS TEXT) IS NULL
                     OR (SELECT value FROM labels WHERE stream = assessments.stream AND name = $6) = $7)
                 AND (CAST($8 AS BIGINT) = 0 OR state NOT IN ('SEALED', 'CANCELED'))
-            ORDER BY rowid DESC LIMIT $9";
+                AND (CAST($9 AS TEXT) IS NULL OR verdict = $9)
+            ORDER BY rowid DESC LIMIT $10";
+        let verdict = filter.verdict.map(Verdict::name);
         let status = filter.status.map(Status::name);
         let since = filter.since.map(|at| at.0);
         let until = filter.until.map(|at| at.0);
@@ -87,7 +90,9 @@ impl Reader<'_> {
             let Filter { commit, unfinished, .. } = filter;
             let rows: Vec<_> = self.all(
                 sql,
-                params![before, commit, status, since, until, name, value, unfinished, wanted],
+                params![
+                    before, commit, status, since, until, name, value, unfinished, verdict, wanted
+                ],
                 summary,
             )?;
             let is_last = rows.len() < wanted;

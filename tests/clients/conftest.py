@@ -2,11 +2,15 @@
 
 import json
 import os
+import shutil
 import subprocess
 import time
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=60_000)
 
 ASSIZE = os.path.abspath(os.environ["ASSIZE"])
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -30,7 +34,8 @@ class Site:
         self.folder = folder
         self.write(f"app/.github/workflows/{MARKUP}.yml", WORKFLOW)
         self.write("slow/a.js", "")
-        script = f"""cd '{folder}'; until [ -e go ]; do [ -e fail ] && exit 3; sleep 0.05; done
+        script = f"""cd '{folder}'; echo '{{}}' | "$ASSIZE" attempt record >/dev/null
+            until [ -e go ]; do [ -e fail ] && echo broken >&2 && exit 3; sleep 0.05; done
             echo '{{"disposition": "COMPLETE"}}'"""
         self.write(
             "slow.toml", f"[[role]]\nid = 'scan'\ncommand = {json.dumps(['sh', '-c', script])}"
@@ -71,6 +76,14 @@ class Site:
             time.sleep(0.05)
         return view
 
+    def review(self, count):
+        """Opens a review of `app` with this many findings, and gives its page's address."""
+        steps = "".join(f"      - uses: owner/tool-{n}@v1\n" for n in range(1, count))
+        self.write(
+            "app/.github/workflows/more.yml", "permissions: {}\njobs:\n  a:\n    steps:\n" + steps
+        )
+        return f"{self.url}/assessments/{self.run('assess', 'app', '--review')['id']}"
+
     def stop(self):
         self.server.terminate()
         assert self.server.wait() == 0
@@ -82,3 +95,54 @@ def site(tmp_path):
     yield site
     site.stop()
     assert site.run("verify")["valid"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=os.environ.get("CHROMIUM") or shutil.which("chromium")
+        )
+
+
+@pytest.fixture
+def page(browser, site):
+    """Signed in. No script may fail, no dialog open, and nothing load from elsewhere."""
+    page, faults = browser.new_context().new_page(), []
+    page.on("pageerror", faults.append)
+    page.on("dialog", faults.append)
+    page.on(
+        "console", lambda line: "Content Security Policy" in line.text and faults.append(line.text)
+    )
+    page.on(
+        "request", lambda request: request.url.startswith(site.url) or faults.append(request.url)
+    )
+    page.goto(site.sign_in)
+    yield page
+    page.context.close()
+    assert not faults
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def follow(page, name):
+    page.get_by_role("link", name=name, exact=True).click()
+
+
+def start(page, repository, review=False):
+    follow(page, "Start")
+    page.get_by_label("Repository").select_option(repository)
+    press(page, "Continue")
+    page.get_by_label("Wait for a risk decision").set_checked(review)
+    press(page, "Preflight")
+    press(page, "Start")
+
+
+def shows(page, word):
+    expect(page.locator(".verdict strong").last).to_have_text(word)
+
+
+def says(page, text):
+    expect(page.locator("#done")).to_contain_text(text)

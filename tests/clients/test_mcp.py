@@ -43,7 +43,7 @@ async def work(site, client):
         return view
 
     tools = (await client.list_tools()).tools
-    assert len(tools) == 8 and all(tool.output_schema for tool in tools)
+    assert len(tools) == 10 and all(tool.output_schema for tool in tools)
     assert [it["name"] for it in (await call("repositories"))["repositories"]] == ["app", "slow"]
     assert len((await call("catalog"))["policies"]) == 8
 

@@ -362,3 +362,35 @@ fn an_approval_or_a_key_that_was_used_allows_no_second_effect() {
         scene.json(&[&keyed[..], &["--token", &token]].concat(), &create.to_string());
     assert_eq!((code, &again["value"]["repeated"]), (1, &json!(true)));
 }
+
+#[test]
+fn a_request_that_was_turned_down_is_denied_under_the_lease_and_its_delegates() {
+    let scene = Scene::new(&[]);
+    let lease = create(&scene, &terms());
+    let asked = request("github issue.create", json!({"title": "a"}));
+    let receipt = check(&scene, &lease, &asked)["receipt"]["id"].take();
+    let receipt = receipt.as_str().unwrap();
+    let allows = scene.ok(&["lease", "pending"])["pending"][0]["allows"].take();
+    assert_eq!(
+        allows[0],
+        "On `github`, it may do `issue.*`, if `owner` is `acme` and `repo` is `shop`."
+    );
+
+    // It also takes back an approval that has not been used.
+    scene.ok(&["lease", "approve", &lease, receipt]);
+    let denied = scene.ok(&["lease", "deny", &lease, receipt, "--reason", "not now"]);
+    assert_eq!(denied["pending"], json!([]));
+    let mut delegated = terms();
+    delegated["parent"] = json!(lease);
+    for lease in [&lease, &create(&scene, &delegated)] {
+        let answer = check(&scene, lease, &asked);
+        assert_eq!(
+            json!([answer["code"], answer["reason"]]),
+            json!(["approval_denied", "not now"])
+        );
+    }
+    assert_eq!(scene.refusal(&["lease", "approve", &lease, receipt], ""), "CONFLICT");
+    let other = request("github issue.create", json!({"title": "b"}));
+    assert_eq!(check(&scene, &lease, &other)["decision"], "require_approval");
+    scene.ok(&["verify"]);
+}

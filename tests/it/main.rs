@@ -4,6 +4,7 @@
 
 mod support;
 
+mod acceptances;
 mod agents;
 mod assess;
 mod backup;
@@ -25,6 +26,7 @@ mod exports;
 mod faults;
 mod first_steps;
 mod fixtures;
+mod history;
 mod hosts;
 mod identity;
 mod init;
@@ -58,6 +60,7 @@ mod serve_limits;
 mod served_gate;
 mod shared_folder;
 mod signed_files;
+mod standing;
 mod tampering;
 mod tokens;
 mod transfer;

@@ -261,8 +261,9 @@ fn remote_workers_run_units_at_once_and_only_a_known_version_is_reused() {
     assert_eq!(runs(&scene), ["a.py", "b.py"]);
     assert_eq!(units(&server.reaches(&server.start(), "SEALED"), "w"), [2, 2, 2]);
 
-    // The command line's assessment is of no registered repository.
-    scene.ok(&words("start subject --config assize.toml"));
+    // The same files in another folder are of no registered repository.
+    std::fs::rename(scene.path("subject"), scene.path("elsewhere")).unwrap();
+    scene.ok(&words("start elsewhere --config assize.toml"));
     let task =
         scene.ok(&["attempt", "claim", "latest", "--role", "w", "--worker-version", "scan 1"]);
     assert_eq!(task["files"], json!(["a.py"]));

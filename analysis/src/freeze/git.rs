@@ -5,11 +5,15 @@ use std::{
     ffi::OsStr,
     fmt::Display,
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::ffi::OsStrExt,
+    os::unix::{ffi::OsStrExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::mpsc,
     thread,
+    time::Duration,
 };
+
+use rustix::process::{Pid, Signal, kill_process_group};
 
 use super::{FreezeError, GitError};
 
@@ -31,6 +35,10 @@ const ENVIRONMENT: [(&str, &str); 6] = [
     ("GIT_OPTIONAL_LOCKS", "0"),
     ("LC_ALL", "C"),
 ];
+
+/// How the names of the variables begin by which an operator tells git how to reach a remote.
+const FOR_THE_NETWORK: [&str; 6] =
+    ["GIT_SSH", "GIT_SSL_", "GIT_ASKPASS", "GIT_PROXY_", "GIT_HTTP_", "GIT_ALLOW_PROTOCOL"];
 
 /// How much of git's complaint an error repeats.
 const COMPLAINT_BYTES: u64 = 2000;
@@ -98,8 +106,52 @@ impl Repository {
 
     /// The branch at `HEAD`; `None` if it is detached.
     pub(super) fn branch(&self) -> Result<Option<String>, FreezeError> {
-        let name = self.line(&["symbolic-ref", "--quiet", "HEAD"])?.unwrap_or_default();
-        Ok(name.strip_prefix(b"refs/heads/").map(|name| String::from_utf8_lossy(name).into()))
+        let name = self.target_of("HEAD")?.unwrap_or_default();
+        Ok(name.strip_prefix("refs/heads/").map(String::from))
+    }
+
+    /// The reference that a symbolic one stands for.
+    pub(super) fn target_of(&self, name: &str) -> Result<Option<String>, FreezeError> {
+        let target = self.line(&["symbolic-ref", "--quiet", name])?;
+        Ok(target.map(|name| String::from_utf8_lossy(&name).into()))
+    }
+
+    /// Whether a commit has the subject's folder.
+    pub(super) fn has_subject(&self, commit: &str) -> Result<bool, FreezeError> {
+        let folder = String::from_utf8_lossy(&self.prefix);
+        Ok(folder.is_empty() || self.object(&format!("{commit}:{folder}"))?.is_some())
+    }
+
+    /// Runs a command that may reach a remote, and so may start the operator's ssh or credential
+    /// helper. It can ask nobody for a password, and is ended after `limit`.
+    pub(super) fn run_with_network(
+        &self,
+        args: &[&str],
+        limit: Duration,
+    ) -> Result<(), FreezeError> {
+        let mut command = self.command(args);
+        let is_wanted = |name: &OsStr| {
+            FOR_THE_NETWORK.iter().any(|start| name.as_bytes().starts_with(start.as_bytes()))
+        };
+        command.env_remove("GIT_ALLOW_PROTOCOL").env_remove("GIT_NO_LAZY_FETCH");
+        command.envs(env::vars_os().filter(|(name, _)| is_wanted(name)));
+        command.env("GIT_TERMINAL_PROMPT", "0").process_group(0);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::piped());
+        let child = command.spawn().map_err(|cause| self.cannot_run(cause))?;
+        let group = Pid::from_child(&child);
+        let (send, ended) = mpsc::channel();
+        thread::spawn(move || send.send(child.wait_with_output()));
+        let why = match ended.recv_timeout(limit) {
+            Ok(Ok(output)) if output.status.success() => return Ok(()),
+            Ok(Ok(output)) => one_line(&output.stderr),
+            Ok(Err(cause)) => cause.to_string(),
+            Err(_) => {
+                let _ = kill_process_group(group, Signal::TERM);
+                format!("git did not finish in {} seconds", limit.as_secs())
+            }
+        };
+        let message = format!("cannot fetch into {}: {why}", self.top.display());
+        Err(FreezeError::Git(GitError { message, source: None }))
     }
 
     /// The end of a sentence on how a shallow clone gets `revision`. Empty for any other.

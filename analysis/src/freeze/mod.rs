@@ -1,5 +1,6 @@
 //! Freezing: list a subject's files, then digest each one. Nothing in the subject is executed.
 
+mod branch;
 mod commit;
 mod git;
 mod listing;
@@ -25,12 +26,13 @@ use assize_kernel::{
 };
 
 use self::{commit::Commit, read::Content, scope::Scope, workspace::Workspace};
+pub use branch::{Tip, branch, fetch, short_name, tip};
 pub use survey::Survey;
 pub use unpack::unpack;
 
-/// The branch that is checked out around `path`, if there is one.
-pub fn branch(path: &Path) -> Result<Option<String>, FreezeError> {
-    repository_around(path)?.map_or(Ok(None), |repository| repository.branch())
+/// Refuses a path that is no folder, or that lies in the folder `store`.
+pub fn check_folder(path: &Path, store: &Path) -> Result<(), FreezeError> {
+    Scope::new(path, store).map(drop)
 }
 
 /// The way to `path` from the top of its git repository: empty, or ending in `/`.
@@ -163,6 +165,14 @@ impl Tree {
         match &self.0 {
             Listed::Workspace(_) => None,
             Listed::Commit(commit) => Some(&commit.id),
+        }
+    }
+
+    /// The branch that a workspace has checked out.
+    pub fn branch(&self) -> Option<&str> {
+        match &self.0 {
+            Listed::Workspace(workspace) => workspace.branch.as_deref(),
+            Listed::Commit(_) => None,
         }
     }
 

@@ -38,6 +38,7 @@ pub(super) struct Workspace {
     root: PathBuf,
     pub(super) entries: Vec<ListedPath>,
     commit: Option<String>,
+    pub(super) branch: Option<String>,
     /// The files of `HEAD`; `None` for a plain folder.
     head: Option<Objects>,
 }
@@ -54,9 +55,9 @@ impl Workspace {
             )));
         }
         let read_head = || -> Result<_, FreezeError> {
-            let Some(id) = repository.head()? else { return Ok((None, Objects::new())) };
+            let Some(id) = repository.head()? else { return Ok((None, None, Objects::new())) };
             let objects = commit::objects(&repository, &id, &scope)?;
-            Ok((Some(id), objects))
+            Ok((Some(id), repository.branch()?, objects))
         };
         let listed = thread::scope(|threads| {
             // It mostly waits for git, and on one of rayon's threads would hold up the walk.
@@ -67,20 +68,26 @@ impl Workspace {
             let head = head.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
             Ok(Some((entries?, head)))
         })?;
-        let Some((entries, (commit, head))) = listed else { return Self::plain(scope) };
-        Ok(Self { root: scope.root, entries, commit, head: Some(head) })
+        let Some((entries, (commit, branch, head))) = listed else { return Self::plain(scope) };
+        Ok(Self { root: scope.root, entries, commit, branch, head: Some(head) })
     }
 
     /// A folder that is in no repository, or that its repository ignores.
     fn plain(scope: Scope) -> Result<Self, FreezeError> {
         let entries = listing::walk(&scope, &Index::default())?;
-        Ok(Self { root: scope.root, entries, commit: None, head: None })
+        Ok(Self { root: scope.root, entries, commit: None, branch: None, head: None })
     }
 
     pub(super) fn only(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Self {
         let wanted = self.entries.iter().filter(|entry| is_wanted(&entry.path));
         let entries = wanted.map(|entry| ListedPath { path: entry.path.clone(), submodule: None });
-        Self { root: self.root.clone(), entries: entries.collect(), commit: None, head: None }
+        Self {
+            root: self.root.clone(),
+            entries: entries.collect(),
+            commit: None,
+            branch: None,
+            head: None,
+        }
     }
 
     pub(super) fn freeze(&self, output: &Output) -> Result<Frozen, FreezeError> {

@@ -132,6 +132,11 @@ impl Case {
         if around.mission_revoked {
             vetoes.push((Code::MissionRevoked, "the whole mission was revoked".into()));
         }
+        // A delegate must not get what its parent was refused.
+        if let Some(denial) = around.chain.iter().find_map(|lease| lease.denial(self.hash)) {
+            let why = denial.reason.as_deref().unwrap_or("a person turned this request down");
+            vetoes.push((Code::ApprovalDenied, why.into()));
+        }
         if !around.funds.is_empty() {
             for (share, funds) in account::shares(around.chain).iter().zip(around.funds) {
                 vetoes.extend(funds.objection(share.budget, &self.request));

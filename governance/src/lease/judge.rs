@@ -42,6 +42,7 @@ named! {
         AuthorityFactUnresolved = "authority_fact_unresolved",
         AuthorityContextMissing = "authority_context_missing",
         UnmappedAction = "unmapped_action",
+        ApprovalDenied = "approval_denied",
         AuthorityDeltaRequired = "authority_delta_required",
         ApprovalRequired = "approval_required",
         Allowed = "allowed",

@@ -21,7 +21,7 @@ pub struct Mission {
     pub principal: Party,
     pub agent: Party,
     pub objective: String,
-    resources: Vec<Resource>,
+    pub(super) resources: Vec<Resource>,
     #[serde(default)]
     pub constraints: Limits,
     #[serde(default)]
@@ -36,14 +36,14 @@ pub struct Party {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Resource {
-    service: Pattern,
+pub(super) struct Resource {
+    pub(super) service: Pattern,
     #[serde(default)]
-    allow: Vec<Pattern>,
+    pub(super) allow: Vec<Pattern>,
     #[serde(default)]
-    deny: Vec<Pattern>,
+    pub(super) deny: Vec<Pattern>,
     #[serde(default)]
-    constraints: BTreeMap<String, Choices>,
+    pub(super) constraints: BTreeMap<String, Choices>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,13 +8,15 @@ mod pattern;
 mod request;
 mod state;
 mod terms;
+mod words;
 
 pub use decide::{Case, Circumstances, Decision, too_large};
 pub use judge::{Code, Judgement, Rules, Ruling, judge};
 pub use mission::{Amount, Budget, Mission};
 pub use request::Request;
 pub use state::{
-    Activity, Approval, Ask, Derived, Judged, Lease, LeaseChange, Origin, Record, Via, clock,
+    Activity, Approval, Ask, Denial, Derived, Judged, Lease, LeaseChange, Origin, Record, Via,
+    clock,
 };
 pub use terms::{Derivation, Fact, Terms, Tool};
 

@@ -8,7 +8,7 @@ use crate::climbs;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
-pub(super) struct Pattern(String);
+pub(super) struct Pattern(pub(super) String);
 
 impl TryFrom<String> for Pattern {
     type Error = String;

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use assize_kernel::{AttemptId, Digest, Event, Time, named};
+use assize_kernel::{AttemptId, Digest, Event, Time, limits, named};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -31,6 +31,7 @@ pub enum LeaseChange {
     /// An `allow` that uses approvals up.
     Redeemed(Record),
     Approved(Approval),
+    Denied(Denial),
     Derived(Derived),
     Completed {},
     Revoked {},
@@ -93,6 +94,15 @@ pub struct Approval {
     pub expires: Time,
 }
 
+/// A person turned a request down, for as long as the lease lasts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Denial {
+    pub request: Digest,
+    /// The agent is told it.
+    pub reason: Option<String>,
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Derived {
@@ -133,6 +143,7 @@ pub struct Lease {
     pub(super) revoked: bool,
     asks: Arc<BTreeMap<(Digest, Code), Ask>>,
     approvals: Arc<BTreeMap<(Digest, Code), Time>>,
+    denials: Arc<BTreeMap<Digest, Denial>>,
     /// The revision at which each request last used an approval.
     redeemed: Arc<BTreeMap<Digest, u64>>,
 }
@@ -183,6 +194,10 @@ impl Lease {
 
     pub(super) fn is_approved(&self, request: Digest, code: Code, now: Time) -> bool {
         self.approvals.get(&(request, code)).is_some_and(|&expires| now < expires)
+    }
+
+    pub fn denial(&self, request: Digest) -> Option<&Denial> {
+        self.denials.get(&request)
     }
 
     /// Whether what was asked at this revision has since been approved and done.
@@ -294,6 +309,17 @@ impl Fold for Lease {
             (LeaseChange::Completed {} | LeaseChange::Revoked {}, _) => Ok(()),
             (_, Some(end)) => conflict(&format!("the lease has ended ({end})")),
             (LeaseChange::Derived(derived), _) => self.check_derived(derived),
+            (
+                LeaseChange::Approved(Approval { request, .. })
+                | LeaseChange::Denied(Denial { request, .. }),
+                _,
+            ) if self.denials.contains_key(request) => conflict("this request was turned down"),
+            (LeaseChange::Denied(Denial { reason: Some(reason), .. }), _)
+                if reason.len() > limits::NAME =>
+            {
+                Err(Refusal::Limit(format!("the reason may have {} bytes", limits::NAME)))
+            }
+            (LeaseChange::Denied(_), _) => Ok(()),
             (LeaseChange::Approved(_), _) if self.is_agent(&event.actor) => {
                 Err(Refusal::Forbidden("an agent cannot approve its own request".into()))
             }
@@ -356,6 +382,11 @@ impl Fold for Lease {
             LeaseChange::Approved(Approval { request, code, expires }) => {
                 Arc::make_mut(&mut self.asks).remove(&(request, code));
                 Arc::make_mut(&mut self.approvals).insert((request, code), expires);
+            }
+            LeaseChange::Denied(denial) => {
+                Arc::make_mut(&mut self.asks).retain(|(it, _), _| *it != denial.request);
+                Arc::make_mut(&mut self.approvals).retain(|(it, _), _| *it != denial.request);
+                Arc::make_mut(&mut self.denials).insert(denial.request, denial);
             }
             LeaseChange::Derived(derived) => Arc::make_mut(&mut self.derived).push(derived),
             LeaseChange::Completed {} => self.completed = true,

@@ -1,8 +1,8 @@
 //! The pure steps, each of which takes a revision and a transaction of its own.
 
-use crate::{Change, Context, Lifecycle, State, agenda::Mark, validation, verdict};
+use crate::{Change, Context, Lifecycle, State, Time, agenda::Mark, validation, verdict};
 
-/// The next resolution, outcome, review or seal that the state calls for.
+/// The next resolution, outcome, withdrawal, review or seal that the state calls for.
 pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
     if !matches!(state.lifecycle, Lifecycle::Working | Lifecycle::InReview) {
         return None;
@@ -16,8 +16,14 @@ pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
         let outcomes = validation::outcomes(state, role);
         return Some(Change::OutcomesDerived { role: name(role), outcomes });
     }
-    if state.marked(Mark::Unsettled).next().is_some() || state.lacks_comparison() {
+    let is_unmatched = state.lacks_comparison() || state.lacks_trace();
+    if state.marked(Mark::Unsettled).next().is_some() || is_unmatched {
         return None;
+    }
+    for (&finding, withdrawal) in &context.withdrawn {
+        if state.decisions.get(&finding).is_some_and(|it| it.holds_until() != Time::EARLIEST) {
+            return Some(Change::Withdrawn { finding, withdrawal: withdrawal.clone() });
+        }
     }
     if state.under_review(context.now).next().is_some() {
         return (!state.is_in_review()).then_some(Change::ReviewOpened {});
@@ -27,7 +33,7 @@ pub(crate) fn next_step(state: &State, context: &Context) -> Option<Change> {
 
 impl State {
     /// Whether [`Command::Advance`](crate::Command::Advance) would change anything.
-    pub fn can_advance(&self, now: crate::Time) -> bool {
+    pub fn can_advance(&self, now: Time) -> bool {
         next_step(self, &Context { now, ..Context::default() }).is_some()
     }
 }

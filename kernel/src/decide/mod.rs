@@ -19,7 +19,7 @@ pub(crate) use resume::can_reopen;
 
 use crate::{
     Cause, Change, Command, Context, Decision, Event, Lifecycle, Refusal, State, apply, comparison,
-    limits,
+    limits, trace,
 };
 
 /// Decides a command. Attempts that have lapsed are failed first, but that is recorded only
@@ -29,6 +29,9 @@ pub fn decide(state: &State, command: Command, context: &Context) -> Decision {
     let refuse = |refusal| Decision { changes: vec![], result: Err(refusal) };
     if let Some(expected) = context.expected_revision.filter(|&wanted| wanted != state.revision) {
         return refuse(Refusal::WrongRevision(expected));
+    }
+    if context.seen_revision.is_some_and(|seen| seen < state.steered_at) {
+        return refuse(Refusal::Outdated);
     }
     if context.runner.is_some_and(|generation| !state.is_owned_by(generation)) {
         return refuse(Refusal::Deposed);
@@ -83,6 +86,7 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         Command::Settle { fence, invocation } => call::settle(state, &fence, invocation),
         Command::Advance => Ok(next_step(state, context).into_iter().collect()),
         Command::Compare(comparison) => comparison::record(state, comparison),
+        Command::Trace(found) => trace::record(state, found),
         Command::Upgrade { role, version } => upgrade::upgrade(state, role, version),
         Command::UpgradeModel(release) => upgrade::upgrade_model(state, release),
         Command::Update(role) => update::update(state, &role),
@@ -116,7 +120,7 @@ fn after(state: &State, changes: &[Change], context: &Context) -> State {
     next
 }
 
-fn check_reason(reason: Option<&str>) -> Result<(), Refusal> {
+pub(crate) fn check_reason(reason: Option<&str>) -> Result<(), Refusal> {
     if reason.is_some_and(|text| text.len() > limits::REASON) {
         return Err(Refusal::Limit(format!("a reason may have {} bytes", limits::REASON)));
     }

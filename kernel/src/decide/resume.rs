@@ -34,6 +34,10 @@ pub(super) fn resume(
         return Err(Refusal::Invalid("only a deep assessment has a budget of tokens".into()));
     }
     let skipped = with_followers(state, &request.skip)?;
+    let is_unseen = |it: &Attempt| context.seen_revision.is_some_and(|at| at < it.started_revision);
+    if skipped.iter().any(|&role| state.running_in(role).any(is_unseen)) {
+        return Err(Refusal::Outdated);
+    }
 
     let mut changes: Vec<_> = state
         .running()
@@ -65,7 +69,7 @@ pub(super) fn resume(
         && request.added_tokens == 0
         && !(request.force && context.owner_alive)
         && !(may_run && roles.any(|(role, progress)| role.is_local() && !progress.is_settled()))
-        && !(may_run && (next_step(state, context).is_some() || state.is_comparison_due()))
+        && !(may_run && (next_step(state, context).is_some() || state.is_matching_due()))
         && !(may_run && state.chores().next().is_some())
         && !context.awaits_base;
     if idle {

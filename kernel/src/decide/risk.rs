@@ -1,14 +1,9 @@
 //! A person's decision on a blocking finding.
 
-use std::collections::BTreeSet;
-
 use super::check_reason;
 use crate::{
     Acceptance, CandidateId, Change, Context, Finding, Refusal, RiskDecision, Severity, State, Time,
 };
-
-const DAY_MS: u64 = 24 * 60 * 60 * 1000;
-const MOST_CONTROLS: usize = 32;
 
 pub(super) fn decide(
     state: &State,
@@ -19,7 +14,7 @@ pub(super) fn decide(
     state.require_open()?;
     let finding = state.finding(id).ok_or(Refusal::UnknownFinding(id))?;
     let blocks = state.gate(context.now).blocks(&finding);
-    if !state.is_in_review() || !blocks || finding.decision.is_some() {
+    if !state.is_in_review() || !blocks || finding.is_decided_here() {
         return Err(Refusal::NotUnderReview(id));
     }
     check_reason(Some(&decision.reason))?;
@@ -28,7 +23,7 @@ pub(super) fn decide(
     }
     if let Some(terms) = &decision.accepted {
         let severity = finding.severity().unwrap_or(Severity::Critical);
-        check_terms(terms, severity, context.now)?;
+        terms.check(severity, context.now)?;
         if severity == Severity::Critical && !seconds(terms, state.approvals.get(&id), context.now)?
         {
             return Ok(vec![Change::RiskApproved { finding: id, decision }]);
@@ -55,35 +50,13 @@ fn seconds(terms: &Acceptance, first: Option<&Acceptance>, now: Time) -> Result<
     }
 }
 
-fn check_terms(terms: &Acceptance, severity: Severity, now: Time) -> Result<(), Refusal> {
-    let (days, time, controls, named) = match severity {
-        Severity::Info | Severity::Low | Severity::Medium => {
-            (30, "30 days", 1, "a compensating control")
-        }
-        Severity::High => (7, "7 days", 1, "a compensating control"),
-        Severity::Critical => (1, "24 hours", 2, "two compensating controls"),
-    };
-    if terms.expires <= now || terms.expires > now.plus(days * DAY_MS) {
-        let why = format!("accepting a {severity} risk needs an expiry within the next {time}");
-        return Err(Refusal::Invalid(why));
-    }
-    let distinct: BTreeSet<_> = terms.controls.iter().map(|text| text.trim()).collect();
-    if distinct.len() < controls || distinct.contains("") {
-        return Err(Refusal::Invalid(format!("accepting a {severity} risk needs {named}")));
-    }
-    if terms.controls.len() > MOST_CONTROLS {
-        return Err(Refusal::Limit(format!("an acceptance may name {MOST_CONTROLS} controls")));
-    }
-    terms.controls.iter().try_for_each(|control| check_reason(Some(control)))
-}
-
 impl State {
     /// The blocking findings that a review has yet to decide. None if no review was planned.
     pub fn under_review(&self, now: Time) -> impl Iterator<Item = Finding<'_>> {
         let gate = self.plan.gate.review.then(|| self.gate_at(now));
         gate.into_iter().flat_map(|gate| {
             self.findings()
-                .filter(move |finding| finding.decision.is_none() && gate.blocks(finding))
+                .filter(move |finding| !finding.is_decided_here() && gate.blocks(finding))
         })
     }
 }

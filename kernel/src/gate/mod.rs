@@ -192,7 +192,6 @@ impl<'a> GateAt<'a> {
 
     pub fn waiver(&self, finding: &Finding) -> Option<Waiver> {
         let severity = finding.severity().filter(|_| finding.is_validated())?;
-        let accepted = finding.decision.and_then(|decision| decision.accepted.as_ref());
         let is_advisory = match finding.setting {
             Some(setting) => setting == RuleSetting::Advisory,
             // A rule that is advisory by itself must not hide a scanner's blocking finding.
@@ -209,7 +208,7 @@ impl<'a> GateAt<'a> {
             Some(Waiver::Baseline)
         } else if self.exceptions(finding).any(|(_, exception)| self.now < exception.expires) {
             Some(Waiver::Exception)
-        } else if accepted.is_some_and(|terms| self.now < terms.expires) {
+        } else if finding.decided.is_some_and(|decided| self.now < decided.holds_until()) {
             Some(Waiver::Accepted)
         } else {
             None
@@ -224,7 +223,8 @@ impl<'a> GateAt<'a> {
         let Some(known) = finding.known else { return false };
         // Someone set a date by which it had to be gone, and a baseline must not put that off.
         let exception_ends = self.exceptions(finding).map(|(_, exception)| exception.expires).max();
-        known.until.into_iter().chain(exception_ends).all(|end| self.now < end)
+        let decision_ends = finding.decided.map(|decided| decided.holds_until());
+        [known.until, exception_ends, decision_ends].into_iter().flatten().all(|end| self.now < end)
     }
 
     /// Whether it is validated, and the comparison with the baseline will say if it blocks.

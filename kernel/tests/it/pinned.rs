@@ -315,6 +315,40 @@ fn events_of_units() -> Vec<Event> {
     changes.map(|change| Event::new(START, "test", change)).into()
 }
 
+fn events_of_repositories() -> Vec<Event> {
+    let mut plan = plan(vec![local("scan", "")]);
+    plan.subject.reference = Some("main".into());
+    plan.repository = Some(Membership {
+        name: "shop".into(),
+        origin: Digest([1; 32]),
+        registration: 2,
+        partial: Some(Partial::Branch),
+    });
+    let finding = CandidateId { role: 0, index: 1 };
+    let withdrawal = Withdrawal { by: "bo".into(), at: Time(3), reason: "exposed".into() };
+    let terms = Acceptance { expires: Time(9), controls: names("watched"), approver: None };
+    let decided = Decided {
+        assessment: Some("review".into()),
+        finding,
+        by: names("al"),
+        at: Time(2),
+        decision: RiskDecision { reason: "soon".into(), accepted: Some(terms) },
+        withdrawn: Some(withdrawal.clone()),
+    };
+    let trace = Trace {
+        sightings: vec![("first".into(), Time(1))],
+        seen: [(finding, (0, finding))].into(),
+        accepted: [(finding, decided)].into(),
+        unchecked: names("older"),
+    };
+    let changes = [
+        Change::Created { plan: plan.into() },
+        Change::Traced(trace.into()),
+        Change::Withdrawn { finding, withdrawal },
+    ];
+    changes.map(|change| Event::new(START, "test", change)).into()
+}
+
 #[test]
 fn every_kind_of_event_is_written_and_read_as_pinned() {
     let mut events: Vec<Event> =
@@ -325,6 +359,7 @@ fn every_kind_of_event_is_written_and_read_as_pinned() {
     events.extend(events_of_presets_and_lapses());
     events.extend(events_of_programs_and_transfers());
     events.extend(events_of_units());
+    events.extend(events_of_repositories());
     let pinned: Vec<_> = include_str!("pinned.jsonl").lines().collect();
     assert_eq!(events.len(), pinned.len());
     for (event, line) in events.iter().zip(pinned) {
@@ -374,6 +409,7 @@ fn stored_names_are_pinned() {
     stored::<FindingState>("PENDING VALIDATED REJECTED UNRESOLVED");
     stored::<Purpose>("CLAIM_VALIDATION CLAIM_REJECTION NEGATIVE_CONTROL");
     stored::<ProofResult>("PROVED NOT_PROVED INCONCLUSIVE");
+    stored::<Partial>("uncommitted branch configuration targets policies report baseline change");
     stored::<ReportKind>("npm-audit gitleaks sarif");
     stored::<Rejection>(
         "SOURCE_ANCHOR_UNBOUND EVIDENCE_UNAVAILABLE CANDIDATE_AMBIGUOUS LINEAGE_MISMATCH",

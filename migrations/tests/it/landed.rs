@@ -12,6 +12,7 @@ const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V7__programs.sql", "a1efc799ef535bccdbdae6d8259f382a4371859d8cb1b99ed3566bd4d7991e2b"),
     ("V8__layout.sql", "b0271f17dedd5a750396870784b2ea7ccd625687817647420eff9a5f0b0b35c9"),
     ("V9__units.sql", "992b381c98dddda6ead28582a9bf6a129f74a2b4408464380526a6c6342bb4da"),
+    ("V10__repositories.sql", "724823091adbaaa7179909f76e6e85f344638f8e6ebb573e6ba2f5b666a151a1"),
 ];
 
 /// The same versions, in `postgres`.
@@ -25,6 +26,7 @@ const ON_POSTGRES: [&str; LANDED.len()] = [
     "a1efc799ef535bccdbdae6d8259f382a4371859d8cb1b99ed3566bd4d7991e2b",
     "1b5b3abcd4c98729f1af7067e67518e79e2e5f46113ba93c40636f5d66b3cac1",
     "631397294360197fd85656b06564bb42e35fa4b70723df72607e9dad6066c8af",
+    "724823091adbaaa7179909f76e6e85f344638f8e6ebb573e6ba2f5b666a151a1",
 ];
 
 #[test]
@@ -36,5 +38,6 @@ fn no_landed_file_has_changed() {
     };
     let found = |engine| files(engine).map(Result::unwrap).map(digest).collect::<BTreeMap<_, _>>();
     assert_eq!(found("sqlite"), LANDED.map(|(name, digest)| (name.into(), digest.into())).into());
-    assert_eq!(Vec::from_iter(found("postgres").into_values()), ON_POSTGRES);
+    let names = LANDED.iter().map(|(name, _)| name.to_string());
+    assert_eq!(found("postgres"), names.zip(ON_POSTGRES.map(String::from)).collect());
 }

@@ -8,6 +8,7 @@ mod extract;
 mod key;
 mod missions;
 mod replay;
+mod repositories;
 mod reuse;
 mod signed;
 mod store_history;

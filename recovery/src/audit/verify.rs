@@ -24,6 +24,7 @@ use super::{
     evidence::{Blobs, Stored},
     missions,
     replay::{Replay, unchain},
+    repositories,
     store_history::PrunedLease,
 };
 use crate::ledger::{Assessment, Folded, is_assessment, kind, stream_of};
@@ -211,9 +212,7 @@ fn verify_contents(
         name if name.starts_with(Account::PREFIX) => Ok(replay_other::<Account>(store, name, 0)?.0),
         Census::PREFIX => Ok(replay_other::<Census>(store, stream, 0)?.0),
         name if name.starts_with(Token::PREFIX) => Ok(replay_other::<Token>(store, name, 0)?.0),
-        name if name.starts_with(Repository::PREFIX) => {
-            Ok(replay_other::<Repository>(store, name, 0)?.0)
-        }
+        name if name.starts_with(Repository::PREFIX) => replay_repository(store, name),
         other => {
             let faults = vec![Fault::at(other, 1, "Assize keeps no stream of such a name")];
             Ok::<_, Error>(Audit { streams: 1, entries: 0, faults })
@@ -336,6 +335,9 @@ fn replay(
                     history.fault(&replay.assessment).map(|why| Fault::at(id, head.revision, why)),
                 );
                 check_projections(reader, id, head, Some(summary), &mut audit)?;
+                if !history.imported.contains_key(id) {
+                    audit.faults.extend(repositories::acceptance_faults(reader, &replay)?);
+                }
                 if !evidence.erased {
                     audit.faults.extend(super::reuse::faults(reader, &replay, &evidence)?);
                 }
@@ -348,6 +350,16 @@ fn replay(
             return Ok((audit, replay.assessment));
         }
     }
+}
+
+fn replay_repository(store: &Store, stream: &str) -> Result<Audit, Error> {
+    let (mut audit, repository) = replay_other::<Repository>(store, stream, 0)?;
+    let last = audit.entries;
+    let fault = |why| Fault::at(stream, last, why);
+    let found = store.read(|reader| repositories::standing_fault(reader, &repository));
+    let why = audit.note(found, fault)?.flatten();
+    audit.faults.extend(why.map(fault));
+    Ok(audit)
 }
 
 /// Replays a stream that is no assessment. It need not exist. Up to the revision `pruned`, its

@@ -8,6 +8,7 @@ mod first_write;
 mod heartbeats;
 mod leases_and_agents;
 mod missions;
+mod repositories;
 mod session;
 mod stream;
 

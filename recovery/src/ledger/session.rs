@@ -19,6 +19,7 @@ pub struct Request {
     pub actor: Arc<str>,
     pub idempotency: Option<Idempotency>,
     pub expected_revision: Option<u64>,
+    pub seen_revision: Option<u64>,
     /// The caller's generation, if it is a runner.
     pub runner: Option<u32>,
     /// Text to store beside the command's entry, and its digest.
@@ -36,6 +37,7 @@ impl Request {
             actor: actor.clone(),
             idempotency: None,
             expected_revision: None,
+            seen_revision: None,
             runner: None,
             body: None,
             files: vec![],
@@ -233,6 +235,7 @@ impl<'a> Session<'a> {
             origin: assessment.origin,
             head: assessment.head.digest,
             expected_revision: request.expected_revision,
+            seen_revision: request.seen_revision,
             runner: request.runner,
             owner_alive,
             awaits_base: matches!(request.command, Command::Resume(_))
@@ -241,6 +244,9 @@ impl<'a> Session<'a> {
             records: records.into_iter().collect(),
             ..Context::default()
         };
+        if matches!(request.command, Command::Advance) {
+            context.withdrawn = self.withdrawn(assessment)?;
+        }
         if state.running().next().is_some() {
             heartbeats::read(self.writer, id, self.uptime().as_ref(), &mut context)?;
         }
@@ -288,7 +294,10 @@ impl<'a> Session<'a> {
             assessment.weight += weight;
             heads.into_iter().zip(events).for_each(|(head, event)| assessment.fold(head, event));
         });
-        events.iter().try_for_each(|event| self.update_leases_and_agents(&after, event))?;
+        for event in events {
+            self.update_leases_and_agents(&after, event)?;
+            self.update_repository(&after, event)?;
+        }
         match was {
             None => self.writer.add_summary(&after.summary())?,
             Some(status) if status == after.state.status() => {}

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use assize_kernel::Command;
+use assize_recovery::Request;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
@@ -17,17 +18,20 @@ use crate::{
 const WAIT: Duration = Duration::from_secs(2);
 
 /// Stops an assessment for good. It has no verdict, and is CANCELED once its workers have stopped.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct CancelAssessment {
     /// The assessment's id.
-    id: String,
+    pub(crate) id: String,
     /// Why, for the journal.
-    reason: Option<String>,
+    pub(crate) reason: Option<String>,
+    /// Refuse if anybody has resumed it or decided a risk after this revision, or its review has
+    /// opened. Its workers may have gone on.
+    pub(crate) seen_revision: Option<u64>,
     /// Refuse unless the assessment is at this revision.
-    expect_revision: Option<u64>,
+    pub(crate) expect_revision: Option<u64>,
     /// Any text of your own. Repeated with it, the request applies once.
-    idempotency_key: Option<String>,
+    pub(crate) idempotency_key: Option<String>,
 }
 
 impl Operation for CancelAssessment {
@@ -40,6 +44,7 @@ impl Operation for CancelAssessment {
         let digest = digest_of(&("cancel", &self.reason))?;
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
         let request = assize.request(Command::RequestCancel { reason: self.reason });
+        let request = Request { seen_revision: self.seen_revision, ..request };
         assize.command(&id, assize.guarded(request, id.as_bytes(), guard, digest)?).await?;
 
         let Some(host) = host else {
@@ -68,7 +73,13 @@ impl Assize {
         guard: Guard,
     ) -> Result<Assessment> {
         let Guard { key: idempotency_key, expect_revision } = guard;
-        self.call(CancelAssessment { id: id.into(), reason, expect_revision, idempotency_key })
-            .await
+        self.call(CancelAssessment {
+            id: id.into(),
+            reason,
+            seen_revision: None,
+            expect_revision,
+            idempotency_key,
+        })
+        .await
     }
 }

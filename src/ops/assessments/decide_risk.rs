@@ -1,15 +1,23 @@
 //! A person's decision on a finding that waits in a risk review.
 
-use assize_kernel::{Acceptance, CandidateId, Command, RiskDecision};
+use std::collections::BTreeSet;
+
+use assize_kernel::{Acceptance, Command, RiskDecision};
+use assize_recovery::{Request, Session};
+use assize_store::Scope;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::finding_id;
 use crate::{
     Assessment, Assize, Error, ErrorCode, Expiry, Guard, Permission, Result,
     handle::{digest_of, refuse_a_role},
     ops::{Operation, caller::Caller},
     text::time::ExpiryText,
 };
+
+/// Findings in one decision.
+const MOST_AT_ONCE: usize = 1000;
 
 /// Accepts or denies a finding that waits in a risk review. The last decision seals.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -19,6 +27,9 @@ pub(crate) struct DecideRisk {
     id: String,
     /// The finding's id, such as `c1.3`.
     finding: String,
+    /// Further findings that get the same decision. Either all of them do, or none.
+    #[serde(default)]
+    also: Vec<String>,
     decision: Choice,
     /// Why, for the journal.
     reason: String,
@@ -26,7 +37,7 @@ pub(crate) struct DecideRisk {
     expires: Option<String>,
     /// What limits an accepted risk meanwhile.
     #[serde(default)]
-    pub(crate) controls: Vec<String>,
+    controls: Vec<String>,
     /// Refuse unless the assessment is at this revision.
     expect_revision: Option<u64>,
     /// Any text of your own. Repeated with it, the request applies once.
@@ -54,25 +65,39 @@ impl Operation for DecideRisk {
         };
         refuse_a_role("decides risks")?;
         let id = assize.resolve(&self.id).await?;
-        let finding: CandidateId = self.finding.parse().map_err(|cause| {
-            Error::new(
-                ErrorCode::NotFound,
-                format!("there is no finding `{}`: {cause}", self.finding),
-            )
-        })?;
+        let finding = finding_id(&self.finding)?;
+        let mut also =
+            self.also.iter().map(|it| finding_id(it)).collect::<Result<BTreeSet<_>>>()?;
+        also.remove(&finding);
+        if also.len() >= MOST_AT_ONCE {
+            let why = format!("one decision may be for {MOST_AT_ONCE} findings");
+            return Err(Error::new(ErrorCode::LimitExceeded, why));
+        }
         // A length of time is digested as it was given, so that a repeat is the same request.
-        let digest = digest_of(&("risk", finding, &decision))?;
+        let mut digest = digest_of(&("risk", finding, &decision))?;
+        if !also.is_empty() {
+            digest = digest_of(&(digest, &also))?;
+        }
         let breaks_glass = assize.is_authenticated() && assize.may(Permission::BreakGlass);
         let accepted = decision.accepted.map(|(expiry, controls)| {
             let approver = breaks_glass.then(|| assize.actor.to_string());
             Acceptance { expires: expiry.time(), controls, approver }
         });
         let decision = RiskDecision { reason: decision.reason, accepted };
-        let request = assize.request(Command::DecideRisk { finding, decision });
+        let request =
+            |finding| assize.request(Command::DecideRisk { finding, decision: decision.clone() });
+        let others: Vec<Request> = also.into_iter().map(request).collect();
 
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
-        let request = assize.guarded(request, id.as_bytes(), guard, digest)?;
-        let receipt = assize.ledger.execute(&id, request).await?;
+        let first = assize.guarded(request(finding), id.as_bytes(), guard, digest)?;
+        let scope = Scope::of(&id, first.idempotency);
+        let stream = id.clone();
+        let decide_all = move |session: &Session| {
+            let receipt = session.execute(&stream, first)?;
+            let others = others.into_iter().filter(|_| receipt.changed).collect::<Vec<_>>();
+            others.into_iter().try_fold(receipt, |_, next| session.execute(&stream, next))
+        };
+        let receipt = assize.ledger.write(scope, decide_all).await?;
         assize.remove_copies(assize.advance(receipt.assessment).await?).await?;
         assize.standing(&id).await
     }
@@ -107,10 +132,35 @@ impl Assize {
         decision: Decision,
         guard: Guard,
     ) -> Result<Assessment> {
+        self.decide_risks(id, &[finding.into()], decision, guard).await
+    }
+
+    /// Like [`decide_risk`](Self::decide_risk), for several findings. Either all are decided, or none.
+    pub async fn decide_risks(
+        &self,
+        id: &str,
+        findings: &[String],
+        decision: Decision,
+        guard: Guard,
+    ) -> Result<Assessment> {
+        self.call(DecideRisk::new(id, findings, decision, guard)?).await
+    }
+}
+
+impl DecideRisk {
+    pub(crate) fn new(
+        id: &str,
+        findings: &[String],
+        decision: Decision,
+        guard: Guard,
+    ) -> Result<Self> {
+        let (finding, also) =
+            findings.split_first().ok_or_else(|| Error::invalid("no finding is named"))?;
         let (expires, controls) = decision.accepted.unzip();
-        self.call(DecideRisk {
+        Ok(Self {
             id: id.into(),
-            finding: finding.into(),
+            finding: finding.clone(),
+            also: also.into(),
             decision: if expires.is_some() { Choice::Accept } else { Choice::Deny },
             reason: decision.reason,
             expires: expires.map(|expiry| ExpiryText(expiry).into()),
@@ -118,6 +168,5 @@ impl Assize {
             expect_revision: guard.expect_revision,
             idempotency_key: guard.key,
         })
-        .await
     }
 }

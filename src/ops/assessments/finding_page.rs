@@ -8,6 +8,7 @@ use assize_store::Reader;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::status::state_at;
 use crate::{
     Assize, Finding, FindingFilter, FindingState, Permission, Result, Severity,
     ops::{Operation, caller::Caller, paging},
@@ -39,8 +40,15 @@ pub(crate) struct ListFindings {
     pub(crate) rule: Option<String>,
     /// Only those of this policy or role.
     pub(crate) policy: Option<String>,
-    /// Only those whose rule, path or message holds this text.
+    /// Only those with this id or at this `path:line`, or whose rule, path or message holds this
+    /// text in any case.
     pub(crate) text: Option<String>,
+    /// Only those that block, and that this assessment's review has not decided.
+    pub(crate) undecided: Option<bool>,
+    /// Only those that no earlier whole run of the repository had.
+    pub(crate) new: Option<bool>,
+    /// Show them as they were at this revision.
+    pub(crate) at: Option<u64>,
     /// The `cursor` of the page before.
     pub(crate) cursor: Option<String>,
     /// How many to give. The default is 50.
@@ -65,31 +73,50 @@ impl Redact for FindingPage {
     }
 }
 
+impl ListFindings {
+    pub(crate) fn filter(&self) -> FindingFilter {
+        FindingFilter {
+            blocking: self.blocking.unwrap_or_default(),
+            severity: self.severity,
+            state: self.state,
+            rule: self.rule.clone(),
+            policy: self.policy.clone(),
+            text: self.text.clone().filter(|text| !text.trim().is_empty()),
+            undecided: self.undecided.unwrap_or_default(),
+            new: self.new.unwrap_or_default(),
+        }
+    }
+}
+
 impl Operation for ListFindings {
     const NEEDS: Permission = Permission::Read;
     type Answer = FindingPage;
 
     async fn run(self, caller: &Caller) -> Result<FindingPage> {
-        let Self { severity, state, rule, policy, text, .. } = self;
+        let filter = self.filter();
+        let at = self.at;
         let skip = paging::cursor(self.cursor.as_deref())?;
         let end = skip.saturating_add(paging::limit(self.limit, 50)?);
         // Only the text that the caller is shown is searched, or searches could spell out the rest.
-        let redactor = if text.is_some() { caller.redactor().await? } else { None };
-        let blocking = self.blocking.unwrap_or_default();
-        let filter = FindingFilter { blocking, severity, state, rule, policy, text };
+        let redactor = if filter.text.is_some() { caller.redactor().await? } else { None };
         let own = caller.clone();
 
         let read = move |assize: &Assize, id: String| {
             assize.store().read(|reader| {
                 let now = recovery::now();
-                let asked = format!("findings {filter:?}");
+                let asked = format!("findings {filter:?} at {at:?}");
                 let key = own.page_key(Version::read(reader, &id)?, asked, redactor.clone());
                 let paged = own.host.as_ref().map(|host| host.paged());
                 let kept = paged.and_then(|paged| paged.get::<Chosen>(&key));
-                let chosen = match kept.filter(|chosen| chosen.holds_at(now)) {
+                let chosen = match kept.filter(|chosen| at.is_some() || chosen.holds_at(now)) {
                     Some(chosen) => chosen,
                     None => {
-                        let assessment = assize.ledger.load(reader, &id)?;
+                        let (assessment, now) = match at {
+                            Some(at) => {
+                                state_at(reader, &id, at).map(|(past, then)| (past.into(), then))?
+                            }
+                            None => (assize.ledger.load(reader, &id)?, now),
+                        };
                         let chosen =
                             Chosen::new(reader, assessment, &filter, redactor.as_ref(), now)?;
                         let chosen = Arc::new(chosen);
@@ -99,10 +126,11 @@ impl Operation for ListFindings {
                         chosen
                     }
                 };
-                let Chosen { assessment, stored, order, .. } = &*chosen;
+                let Chosen { assessment, stored, order, made_at } = &*chosen;
                 let total = order.len();
                 let page = &order[skip.min(total)..end.min(total)];
-                let mut findings: Vec<_> = stored.list(&assessment.state, now).at(page).collect();
+                let mut findings: Vec<_> =
+                    stored.list(&assessment.state, *made_at).at(page).collect();
                 if own.discloses && !findings.is_empty() {
                     view::add_source(reader, assessment, &mut findings, CONTEXT)?;
                 }
@@ -135,7 +163,7 @@ impl Chosen {
         let facts = FindingFilter { text: None, ..filter.clone() };
         let search = FindingFilter { text: filter.text.clone(), ..FindingFilter::default() };
         let passes = |mut finding: Finding| {
-            facts.matches(&finding) && {
+            facts.matches_in(&assessment.id, &finding) && {
                 redactor.inspect(|redactor| finding.redact(redactor));
                 search.matches(&finding)
             }

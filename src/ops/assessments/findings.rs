@@ -1,10 +1,11 @@
-//! Reading all of an assessment's findings.
+//! Reading all of an assessment's findings, or those that are named.
 
 use assize_recovery as recovery;
 use serde::{Deserialize, Serialize};
 
+use super::finding_id;
 use crate::{
-    Assize, Finding, Permission, Result,
+    Assize, Error, ErrorCode, Finding, Permission, Result,
     ops::{Operation, caller::Caller},
     report::view,
 };
@@ -27,6 +28,39 @@ impl Operation for AllFindings {
                 let mut findings = view::findings(reader, &assessment, recovery::now())?;
                 if with_source {
                     view::add_source(reader, &assessment, &mut findings, 0)?;
+                }
+                Ok(findings)
+            })
+        };
+        caller.assize.with_id(&self.id, read).await
+    }
+}
+
+/// Some findings of an assessment, by their ids.
+pub(crate) struct NamedFindings {
+    pub(crate) id: String,
+    pub(crate) findings: Vec<String>,
+}
+
+impl Operation for NamedFindings {
+    const NEEDS: Permission = Permission::Read;
+    type Answer = Vec<Finding>;
+
+    async fn run(self, caller: &Caller) -> Result<Vec<Finding>> {
+        let discloses = caller.discloses;
+        let read = move |assize: &Assize, id: String| {
+            assize.store().read(|reader| {
+                let assessment = assize.ledger.load(reader, &id)?;
+                let stored = view::StoredFindings::read(reader, &assessment)?;
+                let list = stored.list(&assessment.state, recovery::now());
+                let mut findings = Vec::new();
+                for name in &self.findings {
+                    let absent =
+                        || Error::new(ErrorCode::NotFound, format!("there is no finding `{name}`"));
+                    findings.push(list.get(finding_id(name)?).ok_or_else(absent)?);
+                }
+                if discloses {
+                    view::add_source(reader, &assessment, &mut findings, 1)?;
                 }
                 Ok(findings)
             })

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::{
-    Assize, Error, Listed, Listing, Permission, Result, Status, Timestamp,
+    Assize, Awaited, Error, Listed, Listing, Permission, Result, Status, Timestamp, Verdict,
     handle::resolve,
     ops::{Operation, caller::Caller, paging},
     report::view::REPOSITORY_LABEL,
@@ -34,6 +34,8 @@ pub struct Query {
     pub commit: Option<String>,
     /// Only those in this state.
     pub state: Option<Status>,
+    /// Only those that were sealed with this verdict.
+    pub verdict: Option<Verdict>,
     /// Only those whose runner is gone and left work undone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub interrupted: bool,
@@ -81,6 +83,7 @@ impl Query {
             labels: self.labels.into_iter().chain(repository).collect(),
             commit: self.commit.map(|id| id.to_ascii_lowercase()),
             status: self.state,
+            verdict: self.verdict,
             unfinished: self.interrupted,
             since: self.since.map(time::of),
             until: self.until.map(time::of),
@@ -108,19 +111,20 @@ fn rows(assize: &Assize, filter: &Filter, limit: usize) -> Result<Vec<Listed>> {
         let rows = reader.list(filter, limit)?;
         rows.into_iter().map(|row| Listed::new(reader, row)).collect::<Result<_>>()
     })?;
-    for row in &mut page {
+    for row in page.iter_mut().filter(|row| !row.state.is_final()) {
         // One damaged assessment must not hide the others. Its status and its verification tell of it.
-        row.interrupted = !row.state.is_final() && is_interrupted(assize, &row.id).unwrap_or(false);
+        (row.interrupted, row.waits_for) = hold_up(assize, &row.id).unwrap_or_default();
     }
     Ok(page)
 }
 
-/// A change counts as interrupted while the base that it waits for is.
-fn is_interrupted(assize: &Assize, id: &str) -> Result<bool> {
+/// Whether it is interrupted, and whom it waits for. What holds up a change's base holds it up too.
+fn hold_up(assize: &Assize, id: &str) -> Result<(bool, Option<Awaited>)> {
     let (assessment, context) = assize.ledger.observe(id)?;
-    match assessment.state.awaited_base(&context) {
-        Some(base) => is_interrupted(assize, base),
-        None => Ok(assessment.state.is_interrupted(&context)),
+    let state = &assessment.state;
+    match state.awaited_base(&context) {
+        Some(base) => hold_up(assize, base),
+        None => Ok((state.is_interrupted(&context), Awaited::by(state, &context))),
     }
 }
 

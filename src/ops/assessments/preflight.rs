@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::start::StartAssessment;
+use super::start::{Intent, StartAssessment};
 use crate::{
     Assize, Permission, Preflight, Result, Start,
     ops::{Operation, caller::Caller},
@@ -37,7 +37,7 @@ impl Operation for RunPreflight {
     type Answer = Preflight;
 
     async fn run(self, caller: &Caller) -> Result<Preflight> {
-        let start = self.0.resolved(&caller.assize, false).await?;
+        let start = self.0.resolved(&caller.assize, Intent::Preflight).await?;
         caller.heavy(caller.assize.preflight(start)).await
     }
 }

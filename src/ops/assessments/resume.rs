@@ -43,6 +43,9 @@ pub struct Resume {
     update: Option<Box<Update>>,
     /// Why, for the journal.
     pub reason: Option<String>,
+    /// Refuse if anybody has resumed it after this revision, or a role to give up has started
+    /// again. Its other workers may have gone on.
+    pub(crate) seen_revision: Option<u64>,
     /// Refuse unless the assessment is at this revision.
     pub(crate) expect_revision: Option<u64>,
     /// Any text of your own. Repeated with it, the request applies once.
@@ -196,7 +199,8 @@ impl Resume {
             reason,
         });
         let guard = Guard { key: self.idempotency_key, expect_revision: self.expect_revision };
-        let request = Request { blobs, ..assize.request(command) };
+        let request =
+            Request { blobs, seen_revision: self.seen_revision, ..assize.request(command) };
         let request = assize.guarded(request, id.as_bytes(), guard, digest)?;
         let (receipt, base_ownership) = match &base {
             Some(base) => assize.resume_with_base(&id, base, request).await?,

@@ -5,13 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use assize_governance::check_name;
+use assize_governance::{
+    check_name,
+    repository::{Place, Repository},
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Assessment, Assize, Baseline, Config, Error, ErrorCode, Expected, Guard, Permission, Profile,
-    Repository, Result, Run, Start,
+    Result, Run, Start,
     handle::digest_of,
     ops::{Operation, caller::Caller},
     report::view::{REPOSITORY_LABEL, unknown_repository},
@@ -63,7 +66,8 @@ impl Assize {
 pub(crate) struct StartAssessment {
     /// The name of a registered repository.
     pub(crate) repository: String,
-    /// Assess this git revision, and not the files on disk.
+    /// Assess this git revision. The default is the files on disk, or the tip of the repository's
+    /// own branch if it is fetched.
     pub(crate) commit: Option<String>,
     /// Assess a change: compare the subject with this git revision.
     pub(crate) base: Option<String>,
@@ -106,17 +110,29 @@ impl Operation for StartAssessment {
             host.check_queue()?;
         }
         let request = Some(digest_of(&self)?);
-        let start = Start { request, ..self.resolved(&caller.assize, is_repeat).await? };
+        let intent = if is_repeat { Intent::Repeat } else { Intent::Start };
+        let start = Start { request, ..self.resolved(&caller.assize, intent).await? };
         let view = caller.heavy(caller.assize.start(start)).await?;
         caller.hand_over(&view.id);
         Ok(view)
     }
 }
 
+/// What a request by a repository's name is for.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Intent {
+    Preflight,
+    Start,
+    /// Its key has started an assessment. It is answered even if the repository has been disabled
+    /// since, and nothing is fetched for it.
+    Repeat,
+    /// A start of the tip of the repository's own branch, whatever is on disk.
+    WholeRun,
+}
+
 impl StartAssessment {
-    /// Adds what the host has registered. A repeat is answered even if the repository has been
-    /// disabled since.
-    pub(super) async fn resolved(self, assize: &Assize, is_repeat: bool) -> Result<Start> {
+    /// Adds what the host has registered.
+    pub(crate) async fn resolved(self, assize: &Assize, intent: Intent) -> Result<Start> {
         if self.baseline.is_some() {
             assize.require(Permission::Risk)?;
         }
@@ -131,21 +147,18 @@ impl StartAssessment {
 
         let name = self.repository;
         check_name(&name)?;
-        let stored = assize.folded(&name).await?;
-        let found = Repository::new(name.clone(), &stored.state)
-            .ok_or_else(|| unknown_repository(&name))?;
-        if !found.enabled && !is_repeat {
+        let repository = &assize.folded::<Repository>(&name).await?.state;
+        let place = repository.place.clone().ok_or_else(|| unknown_repository(&name))?;
+        if !repository.enabled && intent != Intent::Repeat {
             return Err(Error::new(
                 ErrorCode::Conflict,
                 format!("repository `{name}` is disabled"),
             ));
         }
-        let config = blocking(move || found.config.map(Config::load).transpose()).await?;
         let mut labels = self.labels;
         labels.insert(REPOSITORY_LABEL.into(), name.clone());
-        Ok(Start {
-            name: Some(name),
-            config: config.unwrap_or_default(),
+        let start = Start {
+            name: Some(name.clone()),
             commit: self.commit,
             base: self.base,
             policies: self.policies,
@@ -157,7 +170,42 @@ impl StartAssessment {
             labels,
             expected: Expected { preflight: self.preflight, ..Expected::default() },
             key: self.idempotency_key,
-            ..Start::new(found.path)
-        })
+            ..Start::new(&place.path)
+        };
+        let counts = matches!(intent, Intent::Start | Intent::WholeRun) && start.is_plain(&place);
+        let placed = blocking(move || at_place(start, &place, intent)).await;
+        if let Some(error) = placed.as_ref().err().filter(|_| counts) {
+            assize.note_refusal(&name, error).await;
+        }
+        placed
     }
+}
+
+/// Gives a start its repository's configuration, and the revisions that it means there. It blocks.
+fn at_place(mut start: Start, place: &Place, intent: Intent) -> Result<Start> {
+    start.config = place.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+    let branch = place.branch.as_deref();
+    if let Some(branch) = branch.filter(|_| place.fetch) {
+        if intent != Intent::Repeat {
+            assize_analysis::fetch(&start.path, branch)?;
+        }
+        // A fetch moves no local branch, so a name means the remote's branch if that has one.
+        for revision in [&mut start.commit, &mut start.base].into_iter().flatten() {
+            if let Some(tip) = assize_analysis::tip(&start.path, Some(revision), true)? {
+                *revision = tip.reference;
+            }
+        }
+    }
+    if start.commit.is_none() && (place.fetch || intent == Intent::WholeRun) {
+        let tip = assize_analysis::tip(&start.path, branch, place.fetch)?;
+        // With no branch at all, as in a folder that is not in git, the files on disk are all there is.
+        let is_in_git = assize_analysis::tip(&start.path, None, false)?.is_some();
+        if let Some(branch) = branch.filter(|_| tip.is_none() && (is_in_git || place.fetch)) {
+            let why = format!("{} has no branch `{branch}` with that folder", place.path);
+            return Err(Error::new(ErrorCode::NotFound, why));
+        }
+        start.is_at_tip = tip.is_some();
+        start.commit = tip.map(|tip| tip.reference);
+    }
+    Ok(start)
 }

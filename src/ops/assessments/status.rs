@@ -1,6 +1,6 @@
 //! Saying where an assessment stands.
 
-use assize_kernel::Context;
+use assize_kernel::{Context, Time};
 use assize_recovery as recovery;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -35,14 +35,24 @@ impl Operation for GetAssessment {
     }
 }
 
-fn past(reader: &Reader, id: &str, revision: u64) -> Result<Assessment> {
+/// An assessment as it was at a revision, and the time of that.
+pub(super) fn state_at(
+    reader: &Reader,
+    id: &str,
+    revision: u64,
+) -> Result<(recovery::Assessment, Time)> {
     let absent = || Error::new(ErrorCode::NotFound, format!("{id} has no revision {revision}"));
     let past = recovery::Assessment::at(reader, id, revision)?.ok_or_else(absent)?;
     let entry = reader.entry(id, revision)?.ok_or_else(absent)?;
-    let now = recovery::decode::<serde::de::IgnoredAny>(id, &entry)?.at;
+    Ok((past, recovery::decode::<serde::de::IgnoredAny>(id, &entry)?.at))
+}
+
+fn past(reader: &Reader, id: &str, revision: u64) -> Result<Assessment> {
+    let (past, now) = state_at(reader, id, revision)?;
     // Who was alive then is not in the journal, so nothing shows as lapsed or owned.
     let heartbeats = past.state.running().map(|attempt| (attempt.id, now)).collect();
-    let context = Context { now, owner_alive: true, heartbeats, ..Context::default() };
+    let context =
+        Context { now, owner_alive: past.state.generation > 0, heartbeats, ..Context::default() };
     Ok(Assessment { owned: false, ..Assessment::new(reader, &past, &context)? })
 }
 

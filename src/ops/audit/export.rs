@@ -214,9 +214,13 @@ fn write(
                 out,
             )?);
         }
-        Format::InToto => {
-            in_toto::envelope(assize.store(), &assize.key_for_export()?, &sealed, &status()?)?
-        }
+        Format::InToto => in_toto::envelope(
+            assize.store(),
+            &assize.key_for_export()?,
+            &sealed,
+            &status()?,
+            redactor,
+        )?,
         Format::Cer => cer::document(assize.store(), &sealed)?,
         Format::Transfer => return Err(Error::internal("a transfer is of no sealed assessment")),
     };

@@ -26,14 +26,14 @@ const USUAL_EXPIRY: Expiry = Expiry::After(Duration::from_secs(15 * 60));
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Approve {
-    lease: String,
+    pub(crate) lease: String,
     /// The receipt's id.
-    receipt: String,
+    pub(crate) receipt: String,
     /// When the approval ends. The default is `15m`, and the most is 24 hours.
     #[schemars(with = "Option<String>")]
-    expires: Option<ExpiryText>,
+    pub(crate) expires: Option<ExpiryText>,
     /// Any text of your own. Repeated with it, the request applies once.
-    idempotency_key: Option<String>,
+    pub(crate) idempotency_key: Option<String>,
 }
 
 impl Operation for Approve {

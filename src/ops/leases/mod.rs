@@ -5,6 +5,7 @@ pub(crate) mod approve;
 pub(crate) mod check;
 pub(crate) mod complete;
 pub(crate) mod create;
+pub(crate) mod deny;
 pub(crate) mod derive;
 #[cfg(feature = "http-client")]
 pub(crate) mod execute;

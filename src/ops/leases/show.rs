@@ -13,7 +13,7 @@ use crate::{
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetLease {
-    lease: String,
+    pub(crate) lease: String,
 }
 
 impl Operation for GetLease {

@@ -28,7 +28,7 @@ pub(crate) fn write(view: &Assessment, findings: &Findings, out: &mut dyn Write)
                 (page::coverage(view))
                 h2 { "Findings" }
                 (PreEscaped(FINDINGS))
-                @if findings.ranks.is_empty() { p.quiet { "There are none." } }
+                @if findings.ranks.is_empty() { p.quiet { (view.without_findings()) } }
                 h2 { "Record" }
                 (page::record(view))
             } }

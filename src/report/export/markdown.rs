@@ -10,6 +10,7 @@ use crate::{Assessment, Finding, Verdict, text::Escaped};
 const FINDINGS_SHOWN: usize = 100;
 const GAPS_SHOWN: usize = 50;
 const PROGRAMS_SHOWN: usize = 50;
+const CONTROLS_SHOWN: usize = 4;
 const LONGEST_TEXT: usize = 600;
 
 pub(crate) fn document(view: &Assessment, findings: &Findings) -> String {
@@ -18,6 +19,11 @@ pub(crate) fn document(view: &Assessment, findings: &Findings) -> String {
     let verdict = view.verdict.map_or("", Verdict::name);
     let name = code(&view.subject.name);
     line(format!("## Assize: {verdict}\n\n{name}: {}.\n", view.reason()));
+
+    let tags: Vec<_> = view.scope.tags(None).iter().map(code).collect();
+    if !tags.is_empty() {
+        line(format!("Scope: {}.\n", tags.join(", ")));
+    }
 
     line("### Coverage\n".into());
     let mut room = GAPS_SHOWN;
@@ -51,6 +57,12 @@ pub(crate) fn document(view: &Assessment, findings: &Findings) -> String {
         let place = finding.place().map(|at| format!(" in {}", code(at))).unwrap_or_default();
         line(format!("- {severity}{}{place}: {}", code(finding.name()), code(finding.standing())));
         line(format!("  - {}", code(finding.text())));
+        // The line above may have been cut before it.
+        for control in
+            finding.decision.iter().flat_map(|decided| &decided.controls).take(CONTROLS_SHOWN)
+        {
+            line(format!("  - Control: {}", code(control)));
+        }
         finding.fix.iter().for_each(|fix| line(format!("  - {fix}")));
         from_scanner(&finding).iter().for_each(|text| line(format!("  - {text}")));
     }

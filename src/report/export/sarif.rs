@@ -129,7 +129,7 @@ impl Sarif<'_> {
         let complete = notices.is_empty()
             && self.view.tally.unresolved == 0
             && self.view.coverage.iter().any(|check| check.counts);
-        notices.push(notice("note", self.view.scope().join(". ")));
+        notices.push(notice("note", self.view.checks().join(". ")));
         if waived > 0 {
             let waived = counted(waived, "finding");
             let text = format!("Left out as excepted, accepted or in the baseline: {waived}.");

@@ -17,6 +17,10 @@ pub(crate) fn badge(word: &str) -> Markup {
     html! { span class={ "badge " (word) } { (word) } }
 }
 
+pub(crate) fn tags(tags: Vec<String>) -> Markup {
+    html! { @for tag in tags { span.tag { (Escaped(tag)) } " " } }
+}
+
 pub(crate) fn verdict(view: &Assessment) -> Markup {
     html! {
         header class={ "verdict " (view.word()) } {
@@ -24,7 +28,9 @@ pub(crate) fn verdict(view: &Assessment) -> Markup {
                 (Escaped(&view.subject.name))
                 @if let Some(commit) = &view.subject.commit { " " code.quiet { (Escaped(format!("{commit:.10}"))) } }
             }
+            p { (tags(view.scope.tags(view.waits_for))) }
             p { strong { (view.word()) } " " (view.reason()) }
+            @if let Some(caveat) = view.scope.caveat() { p.quiet { (Escaped(caveat)) } }
             @if let Some(budget) = view.budget { p.quiet { (budget.charged_tokens) " of " (budget.tokens) " tokens are charged." } }
             @for blocker in &view.blockers { p.quiet { (Escaped(blocker)) } }
         }
@@ -71,6 +77,7 @@ pub(crate) fn finding(finding: &Finding, action: Option<Markup>) -> Markup {
             h3 {
                 @if let Some(severity) = finding.severity { (badge(severity.name())) " " }
                 (Escaped(finding.name())) " "
+                code.quiet { (finding.id) } " "
                 span.quiet { (Escaped(finding.standing())) }
             }
             div.account {
@@ -79,6 +86,7 @@ pub(crate) fn finding(finding: &Finding, action: Option<Markup>) -> Markup {
                 @if let Some(fix) = finding.fix { p.quiet { b { "Fix: " } (prose(fix)) } }
                 (scanners_advice(finding))
                 @if finding.models_only { p.quiet { "Only models have judged this." } }
+                @if let Some(first) = &finding.first_seen { p.quiet { "First seen on " (first.at.strftime("%F")) "." } }
             }
             div.place {
                 @if let Some(place) = finding.place() { p { code { (Escaped(place)) } } }
@@ -103,7 +111,7 @@ fn scanners_advice(finding: &Finding) -> Markup {
 }
 
 /// What stands between backticks is set as code.
-fn prose(text: &str) -> Markup {
+pub(crate) fn prose(text: &str) -> Markup {
     let paired = text.matches('`').count().is_multiple_of(2);
     html! {
         @for (index, part) in text.split(|letter| paired && letter == '`').enumerate() {

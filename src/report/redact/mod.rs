@@ -3,6 +3,7 @@
 
 mod views;
 
+pub(crate) use self::views::cut_if_outside;
 use crate::text::Redactor;
 
 /// What an operation answers with. A new kind of answer does not compile until it says which of

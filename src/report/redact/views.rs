@@ -4,8 +4,8 @@ use assize_analysis::secrets;
 
 use super::Redact;
 use crate::{
-    Assessment, Diff, Entry, Finding, Listing, Preflight, Program, Verification,
-    stored::prose::MALFORMED, text::Redactor,
+    Assessment, Decided, Diff, Entry, Finding, ListedWaiver, Listing, Preflight, Program, Standing,
+    Verification, stored::prose::MALFORMED, text::Redactor,
 };
 
 impl Redact for Assessment {
@@ -45,6 +45,7 @@ impl Redact for Finding {
     fn redact(&mut self, redactor: &Redactor) {
         self.message.redact(redactor);
         self.justification.redact(redactor);
+        self.decision.iter_mut().for_each(|decided| decided.redact(redactor));
         self.rule.redact(redactor);
         self.also_found_by.iter_mut().for_each(|other| other.rule.redact(redactor));
         self.help.redact(redactor);
@@ -58,8 +59,32 @@ impl Redact for Finding {
     }
 }
 
+impl Redact for Decided {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.reason.redact(redactor);
+        self.controls.redact(redactor);
+        self.withdrawn.iter_mut().for_each(|withdrawal| withdrawal.reason.redact(redactor));
+    }
+}
+
+impl Redact for ListedWaiver {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.reason.redact(redactor);
+        self.controls.redact(redactor);
+        self.rule.redact(redactor);
+        self.path.iter_mut().for_each(cut_if_outside);
+        self.withdrawn.iter_mut().for_each(|withdrawal| withdrawal.reason.redact(redactor));
+    }
+}
+
+impl Redact for Standing {
+    fn redact(&mut self, redactor: &Redactor) {
+        self.problems.iter_mut().for_each(|problem| problem.message.redact(redactor));
+    }
+}
+
 /// A scanner may name a file outside the subject.
-fn cut_if_outside(path: &mut String) {
+pub(crate) fn cut_if_outside(path: &mut String) {
     if matches!(path.as_bytes(), [b'/', ..] | [b'.', b'.', b'/', ..] | [_, b':', b'/', ..]) {
         *path = format!("…/{}", path.rsplit('/').next().unwrap_or_default());
     }

@@ -1,9 +1,9 @@
 //! What a server offers, and to whom: repositories and tokens.
 
-use std::path::PathBuf;
+use std::{path::PathBuf, time::Duration};
 
 use assize_governance::{
-    repository::{self, Place},
+    repository,
     token::{self, Rights},
 };
 use serde::{Deserialize, Serialize};
@@ -23,17 +23,26 @@ pub struct Repository {
     pub path: PathBuf,
     /// The configuration that each start reads anew.
     pub config: Option<PathBuf>,
+    /// The branch of which a run must be, to say how it stands.
+    pub branch: Option<String>,
+    /// Whether each start by its name fetches from `origin` first.
+    pub fetch: bool,
+    /// For how long a whole run says how it stands, such as `192h`.
+    pub max_age: String,
     /// Whether it may be assessed.
     pub enabled: bool,
 }
 
 impl Repository {
     pub(crate) fn new(name: String, state: &repository::Repository) -> Option<Self> {
-        let Place { path, config } = state.place.clone()?;
+        let place = state.place.clone()?;
         Some(Self {
             name,
-            path: path.into(),
-            config: config.map(Into::into),
+            max_age: time::length_text(Duration::from_millis(place.max_age_ms())),
+            path: place.path.into(),
+            config: place.config.map(Into::into),
+            branch: place.branch,
+            fetch: place.fetch,
             enabled: state.enabled,
         })
     }

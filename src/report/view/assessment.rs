@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Budget, Coverage, Gate, Launch, Program, Unexamined, Units, Usage, unexamined::unexamined,
-    units::seconds_left,
+    Awaited, Budget, Coverage, Gate, Launch, Program, Scope, Unexamined, Units, Usage,
+    unexamined::unexamined, units::seconds_left,
 };
 use crate::{
     AttemptState, Cause, FindingState, Mode, Result, Stage, Status, Timestamp, Verdict,
@@ -43,6 +43,8 @@ pub struct Assessment {
     pub handed_over: bool,
     /// Whether a live runner owns it.
     pub owned: bool,
+    /// Whom it waits for, if anybody.
+    pub waits_for: Option<Awaited>,
     /// What holds it up: failed roles, lapsed attempts, an open review.
     pub blockers: Vec<String>,
     /// The findings that wait for a risk decision.
@@ -55,6 +57,9 @@ pub struct Assessment {
     pub created_at: Timestamp,
     /// What is assessed.
     pub subject: Subject,
+    /// How much of a repository it speaks for.
+    #[serde(default)]
+    pub scope: Scope,
     /// One for each policy and configured role.
     pub coverage: Vec<Coverage>,
     /// The policies that did not apply, each with the reason.
@@ -226,11 +231,13 @@ impl Assessment {
             interrupted: state.is_interrupted(context),
             handed_over: state.is_handed_over(),
             owned: context.owner_alive,
+            waits_for: Awaited::by(state, context),
             blockers,
             under_review,
             labels: plan.labels.clone(),
             created_at: timestamp(state.created_at),
             subject: Subject::new(plan),
+            scope: Scope::new(plan),
             coverage: coverage.collect::<Result<_>>()?,
             not_applicable: plan.left_out.clone(),
             unexamined: unexamined(state),
@@ -263,6 +270,10 @@ impl Subject {
 }
 
 impl Tally {
+    pub(crate) fn total(self) -> usize {
+        self.blocking + self.waived + self.unresolved + self.rejected + self.pending
+    }
+
     fn new(state: &State, now: kernel::Time) -> Self {
         let gate = state.gate(now);
         let mut tally = Self::default();

@@ -16,8 +16,13 @@ pub struct FindingFilter {
     pub rule: Option<String>,
     /// The policy, role or scanner.
     pub policy: Option<String>,
-    /// A part of the rule, the path or the message.
+    /// An id, a `path:line`, or a part of the rule, the path or the message. Case and outer spaces
+    /// do not count.
     pub text: Option<String>,
+    /// Only those that block, and that no review of this assessment has decided.
+    pub undecided: bool,
+    /// Only those that no earlier whole run of the repository had.
+    pub new: bool,
 }
 
 impl FindingFilter {
@@ -31,14 +36,25 @@ impl FindingFilter {
                 state: None,
                 rule: None,
                 policy: None,
-                text: None
+                text: None,
+                undecided: false,
+                new: false
             }
         )
     }
 
-    /// Whether a finding passes.
+    /// Like [`matches`](Self::matches), and it also knows what is new or undecided in the
+    /// assessment with this id.
+    pub fn matches_in(&self, assessment: &str, finding: &Finding) -> bool {
+        let is_new = finding.first_seen.as_ref().is_some_and(|it| it.assessment == assessment);
+        let is_decided = finding.decision.as_ref().is_some_and(|it| it.assessment == assessment);
+        (is_new || !self.new)
+            && ((finding.blocking && !is_decided) || !self.undecided)
+            && self.matches(finding)
+    }
+
+    /// Whether a finding passes all but `undecided` and `new`.
     pub fn matches(&self, finding: &Finding) -> bool {
-        let texts = [finding.name(), finding.path.as_deref().unwrap_or_default(), &finding.message];
         let others = || finding.also_found_by.iter();
         (finding.blocking || !self.blocking)
             && finding.severity >= self.severity
@@ -51,6 +67,22 @@ impl FindingFilter {
                     || self.policy == finding.scanner
                     || others().any(|other| *id == other.scanner)
             })
-            && self.text.as_ref().is_none_or(|part| texts.iter().any(|text| text.contains(part)))
+            && self
+                .text
+                .as_ref()
+                .is_none_or(|text| is_found_by(&text.trim().to_lowercase(), finding))
     }
+}
+
+/// `wanted` is in lower case.
+fn is_found_by(wanted: &str, finding: &Finding) -> bool {
+    /// Fewer digits of a fingerprint would match by chance.
+    const SHORTEST_PRINT: usize = 8;
+    let texts = [finding.name(), finding.path.as_deref().unwrap_or_default(), &finding.message];
+    // Line 1 must not find line 12.
+    let place = finding.place().unwrap_or_default().to_lowercase() + ":";
+    wanted == finding.id
+        || (wanted.len() >= SHORTEST_PRINT && finding.fingerprint.starts_with(wanted))
+        || (wanted.contains(':') && place.contains(&format!("{}:", wanted.trim_end_matches(':'))))
+        || texts.iter().any(|text| text.to_lowercase().contains(wanted))
 }

@@ -7,7 +7,7 @@ use assize_kernel::{self as kernel, GateAt, Known, Outcome, Plan, Report};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Excerpt;
+use super::{Decided, Excerpt, FirstSeen};
 use crate::{
     FindingState, Missing, Severity, Timestamp, Waiver,
     text::{Word, display_path, time::timestamp},
@@ -56,6 +56,12 @@ pub struct Finding {
     #[schemars(with = "Option<String>")]
     #[serde(serialize_with = "crate::text::time::write_optional")]
     pub expires: Option<Timestamp>,
+    /// Who approved its exception, as the configuration says.
+    pub approved_by: Option<String>,
+    /// The decision on its risk, from this assessment's review or an earlier one of its repository.
+    pub decision: Option<Box<Decided>>,
+    /// In a registered repository, once all its roles have finished.
+    pub first_seen: Option<FirstSeen>,
     /// The first approval of a CRITICAL risk, while it waits for the second.
     pub approval: Option<Approval>,
     /// The file, if it has one.
@@ -150,7 +156,10 @@ impl Finding {
             && finding.candidate.identity.as_ref().is_some_and(|identity| identity.secret);
         let scanners_fix = if is_secret { SECRETS_FIX } else { SCANNERS_FIX };
         let inherited = finding.known.and_then(|known| known.until);
-        let (justification, expires) = match (finding.decision, exception, inherited) {
+        let waiver = gate.waiver(finding);
+        let decided = finding.decided.filter(|_| waiver != Some(Waiver::Exception));
+        let (justification, expires) = match (decided.map(|it| &it.decision), exception, inherited)
+        {
             (Some(decision), ..) => {
                 (Some(&*decision.reason), decision.accepted.as_ref().map(|t| t.expires))
             }
@@ -182,7 +191,10 @@ impl Finding {
             },
             models_only: role.model().is_some(),
             blocking: gate.blocks(finding),
-            waiver: gate.waiver(finding),
+            waiver,
+            approved_by: exception.and_then(|exception| exception.approved_by.clone()),
+            decision: None,
+            first_seen: None,
             justification: justification.map(String::from),
             expires: expires.map(timestamp),
             path: finding.path().map(display_path),

@@ -4,7 +4,7 @@ use assize_kernel::{self as kernel, CandidateId, GateAt, Manifest, State, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
 
-use super::{Approval, Finding};
+use super::{Approval, Decided, Finding, FirstSeen};
 use crate::{
     FindingState, Result, Severity, Waiver,
     stored::prose::{self, FindingText},
@@ -13,6 +13,8 @@ use crate::{
 
 /// What the store holds of an assessment's findings beside its state. It is not redacted.
 pub(crate) struct StoredFindings {
+    /// The assessment's.
+    id: String,
     /// For each role.
     texts: Vec<FindingText>,
     /// In change mode, the files that changed.
@@ -28,7 +30,8 @@ impl StoredFindings {
             0 => Ok(FindingText::default()),
             _ => prose::read(reader, loaded, role),
         };
-        Ok(Self { texts: (0..state.progress.len()).map(text).collect::<Result<_>>()?, diff })
+        let texts = (0..state.progress.len()).map(text).collect::<Result<_>>()?;
+        Ok(Self { id: loaded.id.clone(), texts, diff })
     }
 
     /// About how many bytes it takes.
@@ -62,6 +65,14 @@ pub(crate) struct FindingList<'a> {
 }
 
 impl FindingList<'_> {
+    pub(crate) fn assessment(&self) -> &str {
+        &self.stored.id
+    }
+
+    pub(crate) fn get(&self, id: CandidateId) -> Option<Finding> {
+        Some(self.view(&self.state.finding(id).filter(kernel::Finding::is_listed)?))
+    }
+
     /// In the order of the plan's roles.
     pub(crate) fn all(&self) -> impl Iterator<Item = Finding> {
         self.state.findings().map(|finding| self.view(&finding))
@@ -87,13 +98,19 @@ impl FindingList<'_> {
         let Self { stored, state, gate, now } = self;
         let CandidateId { role, index } = finding.id;
         let first = state.approvals.get(&finding.id).filter(|terms| *now < terms.expires);
-        let approval = first.filter(|_| finding.decision.is_none()).map(|terms| Approval {
+        let approval = first.filter(|_| !finding.is_decided_here()).map(|terms| Approval {
             by: terms.approver.clone().unwrap_or_default(),
             expires: timestamp(terms.expires),
             controls: terms.controls.clone(),
         });
         let touched = |diff: &Manifest| finding.path().map(|path| diff.get(path).is_some());
+        let first_seen = state.first_seen(&stored.id, finding.id).map(|first| FirstSeen {
+            assessment: first.assessment.into(),
+            at: timestamp(first.at),
+        });
         let mut view = Finding {
+            decision: finding.decided.map(|decided| Decided::new(decided, &stored.id).into()),
+            first_seen,
             message: stored.texts[role].claims.get(index).cloned().unwrap_or_default(),
             changed: stored.diff.as_ref().and_then(touched),
             approval,

@@ -110,6 +110,13 @@ fn summary(change: &Change) -> String {
         Change::Compared(comparison) => {
             format!("the baseline has {}", counted(comparison.known.len(), "finding"))
         }
+        Change::Traced(trace) => {
+            let seen = counted(trace.seen.len(), "finding");
+            format!("{seen} seen before, {} copied", counted(trace.accepted.len(), "acceptance"))
+        }
+        Change::Withdrawn { finding, withdrawal } => {
+            format!("{finding}, by {}: {}", withdrawal.by, withdrawal.reason)
+        }
         Change::Resumed { reopened, skipped, timeouts_ms, added_tokens, reason } => {
             let reopened = reopened.iter().map(|role| format!("reopened {role}"));
             let skipped = skipped.iter().map(|role| format!("skipped {role}"));

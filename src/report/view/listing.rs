@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use assize_kernel::Change;
 use assize_store::{Reader, Summary};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::{Awaited, Scope};
 use crate::{Result, Status, Timestamp, Verdict, text::time::timestamp};
 
 /// The result of [`Assize::list`](crate::Assize::list).
@@ -28,6 +30,8 @@ pub struct Listed {
     pub state: Status,
     /// Whether its runner is gone and left work undone.
     pub interrupted: bool,
+    /// Whom it waits for, if anybody.
+    pub waits_for: Option<Awaited>,
     /// Whether a role's program was updated while it ran.
     pub updated: bool,
     /// The number of entries in its journal.
@@ -42,13 +46,26 @@ pub struct Listed {
     pub name: String,
     /// Its subject's commit.
     pub commit: Option<String>,
+    /// How much of a repository it speaks for.
+    #[serde(default)]
+    pub scope: Scope,
     /// The labels that it was started with.
     pub labels: BTreeMap<String, String>,
 }
 
 impl Listed {
     pub(crate) fn new(reader: &Reader, row: Summary) -> Result<Self> {
+        // One damaged assessment must not hide the others. Its status and its verification tell of it.
+        let first = reader.entry(&row.stream, 1)?;
+        let scope = match first.and_then(|it| assize_recovery::decode(&row.stream, &it).ok()) {
+            Some(assize_kernel::Event { change: Change::Created { plan }, .. }) => {
+                Scope::new(&plan)
+            }
+            _ => Scope::default(),
+        };
         Ok(Self {
+            scope,
+            waits_for: None,
             revision: reader.head(&row.stream)?.unwrap_or_default().revision,
             updated: reader.has_update(&row.stream)?,
             id: row.stream,

@@ -6,7 +6,7 @@ use assize_kernel::{Digest, Plan, Role};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Egress, Subject, Units};
+use crate::{Egress, Scope, Subject, Units};
 
 /// The result of [`Assize::preflight`](crate::Assize::preflight).
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -16,6 +16,9 @@ pub struct Preflight {
     pub digest: String,
     /// What would be assessed.
     pub subject: Subject,
+    /// How much of a repository it would speak for, and its baseline.
+    #[serde(default)]
+    pub scope: Scope,
     /// One for each policy and configured role.
     pub checks: Vec<Check>,
     /// The policies that would not apply, each with the reason.
@@ -60,6 +63,7 @@ impl Preflight {
         Self {
             digest: digest.to_string(),
             subject: Subject::new(plan),
+            scope: Scope::new(plan),
             checks: checks.collect(),
             not_applicable: plan.left_out.clone(),
             egress,

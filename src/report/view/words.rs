@@ -21,6 +21,27 @@ impl Assessment {
     pub(crate) fn word(&self) -> &'static str {
         self.verdict.map_or(self.state.name(), Verdict::name)
     }
+
+    /// What a list with no finding means. It is clean only if every check is complete.
+    pub(crate) fn without_findings(&self) -> String {
+        let is_open = |check: &&crate::Coverage| check.status != CoverageStatus::Complete;
+        let open = counted(self.coverage.iter().filter(is_open).count(), "check");
+        let is_complete = !self.coverage.iter().any(|check| is_open(&check));
+        if self.cancel_requested {
+            format!(
+                "Nothing was found before it was canceled, with {open} unfinished. It is not known to be clean."
+            )
+        } else if !self.is_final() {
+            "Nothing has been found so far, and the checks have not all finished.".into()
+        } else if !self.coverage.iter().any(|check| check.counts) {
+            "Nothing was checked, so it is not known to be clean.".into()
+        } else if is_complete {
+            "Its checks are complete, and found nothing.".into()
+        } else {
+            format!("Nothing was found, with {open} incomplete. It is not known to be clean.")
+        }
+    }
+
     /// Why it has its verdict, or has none, in a few words.
     pub(crate) fn reason(&self) -> String {
         let checks = |status| self.coverage.iter().filter(|check| check.status == status).count();
@@ -51,13 +72,13 @@ impl Assessment {
             parts.into_iter().filter_map(|(holds, text)| holds.then_some(text)).collect();
         let why = if parts.is_empty() { "no verdict".into() } else { parts.join(", ") };
         match self.verdict {
-            Some(_) => [why].into_iter().chain(self.scope()).collect::<Vec<_>>().join(". "),
+            Some(_) => [why].into_iter().chain(self.checks()).collect::<Vec<_>>().join(". "),
             None => why,
         }
     }
 
     /// Sentences on the checks behind the verdict, on how they ran, and on what none of them examined.
-    pub(crate) fn scope(&self) -> Vec<String> {
+    pub(crate) fn checks(&self) -> Vec<String> {
         let mut sentences = Vec::new();
         let beginnings = [
             (CoverageStatus::Complete, "Checked by"),
@@ -142,6 +163,9 @@ impl Finding {
                     "blocking; needs a second approver after {by}: until {expires}, with `{controls}`"
                 )
             }
+            (FindingState::Validated, None) if let Some(decided) = &self.decision => {
+                format!("blocking; it was {}", decided.words())
+            }
             (FindingState::Validated, None) if self.expires.is_some() => {
                 format!("blocking; it was let through only until {until}")
             }
@@ -150,9 +174,15 @@ impl Finding {
             }
             (FindingState::Validated, None) => "blocking".into(),
             (_, Some(Waiver::BelowThreshold)) => "below `fail_on`".into(),
+            (_, Some(Waiver::Baseline)) if let Some(decided) = &self.decision => {
+                format!("in the baseline, and {}", decided.words())
+            }
             (_, Some(Waiver::Baseline)) => "in the baseline".into(),
-            (_, Some(Waiver::Exception)) => format!("excepted until {until}: {reason}"),
-            (_, Some(Waiver::Accepted)) => format!("accepted until {until}: {reason}"),
+            (_, Some(Waiver::Exception)) => {
+                let by = self.approved_by.as_ref().map(|name| format!(" by {name}"));
+                format!("excepted{} until {until}: {reason}", by.unwrap_or_default())
+            }
+            (_, Some(Waiver::Accepted)) if let Some(decided) = &self.decision => decided.words(),
             (_, Some(waiver)) => waiver.to_string(),
             (FindingState::Unresolved, None) => {
                 let missing: Vec<_> = self.missing.iter().map(|missing| missing.name()).collect();

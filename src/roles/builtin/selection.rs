@@ -5,14 +5,12 @@ use assize_kernel::{
     Builtin, Contract, Digest, Manifest, Obligation, Plan, Report, ReportKind, Role, Worker, limits,
 };
 
-use crate::{Error, ErrorCode, Result, error::Advice};
+use crate::{Error, ErrorCode, Result, error::Advice, report::view::NOT_SELECTED};
 
 /// The weakness of every built-in candidate. Its control is the id of its finder.
 pub(crate) const POLICY_WEAKNESS: &str = "policy-violation";
 /// What a built-in validator proves.
 pub(crate) const DERIVED_AGAIN: &str = "derived-again";
-/// Why a policy is left out that would have had work.
-pub(crate) const NOT_SELECTED: &str = "it applies, but was not selected";
 
 /// A report that was given, that a role will print, or that the subject holds.
 pub(crate) struct Supplied {

@@ -38,6 +38,25 @@ pub(crate) fn repository(workflow: &str) -> Sandbox {
     sandbox
 }
 
+/// The same, registered as `shop`.
+pub(crate) fn registered(workflow: &str) -> Sandbox {
+    let sandbox = repository(workflow);
+    sandbox.ok(&words("repo add shop repo"));
+    sandbox
+}
+
+/// Where `shop` stands.
+pub(crate) fn standing(sandbox: &Sandbox) -> Value {
+    sandbox.ok(&words("repo status shop"))["repositories"][0].take()
+}
+
+/// Assesses, whatever the verdict, and gives the assessment's id.
+#[track_caller]
+pub(crate) fn assessed(sandbox: &Sandbox, options: &str) -> String {
+    let (_, reply) = sandbox.json(&words(format!("assess repo {options}").trim_end()), "");
+    reply["value"]["id"].as_str().unwrap_or_else(|| panic!("{options}: {reply}")).into()
+}
+
 pub(crate) fn commit(sandbox: &Sandbox) -> String {
     git(sandbox, "add -A");
     git(sandbox, "commit -m next");

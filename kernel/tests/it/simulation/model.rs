@@ -311,6 +311,9 @@ impl Model {
             | Change::CallSettled { .. } => {
                 return Err("no role here calls a model".into());
             }
+            Change::Traced(_) | Change::Withdrawn { .. } => {
+                return Err("no plan here is of a registered repository".into());
+            }
             Change::RiskApproved { .. } => return Err("no approver here can break glass".into()),
             Change::RiskDecided { finding, decision } => {
                 ensure!(self.reviewing, "a risk was decided outside a review");

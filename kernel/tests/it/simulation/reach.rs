@@ -19,6 +19,8 @@ macro_rules! refusals {
                 Refusal::BudgetHeld => "BudgetHeld",
                 // These runs have one store.
                 Refusal::HandedOver => "HandedOver",
+                // No client here says which revision it saw.
+                Refusal::Outdated => "Outdated",
             }
         }
     };

@@ -57,6 +57,12 @@ impl Results<'_> {
         if !finding.also_found_by.is_empty() {
             result["properties"]["also_found_by"] = json!(finding.also_found_by);
         }
+        if let Some(decided) = &finding.decision {
+            result["properties"]["decision"] = json!(decided);
+        }
+        if let Some(first) = &finding.first_seen {
+            result["provenance"] = json!({"firstDetectionTimeUtc": format!("{:.3}", first.at)});
+        }
         if !self.rules.hold_advice_of(finding) {
             add_advice(&mut result, finding);
         }

@@ -56,7 +56,11 @@ fn a_full_disk_outside_sqlite_is_reported_as_full() {
 fn a_history_holds_the_digest_of_each_file_of_sql() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../migrations/sqlite");
     let mut files: Vec<_> = fs::read_dir(folder).unwrap().map(|it| it.unwrap().path()).collect();
-    files.sort();
+    let version = |file: &Path| {
+        let name = file.file_name().unwrap().to_str().unwrap();
+        name[1..name.find('_').unwrap()].parse::<u32>().unwrap()
+    };
+    files.sort_by_key(|file| version(file));
     let digests = files.iter().map(|file| blake3::hash(&fs::read(file).unwrap()).to_string());
     assert!(digests.eq(opened(holding(b"")).history.into_iter().map(|row| row.sql_digest)));
 }

@@ -1,0 +1,2 @@
+-- No table changes. The version keeps out an older Assize, which could not read the entries for a
+-- repository's standing, its acceptances, or a request that was turned down.
