@@ -44,12 +44,21 @@ impl Decided {
         terms.map_or(Time::EARLIEST, |terms| terms.expires)
     }
 
-    /// Whether it is an acceptance whose terms suffice for a finding of this one's severity.
-    pub fn could_accept(&self, finding: &Finding) -> bool {
-        let Some((terms, severity)) = self.decision.accepted.as_ref().zip(finding.severity())
-        else {
-            return false;
-        };
+    /// Whether both are one decision, which was made in another assessment's review.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        (&self.assessment, self.finding) == (&other.assessment, other.finding)
+    }
+
+    /// When it was denied or withdrawn.
+    pub fn refused_at(&self) -> Option<Time> {
+        let denied_at = self.decision.accepted.is_none().then_some(self.at);
+        denied_at.or(self.withdrawn.as_ref().map(|withdrawal| withdrawal.at))
+    }
+
+    /// Whether it is a denial, or an acceptance whose terms suffice for this finding's severity.
+    pub fn fits(&self, finding: &Finding) -> bool {
+        let Some(terms) = &self.decision.accepted else { return true };
+        let Some(severity) = finding.severity() else { return false };
         let approvers = if severity == Severity::Critical { 2 } else { 1 };
         self.by.len() >= approvers && terms.check(severity, self.at).is_ok()
     }
@@ -77,7 +86,10 @@ impl Acceptance {
         let (days, controls) = Self::limits(severity);
         let needs =
             |what| Err(Refusal::Invalid(format!("accepting a {severity} risk needs {what}")));
-        if self.expires <= now || self.expires > now.plus(days * DAY_MS) {
+        if self.expires <= now {
+            return needs("an expiry that is not in the past");
+        }
+        if self.expires > now.plus(days * DAY_MS) {
             return needs(&*format!("an expiry within the next {}", Self::longest(severity)));
         }
         let distinct: BTreeSet<_> = self.controls.iter().map(|text| text.trim()).collect();

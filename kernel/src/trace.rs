@@ -17,6 +17,9 @@ pub struct Membership {
     pub origin: Digest,
     /// The revision of the repository's stream that last changed what it assesses.
     pub registration: u64,
+    /// The digest of the configuration with which it began.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub config: Digest,
     /// `None` for a whole run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub partial: Option<Partial>,
@@ -28,7 +31,7 @@ named! {
     pub enum Partial {
         /// It has uncommitted changes.
         Uncommitted = "uncommitted",
-        /// Its commit is not the tip of the repository's own branch.
+        /// Its commit is not known to be the tip of the repository's own branch.
         Branch = "branch",
         /// It has another configuration than the registered one.
         Configuration = "configuration",
@@ -54,7 +57,8 @@ pub struct Trace {
     /// For each finding that is not new, an index into `sightings`, and its id there.
     #[serde(skip_serializing_if = "is_default")]
     pub seen: BTreeMap<CandidateId, (usize, CandidateId)>,
-    /// Copies of the repository's acceptances of these findings, ended ones too.
+    /// Copies of the repository's acceptances of these findings, or of the withdrawals and denials
+    /// that stand in their place.
     #[serde(skip_serializing_if = "is_default")]
     pub accepted: BTreeMap<CandidateId, Decided>,
     /// Earlier assessments with findings that this one could have missed. The next one looks there too.
@@ -106,8 +110,8 @@ pub(crate) fn record(state: &State, trace: Arc<Trace>) -> Result<Vec<Change>, Re
     }
     for (&id, decided) in &trace.accepted {
         let finding = state.finding(id).ok_or(Refusal::UnknownFinding(id))?;
-        if decided.assessment.is_none() || !decided.could_accept(&finding) {
-            return Err(Refusal::Invalid(format!("no review could have accepted `{id}` so")));
+        if decided.assessment.is_none() || !decided.fits(&finding) {
+            return Err(Refusal::Invalid(format!("no review could have decided `{id}` so")));
         }
     }
     Ok(vec![Change::Traced(trace)])

@@ -133,9 +133,12 @@ pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode
             return shell.print(&waiver, 0, super::standing::waiver);
         }
     };
-    shell.summary(
-        &shell.open_existing().await?.decide_risks(&id, &findings, decision, guard.into()).await?,
-    )
+    let assize = shell.open_existing().await?;
+    let view = assize.decide_risks(&id, &findings, decision, guard.into()).await?;
+    if let Some(name) = &view.scope.repository {
+        output::note(Escaped(format!("This decision also holds in later runs of {name}.")));
+    }
+    shell.summary(&view)
 }
 
 pub(crate) fn init(shell: &Shell, folder: PathBuf) -> Result<ExitCode> {

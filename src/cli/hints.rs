@@ -22,6 +22,7 @@ pub(super) fn with_commands(error: Error) -> Error {
         Advice::ReadVerdict => "there is nothing left to do; `assize status` shows its verdict",
         Advice::RegisterAgent => "`assize agent register` adds one",
         Advice::RepeatWithKey => "repeat the command with the same --key: it then applies once",
+        Advice::StartReview => "risks are decided before the seal: assess again with `--review`",
         Advice::StopOtherUsers => "stop `assize serve`, and any run",
         Advice::TakeOver => "wait for it, or take over with `assize resume --force`",
         Advice::TrustSigner => "give the key that you expect with --public-key or ASSIZE_PUBLIC_KEY; \

@@ -19,6 +19,7 @@ pub(crate) enum Advice {
     ReadVerdict,
     RegisterAgent,
     RepeatWithKey,
+    StartReview,
     StopOtherUsers,
     TakeOver,
     TrustSigner,
@@ -51,6 +52,7 @@ impl Advice {
             Self::RepeatWithKey => {
                 "repeat the request with the same idempotency key: it then applies once"
             }
+            Self::StartReview => "risks are decided before the seal, so start a run with a review",
             Self::StopOtherUsers => "stop its servers, and any run",
             Self::TakeOver => "wait for it, or take over with a forced resume",
             Self::TrustSigner => "give the public key that you expect",

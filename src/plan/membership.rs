@@ -11,7 +11,7 @@ use assize_store::Scope;
 use super::start::resolved;
 use crate::{
     Assize, Config, Error, ErrorCode, Permission, Profile, Result, Start,
-    report::view::REPOSITORY_LABEL,
+    report::view::{self, REPOSITORY_LABEL},
 };
 
 /// Bytes of a refusal's reason that the journal keeps.
@@ -46,15 +46,27 @@ impl Assize {
         })
     }
 
-    /// Of several that have the start's folder, it prefers one that has its configuration too. A
-    /// label that names another repository is taken at its word. It blocks.
-    pub(super) fn registered_for(&self, start: &Start) -> Result<Option<Registered>> {
+    /// Of several that have the start's folder, it prefers one that has its configuration, then one
+    /// whose branch is at `commit`. A label that names another repository is taken at its word. It blocks.
+    pub(super) fn registered_for(
+        &self,
+        start: &Start,
+        commit: Option<&str>,
+    ) -> Result<Option<Registered>> {
         let mut found = self.registered_at(&start.path, start.labels.get(REPOSITORY_LABEL))?;
         for registered in &mut found {
             let own = registered.place.config.as_ref().map_or(Ok(Config::default()), Config::load);
             registered.is_configured = own.is_ok_and(|own| own.is_same_as(&start.config));
         }
-        Ok(found.into_iter().min_by_key(|registered| !registered.is_configured))
+        if found.len() < 2 {
+            return Ok(found.pop());
+        }
+        let branch = start.commit.clone().or(assize_analysis::branch(&start.path).ok().flatten());
+        let misfits = |it: &Registered| {
+            let is_at_tip = commit.is_some_and(|commit| it.is_at(commit).unwrap_or(false));
+            (!it.is_configured, !is_at_tip, it.place.branch != branch)
+        };
+        Ok(found.into_iter().min_by_key(misfits))
     }
 
     /// Records a refusal in the start's repository, if the start was to be a whole run of it.
@@ -62,7 +74,7 @@ impl Assize {
         let Ok(Some(registered)) = self
             .blocking(move |this| {
                 Ok(this
-                    .registered_for(&start)?
+                    .registered_for(&start, None)?
                     .filter(|it| it.is_configured && start.is_plain(&it.place)))
             })
             .await
@@ -97,7 +109,7 @@ impl Assize {
         let mut reason = secrets::redact(&error.to_string()).into_owned();
         reason.truncate(reason.floor_char_boundary(LONGEST_REASON));
         let (name, actor) = (name.to_owned(), self.actor.clone());
-        let scope = Scope::of(&stream_of::<Repository>(&name), None);
+        let scope = Scope::of(stream_of::<Repository>(&name), None);
         let written = self.ledger.write(scope, move |session| {
             let repository = &session.folded::<Repository>(&name)?.state;
             let now = session.now();
@@ -144,9 +156,19 @@ impl Registered {
             name: self.name.clone(),
             origin: self.repository.standing.origin,
             registration: self.repository.registration.0,
+            config: start.config.digest,
             partial: self.partial(plan, start, view)?,
         });
-        Ok(())
+        match view::Scope::new(plan).shortfall().filter(|_| start.must_be_whole) {
+            Some(why) => Err(Error::invalid(format!("it would be no whole run, since {why}"))),
+            None => Ok(()),
+        }
+    }
+
+    fn is_at(&self, commit: &str) -> Result<bool> {
+        let Place { path, branch, fetch, .. } = &self.place;
+        let tip = assize_analysis::tip(path.as_ref(), branch.as_deref(), *fetch)?;
+        Ok(tip.is_some_and(|tip| tip.commit == commit))
     }
 
     fn partial(&self, plan: &Plan, start: &Start, view: &View) -> Result<Option<Partial>> {
@@ -170,10 +192,10 @@ impl Registered {
         }
         // A folder that is not in git has no other state than the one on disk.
         let Some(commit) = &plan.subject.commit else { return Ok(None) };
-        let Place { branch, fetch, .. } = &self.place;
-        let is_tip = start.is_at_tip
-            || assize_analysis::tip(&start.path, branch.as_deref(), *fetch)?
-                .is_some_and(|tip| tip.commit == *commit);
+        // After a fetch has failed, only another fetch tells where the branch stands.
+        let is_in_doubt =
+            self.place.fetch && !start.is_fetched && self.repository.standing.setback.is_some();
+        let is_tip = !is_in_doubt && (start.is_at_tip || self.is_at(commit)?);
         Ok((!is_tip).then_some(Partial::Branch))
     }
 }

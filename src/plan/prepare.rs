@@ -148,7 +148,7 @@ impl Assize {
         };
         let mut reports = reports::freeze_supplied(start, sink)?;
         let frozen = sink.freeze(tree, &keep)?;
-        let registered = self.registered_for(start)?;
+        let registered = self.registered_for(start, frozen.commit.as_deref())?;
         let name = start.name.as_ref().or(registered.as_ref().map(|it| &it.name));
         let mut subject = subject(start, name, tree, &frozen, sink)?;
         start.expected.check_digest(subject.digest)?;

@@ -74,6 +74,10 @@ pub struct Start {
     pub(crate) name: Option<String>,
     /// Its `commit` is the name of that repository's own branch.
     pub(crate) is_at_tip: bool,
+    /// That branch has just been fetched.
+    pub(crate) is_fetched: bool,
+    /// It is refused unless it is a whole run of that repository.
+    pub(crate) must_be_whole: bool,
     /// What a remote caller asked for, which a key then remembers in place of all this.
     pub(crate) request: Option<Digest>,
     pub(crate) precheck: Precheck,

@@ -1,8 +1,9 @@
 //! The step in which an assessment's findings are compared with its baseline's.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use assize_analysis::{Side, match_findings};
+use assize_governance::repository::Repository;
 use assize_kernel::{Command, Comparison, Finding, GateAt, Known, State, Time};
 use assize_recovery::{Assessment, read_extract};
 use assize_store::Reader;
@@ -48,6 +49,15 @@ impl Assize {
             return Ok(earlier.is_final().then(Comparison::default));
         }
 
+        // This run may be of a clone, and so have no trace that tells it of these.
+        let withdrawn = match earlier.plan.repository.as_ref().filter(|_| baseline.bundle.is_none())
+        {
+            Some(member) => {
+                let repository = &self.ledger.folded::<Repository>(reader, &member.name)?.state;
+                repository.withdrawals(&baseline.assessment, &earlier)
+            }
+            None => BTreeMap::new(),
+        };
         let manifest = reader.manifest(&state.plan.subject.digest)?;
         let outlines = Outlines::new(reader, &state.plan.subject)?;
         let old = Side {
@@ -64,8 +74,8 @@ impl Assize {
         for (old, new) in matching.known.iter().filter(|(old, _)| old.is_validated()) {
             let (Some(severity), Some(_)) = (old.severity(), new.severity()) else { continue };
             let exceptions = inherited_exceptions(&earlier, old, state, &gate, new);
-            let was_denied =
-                [old, new].iter().any(|it| baseline.denied.contains(&it.candidate.fingerprint));
+            let was_denied = withdrawn.contains_key(&old.id)
+                || [old, new].iter().any(|it| baseline.denied.contains(&it.candidate.fingerprint));
             let until = if was_denied { Some(Known::DENIED) } else { deadline(old) };
             comparison.known.insert(new.id, Known { severity, until, exceptions });
         }

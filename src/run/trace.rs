@@ -1,13 +1,12 @@
 //! The step in which an assessment's findings are traced to the earlier ones of its repository.
 
 use std::{
-    cmp::Reverse,
     collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
-use assize_governance::repository::Repository;
-use assize_kernel::{CandidateId, Decided, Trace};
+use assize_governance::repository::{Repository, Risk};
+use assize_kernel::{CandidateId, Decided, Time, Trace};
 use assize_recovery::Assessment;
 use assize_store::Reader;
 
@@ -18,6 +17,8 @@ use crate::{
 
 /// Earlier assessments that are looked at again, for the findings that later ones could have missed.
 const MOST_UNCHECKED: usize = 4;
+/// A finding that was denied in the review of a change is looked for during these 30 days.
+const DENIAL_MS: u64 = 30 * 24 * 60 * 60 * 1000;
 
 struct Tracer<'a> {
     assize: &'a Assize,
@@ -27,8 +28,8 @@ struct Tracer<'a> {
     trace: Trace,
     /// The first sightings that a finding has taken. Each is continued once, so a copy is new.
     sighted: BTreeSet<(usize, CandidateId)>,
-    /// The same for the repository's risks, by index.
-    placed: BTreeSet<usize>,
+    /// The finding of each of the repository's risks, by index.
+    placed: BTreeMap<usize, CandidateId>,
 }
 
 impl Assize {
@@ -46,15 +47,17 @@ impl Assize {
             repository,
             trace: Trace::default(),
             sighted: BTreeSet::new(),
-            placed: BTreeSet::new(),
+            placed: BTreeMap::new(),
         };
-        if let Some(previous) = tracer.previous()? {
-            tracer.follow(&previous)?;
+        let previous = tracer.previous()?;
+        if let Some(previous) = &previous {
+            tracer.follow(previous)?;
             for id in previous.state.trace.iter().flat_map(|trace| &trace.unchecked) {
                 tracer.follow(&*self.ledger.load(reader, id)?)?;
             }
         }
-        tracer.place_other_acceptances()?;
+        tracer.place_other_risks(previous.map_or(Time::EARLIEST, |run| run.state.created_at))?;
+        tracer.trace.accepted = tracer.decisions();
         tracer.trace.unchecked.truncate(MOST_UNCHECKED);
         Ok(tracer.trace)
     }
@@ -76,7 +79,7 @@ impl Tracer<'_> {
         Ok(None)
     }
 
-    /// Gives each finding that continues one of `earlier` that one's first sighting and acceptance.
+    /// Gives each finding that continues one of `earlier` that one's first sighting and decision.
     fn follow(&mut self, earlier: &Assessment) -> Result<()> {
         let fates = Fates::new(self.reader, &earlier.state, &self.own.state)?;
         if self.own.state.plan.is_whole() && fates.gone.values().any(|it| *it == Absence::Unchecked)
@@ -111,24 +114,26 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// Looks for the findings of the unexpired acceptances that no whole run has handed down, such
-    /// as one from the review of a change. A withdrawn one is wanted too, since no baseline excuses it.
-    fn place_other_acceptances(&mut self) -> Result<()> {
-        let now = self.reader.now();
+    /// Looks for the findings of the decisions that no whole run has handed down, such as one from
+    /// the review of a change. An acceptance that has ended since the whole run of `previous` is
+    /// wanted too, because no baseline excuses its finding.
+    fn place_other_risks(&mut self, previous: Time) -> Result<()> {
         let mut by_review = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (index, risk) in self.repository.risks.iter().enumerate() {
-            let Decided { assessment, finding, decision, .. } = &risk.decided;
-            let is_current = decision.accepted.as_ref().is_some_and(|terms| now < terms.expires);
-            if let Some(review) = assessment.as_ref().filter(|_| is_current)
-                && !self.placed.contains(&index)
+            let Decided { assessment, finding, decision, at, .. } = &risk.decided;
+            let end = decision.accepted.as_ref().map_or(at.plus(DENIAL_MS), |terms| terms.expires);
+            if let Some(review) = assessment.as_ref().filter(|_| previous < end)
+                && !self.placed.contains_key(&index)
             {
-                by_review.entry(Reverse(review)).or_default().insert(*finding, index);
+                by_review.entry(review).or_default().insert(*finding, index);
             }
         }
-        for (Reverse(review), risks) in by_review {
+        for (review, risks) in by_review {
             let review = self.assize.ledger.load(self.reader, review)?;
             for (old, new) in Fates::new(self.reader, &review.state, &self.own.state)?.continued {
-                if let Some(&risk) = risks.get(&old) {
+                if let Some(&risk) = risks.get(&old)
+                    && !self.is_copy(new, &self.repository.risks[risk])?
+                {
                     self.place(risk, new);
                 }
             }
@@ -136,14 +141,39 @@ impl Tracer<'_> {
         Ok(())
     }
 
-    /// Of two acceptances of one finding, it keeps the one that holds longer.
+    /// Whether a finding was first seen beside the one that `risk` is about. Once that one is gone,
+    /// the copy looks like a rename of it.
+    fn is_copy(&self, id: CandidateId, risk: &Risk) -> Result<bool> {
+        let Some(&(index, there)) = self.trace.seen.get(&id) else { return Ok(false) };
+        let run = self.assize.ledger.load(self.reader, &self.trace.sightings[index].0)?;
+        let is_original = |other: CandidateId| {
+            let first = run.state.first_seen(&run.id, other);
+            let decided = run.state.decisions.get(&other);
+            first.is_some_and(|it| (it.assessment, it.finding) == risk.first_sighting())
+                || decided.is_some_and(|it| it.is_copy_of(&risk.decided))
+        };
+        Ok(run.state.findings().any(|other| other.id != there && is_original(other.id)))
+    }
+
     fn place(&mut self, risk: usize, id: CandidateId) {
         let decided = &self.repository.risks[risk].decided;
-        let fits = self.own.state.finding(id).is_some_and(|finding| decided.could_accept(&finding));
-        let held = self.trace.accepted.get(&id);
-        let is_better = held.is_none_or(|held| held.holds_until() < decided.holds_until());
-        if fits && self.placed.insert(risk) && is_better {
-            self.trace.accepted.insert(id, decided.clone());
+        if self.own.state.finding(id).is_some_and(|finding| decided.fits(&finding)) {
+            self.placed.entry(risk).or_insert(id);
         }
+    }
+
+    /// For each finding, the acceptance that holds longest of those that were made after its last
+    /// denial or withdrawal, or else that refusal.
+    fn decisions(&self) -> BTreeMap<CandidateId, Decided> {
+        let mut by_finding = BTreeMap::<_, Vec<_>>::new();
+        for (&risk, &id) in &self.placed {
+            by_finding.entry(id).or_default().push(&self.repository.risks[risk].decided);
+        }
+        let prevailing = |(id, all): (CandidateId, Vec<&Decided>)| {
+            let refusal = all.iter().max_by_key(|it| it.refused_at())?;
+            let later = all.iter().filter(|it| Some(it.at) > refusal.refused_at());
+            Some((id, (*later.max_by_key(|it| it.holds_until()).unwrap_or(refusal)).clone()))
+        };
+        by_finding.into_iter().filter_map(prevailing).collect()
     }
 }

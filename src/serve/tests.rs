@@ -14,7 +14,7 @@ const NEEDS: &str = "
     read    POST /api/v1/intents/check, GET /api/v1/trust/{agentId}, GET /api/v1/health
     read    GET /v1/waivers, GET /v1/assessments/{id}/findings/{finding}
     read    GET /, GET /approvals, POST /sign-out, GET /assessments, GET /assessments/{id}
-    read    GET /repositories/{name}, GET /waivers, GET /assessments/{id}/findings/{finding}
+    read    GET /repositories, GET /repositories/{name}, GET /waivers, GET /assessments/{id}/findings/{finding}
     read    GET /assessments/{id}/journal, GET /assessments/{id}/compare
     start   POST /v1/preflight, POST /v1/assessments, POST /v1/leases, POST /v1/leases/{lease}/facts
     start   POST /api/v1/trust/admit, GET /start, POST /start

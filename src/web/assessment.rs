@@ -74,12 +74,16 @@ async fn time_of(caller: &Caller, view: &Assessment) -> Result<Timestamp> {
 fn actions(caller: &Caller, view: &Assessment) -> Markup {
     let may = |permission| caller.assize.may(permission);
     let address = link(&view.id);
+    let has_failed = view.verdict == Some(crate::Verdict::Failed);
     html! {
         @if may(Permission::Resume) && steer::can_resume(view) {
             a #resume.button.primary href={ (address) "/resume" } { "Resume…" }
         }
         @if !view.under_review.is_empty() {
             a #undecided.button href={ (address) "?undecided=true#findings" } { "Show the undecided findings" }
+        }
+        @if let Some(name) = view.scope.repository.as_ref().filter(|_| has_failed && may(Permission::Start)) {
+            a #review.button href={ "/start?review=true&repository=" (name) } { "Start a review, to accept risks…" }
         }
         @if view.verdict.is_some() && may(Permission::Export) {
             span #exports.exports {

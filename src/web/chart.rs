@@ -62,7 +62,7 @@ impl Chart {
     pub(super) fn card(&self) -> Markup {
         html! {
             figure.card.chart {
-                figcaption { b { (self.sums[WIDTH]) } " open findings " span.quiet { "(at most " (self.peak()) ")" } }
+                figcaption { b { (self.sums[WIDTH]) } @if self.sums[WIDTH] == 1 { " open finding " } @else { " open findings " } span.quiet { "(the peak was " (self.peak()) ")" } }
                 (self.line())
                 div.axis.quiet { span { (self.from.strftime("%F %R")) } span { (self.to.strftime("%F %R UTC")) } }
             }

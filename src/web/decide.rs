@@ -108,6 +108,11 @@ impl Case {
         }
     }
 
+    /// With the full id, since `latest` may mean another assessment by the time a form is sent.
+    fn address(&self) -> String {
+        format!("{}/decide", link(&self.view.id))
+    }
+
     /// What both steps carry along.
     fn context(&self, typed: &Typed) -> Markup {
         html! { @for finding in &self.waiting { (hidden("finding", &finding.id)) } (hidden("back", &typed.back)) }
@@ -124,6 +129,10 @@ pub(super) async fn ask(
             "Select at least one finding.".into(),
             way_back(&case.view.id, &typed, None),
         ));
+    }
+    if case.waiting.is_empty() && typed.reason.is_empty() {
+        let notice = "None of the chosen findings waits for a decision.".into();
+        return Ok(layout::done(notice, way_back(&case.view.id, &typed, None)));
     }
     if typed.decision.is_none() {
         // A second approver finds the first one's terms filled in.
@@ -144,17 +153,20 @@ fn form(case: &Case, typed: &Typed, error: Option<&Error>) -> axum::response::Re
     let severity = case.severity();
     let (days, controls) = Acceptance::limits(severity);
     let latest = Timestamp::now() + SignedDuration::from_hours(24 * days as i64);
+    let last_date = (latest - SignedDuration::from_hours(24)).strftime("%F");
     let first = typed.finding.first().map(String::as_str);
     let content = html! {
         (case.heading("Decide"))
         (alert(error))
-        form.card.stack action={ (link(&case.view.id)) "/decide" } {
+        form.card.stack action=(case.address()) {
             (case.context(typed))
             label { "Reason" input name="reason" value=(typed.reason) required autofocus; }
             label { "If accepted, until"
                 input name="expires" value=(typed.expires) placeholder={ (days) "d, 12h, or a date" };
-                "A " (severity) " risk can be accepted for " (Acceptance::longest(severity)) " at most, which is until "
-                (instant(latest)) ". A date holds to its end in UTC, and 1m is one minute."
+                @if !case.waiting.is_empty() {
+                    "A risk of severity " (severity) " can be accepted for " (Acceptance::longest(severity)) " at most, which is until "
+                    (instant(latest)) ". A date holds to its end in UTC, so the last one that works is " (last_date) ". 1m is one minute."
+                }
             }
             label { "If accepted, the compensating controls, one on a line (at least " (controls) ")"
                 textarea name="controls" rows="3" { (typed.controls) }
@@ -195,7 +207,7 @@ fn summary(case: &Case, typed: &Typed, until: Option<Timestamp>) -> axum::respon
         if until.is_some() { ("Accept", "Accept the risk") } else { ("Deny", "Deny the risk") };
     let content = html! {
         (case.heading(deed))
-        form.card.stack method="post" {
+        form.card.stack method="post" action=(case.address()) {
             (case.context(typed))
             ul { @for finding in &case.waiting {
                 li { (finding.id) ": " b { (Escaped(finding.name())) } " " code { (Escaped(finding.place().unwrap_or_default())) } }
@@ -214,7 +226,7 @@ fn summary(case: &Case, typed: &Typed, until: Option<Timestamp>) -> axum::respon
             (once())
             // Away from where the form's buttons were, so that a double click cannot confirm.
             div.actions {
-                a.button href=(query(Typed { decision: None, ..typed.clone() })) { "Change it" }
+                a.button href={ (case.address()) (query(Typed { decision: None, ..typed.clone() })) } { "Change it" }
                 button.danger.last { (button) }
             }
         }

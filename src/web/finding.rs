@@ -116,7 +116,7 @@ async fn form(caller: &Caller, typed: Typed, error: Option<Error>) -> Answer {
         div.heading { h1 { "Withdraw the acceptance of " (id) " in " (Escaped(&view.subject.name)) "?" } }
         (alert(error.as_ref()))
         (page::finding(&found.finding, None))
-        form.card.stack method="post" {
+        form.card.stack method="post" action={ (link(&view.id)) "/withdraw/" (id) } {
             @if in_force(&found).is_some() {
                 p { b { "This is final:" } " the finding blocks in every later run, until a review accepts it again. Sealed verdicts stay as they are." }
             } @else {

@@ -37,6 +37,7 @@ pub(crate) fn routes(shared: &Arc<Shared>) -> Routes {
     let pages = Routes::new()
         .route("/sign-out", post(session::end))
         .route("/", get(repositories::all))
+        .route("/repositories", get(repositories::all))
         .route("/repositories/{name}", get(repositories::one))
         .route("/waivers", get(waivers::page))
         .route("/approvals", get(approvals::page))

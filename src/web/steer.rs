@@ -128,7 +128,7 @@ async fn resume_form(caller: &Caller, mut typed: Typed, error: Option<Error>) ->
     let content = html! {
         (heading(&view, "Resume", error.as_ref()))
         (failures(caller, &view))
-        (form(&view, &typed, offer, "As it stands now, it has nothing to resume."))
+        (form(&view, "resume", &typed, offer, "As it stands now, it has nothing to resume."))
     };
     Ok(layout::form_page("Resume", error.as_ref(), content))
 }
@@ -173,7 +173,7 @@ async fn cancel_form(caller: &Caller, typed: Typed, error: Option<Error>) -> Ans
     let offer = can_cancel(&view).then_some((fields, button));
     let content = html! {
         (heading(&view, "Cancel", error.as_ref()))
-        (form(&view, &typed, offer, "It has ended, or is being canceled already."))
+        (form(&view, "cancel", &typed, offer, "It has ended, or is being canceled already."))
     };
     Ok(layout::form_page("Cancel", error.as_ref(), content))
 }
@@ -190,6 +190,7 @@ fn heading(view: &Assessment, deed: &str, error: Option<&Error>) -> Markup {
 /// `offer` is its own fields and its button. Without one, it says `otherwise`.
 fn form(
     view: &Assessment,
+    deed: &str,
     typed: &Typed,
     offer: Option<(Markup, Markup)>,
     otherwise: &str,
@@ -197,7 +198,7 @@ fn form(
     let back = html! { a.button href=(link(&view.id)) { "Back to the assessment" } };
     html! {
         @if let Some((fields, button)) = offer {
-            form.card.stack method="post" autocomplete="off" {
+            form.card.stack method="post" action={ (link(&view.id)) "/" (deed) } autocomplete="off" {
                 (fields)
                 label { "Reason" input name="reason" value=[&typed.reason]; }
                 (hidden("seen_revision", view.revision))

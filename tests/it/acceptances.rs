@@ -55,7 +55,58 @@ fn an_acceptance_follows_its_finding_and_covers_no_copy() {
     commit(&sandbox);
     sandbox.exits(1, &words("assess repo"));
     assert_eq!(found(&sandbox, "waiver"), json!([null, "accepted"]));
+    git(&sandbox, "rm .github/workflows/test.yml");
+    commit(&sandbox);
+    sandbox.exits(1, &words("assess repo"));
     sandbox.ok(&["verify"]);
+}
+
+#[test]
+fn it_does_not_pass_to_an_exact_copy_when_the_original_goes() {
+    let (sandbox, _) = accepted("6d");
+    sandbox.write("repo/.github/workflows/copy.yml", UNPINNED);
+    commit(&sandbox);
+    sandbox.exits(1, &words("assess repo"));
+    git(&sandbox, "rm .github/workflows/ci.yml");
+    commit(&sandbox);
+    sandbox.exits(1, &words("assess repo"));
+}
+
+#[test]
+fn a_refusal_ends_each_acceptance_of_its_finding_under_any_name() {
+    for (branches, refusal) in
+        [(false, "withdraw"), (false, "deny"), (true, "withdraw"), (true, "deny")]
+    {
+        let sandbox = registered(UNPINNED);
+        if branches {
+            git(&sandbox, "switch -c change");
+            sandbox.write("repo/a.txt", "");
+            commit(&sandbox);
+        }
+        let one = assessed(&sandbox, "--review");
+        git(&sandbox, "mv .github/workflows/ci.yml .github/workflows/test.yml");
+        commit(&sandbox);
+        let other = assessed(&sandbox, "--review");
+        sandbox.ok(&words(&format!("risk accept {one} c1.1 {TERMS} 6d")));
+        if refusal == "withdraw" {
+            sandbox.ok(&words(&format!("risk accept {other} c1.1 {TERMS} 1d")));
+        }
+        sandbox.ok(&words(&format!("risk {refusal} {other} c1.1 --reason no")));
+        for options in [" --base HEAD --baseline base", "", ""] {
+            sandbox.exits(1, &words(&format!("assess repo{options}")));
+        }
+        sandbox.ok(&["verify"]);
+    }
+}
+
+#[test]
+fn a_baseline_does_not_carry_a_withdrawn_acceptance_into_a_clone() {
+    let (sandbox, review) = accepted("6d");
+    git(&sandbox, "clone . ../clone");
+    let line = format!("assess clone --baseline {review}");
+    sandbox.ok(&words(&line));
+    sandbox.ok(&words(&format!("risk withdraw {review} c1.1 --reason exposed")));
+    sandbox.exits(1, &words(&line));
 }
 
 #[test]

@@ -119,6 +119,12 @@ fn no_old_green_is_kept() {
     sandbox.ok(&words("cancel latest"));
     doubts("canceled");
     std::fs::remove_file(sandbox.path("fail")).unwrap();
+    sandbox.ok(&words("start repo --config assize.toml"));
+    doubts("canceled");
+    turns_green();
+
+    sandbox.write("assize.toml", format!("fail_on = 'LOW'\n{sound}"));
+    doubts("changed");
     turns_green();
 
     sandbox.ok(&words("repo set shop --no-config"));
@@ -127,6 +133,55 @@ fn no_old_green_is_kept() {
     sandbox.ok(&words("repo set shop --max-age 1ms"));
     doubts("old");
     sandbox.ok(&["verify"]);
+}
+
+#[test]
+fn assessing_them_all_goes_on_with_a_run_of_the_same_commit() {
+    let sandbox = repository(UNPINNED);
+    sandbox.write("assize.toml", role("scan", "[ ! -e fail ] || exit 3", ""));
+    sandbox.ok(&words("repo add shop repo --config assize.toml"));
+    let runs_after = |line: &str| {
+        sandbox.json(&words(line), "");
+        listed(&sandbox, "--repository shop").as_array().unwrap().len()
+    };
+    sandbox.write("fail", "");
+    assert_eq!(runs_after("repo assess --review"), 1);
+    std::fs::remove_file(sandbox.path("fail")).unwrap();
+    assert_eq!(runs_after("repo assess --review"), 1);
+    assert_eq!(sandbox.ok(&words("status latest"))["under_review"], json!(["c1.1"]));
+    assert_eq!(runs_after("repo assess"), 1);
+    sandbox.write(WORKFLOW, CLEAN);
+    commit(&sandbox);
+    assert_eq!(runs_after("repo assess"), 2);
+    assert_eq!(health(&sandbox), json!(["SATISFIED", []]));
+}
+
+#[test]
+fn a_branch_that_has_lost_the_folder_is_refused() {
+    let sandbox = repository(CLEAN);
+    sandbox.write("repo/api/package.json", "{}");
+    commit(&sandbox);
+    sandbox.ok(&words("repo add shop repo/api"));
+    sandbox.ok(&words("repo assess"));
+    git(&sandbox, "branch old");
+    git(&sandbox, "mv api service");
+    commit(&sandbox);
+    git(&sandbox, "switch old");
+    sandbox.exits(3, &words("repo assess"));
+    assert_eq!(health(&sandbox), json!(["INDETERMINATE", ["refused"]]));
+}
+
+#[test]
+fn a_folder_that_is_registered_twice_counts_for_the_branch_that_was_assessed() {
+    let sandbox = registered(CLEAN);
+    git(&sandbox, "switch -c release");
+    sandbox.ok(&words("repo add stable repo"));
+    let whose = || sandbox.ok(&["status", &assessed(&sandbox, "")])["scope"]["repository"].take();
+    assert_eq!(whose(), "stable");
+    sandbox.write(WORKFLOW, UNPINNED);
+    commit(&sandbox);
+    assert_eq!(whose(), "stable");
+    sandbox.exits(1, &words("repo status stable --require SATISFIED"));
 }
 
 #[test]
@@ -186,7 +241,10 @@ fn a_server_fetches_before_each_start_and_has_the_standing_in_its_metrics() {
     assert!(has_metric(r#"assize_repository_problem{kind="refused",repository="shop"} 1"#));
     let reader = format!("Authorization: Bearer {}", token(&sandbox, "reader", "read"));
     let shown = server.send("GET /v1/repositories", &[&reader], "").body;
-    assert!(shown.contains("cannot fetch") && !shown.contains(sandbox.path("").to_str().unwrap()));
+    assert!(shown.contains("was refused") && !shown.contains("fetch"), "{shown}");
+    // A run that fetches nothing does not make up for it.
+    assert_eq!(sandbox.ok(&words("assess clone"))["scope"]["partial"], "branch");
+    assert_eq!(health(&sandbox), json!(["INDETERMINATE", ["refused"]]));
 
     std::fs::rename(sandbox.path("away"), sandbox.path("repo")).unwrap();
     sandbox.write(WORKFLOW, UNPINNED);

@@ -3,10 +3,11 @@
 
 mod standing;
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use assize_kernel::{
-    CandidateId, Decided, Digest, Event, Frame, Membership, Severity, Time, Withdrawal, limits,
+    CandidateId, Decided, Digest, Event, Frame, Membership, Severity, State, Time, Withdrawal,
+    limits,
 };
 use serde::{Deserialize, Serialize};
 
@@ -51,9 +52,17 @@ pub struct Risk {
     pub fingerprint: Digest,
     pub rule: Option<String>,
     pub path: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
     pub severity: Option<Severity>,
     /// The assessment in which the finding was first seen, and its id there.
     pub first_seen: (String, CandidateId),
+}
+
+impl Risk {
+    pub fn first_sighting(&self) -> (&str, CandidateId) {
+        (&self.first_seen.0, self.first_seen.1)
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -97,15 +106,25 @@ impl Repository {
         })
     }
 
-    /// When the first exception or acceptance that its last verdict relied on ends.
-    pub fn verdict_holds_until(&self) -> Option<Time> {
+    /// The findings of one of its assessments whose acceptances it has withdrawn.
+    pub fn withdrawals(&self, id: &str, state: &State) -> BTreeMap<CandidateId, Withdrawal> {
+        let withdrawal = |(&finding, decided): (&CandidateId, &Decided)| {
+            let made_in = decided.assessment.as_deref().unwrap_or(id);
+            let risk = &self.risks[self.find(made_in, decided.finding)?];
+            Some((finding, risk.decided.withdrawn.clone()?))
+        };
+        state.decisions.iter().filter_map(withdrawal).collect()
+    }
+
+    /// When the first waiver that its last verdict relied on ends, and its risk unless it is an
+    /// exception.
+    pub fn first_lapse(&self) -> Option<(Time, Option<&Risk>)> {
         let last = self.standing.last.as_ref()?;
         let relied_on = last.acceptances.iter().filter_map(|&index| self.risks.get(index));
-        let ends = relied_on.map(|Risk { decided, .. }| match &decided.withdrawn {
-            Some(withdrawal) => withdrawal.at,
-            None => decided.holds_until(),
+        let ends = relied_on.map(|risk| {
+            (risk.decided.refused_at().unwrap_or(risk.decided.holds_until()), Some(risk))
         });
-        ends.chain(last.excepted_until).min()
+        ends.chain(last.excepted_until.map(|end| (end, None))).min_by_key(|(end, _)| *end)
     }
 
     fn register(&mut self, place: Place, revision: u64, at: Time) {
@@ -119,7 +138,8 @@ impl Repository {
     fn withdraw(&mut self, index: usize, withdrawal: &Withdrawal) {
         let named = self.risks[index].clone();
         for (at, risk) in Arc::make_mut(&mut self.risks).iter_mut().enumerate() {
-            let is_same = risk.fingerprint == named.fingerprint
+            let is_same = (risk.fingerprint == named.fingerprint
+                || risk.first_seen == named.first_seen)
                 && risk.decided.assessment != named.decided.assessment;
             if (at == index || is_same) && withdrawal.at < risk.decided.holds_until() {
                 risk.decided.withdrawn = Some(withdrawal.clone());

@@ -21,7 +21,7 @@ pub struct Standing {
     pub last: Option<Concluded>,
     /// The whole runs that began after that one and have not ended, oldest first.
     pub running: Vec<String>,
-    /// What became of the newest start, if it will give no verdict.
+    /// The last start that will give no verdict, until a later one has given one.
     pub setback: Option<Setback>,
     /// When each of the latest whole runs began, and how many open findings it had.
     pub trend: Vec<(Time, usize)>,
@@ -34,12 +34,21 @@ pub enum Setback {
     Canceled { at: Time, assessment: String },
 }
 
+impl Setback {
+    fn at(&self) -> Time {
+        let (Self::Refused { at, .. } | Self::Canceled { at, .. }) = self;
+        *at
+    }
+}
+
 /// A whole run that was sealed.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Concluded {
     pub assessment: String,
     pub registration: u64,
+    #[serde(default)]
+    pub config: Digest,
     pub began: Time,
     pub commit: Option<String>,
     pub verdict: Verdict,
@@ -71,6 +80,7 @@ impl Concluded {
         let mut run = Self {
             assessment: id.into(),
             registration: member.registration,
+            config: member.config,
             began: state.created_at,
             commit: state.plan.subject.commit.clone(),
             verdict: seal.verdict,
@@ -109,7 +119,7 @@ impl Concluded {
 /// Each of these gives the standing that follows, or `None` if it stays as it is.
 impl Standing {
     pub fn after_start(&self, id: &str) -> Option<Self> {
-        let mut next = Self { setback: None, ..self.clone() };
+        let mut next = self.clone();
         next.running.push(id.into());
         next.running.drain(..next.running.len().saturating_sub(MOST_RUNNING));
         Some(next)
@@ -117,7 +127,7 @@ impl Standing {
 
     /// A refusal that only repeats the last one is not recorded, so it keeps the first one's time.
     pub fn after_refusal(&self, at: Time, reason: String) -> Option<Self> {
-        match &self.setback {
+        match self.setback.as_ref().filter(|_| self.running.is_empty()) {
             Some(Setback::Refused { reason: earlier, .. }) if *earlier == reason => None,
             _ => Some(Self { setback: Some(Setback::Refused { at, reason }), ..self.clone() }),
         }
@@ -128,7 +138,7 @@ impl Standing {
         let mut next = self.clone();
         let assessment = next.running.remove(place);
         if place == next.running.len() {
-            next.setback.get_or_insert(Setback::Canceled { at, assessment });
+            next.setback = Some(Setback::Canceled { at, assessment });
         }
         Some(next)
     }
@@ -141,6 +151,7 @@ impl Standing {
         }
         let mut next = self.clone();
         next.running.drain(..=place);
+        next.setback.take_if(|setback| setback.at() <= run.began);
         next.trend.push((run.began, run.open));
         next.trend.drain(..next.trend.len().saturating_sub(TREND_LENGTH));
         next.last = Some(run);

@@ -319,6 +319,7 @@ fn events_of_repositories() -> Vec<Event> {
     let mut plan = plan(vec![local("scan", "")]);
     plan.subject.reference = Some("main".into());
     plan.repository = Some(Membership {
+        config: Digest::default(),
         name: "shop".into(),
         origin: Digest([1; 32]),
         registration: 2,

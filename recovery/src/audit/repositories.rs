@@ -23,7 +23,7 @@ pub(super) fn standing_fault(
     Ok((!is_same).then(|| format!("its standing is not what assessment {id} gives")))
 }
 
-/// The acceptances that an assessment copied, and that were never made. One that came from another
+/// The decisions that an assessment copied, and that were never made. One that came from another
 /// store was checked there.
 pub(super) fn acceptance_faults(reader: &Reader, replay: &Replay) -> Result<Vec<Fault>, Error> {
     let Assessment { id, state, head, .. } = &replay.assessment;
@@ -38,7 +38,7 @@ pub(super) fn acceptance_faults(reader: &Reader, replay: &Replay) -> Result<Vec<
             let made = review.as_ref().and_then(|it| it.state.decisions.get(&copy.finding));
             let made = made.filter(|made| made.assessment.is_none());
             if !made.is_some_and(|it| (&it.decision, &it.by) == (&copy.decision, &copy.by)) {
-                let why = format!("it has an acceptance of {finding} that {source} never made");
+                let why = format!("it has a decision on {finding} that {source} never made");
                 faults.push(Fault::at(id, head.revision, why));
             }
         }

@@ -52,13 +52,7 @@ impl Session<'_> {
     ) -> Result<BTreeMap<CandidateId, Withdrawal>, Error> {
         let member = state.plan.repository.as_ref().filter(|_| !state.decisions.is_empty());
         let Some(member) = member else { return Ok(BTreeMap::new()) };
-        let repository = &self.folded::<Repository>(&member.name)?.state;
-        let withdrawal = |(&finding, decided): (&CandidateId, &Decided)| {
-            let made_in = decided.assessment.as_deref().unwrap_or(id);
-            let risk = &repository.risks[repository.find(made_in, decided.finding)?];
-            Some((finding, risk.decided.withdrawn.clone()?))
-        };
-        Ok(state.decisions.iter().filter_map(withdrawal).collect())
+        Ok(self.folded::<Repository>(&member.name)?.state.withdrawals(id, state))
     }
 }
 
@@ -70,6 +64,7 @@ fn risk(Assessment { id, state, .. }: &Assessment, finding: CandidateId) -> Opti
         fingerprint: finding.candidate.fingerprint,
         rule: finding.rule().map(String::from),
         path: finding.path().map(String::from),
+        line: finding.candidate.line,
         severity: finding.severity(),
         first_seen: (first.assessment.into(), first.finding),
     })

@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::finding_id;
 use crate::{
     Assessment, Assize, Error, ErrorCode, Expiry, Guard, Permission, Result,
+    error::Advice,
     handle::{digest_of, refuse_a_role},
     ops::{Operation, caller::Caller},
     text::time::ExpiryText,
@@ -97,7 +98,11 @@ impl Operation for DecideRisk {
             let others = others.into_iter().filter(|_| receipt.changed).collect::<Vec<_>>();
             others.into_iter().try_fold(receipt, |_, next| session.execute(&stream, next))
         };
-        let receipt = assize.ledger.write(scope, decide_all).await?;
+        let receipt = assize.ledger.write(scope, decide_all).await.map_err(|refused| {
+            let error = Error::from(refused);
+            let is_sealed = error.advice() == Some(Advice::ReadVerdict);
+            if is_sealed { error.advising(Advice::StartReview) } else { error }
+        })?;
         assize.remove_copies(assize.advance(receipt.assessment).await?).await?;
         assize.standing(&id).await
     }

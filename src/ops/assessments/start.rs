@@ -168,11 +168,14 @@ impl StartAssessment {
             no_reuse: self.no_reuse,
             profile: self.profile,
             labels,
-            expected: Expected { preflight: self.preflight, ..Expected::default() },
             key: self.idempotency_key,
+            must_be_whole: intent == Intent::WholeRun,
             ..Start::new(&place.path)
         };
         let counts = matches!(intent, Intent::Start | Intent::WholeRun) && start.is_plain(&place);
+        // Whatever the caller expects, it is no reason for a failed fetch or a broken configuration.
+        let expected = Expected { preflight: self.preflight, ..Expected::default() };
+        let start = Start { expected, ..start };
         let placed = blocking(move || at_place(start, &place, intent)).await;
         if let Some(error) = placed.as_ref().err().filter(|_| counts) {
             assize.note_refusal(&name, error).await;
@@ -188,6 +191,7 @@ fn at_place(mut start: Start, place: &Place, intent: Intent) -> Result<Start> {
     if let Some(branch) = branch.filter(|_| place.fetch) {
         if intent != Intent::Repeat {
             assize_analysis::fetch(&start.path, branch)?;
+            start.is_fetched = true;
         }
         // A fetch moves no local branch, so a name means the remote's branch if that has one.
         for revision in [&mut start.commit, &mut start.base].into_iter().flatten() {

@@ -1,6 +1,6 @@
 //! Saying where an assessment stands.
 
-use assize_kernel::{Context, Time};
+use assize_kernel::{Attempt, Context, Time};
 use assize_recovery as recovery;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -51,8 +51,9 @@ fn past(reader: &Reader, id: &str, revision: u64) -> Result<Assessment> {
     let (past, now) = state_at(reader, id, revision)?;
     // Who was alive then is not in the journal, so nothing shows as lapsed or owned.
     let heartbeats = past.state.running().map(|attempt| (attempt.id, now)).collect();
-    let context =
-        Context { now, owner_alive: past.state.generation > 0, heartbeats, ..Context::default() };
+    let is_local = |attempt: &Attempt| past.state.plan.roles[attempt.role].is_local();
+    let owner_alive = past.state.running().any(is_local);
+    let context = Context { now, owner_alive, heartbeats, ..Context::default() };
     Ok(Assessment { owned: false, ..Assessment::new(reader, &past, &context)? })
 }
 

@@ -1,13 +1,15 @@
 //! Saying where each registered repository stands.
 
+use std::collections::BTreeMap;
+
 use assize_governance::repository::Repository;
-use assize_kernel::Time;
+use assize_kernel::{Digest, Time};
 use assize_recovery::{self as recovery, names};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{
-    Assize, Awaited, Permission, Problem, ProblemKind, Result, Standing, Verdict,
+    Assize, Awaited, Config, Permission, Problem, ProblemKind, Result, Standing, Verdict,
     ops::{Operation, caller::Caller, paging},
     report::{redact::Redact, view::unknown_repository},
     text::Redactor,
@@ -84,12 +86,30 @@ fn standings(assize: &Assize, named: Vec<String>) -> Result<Vec<Standing>> {
         Ok::<_, crate::Error>((reader.now(), repositories))
     })?;
     let mut standings = Vec::new();
+    let mut configs = BTreeMap::new();
     for (name, folded) in repositories {
         let running = folded.state.standing.running.iter();
         let stuck = running.filter_map(|id| stuck(assize, id).transpose()).next().transpose()?;
-        standings.push(Standing::new(name, &folded.state, stuck, now));
+        let observed = stuck.into_iter().chain(edited(&folded.state, &mut configs, now));
+        standings.push(Standing::new(name, &folded.state, observed.collect(), now));
     }
     Ok(standings)
+}
+
+/// An edit of the configuration file is in no journal. `configs` has the digests of those that were
+/// read. One that this host cannot load is left for a start to report.
+fn edited(
+    repository: &Repository,
+    configs: &mut BTreeMap<String, Option<Digest>>,
+    now: Time,
+) -> Option<Problem> {
+    let last = repository.standing.last.as_ref()?;
+    let file = repository.place.as_ref()?.config.as_ref()?;
+    let digest =
+        configs.entry(file.clone()).or_insert_with(|| Some(Config::load(file).ok()?.digest));
+    let is_edited = (*digest)? != last.config && last.registration == repository.registration.0;
+    let message = "its configuration has changed since its last whole run";
+    is_edited.then(|| Problem::new(ProblemKind::Changed, now, message))
 }
 
 /// What holds up a run that will not end by itself.

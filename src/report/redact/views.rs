@@ -4,8 +4,8 @@ use assize_analysis::secrets;
 
 use super::Redact;
 use crate::{
-    Assessment, Decided, Diff, Entry, Finding, ListedWaiver, Listing, Preflight, Program, Standing,
-    Verification, stored::prose::MALFORMED, text::Redactor,
+    Assessment, Decided, Diff, Entry, Finding, ListedWaiver, Listing, Preflight, ProblemKind,
+    Program, Standing, Verification, stored::prose::MALFORMED, text::Redactor,
 };
 
 impl Redact for Assessment {
@@ -79,7 +79,13 @@ impl Redact for ListedWaiver {
 
 impl Redact for Standing {
     fn redact(&mut self, redactor: &Redactor) {
-        self.problems.iter_mut().for_each(|problem| problem.message.redact(redactor));
+        for problem in &mut self.problems {
+            // The reason may quote the configuration, or what git said of the remote.
+            if problem.kind == ProblemKind::Refused {
+                problem.message = "a start was refused; the permission `disclose` shows why".into();
+            }
+            problem.message.redact(redactor);
+        }
     }
 }
 

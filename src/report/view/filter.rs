@@ -78,11 +78,13 @@ impl FindingFilter {
 fn is_found_by(wanted: &str, finding: &Finding) -> bool {
     /// Fewer digits of a fingerprint would match by chance.
     const SHORTEST_PRINT: usize = 8;
+    // A page shows what is between backticks as code, so text that is copied from it has none.
+    let plain = |text: &str| text.to_lowercase().replace('`', "");
     let texts = [finding.name(), finding.path.as_deref().unwrap_or_default(), &finding.message];
     // Line 1 must not find line 12.
     let place = finding.place().unwrap_or_default().to_lowercase() + ":";
     wanted == finding.id
         || (wanted.len() >= SHORTEST_PRINT && finding.fingerprint.starts_with(wanted))
         || (wanted.contains(':') && place.contains(&format!("{}:", wanted.trim_end_matches(':'))))
-        || texts.iter().any(|text| text.to_lowercase().contains(wanted))
+        || texts.iter().any(|text| plain(text).contains(&plain(wanted)))
 }

@@ -112,7 +112,7 @@ fn summary(change: &Change) -> String {
         }
         Change::Traced(trace) => {
             let seen = counted(trace.seen.len(), "finding");
-            format!("{seen} seen before, {} copied", counted(trace.accepted.len(), "acceptance"))
+            format!("{seen} seen before, {} copied", counted(trace.accepted.len(), "decision"))
         }
         Change::Withdrawn { finding, withdrawal } => {
             format!("{finding}, by {}: {}", withdrawal.by, withdrawal.reason)

@@ -95,17 +95,24 @@ impl Scope {
 
     /// Why it does not say how its registered repository stands.
     pub(crate) fn caveat(&self) -> Option<String> {
-        let why = match self.partial? {
+        let (name, why) = (self.repository.as_ref()?, self.shortfall()?);
+        Some(format!("This does not say how {name} stands, since {why}."))
+    }
+
+    /// What it lacks of a whole run.
+    pub(crate) fn shortfall(&self) -> Option<&'static str> {
+        Some(match self.partial? {
             Partial::Uncommitted => "it has uncommitted changes",
-            Partial::Branch => "its commit is not the tip of the repository's own branch",
+            Partial::Branch => {
+                "its commit is not known to be the tip of the repository's own branch"
+            }
             Partial::Configuration => "it does not have the registered configuration",
             Partial::Targets => "it is limited to targets",
             Partial::Policies => "it has a selection of policies of its own",
             Partial::Report => "a given report replaces one that the repository holds",
             Partial::Baseline => "it has a baseline",
             _ => "it assesses a change",
-        };
-        Some(format!("This does not say how {} stands, since {why}.", self.repository.as_ref()?))
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use assize_kernel::{Time, named};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::waiver::finding_words;
 use crate::{Timestamp, Verdict, text::time::timestamp};
 
 /// An exception or an acceptance counts as expiring for this long before its end.
@@ -81,9 +82,9 @@ named! {
     /// Why a repository's last verdict may not hold.
     #[non_exhaustive]
     pub enum ProblemKind {
-        /// Its last start was refused.
+        /// A start was refused, and no later run has been sealed.
         Refused = "refused",
-        /// Its newest whole run was canceled.
+        /// A whole run was canceled, and no later one has been sealed.
         Canceled = "canceled",
         /// A newer whole run does not move.
         Stuck = "stuck",
@@ -107,11 +108,11 @@ impl Problem {
 }
 
 impl Standing {
-    /// `stuck` is what holds up one of its unfinished whole runs.
-    pub(crate) fn new(name: String, state: &Repository, stuck: Option<Problem>, now: Time) -> Self {
+    /// `observed` are the problems that its own stream does not show.
+    pub(crate) fn new(name: String, state: &Repository, observed: Vec<Problem>, now: Time) -> Self {
         let last = state.standing.last.as_ref();
         let mut problems = problems(state, now);
-        problems.extend(stuck);
+        problems.extend(observed);
         problems.sort_by_key(|problem| problem.since);
         let (verdict, since) = match (last, problems.first()) {
             (Some(last), Some(problem)) if last.verdict == Verdict::Satisfied => {
@@ -151,17 +152,12 @@ impl Standing {
 
 fn problems(state: &Repository, now: Time) -> Vec<Problem> {
     let mut problems =
-        Vec::from_iter(state.standing.setback.as_ref().map(|setback| {
-            match setback {
-                Setback::Refused { at, reason } => Problem::new(
-                    ProblemKind::Refused,
-                    *at,
-                    format!("its last start was refused: {reason}"),
-                ),
-                Setback::Canceled { at, assessment } => {
-                    Problem::new(ProblemKind::Canceled, *at, "its newest run was canceled")
-                        .of(assessment)
-                }
+        Vec::from_iter(state.standing.setback.as_ref().map(|setback| match setback {
+            Setback::Refused { at, reason } => {
+                Problem::new(ProblemKind::Refused, *at, format!("a start was refused: {reason}"))
+            }
+            Setback::Canceled { at, assessment } => {
+                Problem::new(ProblemKind::Canceled, *at, "a newer run was canceled").of(assessment)
             }
         }));
     let (Some(place), Some(last)) = (&state.place, &state.standing.last) else { return problems };
@@ -176,8 +172,13 @@ fn problems(state: &Repository, now: Time) -> Vec<Problem> {
         let message = "its registration has changed since its last whole run";
         problems.push(Problem::new(ProblemKind::Changed, state.registration.1, message));
     }
-    if let Some(end) = state.verdict_holds_until().filter(|end| *end <= now) {
-        let message = "an exception or an acceptance that its last run relied on has ended";
+    if let Some((end, risk)) = state.first_lapse().filter(|(end, _)| *end <= now) {
+        let what = risk.map_or("an exception".into(), |risk| {
+            let path = risk.path.as_deref().map(crate::text::display_path);
+            let finding = finding_words(risk.rule.as_deref(), path.as_deref(), risk.line);
+            format!("the acceptance of {finding}")
+        });
+        let message = format!("its last run relied on {what}, which has ended");
         problems.push(Problem::new(ProblemKind::Lapsed, end, message));
     }
     problems

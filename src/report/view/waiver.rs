@@ -35,6 +35,8 @@ pub struct ListedWaiver {
     pub rule: Option<String>,
     /// An accepted finding's file, or an exception's glob.
     pub path: Option<String>,
+    /// The line at which an accepted finding was in its review.
+    pub line: Option<u32>,
     /// The fingerprint that it names.
     pub fingerprint: Option<String>,
     /// An accepted finding's severity.
@@ -45,6 +47,15 @@ pub struct ListedWaiver {
     pub finding: Option<String>,
     /// Set if the acceptance was ended early.
     pub withdrawn: Option<Withdrawal>,
+}
+
+pub(super) fn finding_words(rule: Option<&str>, path: Option<&str>, line: Option<u32>) -> String {
+    let rule = rule.unwrap_or("a finding");
+    match (path, line) {
+        (Some(path), Some(line)) => format!("{rule} in {path}:{line}"),
+        (Some(path), None) => format!("{rule} in {path}"),
+        (None, _) => rule.into(),
+    }
 }
 
 impl ListedWaiver {
@@ -62,6 +73,7 @@ impl ListedWaiver {
             controls,
             rule: risk.rule.clone(),
             path: risk.path.as_deref().map(display_path),
+            line: risk.line,
             fingerprint: Some(risk.fingerprint.to_string()),
             severity: risk.severity,
             assessment,
@@ -86,6 +98,7 @@ impl ListedWaiver {
             controls: vec![],
             rule: exception.rule.clone(),
             path: exception.path.clone(),
+            line: None,
             fingerprint: exception.fingerprint.map(|digest| digest.to_string()),
             severity: None,
             assessment: assessment.into(),
@@ -97,8 +110,7 @@ impl ListedWaiver {
     /// The findings that it names, in a few words.
     pub(crate) fn subject(&self) -> String {
         let print = self.fingerprint.as_ref().map(|digest| format!("{digest:.12}"));
-        let what = self.rule.clone().or(print).unwrap_or_default();
-        self.path.as_ref().map_or(what.clone(), |path| format!("{what} in {path}"))
+        finding_words(self.rule.as_deref().or(print.as_deref()), self.path.as_deref(), self.line)
     }
 
     /// Its kind, or how it ended.
