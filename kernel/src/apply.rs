@@ -130,15 +130,16 @@ fn fold(state: &mut State, revision: u64, event: &Event) {
         | Change::CallReserved { proposal, checks, .. } => {
             let failed = checks.iter().find(|(_, passed)| !passed).map(|(check, _)| *check);
             if failed.is_none() {
-                state.calls.push(Call::reserved(proposal));
+                state.calls.push(Call::new(state, proposal));
             }
             if let Some(attempt) = state.attempts.get_mut(proposal.grant.terms().attempt.0) {
                 attempt.refused_by = failed;
             }
         }
+        Change::CallReused { proposal } => state.calls.push(Call::new(state, proposal)),
         Change::CallSettled { call, invocation, .. } => {
             if let Some(call) = state.calls.get_mut(*call) {
-                *call = call.settled(invocation);
+                *call = call.settled(invocation, event.at);
             }
         }
         Change::AdmissionRejected { attempt, submission, .. } => {

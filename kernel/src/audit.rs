@@ -50,7 +50,9 @@ pub fn audit(state: &State, event: &Event, context: Context) -> Result<(), Strin
             Command::Claim { role, fence, launch: Launch { executable, version, enforced } }
         }
         Change::Recorded { attempt } => Command::Record { fence: running(&attempt)? },
-        Change::MaterialRefused { proposal, .. } | Change::CallReserved { proposal, .. } => {
+        Change::MaterialRefused { proposal, .. }
+        | Change::CallReserved { proposal, .. }
+        | Change::CallReused { proposal } => {
             Command::Call { fence: running(&proposal.grant.terms().attempt)?, proposal }
         }
         Change::CallSettled { call, invocation, .. } => {

@@ -103,6 +103,10 @@ pub enum Change {
         schema: Digest,
         tokens: u64,
     },
+    /// It passed every check, and an earlier reply answers it.
+    CallReused {
+        proposal: Arc<Proposal>,
+    },
     CallSettled {
         call: usize,
         invocation: Invocation,
@@ -205,6 +209,7 @@ impl Change {
             Self::Recorded { .. } => "recorded",
             Self::MaterialRefused { .. } => "material_refused",
             Self::CallReserved { .. } => "call_reserved",
+            Self::CallReused { .. } => "call_reused",
             Self::CallSettled { .. } => "call_settled",
             Self::AdmissionRejected { .. } => "admission_rejected",
             Self::ContributionAdmitted { .. } => "contribution_admitted",

@@ -32,7 +32,7 @@ pub const ALIAS_NODES: usize = 100_000;
 pub const NAME: usize = 200;
 /// Calls of a model in one attempt, with its retries.
 pub const CALLS: usize = 256;
-/// Files that an attempt may ask for.
-pub const SLICE_REQUESTS: usize = 4;
+/// Files of which an attempt's tools may show something.
+pub const SLICE_REQUESTS: usize = 10_000;
 /// Bytes of a reason that a person gives.
 pub const REASON: usize = 4096;

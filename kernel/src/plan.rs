@@ -157,11 +157,14 @@ pub struct Obligation {
     /// reports and nobody asked for it, or it is run only for the candidates of other roles.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unasked: bool,
+    /// What it leaves out by the operator's rules, which is no gap.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub notes: Vec<String>,
 }
 
 impl Obligation {
     pub fn new(id: impl Into<String>, roles: Vec<String>) -> Self {
-        Self { id: id.into(), roles, gap: None, unasked: false }
+        Self { id: id.into(), roles, gap: None, unasked: false, notes: vec![] }
     }
 }
 

@@ -166,6 +166,12 @@ pub(crate) enum Command {
     Risk(RiskCommand),
     /// List the exceptions and acceptances of registered repositories, by expiry
     Waivers(WaiversArgs),
+    /// Measure how well the configured models find a set of planted flaws
+    Evaluate {
+        /// The configuration that has the provider and the budget
+        #[arg(long, env = "ASSIZE_CONFIG", value_name = "FILE")]
+        config: PathBuf,
+    },
     /// Write an assize.toml to start from, with the scanners that fit
     Init {
         /// The folder to write it for, and into

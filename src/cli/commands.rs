@@ -7,7 +7,7 @@ use clap::CommandFactory;
 use super::{
     access, agent,
     args::{Cli, Command},
-    attempt, audit, cert, gate, lease,
+    attempt, audit, cert, evaluate, gate, lease,
     output::Output,
     read, render, repo, run, serve,
     shell::Shell,
@@ -44,6 +44,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         Command::History { id, finding } => standing::history(shell, &id, &finding).await,
         Command::Waivers(args) => standing::waivers(shell, args).await,
         Command::Init { path } => gate::init(shell, path),
+        Command::Evaluate { config } => evaluate::run(shell, &config).await,
         Command::Catalog => shell.print(&crate::catalog(), 0, render::catalog),
         Command::Verify(args) => audit::verify(shell, args).await,
         Command::Export(args) => audit::export(shell, args).await,

@@ -9,6 +9,7 @@ mod audit;
 mod cert;
 mod commands;
 mod diagnostics;
+mod evaluate;
 mod findings;
 mod gate;
 mod hints;

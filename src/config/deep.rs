@@ -12,15 +12,20 @@ use assize_kernel::{
 use serde::Deserialize;
 use toml::{Spanned, Value};
 
-use super::{file::Text, role::words, source::Source};
+use super::{file::Text, role::words, source::Source, units::reuse_ms};
 use crate::{
     Result,
-    roles::model::{Settings, roles::ROLES},
+    presets::USUAL_REUSE_MS,
+    roles::model::{Exempt, Settings, roles::ROLES},
     text::parse,
 };
 
 /// A smaller call would have no room for source beside its prompt.
 const LEAST_INPUT: u32 = 16_000;
+/// The same, in the tokens that a context has beside those of the reply.
+const LEAST_PROMPT: u32 = 6_000;
+/// Dense code comes to about so many.
+const BYTES_A_TOKEN: u32 = 2;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -36,6 +41,7 @@ pub(super) struct Provider {
     allow_until: Option<Spanned<Value>>,
     max_input_bytes: Option<Spanned<u32>>,
     max_output_tokens: Option<std::num::NonZeroU32>,
+    context_tokens: Option<Spanned<u32>>,
     timeout: Option<Text>,
     json_schema: Option<bool>,
 }
@@ -49,6 +55,9 @@ pub(super) struct Table {
     independence: Option<Text>,
     format_repair: bool,
     exclude: Vec<Text>,
+    leave_out: Option<Vec<Text>>,
+    include: Vec<Text>,
+    reuse: Option<Text>,
     scanner: Option<Spanned<Vec<String>>>,
 }
 
@@ -81,7 +90,11 @@ pub(super) fn settings(
             .error(place, format!("there is no model role `{name}`"))
             .suggest(name, roles()));
     }
-    table.exclude.iter().try_for_each(|pattern| source.glob(pattern))?;
+    table.exclude.iter().chain(&table.include).try_for_each(|pattern| source.glob(pattern))?;
+    let leave_out = match &table.leave_out {
+        Some(words) => words.iter().map(|word| source.word(word)).collect::<Result<_>>()?,
+        None => Exempt::ALL.into(),
+    };
     let only = providers.first().filter(|_| providers.len() == 1).map(|provider| &provider.id);
     let chosen = |role| {
         Some((role, table.roles.get(role).or(table.provider.as_ref()).or(only)?.get_ref().clone()))
@@ -100,7 +113,14 @@ pub(super) fn settings(
                 .map(|it| words(source, it).map(|words| beside(&words, folder)))
                 .transpose()?
                 .unwrap_or_default(),
+            reuse_ms: table
+                .reuse
+                .as_ref()
+                .map_or(Ok(Some(USUAL_REUSE_MS)), |it| reuse_ms(source, it))?,
         },
+        leave_out,
+        include: table.include.iter().map(|glob| glob.get_ref().clone()).collect(),
+        part_bytes: None,
         providers: roles().filter(|_| !providers.is_empty()).filter_map(chosen).collect(),
         independence: table
             .independence
@@ -129,6 +149,19 @@ fn destination(source: &Source, provider: &Provider) -> Result<Destination> {
         return Err(source.error(bytes, format!("`max_input_bytes` is at least {LEAST_INPUT}")));
     }
     let until = provider.allow_until.as_ref().map(|at| source.time(at, parse::until_time));
+    let context_tokens = provider.context_tokens.as_ref().map(|tokens| *tokens.get_ref());
+    let context = context_tokens.unwrap_or(u32::MAX);
+    let output_tokens = provider.max_output_tokens.map_or(8192.min(context / 4), u32::from);
+    let prompt_tokens = context.saturating_sub(output_tokens);
+    if let Some(tokens) = provider.context_tokens.as_ref().filter(|_| prompt_tokens < LEAST_PROMPT)
+    {
+        let why =
+            format!("`context_tokens` must leave {LEAST_PROMPT} tokens beside those of the reply");
+        return Err(source
+            .error(tokens, why)
+            .with_hint("give the model a context of 8192 or more"));
+    }
+    let input_bytes = provider.max_input_bytes.as_ref().map_or(120_000, |bytes| *bytes.get_ref());
     Ok(Destination {
         id: provider.id.get_ref().clone(),
         api: source.word(&provider.api)?,
@@ -138,8 +171,9 @@ fn destination(source: &Source, provider: &Provider) -> Result<Destination> {
         credential: provider.credential.as_ref().map(|name| name.get_ref().clone()),
         allows: provider.allow.iter().map(|word| source.word(word)).collect::<Result<_>>()?,
         until: until.transpose()?.unwrap_or_default(),
-        input_bytes: provider.max_input_bytes.as_ref().map_or(120_000, |bytes| *bytes.get_ref()),
-        output_tokens: provider.max_output_tokens.map_or(8192, u32::from),
+        input_bytes: input_bytes.min(prompt_tokens.saturating_mul(BYTES_A_TOKEN)),
+        output_tokens,
+        context_tokens,
         timeout_ms: provider.timeout.as_ref().map_or(Ok(600_000), |text| source.millis(text))?,
         constrained: provider.json_schema.unwrap_or(true),
     })

@@ -126,6 +126,11 @@ impl Config {
         self.digest == other.digest && (self.roles.is_empty() || self.folder == other.folder)
     }
 
+    /// Its providers and its settings for models, with no other check.
+    pub(crate) fn models_only(&self) -> Self {
+        Self { policies: Some(vec![]), deep: self.deep.clone(), ..Self::default() }
+    }
+
     /// Checks how the roles and contracts fit together.
     fn check(&self, source: &Source, file: &file::File) -> Result<()> {
         let ids = || self.roles.iter().map(|role| role.id.as_str());

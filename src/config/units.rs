@@ -40,9 +40,7 @@ pub(super) fn units(source: &Source, table: &file::Role, role: &Role) -> Result<
         }
     }
     if let Some(reuse) = &table.reuse {
-        let is_never = reuse.get_ref() == "never";
-        let millis = || source.millis(reuse).map_err(|error| error.with_hint("or `never`"));
-        units.reuse_ms = if is_never { None } else { Some(millis()?) };
+        units.reuse_ms = reuse_ms(source, reuse)?;
     }
     if let Some(version) = version {
         let text = version.get_ref().as_str().filter(|text| is_name(text));
@@ -50,6 +48,11 @@ pub(super) fn units(source: &Source, table: &file::Role, role: &Role) -> Result<
             Some(text.ok_or_else(|| source.error(version, "expected one short line"))?.into());
     }
     Ok(Some(units))
+}
+
+pub(super) fn reuse_ms(source: &Source, reuse: &file::Text) -> Result<Option<u64>> {
+    let millis = || source.millis(reuse).map_err(|error| error.with_hint("or `never`"));
+    (reuse.get_ref() != "never").then(millis).transpose()
 }
 
 fn globs(source: &Source, patterns: &[file::Text]) -> Result<Vec<String>> {

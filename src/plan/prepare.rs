@@ -14,14 +14,14 @@ use super::{
     start::{Checked, resolved},
 };
 use crate::{
-    Assize, Baseline, Egress, Error, Preflight, Profile, Result, Start,
+    Assize, Baseline, Error, Preflight, Profile, Result, Start,
     config::ProgramFiles,
     handle::{BlobSink, digest_of},
     roles::{
         Environment,
         builtin::selection::Supplied,
         command::Source,
-        model::Settings,
+        model::{Settings, Survey},
         units::{Layout, reusable},
     },
     system::{new_id, patience::Stop},
@@ -33,7 +33,8 @@ struct Planned {
     /// The blobs that the plan cites.
     blobs: Vec<Digest>,
     /// What it would send to models.
-    egress: Option<Egress>,
+    /// For a deep assessment, what its models would be sent.
+    survey: Option<Survey>,
     /// Of all the content that it was asked about.
     content: Digest,
     manifest: Arc<Manifest>,
@@ -45,13 +46,16 @@ impl Assize {
     /// Says what a start would run, or why it cannot. It stores nothing.
     pub(crate) async fn rehearse(&self, start: Start) -> Result<Preflight> {
         let look = move |this: &Self| {
-            let planned = this.plan(&start, &BlobSink::dry(this))?;
-            let Planned { plan, egress, .. } = &planned;
+            let sink = BlobSink::dry(this);
+            let planned = this.plan(&start, &sink)?;
+            let Planned { plan, survey, manifest, .. } = &planned;
             plan.check().map_err(Error::invalid)?;
+            let egress = survey.as_ref().map(|it| it.egress(this, plan, manifest, &sink));
             let environment = Environment::new(vec![], this.confines.then(|| this.secrets()));
             let blocker = |role: &Role| environment.blocker(role);
             let digest = preflight_digest(plan, &start)?;
-            let mut preflight = Preflight::new(plan, digest, egress.clone(), blocker);
+            let mut preflight =
+                Preflight::new(plan, digest, egress.transpose()?.flatten(), blocker);
             if start.baseline == Some(Baseline::Base) {
                 preflight.scope.baseline = Some("base".into());
             }
@@ -165,7 +169,9 @@ impl Assize {
             rules: Rules::CURRENT,
             is_base: start.is_base,
             no_reuse: start.no_reuse,
-            reuse_within: name.cloned().filter(|_| roles.iter().any(|it| it.units.is_some())),
+            reuse_within: name
+                .cloned()
+                .filter(|_| deep || roles.iter().any(|it| it.units.is_some())),
             labels: start.labels.clone(),
             targets: targets.clone(),
             ..Plan::default()
@@ -206,8 +212,8 @@ impl Assize {
         for id in plan.roles.iter().flat_map(|role| &role.agent) {
             self.registered_agent(id)?;
         }
-        let survey = deep.then(|| start.config.deep.plan(&mut plan, &view)).transpose()?;
-        let egress = survey.and_then(|survey| Egress::new(&plan, survey.sent, survey.bytes));
+        let before = at_base.or(earlier.map(|earlier| &*earlier.manifest));
+        let survey = deep.then(|| start.config.deep.plan(&mut plan, &view, before)).transpose()?;
         start.check_folder(&mut plan, selection)?;
         self.keep_checks_on(&mut plan, selection, &view, base_survey.as_ref(), earlier)?;
         plan.gate.baseline = earlier.map(|earlier| kernel::Baseline {
@@ -220,7 +226,7 @@ impl Assize {
             registered.claim(&mut plan, start, &view)?;
         }
         let manifest = frozen.manifest.into();
-        Ok(Planned { plan, blobs, egress, content, manifest, diff: diff.map(Arc::new) })
+        Ok(Planned { plan, blobs, survey, content, manifest, diff: diff.map(Arc::new) })
     }
 
     /// Adds the files of these roles' programs to `sink`, and gives their digests. It refuses a

@@ -79,7 +79,7 @@ pub(crate) trait Transaction {
         stream: &str,
         expected: Head,
         head: Head,
-        entry: &NewEntry,
+        entry: NewEntry,
     ) -> Result<bool, Error>;
     fn set_heartbeat(&self, stream: &str, attempt: AttemptId, beat: Heartbeat)
     -> Result<(), Error>;

@@ -55,11 +55,12 @@ pub struct Page {
     pub more: bool,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct NewEntry<'a> {
     pub kind: &'a str,
     pub key: Option<Digest>,
-    pub payload: &'a str,
+    /// One that is owned is freed as soon as the engine has its own copy.
+    pub payload: std::borrow::Cow<'a, str>,
     pub body: Option<&'a [u8]>,
     /// That of the attempt which the entry starts.
     pub fence: Option<Digest>,
@@ -238,7 +239,7 @@ impl Reader<'_> {
 
 impl Writer<'_> {
     /// Appends an entry, if the stream is still at `expected`.
-    pub fn append(&self, stream: &str, expected: Head, entry: &NewEntry) -> Result<Head, Error> {
+    pub fn append(&self, stream: &str, expected: Head, entry: NewEntry) -> Result<Head, Error> {
         let head = expected.next(stream, entry.payload.as_bytes());
         let appended = self.transaction.append(stream, expected, head, entry)?;
         if appended { Ok(head) } else { Err(Error::Moved(stream.into())) }

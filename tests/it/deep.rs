@@ -6,18 +6,10 @@ use crate::support::{
     commands::{column, found, refused, words},
     evidence::bytes,
     mock::{Mock, Say},
-    models::{DEEP, configure, is, prompt, reply, says, wrapped},
+    models::{DEEP, configure, in_parts, is, prompt, reply, request, says, wrapped},
     scene::{Scene, attempts},
     until,
 };
-
-/// With files that each fill a part.
-fn in_parts(parts: usize) -> Scene {
-    let scene = Scene::new(&[]);
-    (1..=parts)
-        .for_each(|part| scene.write(&format!("subject/b{part}.js"), "step();\n".repeat(250)));
-    scene
-}
 
 #[test]
 fn a_proved_flaw_fails_and_a_disproved_one_does_not_block() {
@@ -90,7 +82,8 @@ fn nothing_is_sent_that_the_operator_has_not_allowed() {
 
     mock.script(|seen| {
         let mut reply = reply(seen, "REFUTED");
-        reply["need"] = json!([".env", "../assize.toml", "a.js"]);
+        let reads = [".env", "../assize.toml", "a.js"].map(|path| request("read", path, ""));
+        reply["ask"] = reads.into_iter().chain([request("search", "", "MODE")]).collect();
         Say::Json(wrapped(seen, &reply.to_string()))
     });
     let view = scene
@@ -98,26 +91,11 @@ fn nothing_is_sent_that_the_operator_has_not_allowed() {
     let gap = view["coverage"][1]["reason"].as_str().unwrap();
     assert!(gap.contains(".env") && gap.contains("wide.js"), "{gap}");
     assert!(mock.seen().iter().all(|seen| !seen.body.contains("unsent")));
-    assert_eq!(mock.seen().len(), 10);
+    assert_eq!(mock.seen().len(), 15);
 
-    configure(&scene, &mock, "", "scanner = ['false']");
+    configure(&scene, &mock, "", "scanner = ['false']\nreuse = 'never'");
     assert_eq!(attempts(&scene.exits(4, &words(DEEP))), ["threat-modeler review"]);
-    assert_eq!((mock.seen().len(), scene.entries("material_refused")), (10, 1));
-    scene.ok(&["verify"]);
-}
-
-#[test]
-fn a_file_that_is_asked_for_is_sent_under_a_new_grant() {
-    let mock = Mock::new(|seen| {
-        let mut reply = reply(seen, "CONFIRMED");
-        reply["need"] = if is(seen, "attack") { json!(["b2.js"]) } else { json!([]) };
-        Say::Json(wrapped(seen, &reply.to_string()))
-    });
-    let scene = in_parts(2);
-    configure(&scene, &mock, "", "");
-    scene.exits(1, &words(DEEP));
-    let traces = mock.seen().into_iter().filter(|seen| is(seen, "attack"));
-    assert!(traces.map(|seen| prompt(&seen).1.contains("# file \"b2.js\"")).eq([false, true]));
+    assert_eq!((mock.seen().len(), scene.entries("material_refused")), (15, 1));
     scene.ok(&["verify"]);
 }
 
@@ -131,13 +109,13 @@ fn a_kill_and_a_resume_repeat_no_completed_attempt() {
     let run = scene.spawn(&words(DEEP));
     until("a call", || !mock.seen().is_empty());
     until("all but one part", || {
-        scene.entries("contribution_admitted") == 9 && mock.seen().len() == 7
+        scene.entries("contribution_admitted") == 13 && mock.seen().len() == 8
     });
     drop(run);
     let lost = scene.status()["budget"]["charged_tokens"].as_u64().unwrap();
     mock.script(says("CONFIRMED"));
     let view = scene.exits(1, &words("resume latest"));
-    assert_eq!(mock.seen().len(), 8);
+    assert_eq!(mock.seen().len(), 9);
     assert!(view["budget"]["charged_tokens"].as_u64().unwrap() > lost);
     scene.ok(&["verify"]);
 }
@@ -171,7 +149,7 @@ fn parallel_roles_stop_at_the_budget_and_go_on_when_it_is_raised() {
     assert!(status.contains("--add-tokens N"), "{status}");
     scene.ok(&words("resume latest --add-tokens 200000"));
 
-    scene.exits(4, &words(DEEP));
+    scene.exits(4, &words(&format!("{DEEP} --no-reuse")));
     let skip = "resume latest --skip discovery-analyst --add-tokens 200000";
     assert_eq!(scene.exits(3, &words(skip))["coverage"][1]["status"], "GAP");
     scene.ok(&["verify"]);
@@ -188,7 +166,7 @@ fn no_secret_or_credential_leaves_by_any_way() {
         "query(input) // postgres://me:CANARY1@db",
         r#"const config = {"apiKey": "CANARY2"};"#,
         "-----BEGIN RSA PRIVATE KEY-----\nCANARY3\n-----END RSA PRIVATE KEY-----",
-        &format!("use('{KEY}', 'Bearer CANARY4abcdefghijklmnop')"),
+        &format!("use('{KEY}', 'Bearer CANARY4q7Zr2LmX9vB4tKp1')"),
     ];
     scene.write("subject/a.js", secrets.join("\n"));
     scene.write("subject/.env", "DB_PASSWORD=CANARY5\n");
@@ -234,7 +212,7 @@ fn no_secret_or_credential_leaves_by_any_way() {
     assert!(
         mock.seen().iter().all(|seen| !seen.body.contains("CANARY") && seen.head.contains(KEY))
     );
-    assert!(prompt(&mock.seen()[2]).1.contains("DB_PASSWORD=[REDACTED:assigned_secret]"));
+    assert!(prompt(&mock.seen()[2]).1.contains("DB_PASSWORD=[REDACTED:bare_secret]"));
     // The frozen source is the one place that has them.
     assert_eq!(
         String::from_utf8_lossy(&bytes(&scene, "store/assize.db")).matches("CANARY").count(),
@@ -244,9 +222,7 @@ fn no_secret_or_credential_leaves_by_any_way() {
 
 #[test]
 fn code_that_a_model_would_not_see_is_a_gap() {
-    for source in
-        ["// note\rquery(input)", "if (pem == '-----BEGIN PRIVATE KEY-----') {}\nquery(input)"]
-    {
+    for source in ["// note\rquery(input)", "// -----BEGIN PRIVATE KEY-----\nquery(input)"] {
         let scene = Scene::new(&[]);
         let mock = Mock::new(says("REFUTED"));
         scene.write("subject/b.js", source);

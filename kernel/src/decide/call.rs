@@ -6,8 +6,8 @@ use super::attempt::fenced;
 use crate::{
     Attempt, Change, Context, Contribution, Digest, Refusal, State, limits,
     model::{
-        Call, CallOutcome, Category, Check, Destination, Invocation, Model, Proposal, Sensitivity,
-        Slice, sensitivity_of,
+        Call, CallOutcome, Category, Check, Destination, Invocation, Model, Proposal, Reused,
+        Sensitivity, Slice, sensitivity_of,
     },
 };
 
@@ -40,13 +40,24 @@ pub(super) fn propose(
         return Err(Refusal::Limit(format!("an attempt may make {} calls", limits::CALLS)));
     }
 
-    let review =
-        Review { state, attempt, model, prompt: release.prompt, to, proposal: &proposal, context };
+    let call = Call::new(state, &proposal);
+    let may_reuse = |Reused { assessment, reply }: &Reused| match assessment {
+        Some(_) => state.plan.replies_last_ms().is_some(),
+        None => state.reply_to(call.key) == Some(*reply),
+    };
+    if !proposal.reused.as_ref().is_none_or(may_reuse) {
+        return Err(invalid("the assessment may not use that reply again"));
+    }
+
+    let prompt = release.prompt;
+    let review = Review { state, attempt, model, prompt, to, proposal: &proposal, call, context };
     let checks: Vec<_> = Check::ALL.iter().map(|&check| (check, review.passes(check))).collect();
-    let tokens = Call::reserved(&proposal).charged;
+    let tokens = call.charged;
     let (spent, held) = state.charges();
     if checks.iter().any(|(_, passed)| !passed) {
         Ok(vec![Change::MaterialRefused { proposal, checks }])
+    } else if call.is_reused {
+        Ok(vec![Change::CallReused { proposal }])
     } else if spent + held + tokens > state.budget() {
         Err(Refusal::BudgetHeld)
     } else {
@@ -64,12 +75,13 @@ struct Review<'a> {
     prompt: Digest,
     to: &'a Destination,
     proposal: &'a Proposal,
+    call: Call,
     context: &'a Context,
 }
 
 impl Review<'_> {
     fn passes(&self, check: Check) -> bool {
-        let Self { state, to, proposal: Proposal { grant, material }, .. } = self;
+        let Self { state, to, proposal: Proposal { grant, material, .. }, call, .. } = self;
         let mut slices = grant.terms().slices.iter().zip(&material.slices);
         match check {
             Check::Scope => slices.all(|(slice, _)| {
@@ -90,10 +102,10 @@ impl Review<'_> {
                     && slices.all(|(slice, screened)| to.takes(&slice.path, screened.sensitivity))
             }
             Check::Budget => {
-                let tokens = Call::reserved(self.proposal).charged;
-                material.bytes <= to.input_bytes && state.charges().0 + tokens <= state.budget()
+                material.bytes <= to.input_bytes
+                    && (call.is_reused || state.charges().0 + call.charged <= state.budget())
             }
-            Check::Need if Call::reserved(self.proposal).repair => self.may_repair(),
+            Check::Need if call.repair => self.may_repair(),
             Check::Need => self.is_needed(),
         }
     }
@@ -111,16 +123,19 @@ impl Review<'_> {
             requests
                 .any(|request| request.faults(state, self.attempt.id, self.row(slice)).is_empty())
         };
+        let finder = self.model.examines.as_ref().and_then(|id| state.role_index(id));
+        let is_cited = |slice: &Slice| {
+            let findings = finder.into_iter().flat_map(|role| state.findings_of(role));
+            findings.flat_map(|it| &it.candidate.anchors).any(|anchor| anchor.path == slice.path)
+        };
+        let planned = state.plan.slices_of(role);
         let followed = role.after.iter().filter_map(|id| state.latest(state.role_index(id)?));
         let followed: Vec<_> = followed.map(|attempt| attempt.revision).collect();
         self.proposal.material.prompt == self.prompt
             && terms.categories.iter().all(|category| self.model.categories.contains(category))
             && terms.evidence.iter().all(|revision| followed.contains(revision))
             && terms.requests.len() <= limits::SLICE_REQUESTS
-            && terms
-                .slices
-                .iter()
-                .all(|it| state.plan.slices_of(role).contains(it) || requested(it))
+            && terms.slices.iter().all(|it| planned.contains(it) || is_cited(it) || requested(it))
     }
 
     /// A repair that was turned away has not happened, and may be sent again.
@@ -141,11 +156,12 @@ pub(super) fn settle(
     state: &State,
     fence: &Digest,
     invocation: Invocation,
+    context: &Context,
 ) -> Result<Vec<Change>, Refusal> {
     let open = state.calls_of(fenced(state, fence)?.id).find(|(_, call)| call.outcome.is_none());
     let (call, reserved) =
         open.ok_or(Refusal::Invalid("the attempt has no call in flight".into()))?;
-    let charged = reserved.settled(&invocation).charged;
+    let charged = reserved.settled(&invocation, context.now).charged;
     Ok(vec![Change::CallSettled { call, invocation, charged }])
 }
 

@@ -83,7 +83,7 @@ pub(crate) fn judge(state: &State, command: Command, context: &Context) -> Decis
         Command::Gather { role, fence } => units::gather(state, role, fence),
         Command::Fail { fence, cause } => attempt::fail(state, &fence, cause),
         Command::Call { fence, proposal } => call::propose(state, &fence, proposal, context),
-        Command::Settle { fence, invocation } => call::settle(state, &fence, invocation),
+        Command::Settle { fence, invocation } => call::settle(state, &fence, invocation, context),
         Command::Advance => Ok(next_step(state, context).into_iter().collect()),
         Command::Compare(comparison) => comparison::record(state, comparison),
         Command::Trace(found) => trace::record(state, found),

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Grant, Sensitivity};
-use crate::{AttemptId, Digest, State, is_default};
+use crate::{AttemptId, Digest, Frame, Plan, Role, State, Time, is_default};
 
 /// No token is shorter than a byte. This many more allow for a provider's own template.
 const TEMPLATE_TOKENS: u64 = 1024;
@@ -16,13 +16,25 @@ const MOST_BYTES_A_TOKEN: u32 = 32;
 pub struct Proposal {
     pub grant: Grant,
     pub material: Material,
+    /// If it has one, nothing is sent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reused: Option<Reused>,
+}
+
+/// The reply that an earlier call with the same key got.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Reused {
+    /// The assessment that paid for it. `None` if this one has had it already.
+    pub assessment: Option<String>,
+    pub reply: Digest,
 }
 
 /// The facts of a redacted text.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Material {
-    /// Of the instruction, the schema and the message together.
+    /// Of the instruction, the schema and all messages together.
     pub digest: Digest,
     pub bytes: u32,
     pub prompt: Digest,
@@ -85,6 +97,9 @@ pub struct Invocation {
     pub response: Option<Digest>,
     /// The size of the model's text in it.
     pub reply_bytes: u32,
+    /// The blob of that text, redacted, if it may be used again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reply: Option<Digest>,
 }
 
 named! {
@@ -104,6 +119,9 @@ named! {
 pub struct Usage {
     pub input: u32,
     pub output: u32,
+    /// Tokens of reasoning that `output` leaves out. The limit on a reply may not hold for them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reasoning: u32,
 }
 
 /// A call, as the state remembers it.
@@ -119,25 +137,56 @@ pub struct Call {
     pub outcome: Option<CallOutcome>,
     /// Only if it can be true.
     pub usage: Option<Usage>,
+    /// Two calls with one key put the same text to the same model.
+    pub key: Digest,
+    /// The blob of a reply that counts, and may be used again.
+    pub reply: Option<Digest>,
+    /// Whether it took that reply from an earlier call, and sent nothing.
+    pub is_reused: bool,
+    pub settled_at: Option<Time>,
+}
+
+impl Plan {
+    /// The key of a call of this role with the material of this digest.
+    pub fn call_key(&self, role: &Role, material: Digest) -> Digest {
+        let mut frame = Frame::new("assize.call.v1");
+        frame.field(material.0).field(self.reuse_within.as_deref().unwrap_or_default());
+        if let Some(to) = self.destination_of(role) {
+            frame.field(to.api.name()).field(&to.url).field(&to.model);
+            frame.number(to.output_tokens.into()).number(to.constrained.into());
+        }
+        frame.finish()
+    }
+
+    /// For how long a reply that another assessment got may serve this one.
+    pub fn replies_last_ms(&self) -> Option<u64> {
+        self.deep.as_ref()?.reuse_ms.filter(|_| !self.no_reuse)
+    }
 }
 
 impl Call {
-    pub(crate) fn reserved(Proposal { grant, material }: &Proposal) -> Self {
+    pub(crate) fn new(state: &State, Proposal { grant, material, reused }: &Proposal) -> Self {
         let terms = grant.terms();
         let bytes = material.bytes;
+        let role = state.attempts.get(terms.attempt.0).map(|attempt| state.role_of(attempt));
+        let most = Material::most_tokens(bytes, terms.output_tokens);
         Self {
             attempt: terms.attempt,
             grant: grant.digest(),
             repair: terms.categories.contains(&super::Category::Reply),
             bytes,
             output_tokens: terms.output_tokens,
-            charged: Material::most_tokens(bytes, terms.output_tokens),
-            outcome: None,
+            charged: if reused.is_some() { 0 } else { most },
+            outcome: reused.as_ref().map(|_| CallOutcome::Answered),
             usage: None,
+            key: role.map(|role| state.plan.call_key(role, material.digest)).unwrap_or_default(),
+            reply: reused.as_ref().map(|reused| reused.reply),
+            is_reused: reused.is_some(),
+            settled_at: None,
         }
     }
 
-    pub(crate) fn settled(self, invocation: &Invocation) -> Self {
+    pub(crate) fn settled(self, invocation: &Invocation, at: Time) -> Self {
         let credible = |usage: &Usage| {
             let least = |bytes: u32| bytes / MOST_BYTES_A_TOKEN;
             usage.input >= least(self.bytes).max(1)
@@ -145,18 +194,21 @@ impl Call {
                 && (least(invocation.reply_bytes)..=self.output_tokens).contains(&usage.output)
         };
         let usage = invocation.usage.filter(credible);
-        let reported = invocation.usage.map_or(0, |it| u64::from(it.input) + u64::from(it.output));
+        let Usage { input, output, reasoning } = invocation.usage.unwrap_or_default();
+        let reported = [input, output, reasoning].into_iter().map(u64::from).sum();
         let charged = match invocation.outcome {
             CallOutcome::Declined => 0,
             CallOutcome::Answered | CallOutcome::Unfinished if usage.is_some() => reported,
             _ => self.charged.max(reported),
         };
-        Self { charged, outcome: Some(invocation.outcome), usage, ..self }
+        let outcome = Some(invocation.outcome);
+        let call = Self { charged, outcome, usage, settled_at: Some(at), ..self };
+        Self { reply: invocation.reply.filter(|_| call.counts()), ..call }
     }
 
     /// Whether its reply may be used.
     pub fn counts(&self) -> bool {
-        self.outcome == Some(CallOutcome::Answered) && self.usage.is_some()
+        self.outcome == Some(CallOutcome::Answered) && (self.usage.is_some() || self.is_reused)
     }
 }
 
@@ -164,6 +216,11 @@ impl State {
     /// With their numbers, which count from 0 in the assessment.
     pub fn calls_of(&self, attempt: AttemptId) -> impl Iterator<Item = (usize, &Call)> {
         self.calls.iter().enumerate().filter(move |(_, call)| call.attempt == attempt)
+    }
+
+    /// The latest reply that it has had to a call with this key.
+    pub fn reply_to(&self, key: Digest) -> Option<Digest> {
+        self.calls.iter().rev().filter(|call| call.key == key).find_map(|call| call.reply)
     }
 
     pub fn budget(&self) -> u64 {

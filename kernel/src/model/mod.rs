@@ -5,7 +5,7 @@ mod call;
 mod grant;
 
 pub use call::{
-    Call, CallOutcome, Check, Invocation, Material, Proposal, Redaction, Screened, Usage,
+    Call, CallOutcome, Check, Invocation, Material, Proposal, Redaction, Reused, Screened, Usage,
 };
 pub use grant::{Category, Grant, RequestFault, SliceRequest, Terms};
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,9 @@ pub struct Deep {
     /// A second scanner, which must clear all that is sent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub scanner: Vec<String>,
+    /// For how long a reply that another assessment got may be used again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reuse_ms: Option<u64>,
 }
 
 /// A model, and what the operator allows it to receive.
@@ -44,6 +47,9 @@ pub struct Destination {
     pub until: Time,
     pub input_bytes: u32,
     pub output_tokens: u32,
+    /// The tokens of a prompt and its reply together, if the operator has given them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context_tokens: Option<u32>,
     pub timeout_ms: u64,
     /// Whether the output is constrained to its schema.
     pub constrained: bool,

@@ -24,6 +24,7 @@ fn destination(id: &str) -> Destination {
         until: START.plus(DAY),
         input_bytes: BYTES,
         output_tokens: OUTPUT,
+        context_tokens: None,
         timeout_ms: 1,
         constrained: true,
     }
@@ -76,12 +77,15 @@ fn call(case: &Case, fence: Digest, edit: impl FnOnce(&mut Terms, &mut Material)
         cleared: true,
     };
     edit(&mut terms, &mut material);
-    Command::Call { fence, proposal: Proposal { grant: Grant::new(terms), material }.into() }
+    Command::Call {
+        fence,
+        proposal: Proposal { grant: Grant::new(terms), material, reused: None }.into(),
+    }
 }
 
 fn settle(fence: Digest, outcome: CallOutcome, usage: Option<(u32, u32)>) -> Command {
     let finish_reason = Some("stop".into());
-    let usage = usage.map(|(input, output)| Usage { input, output });
+    let usage = usage.map(|(input, output)| Usage { input, output, reasoning: 0 });
     let invocation = Invocation {
         outcome,
         status: Some(200),
@@ -89,6 +93,7 @@ fn settle(fence: Digest, outcome: CallOutcome, usage: Option<(u32, u32)>) -> Com
         usage,
         response: None,
         reply_bytes: 64,
+        reply: None,
     };
     Command::Settle { fence, invocation }
 }
@@ -122,6 +127,52 @@ pub(crate) fn events() -> Vec<Event> {
     case.run(resume(|it| it.added_tokens = 5)).unwrap();
     case.run(submit(fence, Contribution { calls: vec![0], ..nothing() })).unwrap();
     case.journal.entries.iter().map(|text| serde_json::from_str(text).unwrap()).collect()
+}
+
+fn reusing(case: &Case, fence: Digest, assessment: Option<&str>, material: u8) -> Command {
+    let Command::Call { proposal, .. } =
+        call(case, fence, |_, it| it.digest = Digest([material; 32]))
+    else {
+        unreachable!()
+    };
+    let reused = Some(Reused { assessment: assessment.map(Into::into), reply: Digest([7; 32]) });
+    Command::Call { fence, proposal: Proposal { reused, ..(*proposal).clone() }.into() }
+}
+
+fn answer_for_reuse(case: &mut Case, fence: Digest) {
+    case.run(call(case, fence, |_, _| {})).unwrap();
+    let Command::Settle { mut invocation, .. } = settle(fence, CallOutcome::Answered, None) else {
+        unreachable!()
+    };
+    invocation.usage = Some(Usage { input: 300, output: 20, reasoning: 5000 });
+    invocation.reply = Some(Digest([7; 32]));
+    case.run(Command::Settle { fence, invocation }).unwrap();
+}
+
+pub(crate) fn events_of_reuse() -> Vec<Event> {
+    let mut plan = deep(1, 2);
+    let settings = plan.deep.as_mut().unwrap();
+    settings.reuse_ms = Some(9);
+    settings.destinations[0].context_tokens = Some(8192);
+    plan.obligations[0].notes = names("vendored");
+    let mut case = Case::start(plan);
+    let fence = case.claim("find:1");
+    answer_for_reuse(&mut case, fence);
+    case.run(reusing(&case, fence, Some("earlier"), 4)).unwrap();
+    case.journal.entries.iter().map(|text| serde_json::from_str(text).unwrap()).collect()
+}
+
+#[test]
+fn a_reply_serves_again_only_for_its_own_text_and_costs_nothing() {
+    let mut case = Case::start(deep(1, 1));
+    let fence = case.claim("find:1");
+    assert!(case.run(reusing(&case, fence, None, 3)).is_err());
+    answer_for_reuse(&mut case, fence);
+    assert!(case.run(reusing(&case, fence, None, 4)).is_err());
+    assert!(case.run(reusing(&case, fence, Some("earlier"), 3)).is_err());
+    case.run(reusing(&case, fence, None, 3)).unwrap();
+    assert_eq!(case.state().charges(), (5320, 0));
+    case.run(submit(fence, Contribution { calls: vec![0, 1], ..nothing() })).unwrap();
 }
 
 #[test]

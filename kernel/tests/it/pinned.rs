@@ -361,6 +361,7 @@ fn every_kind_of_event_is_written_and_read_as_pinned() {
     events.extend(events_of_programs_and_transfers());
     events.extend(events_of_units());
     events.extend(events_of_repositories());
+    events.extend(crate::models::events_of_reuse());
     let pinned: Vec<_> = include_str!("pinned.jsonl").lines().collect();
     assert_eq!(events.len(), pinned.len());
     for (event, line) in events.iter().zip(pinned) {

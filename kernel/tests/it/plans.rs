@@ -20,6 +20,7 @@ fn a_faulty_plan_is_refused_with_its_fault() {
                 p.obligations.push(Obligation {
                     id: "idle".into(),
                     roles: vec![],
+                    notes: vec![],
                     gap: None,
                     unasked: false,
                 })

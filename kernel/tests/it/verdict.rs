@@ -47,8 +47,13 @@ fn a_plan_that_checks_nothing_is_indeterminate() {
 
 #[test]
 fn an_obligation_is_complete_only_when_all_its_roles_are() {
-    let both =
-        Obligation { id: "both".into(), roles: names("find check"), gap: None, unasked: false };
+    let both = Obligation {
+        id: "both".into(),
+        roles: names("find check"),
+        gap: None,
+        unasked: false,
+        notes: vec![],
+    };
     let mut case = Case::start(Plan { obligations: vec![both.clone()], ..pair() });
     case.complete("find", nothing());
     assert_eq!(case.state().coverage(&both), CoverageStatus::Pending);

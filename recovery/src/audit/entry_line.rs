@@ -71,9 +71,14 @@ pub(crate) fn append(
     fence: Option<Digest>,
 ) -> Result<(), Error> {
     let payload = str::from_utf8(&entry.payload).map_err(not_text)?;
-    let entry =
-        NewEntry { kind: &entry.kind, key: entry.key, payload, body: entry.body.as_deref(), fence };
-    writer.append(id, previous, &entry)?;
+    let entry = NewEntry {
+        kind: &entry.kind,
+        key: entry.key,
+        payload: payload.into(),
+        body: entry.body.as_deref(),
+        fence,
+    };
+    writer.append(id, previous, entry)?;
     Ok(())
 }
 

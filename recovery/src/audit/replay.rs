@@ -9,7 +9,7 @@ use assize_kernel::{
 use assize_store::{Head, JournalEntry};
 use serde::de::DeserializeOwned;
 
-use super::reuse::Cited;
+use super::reuse::{Cited, CitedReply};
 use crate::ledger::{Assessment, fence_of};
 
 /// By how much a reused result may be older than its role allows.
@@ -58,13 +58,20 @@ pub(crate) struct Replay {
     records: Vec<(RangeInclusive<u64>, AttemptId)>,
     /// The reuses that count for its roles' programs, each with its role.
     pub(super) cited: Vec<(String, Cited)>,
+    pub(super) cited_replies: Vec<CitedReply>,
     /// The revision at which it last came from another store.
     pub(super) received: Option<u64>,
 }
 
 impl Replay {
     pub(crate) fn new(id: &str) -> Self {
-        Self { assessment: Assessment::new(id), records: vec![], cited: vec![], received: None }
+        Self {
+            assessment: Assessment::new(id),
+            records: vec![],
+            cited: vec![],
+            cited_replies: vec![],
+            received: None,
+        }
     }
 
     /// Checks and folds the next entry, and gives the fence of the attempt that it starts. After a
@@ -88,15 +95,7 @@ impl Replay {
                 self.cited.retain(|(its, _)| *its != role.id);
             }
             Change::Received { .. } => self.received = Some(entry.head.revision),
-            Change::UnitsFinished { output, .. } => {
-                let kind = FileKind::File;
-                evidence.files(&[FileRow {
-                    path: String::new(),
-                    kind,
-                    size: 0,
-                    digest: *output,
-                }])?;
-            }
+            Change::UnitsFinished { output, .. } => check_blob(*output, evidence)?,
             Change::UnitsSpared(spared) => {
                 let role = state.role_index(&spared.role).map(|index| &state.plan.roles[index]);
                 // The store's clock went on between the look at a result and this entry.
@@ -117,7 +116,9 @@ impl Replay {
                 let cited = contribution.candidates.iter().flat_map(|c| &c.evidence);
                 context.records = cited.filter_map(|&at| Some((at, self.author(at)?))).collect();
             }
-            Change::MaterialRefused { proposal, .. } | Change::CallReserved { proposal, .. } => {
+            Change::MaterialRefused { proposal, .. }
+            | Change::CallReserved { proposal, .. }
+            | Change::CallReused { proposal } => {
                 let paths = proposal.grant.terms().slices.iter().map(|slice| &slice.path);
                 context.files = cited_files(&state.plan, paths, evidence)?;
             }
@@ -136,13 +137,47 @@ impl Replay {
             }
         }
         self.assessment.fold(entry.head, &event);
+        self.note_reply(entry.head.revision, &event, evidence)?;
         Ok(fence_of(&event.change))
+    }
+
+    /// Checks that the reply of a call is stored, and notes one that came from another assessment.
+    fn note_reply(
+        &mut self,
+        revision: u64,
+        event: &Event,
+        evidence: &dyn Evidence,
+    ) -> Result<(), String> {
+        let state = &self.assessment.state;
+        let call = match &event.change {
+            Change::CallSettled { call, .. } => state.calls.get(*call),
+            Change::CallReused { proposal } => {
+                let source = proposal.reused.as_ref().and_then(|it| it.assessment.clone());
+                let allowed = state.plan.replies_last_ms().unwrap_or(0).saturating_add(LEEWAY_MS);
+                let since = event.at.minus(allowed);
+                self.cited_replies.extend(
+                    source.zip(state.calls.last().copied()).map(|(source, call)| CitedReply {
+                        source,
+                        call,
+                        revision,
+                        since,
+                    }),
+                );
+                state.calls.last()
+            }
+            _ => None,
+        };
+        call.and_then(|call| call.reply).map_or(Ok(()), |reply| check_blob(reply, evidence))
     }
 
     fn author(&self, revision: u64) -> Option<AttemptId> {
         let index = self.records.partition_point(|(run, _)| *run.end() < revision);
         self.records.get(index).filter(|(run, _)| run.contains(&revision)).map(|(_, by)| *by)
     }
+}
+
+fn check_blob(digest: Digest, evidence: &dyn Evidence) -> Result<(), String> {
+    evidence.files(&[FileRow { path: String::new(), kind: FileKind::File, size: 0, digest }])
 }
 
 fn check_plan(plan: &Plan, evidence: &dyn Evidence) -> Result<(), String> {

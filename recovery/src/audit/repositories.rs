@@ -3,13 +3,8 @@
 use assize_governance::repository::{Concluded, Repository};
 use assize_store::{Error, Reader};
 
-use super::{Fault, replay::Replay};
+use super::{Fault, replay::Replay, reuse::load};
 use crate::ledger::Assessment;
-
-fn load(reader: &Reader, id: &str) -> Result<Option<Assessment>, Error> {
-    let loaded = reader.last(id)?.map(|head| Assessment::at(reader, id, head.revision));
-    Ok(loaded.transpose()?.flatten())
-}
 
 /// Why a repository's standing is not what its last whole run gives.
 pub(super) fn standing_fault(

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use assize_kernel::{Digest, Manifest, Reuse, Time};
+use assize_kernel::{Digest, Manifest, Reuse, Time, model::Call};
 use assize_store::{Error, Reader};
 
 use super::{
@@ -18,6 +18,20 @@ pub(super) struct Cited {
     pub(super) revision: u64,
     /// A result from before this was too old.
     pub(super) since: Time,
+}
+
+/// A call that took the reply which `source` got.
+pub(super) struct CitedReply {
+    pub(super) source: String,
+    pub(super) call: Call,
+    pub(super) revision: u64,
+    /// A reply from before this was too old.
+    pub(super) since: Time,
+}
+
+pub(super) fn load(reader: &Reader, id: &str) -> Result<Option<Assessment>, Error> {
+    let loaded = reader.last(id)?.map(|head| Assessment::at(reader, id, head.revision));
+    Ok(loaded.transpose()?.flatten())
 }
 
 /// For an assessment that still has its results. What it reused in another store, before a
@@ -36,13 +50,36 @@ pub(super) fn faults(
             continue;
         }
         let source = &cited.reuse.assessment;
-        let first = reader.last(source)?.map(|head| Assessment::at(reader, source, head.revision));
-        let why = match first.transpose()?.flatten() {
+        let why = match load(reader, source)? {
             Some(first) => fault(cited, &outputs, &first),
             None => Some("which this store does not have"),
         };
         let message = |why| format!("it reuses the work of {source}, {why}");
         faults.extend(why.map(|why| Fault::at(id, cited.revision, message(why))));
+    }
+    faults.extend(reply_faults(reader, replay)?);
+    Ok(faults)
+}
+
+fn reply_faults(reader: &Reader, replay: &Replay) -> Result<Vec<Fault>, Error> {
+    let is_of_this_store = |it: &&CitedReply| replay.received.is_none_or(|at| at < it.revision);
+    let mut all: Vec<_> = replay.cited_replies.iter().filter(is_of_this_store).collect();
+    all.sort_by_key(|cited| &cited.source);
+    let mut faults = Vec::new();
+    for of_one in all.chunk_by(|one, next| one.source == next.source) {
+        let first = load(reader, &of_one[0].source)?;
+        let calls = first.iter().flat_map(|first| first.state.calls.iter());
+        let paid: HashMap<_, _> =
+            calls.filter_map(|call| Some(((call.key, call.reply), call.settled_at?))).collect();
+        for CitedReply { source, call, revision, since } in of_one {
+            let why = match paid.get(&(call.key, call.reply)) {
+                None => "which got no such reply to that text",
+                Some(at) if at < since => "whose reply was too old",
+                Some(_) => continue,
+            };
+            let message = format!("it reuses a call of {source}, {why}");
+            faults.push(Fault::at(&replay.assessment.id, *revision, message));
+        }
     }
     Ok(faults)
 }

@@ -46,9 +46,9 @@ pub(crate) fn append<C: Serialize>(
     let payload = serde_json::to_string(event)
         .map_err(|error| Error::corrupt(Reason::caused_by(error.to_string(), error)))?;
     let key = event.idempotency.map(|idempotency| idempotency.key);
-    let head =
-        writer.append(stream, head, &NewEntry { kind, key, payload: &payload, body, fence })?;
-    Ok((head, payload.len()))
+    let size = payload.len();
+    let entry = NewEntry { kind, key, payload: payload.into(), body, fence };
+    Ok((writer.append(stream, head, entry)?, size))
 }
 
 fn broken(stream: &str, revision: u64) -> Error {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use assize_kernel::{
     AttemptId, Change, Command, Context, Contribution, Digest, Event, FileRow, Finish, Idempotency,
-    State, Status, Time, decide,
+    State, Status, Time, decide, model::Call,
 };
 use assize_store::{JournalEntry, Ownership, Reader, Uptime, Writer};
 use serde::de::IgnoredAny;
@@ -297,6 +297,11 @@ impl<'a> Session<'a> {
         for event in events {
             self.update_leases_and_agents(&after, event)?;
             self.update_repository(&after, event)?;
+            if let Change::CallSettled { call, .. } = event.change
+                && let Some(Call { key, reply: Some(reply), .. }) = after.state.calls.get(call)
+            {
+                self.writer.add_unit_results(&[*key], &after.id, reply, event.at)?;
+            }
         }
         match was {
             None => self.writer.add_summary(&after.summary())?,

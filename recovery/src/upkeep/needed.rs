@@ -41,6 +41,7 @@ impl Needed {
             self.blobs.extend(read.chain(printed).map(|report| report.digest));
             self.blobs.extend(state.roles_ever().flat_map(Role::files).map(|file| file.digest));
             self.blobs.extend(state.attempts.iter().filter_map(Attempt::output));
+            self.blobs.extend(state.calls.iter().filter_map(|call| call.reply));
             self.add_listed(reader, state.reuses().map(|reuse| reuse.outputs))?;
             self.add_files(reader, subject)?;
         }

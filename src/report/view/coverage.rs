@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use assize_kernel::{Disposition, Obligation, State};
+use assize_kernel::{Disposition, Obligation, State, counted};
 use assize_recovery::Assessment;
 use assize_store::Reader;
 use schemars::JsonSchema;
@@ -40,7 +40,7 @@ impl Coverage {
     pub(super) fn new(reader: &Reader, loaded: &Assessment, owed: &Obligation) -> Result<Self> {
         let state = &loaded.state;
         let (mut gaps, mut notes): (Vec<_>, Vec<_>) =
-            (state.gaps_of(owed).cloned().collect(), vec![]);
+            (state.gaps_of(owed).cloned().collect(), owed.notes.clone());
         for role in owed.roles.iter().filter_map(|id| state.role_index(id)) {
             let id = &state.plan.roles[role].id;
             let progress = &state.progress[role];
@@ -56,6 +56,13 @@ impl Coverage {
             if partial { &mut gaps } else { &mut notes }.extend(text.gaps);
             notes.extend(Units::new(state, role).summary(seconds_left(state, role)));
             notes.extend(text.notes);
+        }
+
+        let attempts = state.calls.iter().map(|call| (call, &state.attempts[call.attempt.0]));
+        let own = attempts.filter(|(_, attempt)| state.role_of(attempt).answers_to(&owed.id));
+        let (reused, made): (Vec<_>, Vec<_>) = own.partition(|(call, _)| call.is_reused);
+        if !reused.is_empty() {
+            notes.push(format!("{} made, {} reused", counted(made.len(), "call"), reused.len()));
         }
 
         let mut builtins =

@@ -85,6 +85,11 @@ fn summary(change: &Change) -> String {
         Change::CallReserved { proposal, model, tokens, .. } => {
             format!("{}: up to {tokens} tokens of {model}", proposal.grant.terms().attempt)
         }
+        Change::CallReused { proposal } => {
+            let source = proposal.reused.as_ref().and_then(|reused| reused.assessment.as_deref());
+            let attempt = proposal.grant.terms().attempt;
+            format!("{attempt}: a reply from {}", source.unwrap_or("an earlier attempt"))
+        }
         Change::CallSettled { call, invocation, charged } => {
             format!("call {call}: {}, {charged} tokens", invocation.outcome)
         }

@@ -48,8 +48,11 @@ pub(crate) fn add_source(
         }
         let bytes = reader.blob(&digest)?;
         // A model's finding may be about a secret, which must not reach a log by way of its line.
-        let guarded = findings.iter().any(|(finding, _)| finding.models_only)
-            && !secrets::find(&text_of(&bytes).unwrap_or_else(NotText::into_lossy)).is_empty();
+        let has_secret = || {
+            let text = text_of(&bytes).unwrap_or_else(NotText::into_lossy);
+            !secrets::find(&text).is_empty() || !secrets::in_source("", &text).is_empty()
+        };
+        let guarded = findings.iter().any(|(finding, _)| finding.models_only) && has_secret();
         let source = SourceText::new(&bytes);
         for (finding, anchor) in findings.into_iter().filter(|(it, _)| !(guarded && it.models_only))
         {

@@ -15,9 +15,12 @@ use crate::Sensitivity;
 pub struct Usage {
     /// How many it made, retries included.
     pub calls: u64,
+    /// How many more an earlier reply answered, at no cost.
+    #[serde(default)]
+    pub reused_calls: u64,
     /// As the provider counted them.
     pub input_tokens: u64,
-    /// As the provider counted them.
+    /// As the provider counted them, with those of reasoning.
     pub output_tokens: u64,
     /// Those, and the whole reservation of each call whose cost is not known.
     pub charged_tokens: u64,
@@ -28,19 +31,23 @@ impl Usage {
         let mut total = Self::default();
         for (_, call) in state.calls_of(attempt) {
             let usage = call.usage.unwrap_or_default();
-            total.calls += 1;
+            total.calls += u64::from(!call.is_reused);
+            total.reused_calls += u64::from(call.is_reused);
             total.input_tokens += u64::from(usage.input);
-            total.output_tokens += u64::from(usage.output);
+            total.output_tokens += u64::from(usage.output) + u64::from(usage.reasoning);
             total.charged_tokens += call.charged;
         }
-        (total.calls > 0).then_some(total)
+        (total.calls + total.reused_calls > 0).then_some(total)
     }
 }
 
 impl std::fmt::Display for Usage {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { calls, input_tokens, output_tokens, charged_tokens } = self;
-        let calls = counted(*calls, "call");
+        let Self { calls, reused_calls, input_tokens, output_tokens, charged_tokens } = self;
+        let mut calls = counted(*calls, "call");
+        if *reused_calls > 0 {
+            calls += &format!(" and {reused_calls} reused");
+        }
         write!(
             f,
             "{calls}, {input_tokens} tokens in, {output_tokens} out, {charged_tokens} charged"
@@ -97,7 +104,10 @@ pub struct Recipient {
     pub roles: Vec<String>,
     /// The attempts that are planned for them.
     pub attempts: u64,
-    /// The most that one call of each of those could cost.
+    /// Those of them that earlier replies would answer in full, or that would have nothing to judge.
+    #[serde(default)]
+    pub free_attempts: u64,
+    /// The most that one call of each of the others could cost.
     pub most_tokens: u64,
 }
 
@@ -112,7 +122,13 @@ pub struct SentFile {
 }
 
 impl Egress {
-    pub(crate) fn new(plan: &Plan, sent: Vec<(String, Sensitivity)>, bytes: usize) -> Option<Self> {
+    /// `free` has the indexes of the roles that would make no call.
+    pub(crate) fn new(
+        plan: &Plan,
+        sent: &[(String, Sensitivity)],
+        bytes: usize,
+        free: &[usize],
+    ) -> Option<Self> {
         let deep = plan.deep.as_ref()?;
         let recipient = |to: &Destination| {
             let own = plan
@@ -124,14 +140,17 @@ impl Egress {
             let attempts = roles.len() as u64;
             roles.sort();
             roles.dedup();
-            let most_tokens =
-                deep.budget.min(attempts * Material::most_tokens(to.input_bytes, to.output_tokens));
+            let is_own = |role: &&usize| plan.destination_of(&plan.roles[**role]) == Some(to);
+            let free_attempts = free.iter().filter(is_own).count() as u64;
+            let one_call = Material::most_tokens(to.input_bytes, to.output_tokens);
+            let most_tokens = deep.budget.min((attempts - free_attempts) * one_call);
             Recipient {
                 provider: to.id.clone(),
                 url: to.url.clone(),
                 model: to.model.clone(),
                 roles,
                 attempts,
+                free_attempts,
                 most_tokens,
             }
         };
@@ -139,7 +158,8 @@ impl Egress {
             most_tokens: deep.budget,
             recipients: deep.destinations.iter().map(recipient).collect(),
             files: sent
-                .into_iter()
+                .iter()
+                .cloned()
                 .map(|(path, sensitivity)| SentFile { path, sensitivity })
                 .collect(),
             bytes: bytes as u64,
@@ -163,10 +183,11 @@ impl Egress {
             let roles = to.roles.join(", ");
             let tokens = to.most_tokens;
             format!(
-                "To {} at {}, for {roles}: {}, up to {tokens} tokens at one call each",
+                "To {} at {}, for {roles}: {}, of which {} need no call, and up to {tokens} tokens at one call for each other",
                 to.model,
                 to.url,
-                counted(to.attempts, "attempt")
+                counted(to.attempts, "attempt"),
+                to.free_attempts,
             )
         }));
         lines.push(format!("It costs at most {} tokens, which is its budget", self.most_tokens));

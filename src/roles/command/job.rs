@@ -41,6 +41,8 @@ pub(crate) struct Environment {
     pub(crate) direct: Variables,
     /// `None` on a host that confines nothing.
     confiner: Option<Confiner>,
+    /// What the model roles of the run share.
+    pub(crate) library: crate::roles::model::SharedLibrary,
 }
 
 /// Where one run of a command takes place.
@@ -68,7 +70,7 @@ impl Environment {
     pub(crate) fn new(added: Variables, secrets: Option<Secrets>) -> Self {
         let search_path = value_of(&added, "PATH").cloned().or_else(|| std::env::var_os("PATH"));
         let confiner = secrets.map(|it| Confiner::new(it, search_path.unwrap_or_default()));
-        Self { added, hidden: vec![], direct: vec![], confiner }
+        Self { added, hidden: vec![], direct: vec![], confiner, library: Default::default() }
     }
 
     pub(crate) fn confines(&self) -> bool {

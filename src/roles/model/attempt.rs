@@ -1,25 +1,29 @@
 //! One attempt of a model role, from its briefing to its contribution.
 
+use std::collections::BTreeSet;
+
 use assize_kernel::{
-    Cause, Command, Contribution, Disposition, State,
-    model::{Category, Terms},
+    Cause, Command, Contribution, Digest, Disposition, FileRow, Frame, State,
+    model::{Category, SliceRequest, Terms},
 };
 
 use super::{
-    briefing::Briefing,
-    call::call,
+    call::{Call, Wanted},
+    conversation::Conversation,
     repair,
     reply::Reply,
     roles::{ROLES, VERSION},
+    said::{Heard, Said},
 };
 use crate::{
-    Error,
+    Assize, Error, Result,
     roles::{attempt::Local, failure::Failure, worker},
     stored::prose::{Prose, Submission},
 };
 
-/// How often a reply that asks for files is answered.
-const ROUNDS: usize = 2;
+/// The refused requests of one attempt that coverage names.
+const NAMED: usize = 10;
+const NOT_JSON: &str = "the reply is not JSON";
 
 fn bad_output(why: impl ToString) -> Failure {
     Failure::new(Cause::BadOutput, why)
@@ -46,35 +50,23 @@ pub(crate) async fn work(local: &Local) -> Result<Submission, Failure> {
         let contribution = Contribution::empty(Disposition::Complete);
         return Ok(Submission { contribution, prose: Prose::default(), files: vec![] });
     }
-    let assessment = local.assessment.clone();
-    let id = local.id;
-    let mut briefing =
-        local.assize.patiently(move |assize| Briefing::new(assize, assessment.clone(), id)).await?;
+    let own = local.clone();
+    let (mut talk, mut terms) = local.assize.patiently(move |_| open(&own)).await?;
+    let signer = local.assize.patiently(|assize| assize.signing_key()).await?;
+    let redaction_key = Frame::new("assize.redaction.v1").field(signer.secret()).finish();
     let mut may_repair = local.role().model().is_some_and(|model| model.repair);
-    let mut rounds = 0;
     let reply = loop {
-        let screen = move |assize: &_| Ok((briefing.screened(assize)?, briefing));
-        let screened;
-        (screened, briefing) = local.assize.blocking(screen).await?;
-        let text = (&*briefing.definition.prompt, briefing.message());
-        let (text, grant) =
-            call(local, &briefing, text, (briefing.terms.clone(), screened)).await?;
-        let reply = read(local, &briefing, &text, &mut may_repair).await?;
-        if rounds == ROUNDS || reply.need().is_empty() {
+        let call = Call { local, talk: &talk, prompt: &talk.prompt, terms: &terms, redaction_key };
+        let (reply, grant) = next_reply(call, &mut may_repair).await?;
+        if !talk.goes_on_after(&reply) {
             break reply;
         }
-        let now = local.assize.load(&local.assessment.id).await?;
-        let paths = reply.need().to_vec();
-        let widen = move |assize: &_| Ok((briefing.widen(assize, &now, grant, &paths)?, briefing));
-        let widened;
-        (widened, briefing) = local.assize.blocking(widen).await?;
-        if !widened {
-            break reply;
-        }
-        rounds += 1;
+        let answer = move |assize: &Assize| talk.answer(&reply, &reader_of(assize)).map(|()| talk);
+        talk = local.assize.blocking(answer).await?;
+        widen(&mut terms, &talk, grant);
     };
 
-    let written = reply.contribution(&briefing).map_err(bad_output)?.to_string();
+    let written = reply.contribution(&talk).map_err(bad_output)?.to_string();
     let own = local.clone();
     let now = local.assize.load(&local.assessment.id).await?;
     let submission = local.assize.patiently(move |assize| {
@@ -83,36 +75,109 @@ pub(crate) async fn work(local: &Local) -> Result<Submission, Failure> {
             now.state.calls_of(own.id).map(|(number, _)| number).collect();
         Ok::<_, Error>(submission)
     });
-    Ok(submission.await?)
+    let mut submission = submission.await?;
+    let refusals =
+        talk.refusals.iter().enumerate().map(|(index, refusal)| {
+            (index, format!("`{}` asked in vain {refusal}", local.role().id))
+        });
+    let (named, others): (Vec<_>, Vec<_>) = refusals.partition(|(index, _)| *index < NAMED);
+    submission.prose.notes = named.into_iter().map(|(_, note)| note).collect();
+    if !others.is_empty() {
+        let others = others.into_iter().map(|(_, note)| note).collect();
+        submission.prose.remarks.insert("further_refusals".into(), others);
+    }
+    Ok(submission)
 }
 
-/// Reads a reply, after one repair of its syntax if that was planned.
-async fn read(
-    local: &Local,
-    briefing: &Briefing,
-    text: &str,
-    may_repair: &mut bool,
-) -> Result<Reply, Failure> {
-    let parse = |text: &str| assize_analysis::json::parse(text.as_bytes());
-    if let Ok(json) = parse(text) {
-        return Reply::new(briefing.definition.duty, json).map_err(bad_output);
+fn reader_of(assize: &Assize) -> impl Fn(&FileRow) -> Result<Vec<u8>> {
+    |row| {
+        assize
+            .wait()
+            .repeat_blocking(|| Ok(assize.store().read(|reader| reader.blob(&row.digest))?))
     }
-    let text = briefing.clean(text);
-    let original = repair::scalars(&text).filter(|_| std::mem::take(may_repair));
-    let original = original.ok_or_else(|| bad_output("the reply is not JSON"))?;
-    let (slices, requests, evidence) = Default::default();
+}
+
+/// The conversation up to its first call, and the terms of that. It blocks.
+fn open(local: &Local) -> Result<(Conversation, Terms)> {
+    let Local { assize, assessment, .. } = local;
+    let (state, role) = (&assessment.state, local.role());
+    let release = state.release_of(local.attempt().role);
+    let definition = ROLES.iter().find(|it| Some(it.release()) == release).ok_or_else(|| {
+        let version = release.map_or(0, |release| release.version);
+        Error::invalid(format!("this build does not have version {version} of {}", role.id))
+    })?;
+    let followed: Vec<_> = role.after.iter().filter_map(|id| state.role_index(id)).collect();
+    let heard = assize.store().read(|reader| {
+        let said = |&index: &usize| {
+            Ok((&state.plan.roles[index], Said::stored(reader, assessment, index)?))
+        };
+        followed.iter().map(said).collect::<Result<Heard>>()
+    })?;
+    let library = local.environment.library.of(assize, assessment)?;
+    let talk =
+        Conversation::open(library, &state.plan, (role, definition), &heard, &reader_of(assize))?;
     let terms = Terms {
-        slices,
-        requests,
-        evidence,
-        categories: vec![Category::Reply],
-        ..briefing.terms.clone()
+        subject: state.plan.subject.digest,
+        attempt: local.id,
+        slices: talk.shown.clone(),
+        requests: vec![],
+        evidence: followed
+            .iter()
+            .filter_map(|&index| Some(state.latest(index)?.revision))
+            .collect(),
+        categories: talk.categories.clone(),
+        destination: talk.to.id.clone(),
+        input_bytes: talk.to.input_bytes,
+        output_tokens: talk.to.output_tokens,
     };
-    let (repaired, _) = call(local, briefing, (repair::INSTRUCTION, text), (terms, vec![])).await?;
-    match parse(&repaired).ok().filter(|_| repair::scalars(&repaired) == Some(original)) {
-        Some(json) => Reply::new(briefing.definition.duty, json).map_err(bad_output),
-        None => {
-            Err(bad_output("the reply is not JSON, and its repair failed or changed its content"))
+    Ok((talk, terms))
+}
+
+/// Adds what the tools have shown since the call that was made under `grant`.
+fn widen(terms: &mut Terms, talk: &Conversation, grant: Digest) {
+    let mut requested: BTreeSet<_> = terms.requests.iter().map(|it| it.path.clone()).collect();
+    for slice in &talk.shown[terms.slices.len()..] {
+        if requested.insert(slice.path.clone()) {
+            terms.requests.push(SliceRequest {
+                grant,
+                attempt: terms.attempt,
+                obligation: talk.definition.id.into(),
+                path: slice.path.clone(),
+                digest: slice.digest,
+            });
         }
+        terms.slices.push(slice.clone());
     }
+}
+
+/// The model's next reply, after one repair of its syntax if that was planned, and its grant.
+async fn next_reply(call: Call<'_>, may_repair: &mut bool) -> Result<(Reply, Digest), Failure> {
+    let Call { local, talk, .. } = call;
+    let parent = local.attempt().parent.map(|id| &local.assessment.state.attempts[id.0]);
+    // The kernel may have refused what the last reply led to, and would refuse it again.
+    let distrusts_last = parent.is_some_and(|parent| parent.cause == Some(Cause::BadOutput));
+    let is_repairable = *may_repair;
+    let reusable = |text: &str| match Reply::read(text, talk) {
+        Some(reply) => reply.is_ok_and(|reply| !distrusts_last || talk.goes_on_after(&reply)),
+        None => is_repairable && !distrusts_last,
+    };
+    let kept = |text: &str| match Reply::read(text, talk) {
+        Some(reply) => reply.map(|reply| reply.text),
+        None => repair::mendable(text, talk).filter(|_| is_repairable).ok_or(NOT_JSON.into()),
+    };
+    let (text, grant) = call.make(Wanted { reusable: &reusable, kept: &kept }).await?;
+    if let Some(reply) = Reply::read(&text, talk) {
+        return Ok((reply.map_err(bad_output)?, grant));
+    }
+
+    *may_repair = false;
+    let (slices, requests, evidence) = Default::default();
+    let categories = vec![Category::Reply];
+    let terms = &Terms { slices, requests, evidence, categories, ..call.terms.clone() };
+    let prompt = &repair::prompt(&text, talk);
+    let kept = |repaired: &str| repair::read(&text, repaired, talk).map(|reply| reply.text);
+    let reusable = |text: &str| Reply::read(text, talk).is_some() && reusable(text);
+    let (text, _) =
+        Call { prompt, terms, ..call }.make(Wanted { reusable: &reusable, kept: &kept }).await?;
+    Ok((Reply::read(&text, talk).unwrap_or(Err(NOT_JSON.into())).map_err(bad_output)?, grant))
 }

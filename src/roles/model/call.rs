@@ -1,110 +1,242 @@
-//! One call: review, reserve, send, settle.
+//! One call: review it, and then reuse a reply, or reserve, send and settle.
 
-use std::{process::Stdio, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use assize_kernel::{
-    Cause, Command, Digest, FileRow, Frame, Refusal,
-    model::{CallOutcome, Check, Grant, Invocation, Material, Proposal, Screened, Terms},
+    Cause, Command, Digest, Refusal, State,
+    model::{CallOutcome, Check, Grant, Invocation, Material, Proposal, Reused, Terms},
 };
 use assize_recovery::{self as recovery, Request, fence_digest};
-use tokio::{
-    io::AsyncWriteExt,
-    time::{Instant, sleep, timeout, timeout_at},
-};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{
-    briefing::Briefing,
+    conversation::Conversation,
     protocols,
     provider::{Answer, Prompt},
-    tokens,
+    reuse, scanner, tokens,
 };
 use crate::{
-    Assize, Error,
-    roles::{POLL, attempt::Local, command::child, failure::Failure, kept},
+    Assize, Error, Result,
+    handle::BlobSink,
+    roles::{POLL, attempt::Local, failure::Failure, kept},
     system::patience::Wait,
 };
 
 /// The first and the longest pause between two tries of a call.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(60));
-const SCANNER_TIME: Duration = Duration::from_secs(120);
 
-/// The right to send one reviewed text, once, before a deadline. Only [`reserve`] makes one, and
-/// it holds the request itself, so that nothing else can be sent in its place.
+#[derive(Clone, Copy)]
+pub(super) struct Call<'a> {
+    pub(super) local: &'a Local,
+    pub(super) talk: &'a Conversation,
+    pub(super) prompt: &'a Prompt,
+    pub(super) terms: &'a Terms,
+    /// The key of the fingerprints of redacted secrets.
+    pub(super) redaction_key: Digest,
+}
+
+/// Which replies the caller can use.
+pub(super) struct Wanted<'a> {
+    /// Whether a stored one will do.
+    pub(super) reusable: &'a (dyn Fn(&str) -> bool + Sync),
+    /// A new one as it is to be stored, or what is wrong with it.
+    pub(super) kept: &'a (dyn Fn(&str) -> Result<String, String> + Sync),
+}
+
+/// The right to send one reviewed text, once, before a deadline. Only [`Call::reserve`] makes one,
+/// and it holds the request itself, so that nothing else can be sent in its place.
 struct Capability {
     request: protocols::Prepared,
     deadline: Instant,
 }
 
 impl Capability {
-    async fn spend(self, briefing: &Briefing) -> Answer {
+    async fn spend(self) -> Answer {
         let late = |_| Answer::none(CallOutcome::Unknown, "the provider did not answer in time");
-        timeout_at(self.deadline, protocols::exchange(briefing.to.api, self.request))
-            .await
-            .unwrap_or_else(late)
+        timeout_at(self.deadline, protocols::exchange(self.request)).await.unwrap_or_else(late)
     }
 }
 
-/// Gives the model's whole reply, and the digest of the grant that it was made under.
-pub(super) async fn call(
-    local: &Local,
-    briefing: &Briefing,
-    (instruction, message): (&str, String),
-    (terms, slices): (Terms, Vec<Screened>),
-) -> Result<(String, Digest), Failure> {
-    let schema = &briefing.definition.schema;
-    let prompt = Prompt { system: format!("{instruction}\n{schema}"), message, schema };
-    // A constrained call sends the schema twice.
-    let bytes = prompt.system.len() + prompt.message.len() + schema.to_string().len();
-    let material = Material {
-        digest: Frame::new("assize.material.v1")
-            .field(&prompt.system)
-            .field(&prompt.message)
-            .finish(),
-        bytes: bytes.try_into().unwrap_or(u32::MAX),
-        prompt: Digest::of(instruction.as_bytes()),
-        slices,
-        cleared: is_cleared(local, &prompt.message).await?,
-    };
-    let rows = briefing.rows(&terms);
-    let grant = Grant::new(terms);
-    let proposal = Arc::new(Proposal { grant, material });
-    let fence = fence_digest(&local.fence);
-    let name = format!("{:.32}", proposal.material.digest);
-    let mut earlier = kept_answer(local, name.clone()).await?;
-    let patience = local.assize.patience.limit();
-    let mut wait = Wait::new("the model's provider", patience).with_pauses(PAUSES.0, PAUSES.1);
-    loop {
-        let capability = reserve(local, briefing, &prompt, &proposal, &rows).await?;
-        let Answer { invocation, text, retry } = match earlier.take() {
-            Some(answer) => answer,
-            None => capability.spend(briefing).await,
+impl Call<'_> {
+    /// Gives the reply as it is stored, and the digest of the grant that it was made under.
+    pub(super) async fn make(self, wanted: Wanted<'_>) -> Result<(String, Digest), Failure> {
+        let assessment = self.local.assessment.clone();
+        let key = assessment.state.plan.call_key(self.local.role(), self.prompt.digest());
+        let find = move |assize: &Assize| {
+            assize.store().read(|reader| reuse::find(reader, &assessment.state, key))
         };
-        let outcome = invocation.outcome;
-        let whole = check_whole(&prompt, &invocation);
-        if outcome == CallOutcome::Answered && invocation.usage.is_some() && whole.is_ok() {
-            keep_answer(local, name.clone(), invocation.clone(), text.clone()).await?;
-        }
-        let settled =
-            local.execute(local.assize.request(Command::Settle { fence, invocation })).await;
-        let state = &settled.map_err(Error::from)?.assessment.state;
-        whole?;
-        if state.calls_of(local.id).last().is_some_and(|(_, call)| call.counts()) {
-            return Ok((text, proposal.grant.digest()));
-        }
-        match (retry.and_then(|asked| wait.next(briefing.clean(&text), asked)), outcome) {
-            (Some(pause), _) => sleep(pause).await,
-            (None, CallOutcome::Answered) => {
-                let why = "the provider gave no usage, or one that cannot be true, so the whole reservation is charged";
-                return Err(Failure::new(Cause::Provider, why));
+        let stored = self.local.assize.patiently(find).await?;
+        let (reused, text) = stored.filter(|(_, text)| (wanted.reusable)(text)).unzip();
+        let proposal = Arc::new(self.proposal(reused).await?);
+        let text = match text {
+            Some(text) => self.review(&proposal).await.map(|()| text)?,
+            None => self.pay(&proposal, &wanted).await?,
+        };
+        Ok((text, proposal.grant.digest()))
+    }
+
+    async fn proposal(self, reused: Option<Reused>) -> Result<Proposal, Failure> {
+        let Self { local, talk, prompt, terms, redaction_key } = self;
+        let screened = terms.slices.iter().filter_map(|slice| {
+            Some(talk.library.file(&slice.path).ok()?.shown()?.screened(slice, redaction_key))
+        });
+        let material = Material {
+            digest: prompt.digest(),
+            bytes: prompt.bytes().try_into().unwrap_or(u32::MAX),
+            prompt: prompt.instruction,
+            slices: screened.collect(),
+            cleared: reused.is_some()
+                || scanner::clears(&local.assessment.state.plan, &prompt.turns.join("\n")).await?,
+        };
+        Ok(Proposal { grant: Grant::new(terms.clone()), material, reused })
+    }
+
+    async fn pay(self, proposal: &Arc<Proposal>, wanted: &Wanted<'_>) -> Result<String, Failure> {
+        let local = self.local;
+        let name = format!("{:.32}", proposal.material.digest);
+        let mut earlier = kept_answer(local, name.clone()).await?;
+        let patience = local.assize.patience.limit();
+        let mut wait = Wait::new("the model's provider", patience).with_pauses(PAUSES.0, PAUSES.1);
+        loop {
+            self.check_fit().await?;
+            let capability = self.reserve(proposal).await?;
+            let Answer { invocation, text, retry } = match earlier.take() {
+                Some(answer) => answer,
+                None => capability.spend().await,
+            };
+            let outcome = invocation.outcome;
+            let whole = check_whole(self.prompt, &invocation);
+            let is_reply = outcome == CallOutcome::Answered && invocation.usage.is_some();
+            let reply = (is_reply && whole.is_ok()).then(|| (wanted.kept)(&text));
+            let sound = reply.clone().and_then(Result::ok);
+            let counts = settle(local, name.clone(), invocation, sound).await?;
+            whole?;
+            if let Some(reply) = reply.filter(|_| counts) {
+                return reply.map_err(|why| Failure::new(Cause::BadOutput, why));
             }
-            (None, CallOutcome::Unfinished) => return Err(Failure::new(Cause::BadOutput, text)),
-            (None, _) => return Err(Failure::new(Cause::Provider, briefing.clean(&text))),
+            let words = self.talk.library.clean(&text);
+            match (retry.and_then(|asked| wait.next(&words, asked)), outcome) {
+                (Some(pause), _) => sleep(pause).await,
+                (None, CallOutcome::Answered) => {
+                    let why = "the provider gave no usage, or one that cannot be true, so the whole reservation is charged";
+                    return Err(Failure::new(Cause::Provider, why));
+                }
+                (None, CallOutcome::Unfinished) => {
+                    return Err(Failure::new(Cause::BadOutput, words));
+                }
+                (None, _) => return Err(Failure::new(Cause::Provider, words)),
+            }
+        }
+    }
+
+    /// Fails if the model's context may be too small, since some servers then cut the prompt.
+    async fn check_fit(self) -> Result<(), Failure> {
+        let to = &self.talk.to;
+        let context =
+            protocols::context_tokens(to).await.into_iter().chain(to.context_tokens).min();
+        let needed = tokens::most(self.prompt) + to.output_tokens as usize;
+        let Some(context) = context.filter(|context| needed > *context as usize) else {
+            return Ok(());
+        };
+        let why = format!(
+            "the model's context has {context} tokens, and a call with its reply may need {needed}; \
+             raise the context and resume, or set `context_tokens = {context}` and assess again"
+        );
+        Err(Failure::new(Cause::Provider, why))
+    }
+
+    /// Has the kernel reserve the call's tokens, on disk.
+    async fn reserve(self, proposal: &Arc<Proposal>) -> Result<Capability, Failure> {
+        let to = &self.talk.to;
+        let unready = |error| Failure::new(Cause::Provider, error);
+        let request = protocols::request(to, self.prompt).map_err(unready)?;
+        self.review(proposal).await?;
+        let left = u64::try_from(to.until.0 - recovery::now().0).unwrap_or(0);
+        let deadline = Instant::now() + Duration::from_millis(to.timeout_ms.min(left));
+        Ok(Capability { request, deadline })
+    }
+
+    /// Has the kernel review the material, and record the call.
+    async fn review(self, proposal: &Arc<Proposal>) -> Result<(), Failure> {
+        let Self { local, talk, terms, .. } = self;
+        let command =
+            Command::Call { fence: fence_digest(&local.fence), proposal: proposal.clone() };
+        let rows = terms.slices.iter().map(|slice| Ok(talk.library.file(&slice.path)?.row.clone()));
+        let command = Request {
+            files: rows.collect::<Result<_>>()?,
+            blobs: proposal.reused.iter().map(|reused| reused.reply).collect(),
+            ..local.assize.request(command)
+        };
+        let receipt = loop {
+            match local.execute(command.clone()).await {
+                Err(error) if error.refusal() == Some(&Refusal::BudgetHeld) => {
+                    sleep(POLL * 4).await
+                }
+                result => break result.map_err(Error::from)?,
+            }
+        };
+        let state = &receipt.assessment.state;
+        let refused_by = state.attempts[local.id.0].refused_by;
+        refused_by.map_or(Ok(()), |check| Err(self.refusal(check, state, proposal.material.bytes)))
+    }
+
+    fn refusal(self, check: Check, state: &State, bytes: u32) -> Failure {
+        let to = &self.talk.to;
+        match check {
+            Check::Budget if bytes <= to.input_bytes => {
+                let needed = Material::most_tokens(bytes, to.output_tokens);
+                let left = state.budget().saturating_sub(state.charges().0);
+                let why = format!(
+                    "the call may cost {needed} tokens, and {left} are left; a resume can add more"
+                );
+                Failure::new(Cause::Budget, why)
+            }
+            Check::Budget => {
+                Failure::new(Cause::Review, format!("its {bytes} bytes are past `max_input_bytes`"))
+            }
+            Check::Redaction => {
+                Failure::new(Cause::Review, "the second scanner did not clear what would be sent")
+            }
+            Check::Egress => Failure::new(
+                Cause::Provider,
+                format!("sending to `{}` is no longer allowed", to.id),
+            ),
+            other => {
+                Failure::new(Cause::Review, format!("the material failed the check of {other}"))
+            }
         }
     }
 }
 
-/// The reply that an interrupted attempt got to the very same text, which is not paid for again.
-async fn kept_answer(local: &Local, name: String) -> Result<Option<Answer>, Error> {
+/// Records how the call ended, with its reply if that is sound, and says whether it counts.
+async fn settle(
+    local: &Local,
+    name: String,
+    mut invocation: Invocation,
+    reply: Option<String>,
+) -> Result<bool> {
+    if let Some(reply) = reply {
+        // The store may be away for long, and the runner may die meanwhile.
+        let (own, facts, text) = (local.clone(), invocation.clone(), reply.clone());
+        local
+            .assize
+            .blocking(move |_| Ok(kept::keep(&own, &name, &facts, text.as_bytes())))
+            .await?;
+        let store = move |assize: &Assize| {
+            let sink = BlobSink::new(assize);
+            let digest = sink.add(reply.clone().into())?;
+            sink.finish().map(|()| digest)
+        };
+        invocation.reply = Some(local.assize.patiently(store).await?);
+    }
+    let blobs = Vec::from_iter(invocation.reply);
+    let command = Command::Settle { fence: fence_digest(&local.fence), invocation };
+    let settled = local.execute(Request { blobs, ..local.assize.request(command) }).await?;
+    Ok(settled.assessment.state.calls_of(local.id).last().is_some_and(|(_, call)| call.counts()))
+}
+
+/// The reply that an interrupted attempt got to the very same text, and could not settle.
+async fn kept_answer(local: &Local, name: String) -> Result<Option<Answer>> {
     let own = local.clone();
     let find =
         move |assize: &Assize| Ok(kept::find(assize, &own.assessment, own.attempt().role, &name));
@@ -112,99 +244,17 @@ async fn kept_answer(local: &Local, name: String) -> Result<Option<Answer>, Erro
     Ok(String::from_utf8(text).ok().map(|text| Answer { invocation, text, retry: None }))
 }
 
-async fn keep_answer(
-    local: &Local,
-    name: String,
-    invocation: Invocation,
-    text: String,
-) -> Result<(), Error> {
-    let own = local.clone();
-    let keep = move |_: &Assize| {
-        kept::keep(&own, &name, &invocation, text.as_bytes());
-        Ok(())
-    };
-    local.assize.blocking(keep).await
-}
-
 /// Fails if the provider counted too few tokens to have read the whole prompt. Its count includes
 /// those that it had cached. A count of none is no usage at all, which the kernel does not accept.
 fn check_whole(prompt: &Prompt, invocation: &Invocation) -> Result<(), Failure> {
     let counted = invocation.usage.map_or(0, |usage| usage.input as usize);
-    let fewest = tokens::fewest(&prompt.system) + tokens::fewest(&prompt.message);
+    let fewest: usize = prompt.texts().map(tokens::fewest).sum();
     if counted == 0 || counted >= fewest {
         return Ok(());
     }
     let why = format!(
         "the provider cut the prompt: it counted {counted} tokens of at least {fewest}; raise the \
-         model's context size and resume, or lower `max_input_bytes` and assess again"
+         model's context size and resume, or set `context_tokens` and assess again"
     );
     Err(Failure::new(Cause::Provider, why))
-}
-
-/// Has the kernel review the material and reserve its tokens, on disk.
-async fn reserve(
-    local: &Local,
-    briefing: &Briefing,
-    prompt: &Prompt,
-    proposal: &Arc<Proposal>,
-    rows: &[FileRow],
-) -> Result<Capability, Failure> {
-    let unready = |error| Failure::new(Cause::Provider, error);
-    let request = protocols::request(&briefing.to, prompt).map_err(unready)?;
-    let command = Command::Call { fence: fence_digest(&local.fence), proposal: proposal.clone() };
-    let command = Request { files: rows.into(), ..local.assize.request(command) };
-    let receipt = loop {
-        match local.execute(command.clone()).await {
-            Err(error) if error.refusal() == Some(&Refusal::BudgetHeld) => sleep(POLL * 4).await,
-            result => break result.map_err(Error::from)?,
-        }
-    };
-    let state = &receipt.assessment.state;
-    let Some(check) = state.attempts[local.id.0].refused_by else {
-        let left = u64::try_from(briefing.to.until.0 - recovery::now().0).unwrap_or(0);
-        let deadline = Instant::now() + Duration::from_millis(briefing.to.timeout_ms.min(left));
-        return Ok(Capability { request, deadline });
-    };
-    let bytes = proposal.material.bytes;
-    let to = &briefing.to;
-    Err(match check {
-        Check::Budget if bytes <= to.input_bytes => {
-            let needed = Material::most_tokens(bytes, to.output_tokens);
-            let left = state.budget().saturating_sub(state.charges().0);
-            let why = format!(
-                "the call may cost {needed} tokens, and {left} are left; a resume can add more"
-            );
-            Failure::new(Cause::Budget, why)
-        }
-        Check::Budget => {
-            Failure::new(Cause::Review, format!("its {bytes} bytes are past `max_input_bytes`"))
-        }
-        Check::Redaction => {
-            Failure::new(Cause::Review, "the second scanner did not clear what would be sent")
-        }
-        Check::Egress => {
-            Failure::new(Cause::Provider, format!("sending to `{}` is no longer allowed", to.id))
-        }
-        other => Failure::new(Cause::Review, format!("the material failed the check of {other}")),
-    })
-}
-
-/// Whether the operator's own scanner, if there is one, exits with 0 on the redacted text.
-async fn is_cleared(local: &Local, text: &str) -> Result<bool, Failure> {
-    let scanner =
-        local.assessment.state.plan.deep.as_ref().and_then(|deep| deep.scanner.split_first());
-    let Some((program, args)) = scanner else { return Ok(true) };
-    let scan = async {
-        let mut command = tokio::process::Command::new(program);
-        child::withhold_secrets(&mut command);
-        // What it prints may be the secret that it found.
-        command.args(args).stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        let mut child = command.kill_on_drop(true).spawn()?;
-        let mut input = child.stdin.take().ok_or(std::io::ErrorKind::BrokenPipe)?;
-        let read_all = input.write_all(text.as_bytes()).await.is_ok();
-        drop(input);
-        Ok::<_, std::io::Error>(child.wait().await?.success() && read_all)
-    };
-    let scanned = timeout(SCANNER_TIME, scan).await.unwrap_or_else(|late| Err(late.into()));
-    scanned.map_err(|why| Failure::new(Cause::Review, format!("the second scanner failed: {why}")))
 }

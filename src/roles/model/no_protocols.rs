@@ -1,6 +1,6 @@
 //! Stands in for the protocols in a build with no HTTP client, in which no call can be prepared.
 
-use assize_kernel::model::{Api, Destination};
+use assize_kernel::model::Destination;
 
 use super::provider::{Answer, Prompt};
 use crate::{Error, Result};
@@ -11,6 +11,10 @@ pub(super) fn request(_: &Destination, _: &Prompt) -> Result<Prepared> {
     Err(Error::invalid("this build has no HTTP client"))
 }
 
-pub(super) async fn exchange(_: Api, prepared: Prepared) -> Answer {
+pub(super) async fn context_tokens(_: &Destination) -> Option<u32> {
+    None
+}
+
+pub(super) async fn exchange(prepared: Prepared) -> Answer {
     match prepared {}
 }

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use assize_kernel::model::{CallOutcome, Destination, Invocation};
+use assize_kernel::{
+    Digest, Frame,
+    model::{CallOutcome, Destination, Invocation},
+};
 use serde_json::Value;
 
 use crate::{Result, system};
@@ -10,8 +13,36 @@ use crate::{Result, system};
 /// All the text of one call.
 pub(super) struct Prompt {
     pub(super) system: String,
-    pub(super) message: String,
+    /// Messages and the model's replies by turns. The first and the last are messages.
+    pub(super) turns: Vec<String>,
     pub(super) schema: &'static Value,
+    /// Of the instruction alone.
+    pub(super) instruction: Digest,
+}
+
+impl Prompt {
+    pub(super) fn new(instruction: &str, schema: &'static Value, message: String) -> Self {
+        let system = format!("{instruction}\n{schema}");
+        Self {
+            system,
+            turns: vec![message],
+            schema,
+            instruction: Digest::of(instruction.as_bytes()),
+        }
+    }
+
+    pub(super) fn texts(&self) -> impl Iterator<Item = &str> {
+        [&self.system].into_iter().chain(&self.turns).map(String::as_str)
+    }
+
+    /// A constrained call sends the schema twice.
+    pub(super) fn bytes(&self) -> usize {
+        self.texts().map(str::len).sum::<usize>() + self.schema.to_string().len()
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        self.texts().fold(&mut Frame::new("assize.material.v1"), Frame::field).finish()
+    }
 }
 
 /// What came back.
@@ -32,6 +63,7 @@ impl Answer {
             usage: None,
             response: None,
             reply_bytes: 0,
+            reply: None,
         };
         Self { invocation, text: why.to_string(), retry: None }
     }

@@ -2,11 +2,30 @@
 
 use serde_json::Value;
 
-pub(super) const INSTRUCTION: &str = include_str!("prompts/repair.txt");
+use super::{conversation::Conversation, provider::Prompt, reply::Reply};
+
+const INSTRUCTION: &str = include_str!("prompts/repair.txt");
+
+/// A reply that is JSON but for its punctuation, as it may be stored.
+pub(super) fn mendable(text: &str, talk: &Conversation) -> Option<String> {
+    Some(talk.library.clean(text)).filter(|text| scalars(text).is_some())
+}
+
+pub(super) fn prompt(broken: &str, talk: &Conversation) -> Prompt {
+    Prompt::new(INSTRUCTION, &talk.definition.schema, broken.into())
+}
+
+/// The repaired reply, if nothing but its punctuation has changed.
+pub(super) fn read(broken: &str, repaired: &str, talk: &Conversation) -> Result<Reply, String> {
+    let reply = Reply::read(repaired, talk).filter(|_| scalars(repaired) == scalars(broken));
+    reply.unwrap_or(Err(
+        "the reply is not JSON, and its repair failed or changed its content".into()
+    ))
+}
 
 /// The keys and values of an object that is JSON but for its punctuation, in their order.
 /// `None` for prose, a code fence or a text that breaks off.
-pub(super) fn scalars(text: &str) -> Option<Vec<Value>> {
+fn scalars(text: &str) -> Option<Vec<Value>> {
     const PUNCTUATION: [char; 6] = ['{', '}', '[', ']', ',', ':'];
     let is_gap = |letter: char| letter.is_whitespace() || PUNCTUATION.contains(&letter);
     let mut rest = text.trim_start().strip_prefix('{')?;

@@ -1,5 +1,5 @@
 //! What a model may say, and the contribution that it becomes. No reply has a place for a verdict
-//! or a severity. Members are generated in the order of their names, so the analysis comes first.
+//! or a severity. Members are generated in the order of their names, so requests and analysis come first.
 
 use assize_kernel::{Anchor, CandidateId};
 use schemars::JsonSchema;
@@ -7,26 +7,37 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use super::{
-    briefing::Briefing,
+    conversation::Conversation,
     roles::{CLAIM, CONTROL, Duty, REJECTION, WEAKNESSES},
+    tools::Request,
 };
+
+/// The hypotheses that are passed on. Each one that changes makes a part be read again.
+const MOST_HYPOTHESES: usize = 10;
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Threats {
+    ask: Vec<Request>,
     assets: Vec<String>,
     boundaries: Vec<String>,
-    hypotheses: Vec<String>,
-    need: Vec<String>,
+    hypotheses: Vec<Hypothesis>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Hypothesis {
+    file: String,
+    threat: String,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Discoveries {
+    ask: Vec<Request>,
     candidates: Vec<Discovery>,
     complete: bool,
     limitations: Vec<String>,
-    need: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -41,16 +52,15 @@ struct Discovery {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Judgements {
+    ask: Vec<Request>,
     judgements: Vec<Judgement>,
-    need: Vec<String>,
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Judgement {
     analysis: String,
-    #[schemars(with = "String")]
-    candidate: CandidateId,
+    candidate: usize,
     conclusion: Conclusion,
     lines: Vec<Citation>,
 }
@@ -72,7 +82,14 @@ pub(super) struct Citation {
     pub(super) quote: String,
 }
 
-pub(super) enum Reply {
+/// A reply that fits its schema.
+pub(super) struct Reply {
+    /// As it is stored, and as the model is reminded of it.
+    pub(super) text: String,
+    body: Body,
+}
+
+enum Body {
     Threats(Threats),
     Discoveries(Discoveries),
     Judgements(Judgements),
@@ -83,44 +100,74 @@ fn typed<T: DeserializeOwned>(json: Value) -> Result<T, String> {
     serde_json::from_value(json).map_err(|_| "the reply does not fit its schema".into())
 }
 
+/// Redacts each text, since a model may repeat what it guessed. What it cites was redacted as a
+/// whole before it was shown, and must stay as it is.
+fn redact(json: &mut Value, talk: &Conversation) {
+    if Citation::deserialize(&*json).is_ok_and(|citation| talk.anchor(&citation).is_some()) {
+        return;
+    }
+    match json {
+        Value::String(text) => *text = talk.library.clean(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| redact(item, talk)),
+        Value::Object(members) => members.values_mut().for_each(|member| redact(member, talk)),
+        _ => {}
+    }
+}
+
 impl Reply {
-    pub(super) fn new(duty: Duty, json: Value) -> Result<Self, String> {
-        match duty {
-            Duty::Model => typed(json).map(Self::Threats),
-            Duty::Discover => typed(json).map(Self::Discoveries),
-            Duty::Prove | Duty::Challenge => typed(json).map(Self::Judgements),
+    /// `None` if the text is not JSON. A reply that ends the conversation must make a contribution.
+    pub(super) fn read(text: &str, talk: &Conversation) -> Option<Result<Self, String>> {
+        let mut json = assize_analysis::json::parse(text.as_bytes()).ok()?;
+        redact(&mut json, talk);
+        let text = json.to_string();
+        let body = match talk.definition.duty {
+            Duty::Model => typed(json).map(Body::Threats),
+            Duty::Discover => typed(json).map(Body::Discoveries),
+            Duty::Prove | Duty::Challenge => typed(json).map(Body::Judgements),
+        };
+        Some(body.map(|body| Self { text, body }).and_then(|reply| {
+            if !talk.goes_on_after(&reply) {
+                reply.contribution(talk)?;
+            }
+            Ok(reply)
+        }))
+    }
+
+    pub(super) fn requests(&self) -> &[Request] {
+        match &self.body {
+            Body::Threats(Threats { ask, .. })
+            | Body::Discoveries(Discoveries { ask, .. })
+            | Body::Judgements(Judgements { ask, .. }) => ask,
         }
     }
 
-    pub(super) fn need(&self) -> &[String] {
-        match self {
-            Self::Threats(Threats { need, .. })
-            | Self::Discoveries(Discoveries { need, .. })
-            | Self::Judgements(Judgements { need, .. }) => need,
-        }
-    }
-
-    /// As any worker would write it. Its text is redacted, since a model may repeat what it guessed.
-    pub(super) fn contribution(self, briefing: &Briefing) -> Result<Value, String> {
-        let clean =
-            |texts: &[String]| texts.iter().map(|text| briefing.clean(text)).collect::<Vec<_>>();
-        let mut gaps = briefing.withheld.clone();
-        let mut written = match self {
-            Self::Threats(Threats { assets, boundaries, hypotheses, .. }) => json!({
-                "hypotheses": {"assets": clean(&assets), "boundaries": clean(&boundaries), "hypotheses": clean(&hypotheses)},
-            }),
-            Self::Discoveries(Discoveries { candidates, complete, limitations, .. }) => {
+    /// As any worker would write it.
+    pub(super) fn contribution(&self, talk: &Conversation) -> Result<Value, String> {
+        let unmet = self.requests().iter().map(|it| format!("the model still needed to {it}"));
+        let mut gaps: Vec<_> = unmet.collect();
+        let mut written = match &self.body {
+            Body::Threats(Threats { assets, boundaries, hypotheses, .. }) => {
+                // It gives only leads, and every part is read without them too.
+                gaps.clear();
+                let leads =
+                    hypotheses.iter().take(MOST_HYPOTHESES).map(|Hypothesis { file, threat }| {
+                        format!(
+                            "{}: {threat}",
+                            talk.library.named(file).map_or(file, |it| &it.name)
+                        )
+                    });
+                let leads: Vec<_> = leads.collect();
+                json!({"hypotheses": {"assets": assets, "boundaries": boundaries, "hypotheses": leads}})
+            }
+            Body::Discoveries(Discoveries { candidates, complete, limitations, .. }) => {
                 if !complete {
-                    gaps.push(format!(
-                        "the model did not read it all: {}",
-                        clean(&limitations).join("; ")
-                    ));
+                    gaps.push(format!("the model did not read it all: {}", limitations.join("; ")));
                 }
                 let candidates =
-                    (1..).zip(candidates).map(|(number, it)| it.candidate(number, briefing));
-                json!({"candidates": candidates.collect::<Result<Vec<_>, _>>()?, "uncertainty": clean(&limitations)})
+                    (1..).zip(candidates).map(|(number, it)| it.candidate(number, talk));
+                json!({"candidates": candidates.collect::<Result<Vec<_>, _>>()?, "uncertainty": limitations})
             }
-            Self::Judgements(Judgements { judgements, .. }) => judged(judgements, briefing)?,
+            Body::Judgements(Judgements { judgements, .. }) => judged(judgements, talk)?,
         };
         written["disposition"] = if gaps.is_empty() { "COMPLETE" } else { "PARTIAL" }.into();
         written["limitations"] = gaps.into();
@@ -128,30 +175,33 @@ impl Reply {
     }
 }
 
-fn anchors(lines: &[Citation], briefing: &Briefing) -> Result<Vec<Anchor>, String> {
-    let anchors =
-        lines.iter().map(|citation| briefing.anchor(citation)).collect::<Option<Vec<_>>>();
+fn anchors(lines: &[Citation], talk: &Conversation) -> Result<Vec<Anchor>, String> {
+    let anchors = lines.iter().map(|citation| talk.anchor(citation)).collect::<Option<Vec<_>>>();
     let invented = "the reply cites no line, or a file, line or quote that the model was not shown";
     anchors.filter(|anchors| !anchors.is_empty()).ok_or(invented.into())
 }
 
 impl Discovery {
-    fn candidate(self, number: usize, briefing: &Briefing) -> Result<Value, String> {
+    fn candidate(&self, number: usize, talk: &Conversation) -> Result<Value, String> {
         let known = WEAKNESSES.iter().find(|(name, ..)| *name == self.weakness);
         let (_, weakness, _) =
             known.ok_or("the reply names a weakness that is not in its schema")?;
         Ok(json!({
             "id": number.to_string(), "weakness": weakness, "control": CONTROL,
-            "claim": briefing.clean(&self.claim), "anchors": anchors(&self.lines, briefing)?,
+            "claim": self.claim, "anchors": anchors(&self.lines, talk)?,
         }))
     }
 }
 
-fn judged(judgements: Vec<Judgement>, briefing: &Briefing) -> Result<Value, String> {
+fn judged(judgements: &[Judgement], talk: &Conversation) -> Result<Value, String> {
+    let (finder, count) = talk.examined.unwrap_or_default();
+    let challenger = talk.definition.duty == Duty::Challenge;
     let mut proofs = Vec::new();
     let mut challenges = Vec::new();
     for Judgement { analysis, candidate, conclusion, lines } in judgements {
-        let challenger = briefing.definition.duty == Duty::Challenge;
+        let index = candidate.checked_sub(1).filter(|index| *index < count);
+        let index = index.ok_or("the reply judges a candidate that it was not given")?;
+        let candidate = CandidateId { role: finder, index };
         let (purpose, condition, result) = match conclusion {
             Conclusion::Refuted => ("CLAIM_REJECTION", REJECTION, "PROVED"),
             Conclusion::Confirmed if challenger => ("CLAIM_REJECTION", REJECTION, "NOT_PROVED"),
@@ -159,12 +209,12 @@ fn judged(judgements: Vec<Judgement>, briefing: &Briefing) -> Result<Value, Stri
             Conclusion::Unsure => ("CLAIM_VALIDATION", CLAIM, "INCONCLUSIVE"),
         };
         if result == "PROVED" || !lines.is_empty() {
-            anchors(&lines, briefing)?;
+            anchors(lines, talk)?;
         }
         let places =
             lines.iter().map(|at| format!(" [{}:{}-{}]", at.file, at.first_line, at.last_line));
-        let evidence = briefing.clean(&(analysis + &places.collect::<String>()));
-        if challenger && conclusion != Conclusion::Confirmed {
+        let evidence = format!("{analysis}{}", places.collect::<String>());
+        if challenger && *conclusion != Conclusion::Confirmed {
             challenges.push(json!({"candidate": candidate, "reason": evidence}));
         }
         proofs.push(json!({

@@ -61,36 +61,28 @@ pub(crate) struct Definition {
 }
 
 /// It rises with any change to a prompt or a schema.
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 pub(crate) static ROLES: LazyLock<[Definition; 5]> = LazyLock::new(|| {
     macro_rules! role {
-        ($id:literal, $summary:literal, $duty:ident, $reply:ty, $($category:ident),+) => {
+        ($id:literal, $summary:literal, $duty:ident, $reply:ty $(, $category:ident)*) => {
             Definition {
                 id: $id,
                 summary: $summary,
                 duty: Duty::$duty,
-                categories: &[$($category),+],
+                categories: &[Source, Paths, $($category),*],
                 prompt: [include_str!(concat!("prompts/", $id, ".txt")), include_str!("prompts/common.txt")].join("\n"),
                 schema: strict_schema::<$reply>(),
             }
         };
     }
     [
-        role!(
-            "threat-modeler",
-            "Assets, trust boundaries and hypotheses",
-            Model,
-            Threats,
-            Source,
-            Paths
-        ),
+        role!("threat-modeler", "Assets, trust boundaries and hypotheses", Model, Threats),
         role!(
             "discovery-analyst",
             "Candidates, with their lines",
             Discover,
             Discoveries,
-            Source,
             Hypotheses
         ),
         role!(
@@ -98,7 +90,6 @@ pub(crate) static ROLES: LazyLock<[Definition; 5]> = LazyLock::new(|| {
             "Proof for or against each candidate",
             Prove,
             Judgements,
-            Source,
             Candidates
         ),
         role!(
@@ -106,7 +97,6 @@ pub(crate) static ROLES: LazyLock<[Definition; 5]> = LazyLock::new(|| {
             "Whether an attacker can reach it",
             Prove,
             Judgements,
-            Source,
             Candidates
         ),
         role!(
@@ -114,7 +104,6 @@ pub(crate) static ROLES: LazyLock<[Definition; 5]> = LazyLock::new(|| {
             "Counter-evidence, and gaps in the others' claims",
             Challenge,
             Judgements,
-            Source,
             Candidates,
             Proofs
         ),
@@ -155,6 +144,6 @@ mod tests {
     fn a_changed_prompt_or_schema_is_a_new_version() {
         let all: Vec<_> =
             ROLES.iter().flat_map(Definition::digests).flat_map(|digest| digest.0).collect();
-        assert_eq!((VERSION, &*format!("{:.16}", Digest::of(&all))), (1, "7e991b3857bfcf24"));
+        assert_eq!((VERSION, &*format!("{:.16}", Digest::of(&all))), (2, "571202b44c8177e5"));
     }
 }

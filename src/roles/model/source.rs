@@ -33,7 +33,7 @@ impl Source {
             return Err("it is binary, or in UTF-16");
         }
         let text = text_of(bytes).unwrap_or_else(NotText::into_lossy);
-        let found = secrets::find_in(path, &text);
+        let found = secrets::in_source(path, &text);
         if found.iter().any(|secret| secret.may_hide_code(&text)) {
             return Err("redacting what looks like a secret in it could hide code");
         }
@@ -99,6 +99,36 @@ impl Source {
             }
         }
         Ok(slices)
+    }
+
+    pub(super) fn first_secret(&self) -> Option<u32> {
+        self.secrets.first().map(|(_, line, ..)| *line)
+    }
+
+    /// The line that has this byte of the file.
+    pub(super) fn line_at(&self, offset: u64) -> u32 {
+        self.spans.partition_point(|span| span.start as u64 <= offset).max(1) as u32
+    }
+
+    /// The bytes of a line, as it is shown.
+    pub(super) fn size_of(&self, line: u32) -> usize {
+        self.range(line, line).map_or(0, |range| self.lines[range.start].len() + NUMBERING)
+    }
+
+    /// The last of the lines from `first` to `last` that fit in `room` bytes.
+    pub(super) fn last_within(&self, first: u32, last: u32, room: usize) -> Option<u32> {
+        let mut used = 0;
+        let fitting = (first..=last.min(self.lines.len() as u32)).take_while(|&line| {
+            used += self.size_of(line);
+            used <= room
+        });
+        fitting.last()
+    }
+
+    /// `wanted` is in lower case.
+    pub(super) fn lines_with(&self, wanted: &str) -> impl Iterator<Item = u32> {
+        let lines = (1..).zip(&self.lines);
+        lines.filter(move |(_, line)| line.to_ascii_lowercase().contains(wanted)).map(|(at, _)| at)
     }
 
     fn range(&self, first: u32, last: u32) -> Option<Range<usize>> {

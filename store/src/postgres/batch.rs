@@ -55,8 +55,8 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub(super) fn append(&mut self, stream: &str, head: Head, entry: &NewEntry) {
-        let NewEntry { kind, key, payload, body, fence } = *entry;
+    pub(super) fn append(&mut self, stream: &str, head: Head, entry: NewEntry) {
+        let NewEntry { kind, key, payload, body, fence } = entry;
         self.bytes += payload.len() + body.map_or(0, <[u8]>::len);
         self.own.push(Write::Append(Appended {
             stream: stream.into(),

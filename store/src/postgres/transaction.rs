@@ -361,9 +361,9 @@ impl Transaction for PostgresTransaction<'_> {
         stream: &str,
         expected: Head,
         head: Head,
-        entry: &NewEntry,
+        entry: NewEntry,
     ) -> Result<bool, Error> {
-        if ![stream, entry.kind, entry.payload].into_iter().all(is_storable) {
+        if ![stream, entry.kind, &entry.payload].into_iter().all(is_storable) {
             return Err(migrations::Error::Nul.into());
         }
         let advance = |it: &mut LockedStream| {

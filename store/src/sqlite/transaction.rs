@@ -132,7 +132,7 @@ impl Transaction for Sqlite<'_> {
         stream: &str,
         expected: Head,
         head: Head,
-        entry: &NewEntry,
+        entry: NewEntry,
     ) -> Result<bool, Error> {
         if !self.move_head(stream, expected, head)? {
             return Ok(false);
@@ -140,8 +140,13 @@ impl Transaction for Sqlite<'_> {
         let key = entry.key.map(|key| key.0);
         let fence = entry.fence.map(|fence| fence.0);
         let NewEntry { kind, payload, body, .. } = entry;
+        let sql = "INSERT INTO journal VALUES ($1, $2, $3, $4, $5, $6, $7, $8)";
+        let mut insert = self.still_open()?.prepare_cached(sql)?;
         let row = params![stream, head.revision, kind, key, head.digest.0, payload, body, fence];
-        Ok(self.execute("INSERT INTO journal VALUES ($1, $2, $3, $4, $5, $6, $7, $8)", row)? > 0)
+        (1..).zip(row).try_for_each(|(index, value)| insert.raw_bind_parameter(index, value))?;
+        // SQLite has copied it, and makes one more copy for the row.
+        drop(payload);
+        Ok(insert.raw_execute()? > 0)
     }
 
     fn set_heartbeat(

@@ -63,10 +63,10 @@ fn only_the_current_head_can_be_appended_to() {
         Head { revision: u64::MAX, ..head },
     ];
     for expected in wrong {
-        let result = write(&store, move |writer| writer.append("s", expected, &note("x")));
+        let result = write(&store, move |writer| writer.append("s", expected, note("x")));
         assert!(matches!(result, Err(Error::Moved(_))), "{expected:?}: {result:?}");
     }
-    write(&store, move |writer| writer.append("s", head, &note("3"))).unwrap();
+    write(&store, move |writer| writer.append("s", head, note("3"))).unwrap();
     assert_eq!(payloads(&store, "s"), ["1", "2", "3"]);
 }
 
@@ -75,7 +75,7 @@ fn a_new_stream_starts_only_from_the_empty_head() {
     let (_folder, store) = new_store();
     let other = append(&store, "other", "1");
     for expected in [other, Head { revision: 0, ..other }] {
-        let result = write(&store, move |writer| writer.append("s", expected, &note("x")));
+        let result = write(&store, move |writer| writer.append("s", expected, note("x")));
         assert!(matches!(result, Err(Error::Moved(_))), "{expected:?}: {result:?}");
     }
     assert!(entries(&store, "s").is_empty());

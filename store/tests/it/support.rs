@@ -81,12 +81,12 @@ pub(crate) fn new_store() -> (Folder, Store) {
 }
 
 pub(crate) fn note(payload: &str) -> NewEntry<'_> {
-    NewEntry { kind: "note", key: None, payload, body: None, fence: None }
+    NewEntry { kind: "note", key: None, payload: payload.into(), body: None, fence: None }
 }
 
 /// Appends at whatever head the stream has.
 pub(crate) fn push(writer: &Writer, stream: &str, entry: &NewEntry) -> Result<Head, Error> {
-    writer.append(stream, writer.head(stream)?.unwrap_or_default(), entry)
+    writer.append(stream, writer.head(stream)?.unwrap_or_default(), entry.clone())
 }
 
 pub(crate) fn put(writer: &Writer, bytes: &[u8]) -> Result<Digest, Error> {

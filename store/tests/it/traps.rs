@@ -99,7 +99,7 @@ fn a_write_never_has_to_upgrade_from_a_read() {
     let between = write(&store, move |writer| {
         let head = writer.head("s")?.unwrap();
         let between = rival.lock().unwrap().execute(INSERT, []);
-        writer.append("s", head, &note("2")).map(|_| between)
+        writer.append("s", head, note("2")).map(|_| between)
     });
     assert_eq!(between.unwrap().unwrap_err().sqlite_error_code(), Some(DatabaseBusy));
 }

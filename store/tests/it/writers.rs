@@ -97,7 +97,7 @@ fn of_many_that_append_at_one_head_one_wins() {
     let head = append(&stores[0], "s", "1");
     let racers = stores.iter().cycle().take(16);
     let pending: Vec<_> = racers
-        .map(|store| store.write(move |writer| writer.append("s", head, &note("2"))))
+        .map(|store| store.write(move |writer| writer.append("s", head, note("2"))))
         .collect();
     let refusals: Vec<_> = pending.into_iter().filter_map(|one| one.wait().err()).collect();
     assert_eq!(refusals.len(), 15);
@@ -191,7 +191,7 @@ fn a_lone_record_waits_for_a_handle_that_holds_its_stream() {
         let head = writer.head("s")?.unwrap();
         hold.send(()).unwrap();
         std::thread::sleep(std::time::Duration::from_millis(100));
-        writer.append("s", head, &note("slow"))
+        writer.append("s", head, note("slow"))
     });
     is_held.recv().unwrap();
     assert_eq!(lone_record(&store, 4).unwrap(), 5);

@@ -39,14 +39,16 @@ pub(crate) struct Mock {
     pub(crate) url: String,
     script: Arc<Mutex<Script>>,
     seen: Arc<Mutex<Vec<Seen>>>,
+    /// What it says of itself to those who ask for a model's context, which is not remembered.
+    pub(crate) about: Arc<Mutex<Value>>,
 }
 
 impl Mock {
     pub(crate) fn new(script: impl Fn(&Seen) -> Say + Send + Sync + 'static) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
-        let mock =
-            Self { url, script: Arc::new(Mutex::new(Arc::new(script))), seen: Arc::default() };
+        let script: Arc<Mutex<Script>> = Arc::new(Mutex::new(Arc::new(script)));
+        let mock = Self { url, script, seen: Arc::default(), about: Arc::default() };
         let own = mock.clone();
         thread::spawn(move || {
             for stream in listener.incoming() {
@@ -74,6 +76,11 @@ impl Mock {
         let mut body = vec![0; length.unwrap_or(0)];
         stream.read_exact(&mut body)?;
         let seen = Seen { head, body: String::from_utf8(body).unwrap(), abandoned: false };
+        let path = seen.head.split(' ').nth(1).unwrap_or_default();
+        if ["/props", "/api/ps", "/v1/models"].contains(&path) {
+            let body = self.about.lock().unwrap()[path].to_string();
+            return send(stream.get_mut(), 200, "", &body);
+        }
         let index = {
             let mut all = self.seen.lock().unwrap();
             all.push(seen.clone());
@@ -90,10 +97,13 @@ impl Mock {
                 return Ok(());
             }
         };
-        let head = format!(
-            "HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}content-length: {}",
-            body.len()
-        );
-        stream.get_mut().write_all(format!("{head}\r\n\r\n{body}").as_bytes())
+        send(stream.get_mut(), status, &headers, &body)
     }
+}
+
+fn send(stream: &mut TcpStream, status: u16, headers: &str, body: &str) -> std::io::Result<()> {
+    let length = body.len();
+    let head =
+        format!("HTTP/1.1 {status} X\r\nconnection: close\r\n{headers}content-length: {length}");
+    stream.write_all(format!("{head}\r\n\r\n{body}").as_bytes())
 }

@@ -25,11 +25,37 @@ pub(crate) fn configure(scene: &Scene, mock: &Mock, provider: &str, deep: &str) 
     scene.write("assize.toml", lines.join("\n"));
 }
 
+/// The instruction, and all the messages.
 pub(crate) fn prompt(seen: &Seen) -> (String, String) {
     let json = seen.json();
     let system = json["system"].as_str().or(json["messages"][0]["content"].as_str()).unwrap();
-    let message = json["messages"].as_array().unwrap().last().unwrap()["content"].as_str().unwrap();
-    (system.into(), message.into())
+    (system.into(), messages(seen).concat())
+}
+
+/// What the model was told, without its own replies.
+pub(crate) fn messages(seen: &Seen) -> Vec<String> {
+    let json = seen.json();
+    let told = json["messages"].as_array().unwrap().iter().filter(|it| it["role"] == "user");
+    let text =
+        |it: &Value| it["content"].as_str().or(it["content"][0]["text"].as_str()).unwrap().into();
+    told.map(text).collect()
+}
+
+pub(crate) fn request(action: &str, path: &str, text: &str) -> Value {
+    json!({"action": action, "path": path, "start": 0, "stop": 0, "text": text})
+}
+
+pub(crate) fn replying(seen: &Seen, reply: &Value) -> Say {
+    Say::Json(wrapped(seen, &reply.to_string()))
+}
+
+/// With `a.js` and so many other files, which each fill a part.
+pub(crate) fn in_parts(parts: usize) -> Scene {
+    let scene = Scene::new(&[]);
+    scene.write("subject/a.js", format!("query(input)\n{}", "next();\n".repeat(100)));
+    (1..=parts)
+        .for_each(|part| scene.write(&format!("subject/b{part}.js"), "step();\n".repeat(250)));
+    scene
 }
 
 pub(crate) fn is(seen: &Seen, role: &str) -> bool {
@@ -55,22 +81,21 @@ pub(crate) fn wrapped(seen: &Seen, text: &str) -> Value {
 
 /// A model that suspects `a.js`, and whose examiners come to `conclusion`.
 pub(crate) fn reply(seen: &Seen, conclusion: &str) -> Value {
-    let message = prompt(seen).1;
     let lines = json!([{"file": "a.js", "first_line": 1, "last_line": 1, "quote": "query(input)"}]);
     if is(seen, "threat") {
-        json!({"assets": ["data"], "boundaries": [], "hypotheses": ["queries are built by hand"], "need": []})
+        json!({"assets": ["data"], "boundaries": [], "hypotheses": [{"file": "a.js", "threat": "queries are built by hand"}], "ask": []})
     } else if is(seen, "discovery") {
         let candidate =
             json!({"claim": "input reaches a query", "lines": lines, "weakness": "sql-injection"});
-        let candidates = if message.contains("# file \"a.js\"") { vec![candidate] } else { vec![] };
-        json!({"candidates": candidates, "complete": true, "limitations": [], "need": []})
+        let candidates =
+            if messages(seen)[0].contains("# file \"a.js\"") { vec![candidate] } else { vec![] };
+        json!({"candidates": candidates, "complete": true, "limitations": [], "ask": []})
     } else {
-        let candidate = &message.split("\"candidate\":\"").nth(1).unwrap()[..4];
-        let judgement = json!({"analysis": "plain to see", "candidate": candidate, "conclusion": conclusion, "lines": lines});
-        json!({"judgements": [judgement], "need": []})
+        let judgement = json!({"analysis": "plain to see", "candidate": 1, "conclusion": conclusion, "lines": lines});
+        json!({"judgements": [judgement], "ask": []})
     }
 }
 
 pub(crate) fn says(conclusion: &'static str) -> impl Fn(&Seen) -> Say {
-    move |seen| Say::Json(wrapped(seen, &reply(seen, conclusion).to_string()))
+    move |seen| replying(seen, &reply(seen, conclusion))
 }

@@ -308,6 +308,7 @@ impl Model {
             Change::ReviewOpened {} => once(&mut self.reviewing, "a review")?,
             Change::MaterialRefused { .. }
             | Change::CallReserved { .. }
+            | Change::CallReused { .. }
             | Change::CallSettled { .. } => {
                 return Err("no role here calls a model".into());
             }

@@ -29,9 +29,14 @@ fn command(writer: &Writer, number: u8) -> Result<Head, Error> {
     if let Some(entry) = writer.keyed("s", &key)? {
         return Ok(entry.head);
     }
-    let entry =
-        NewEntry { kind: "note", key: Some(key), payload: "{}", body: Some(&bytes), fence: None };
-    let head = writer.append("s", writer.head("s")?.unwrap_or_default(), &entry)?;
+    let entry = NewEntry {
+        kind: "note",
+        key: Some(key),
+        payload: "{}".into(),
+        body: Some(&bytes),
+        fence: None,
+    };
+    let head = writer.append("s", writer.head("s")?.unwrap_or_default(), entry)?;
     writer.put_blob(&key, &bytes).map(|()| head)
 }
 

@@ -1,65 +1,18 @@
 //! Finding the secrets that have a telling shape or name. No match is no proof of no secret.
+//!
+//! There are two searches, since a mistake costs little in a message and much in source: a file
+//! with a secret is withheld from a model.
+
+mod patterns;
+mod source;
 
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
-use regex::bytes::{Regex, RegexBuilder};
+use self::patterns::Patterns;
+pub use self::source::in_source;
 
-/// A name that is given to a secret.
-const NAME: &str = r"[\w.-]*(?:password|passwd|_pass\b|pwd|passphrase|secret|token|credential|_auth\b|(?:api|access|private|signing|account)[_.-]?key)[\w.-]*";
-
-/// A value with no quotes.
-const BARE: &str = "bare_secret";
-/// Languages in which such a value is an expression, unless it is in a string or a comment.
-const PROGRAMS: &str =
-    "c cc cjs cpp cs go h hpp java js jsx kt mjs php py rb rs scala swift ts tsx";
-
-/// Each kind, with a pattern whose last matching group is the secret. Earlier kinds win.
-const KINDS: [(&str, &str); 6] = [
-    (
-        "private_key",
-        r"(?s)(-----BEGIN [A-Z0-9 ]*PRIVATE KEY[A-Z ]*-----.*?(?:-----END [A-Z0-9 ]+-----|\z))",
-    ),
-    (
-        "vendor_token",
-        r"\b((?:AKIA|ASIA)[0-9A-Z]{16}|(?:gh[pousr]_|github_pat_|glpat-|npm_|hf_|pypi-|sk-|AIza|SG\.)[\w.-]{20,}|[sr]k_(?:live|test)_\w{10,}|xox[a-z]-[\w-]{10,}|assize_[\w.-]+_[0-9a-f]{64}|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-    ),
-    (
-        "bearer_token",
-        r"(?i:\b(?:bearer|basic)) +([\w.~+/-]{20,}=*|[\w.~+/-]{3,}[0-9=][\w.~+/=-]*|[0-9][\w.~+/=-]{5,})",
-    ),
-    ("url_password", r#"://[^\s/:@'"]*:([^\s/'"`]+|[^\s\d/'"`][^\s'"`@]*)@"#),
-    (
-        "assigned_secret",
-        concat!(
-            // A quoted value, in any language or in JSON.
-            r#"(?im)NAME(?:\\?["'])?\]?(?:: *[\w&]+)? *(?:=>|:=|[:=])\s*(?:"((?:[^"\\\n]|\\.)+)"|'([^'\n]+)'|`([^`\n]+)`)"#,
-            // Escaped within another string, in a call such as PHP's `define`, in XML, or in Docker's `auth`.
-            r#"|NAME\\" *: *\\"([^"\n]+)\\"|define\( *["']NAME["'], *["']([^"'\n]+)|<NAME>([^<\n]+)</|"auth" *: *"([\w+/=]{8,})""#,
-            // In Kubernetes' `env`, a Dockerfile or `.env`.
-            r#"|name: *["']?NAME["']?\s+value: *["']?([^"'\r\n]+)|^ENV +NAME +["']?([^"'\r\n]+)"#,
-            r#"|^(?:export +|ENV +)?(?-i:[A-Z0-9_]*(?:PASSWORD|SECRET|TOKEN|KEY)[A-Z0-9_]*)=([^\s"'`][^\r\n]*)"#,
-        ),
-    ),
-    (
-        BARE,
-        concat!(
-            // On a line of its own: a shell, INI or YAML.
-            r#"(?im)^[ \t-]*(?:export +|ENV +|//\S*:)?NAME[ \t]*[:=][ \t]*([^\s"'`(){};,|>][^\s(){};,]*)[ \t]*(?: #.*)?\r?$"#,
-            // In a command line, a connection string or a query.
-            r#"|NAME=([^\s"'`(){};,&=>$][^\s"'`(){};,&]+)"#,
-        ),
-    ),
-];
-
-/// In bytes and ASCII, which compiles in a fraction of the time.
-static PATTERNS: LazyLock<Vec<(&str, Regex)>> = LazyLock::new(|| {
-    let compile = |(kind, pattern): (&'static str, &str)| {
-        let regex = RegexBuilder::new(&pattern.replace("NAME", NAME)).unicode(false).build();
-        #[expect(clippy::expect_used, reason = "the patterns are constants, and are tested")]
-        (kind, regex.expect("a valid pattern"))
-    };
-    KINDS.map(compile).into()
-});
+static SUSPECTED: LazyLock<Patterns> =
+    LazyLock::new(|| Patterns::new(include_str!("suspected.toml")));
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Secret {
@@ -89,40 +42,9 @@ impl Secret {
     }
 }
 
-/// In order of position. Matches that overlap become one.
+/// All that might be a secret, in order of position. Matches that overlap become one.
 pub fn find(text: &str) -> Vec<Secret> {
-    find_in("", text)
-}
-
-/// Like [`find`], in a file whose name may say that it is a program.
-pub fn find_in(path: &str, text: &str) -> Vec<Secret> {
-    let is_program =
-        path.rsplit_once('.').is_some_and(|(_, end)| PROGRAMS.split(' ').any(|it| it == end));
-    let is_expression = |at: usize| {
-        let before = &text[text.floor_char_boundary(at.saturating_sub(500))..at];
-        let line = before.rsplit('\n').next().unwrap_or_default();
-        is_program && !line.contains(['"', '\'', '`', '#', '/', '*'])
-    };
-    let mut matches = Vec::new();
-    for (kind, regex) in PATTERNS.iter() {
-        for groups in regex.captures_iter(text.as_bytes()) {
-            let Some(value) = groups.iter().flatten().last() else { continue };
-            let span =
-                text.floor_char_boundary(value.start())..text.ceil_char_boundary(value.end());
-            if *kind != BARE || !is_expression(span.start) {
-                matches.push(Secret { kind, span });
-            }
-        }
-    }
-    matches.sort_by_key(|secret| secret.span.start);
-    matches.dedup_by(|next, kept| {
-        let overlaps = next.span.start < kept.span.end;
-        if overlaps {
-            kept.span.end = kept.span.end.max(next.span.end);
-        }
-        overlaps
-    });
-    matches
+    SUSPECTED.find(text, |_| true)
 }
 
 /// Puts a typed placeholder in the place of each secret. Every line keeps its number.
@@ -168,8 +90,8 @@ mod tests {
             ("Authorization: Bearer CANARY.4x", "bearer_token"),
             ("postgres://me:CANARY@CANARY@db/x", "url_password"),
             ("DB_PASSWORD=CANARY and CANARY\r\nnext", "assigned_secret"),
-            ("run --api-key=CANARY now", BARE),
-            ("DB_PASS=CANARY", BARE),
+            ("run --api-key=CANARY now", "bare_secret"),
+            ("DB_PASS=CANARY", "bare_secret"),
             ("postgres://me:a/CANARY@db", "url_password"),
             ("define('DB_PASSWORD', 'CANARY');", "assigned_secret"),
             ("- name: DB_PASSWORD\n  value: CANARY", "assigned_secret"),
@@ -180,8 +102,8 @@ mod tests {
             (r#"{"clientSecret": "CANARY \" CANARYé"}"#, "assigned_secret"),
             ("const TOKEN: &str = \"CANARY\";", "assigned_secret"),
             ("headers['x-api-key'] =\n  'CANARY'", "assigned_secret"),
-            ("db:\n  password: CANARY # old\n", BARE),
-            ("//registry.example/:_authToken=CANARY", BARE),
+            ("db:\n  password: CANARY # old\n", "bare_secret"),
+            ("//registry.example/:_authToken=CANARY", "bare_secret"),
         ] {
             let redacted = redact(text);
             assert!(!redacted.contains("CANARY"), "{redacted}");
@@ -200,16 +122,6 @@ mod tests {
             "https://example.invalid:8443/a@b",
         ] {
             assert_eq!(redact(text), text);
-        }
-        for text in
-            ["max_tokens = 100", "token = self.next", "def f(password=None):", "  password: string"]
-        {
-            assert_eq!(find_in("a.py", text), [], "{text}");
-        }
-        for text in
-            ["# password=hunter", "connect('user=me;password=hunter')", "DB_PASSWORD=hunter"]
-        {
-            assert_eq!(find_in("a.py", text).len(), 1, "{text}");
         }
     }
 
