@@ -21,7 +21,7 @@ use crate::{
         Environment,
         builtin::selection::Supplied,
         command::Source,
-        model::{Settings, Survey},
+        model::{Before, Settings, Survey},
         units::{Layout, reusable},
     },
     system::{new_id, patience::Stop},
@@ -212,7 +212,10 @@ impl Assize {
         for id in plan.roles.iter().flat_map(|role| &role.agent) {
             self.registered_agent(id)?;
         }
-        let before = at_base.or(earlier.map(|earlier| &*earlier.manifest));
+        let before = Before {
+            files: at_base.or(earlier.map(|earlier| &*earlier.manifest)),
+            baseline: earlier.map(|earlier| &*earlier.state.plan),
+        };
         let survey = deep.then(|| start.config.deep.plan(&mut plan, &view, before)).transpose()?;
         start.check_folder(&mut plan, selection)?;
         self.keep_checks_on(&mut plan, selection, &view, base_survey.as_ref(), earlier)?;

@@ -63,6 +63,40 @@ pub(crate) async fn body(mut response: Response, limit: usize) -> Result<Vec<u8>
     Ok(bytes)
 }
 
+/// Reads server-sent events from the pieces of a body.
+#[derive(Default)]
+pub(crate) struct Events {
+    line: Vec<u8>,
+    data: Vec<u8>,
+}
+
+impl Events {
+    /// The data of the events that this piece completes.
+    pub(crate) fn push(&mut self, piece: &[u8]) -> Vec<String> {
+        let mut events = Vec::new();
+        for part in piece.split_inclusive(|&byte| byte == b'\n') {
+            self.line.extend(part);
+            if !part.ends_with(b"\n") {
+                break;
+            }
+            let line = std::mem::take(&mut self.line);
+            if let Some(data) = line.strip_prefix(b"data:") {
+                self.data.extend(data);
+            } else if line.trim_ascii().is_empty() && !self.data.is_empty() {
+                events.push(
+                    String::from_utf8_lossy(std::mem::take(&mut self.data).trim_ascii()).into(),
+                );
+            }
+        }
+        events
+    }
+
+    /// The bytes of the event that is not complete yet.
+    pub(crate) fn held(&self) -> usize {
+        self.line.len() + self.data.len()
+    }
+}
+
 /// The innermost cause is the one that says what to mend.
 pub(crate) fn unreachable(error: reqwest::Error) -> Error {
     let cause = std::iter::successors(error.source(), |&cause| cause.source()).last();

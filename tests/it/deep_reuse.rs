@@ -90,6 +90,16 @@ fn a_reply_that_could_not_be_used_is_not_used_again() {
     scene.exits(4, &words(DEEP));
     mock.script(says("CONFIRMED"));
     assert_eq!(calls(&scene, &mock, ""), 4);
+
+    scene.write("subject/a.js", "query(input) // changed\n");
+    mock.script(|seen| {
+        Say::Json(wrapped(seen, &reply(seen, "REFUTED").to_string().replace("true", "false")))
+    });
+    scene.exits(3, &words(DEEP));
+    let before = mock.seen().len();
+    mock.script(says("REFUTED"));
+    scene.ok(&words(DEEP));
+    assert_eq!(mock.seen().len(), before + 1);
 }
 
 #[test]

@@ -46,6 +46,7 @@ fn a_finder_follows_a_flaw_into_another_part_and_its_examiners_see_that_place() 
         let mut reply = reply(seen, "CONFIRMED");
         match messages(seen).len() {
             1 if reads_first(seen, "a.js") => {
+                reply["candidates"] = json!([]);
                 reply["ask"] =
                     json!([request("list", "db", ""), request("search", "", "EXPORTS.query")]);
             }
@@ -123,6 +124,25 @@ fn a_refusal_is_a_gap_only_if_the_model_still_needs_it() {
 }
 
 #[test]
+fn a_candidate_of_an_earlier_step_is_examined_though_the_last_reply_lacks_it() {
+    let scene = Scene::new(&[]);
+    let mock = Mock::new(|seen| {
+        let mut reply = reply(seen, "CONFIRMED");
+        match messages(seen).len() {
+            step @ 1..=2 if is(seen, "discovery") => {
+                reply["ask"] = json!([request("search", "", &step.to_string())])
+            }
+            3 => reply["candidates"] = json!([]),
+            _ => {}
+        }
+        replying(seen, &reply)
+    });
+    configure(&scene, &mock, "", "");
+    scene.exits(1, &words(DEEP));
+    assert_eq!(found(&scene, "state"), json!(["VALIDATED"]));
+}
+
+#[test]
 fn what_does_not_fit_is_cut_and_says_where_to_go_on() {
     let scene = in_parts(6);
     let reads = (1..=6).map(|part| {
@@ -196,4 +216,7 @@ fn files_that_are_not_the_projects_own_are_left_out_unless_a_change_touches_them
     for options in [" --base HEAD", &format!(" --baseline {}", whole["id"].as_str().unwrap())] {
         assert_eq!(sent("", options), ["web/vendor/a.js", "web/vendor/new.js"]);
     }
+    let change = scene.ok(&words(&format!("{DEEP} --baseline {}", whole["id"].as_str().unwrap())));
+    let after_it = format!(" --baseline {}", change["id"].as_str().unwrap());
+    assert_eq!(sent("", &after_it), ["web/vendor/a.js", "web/vendor/new.js"]);
 }

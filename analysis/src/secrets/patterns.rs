@@ -70,7 +70,7 @@ impl Patterns {
         };
         let mut found = Vec::new();
         for (entry, regex) in &self.0 {
-            let mut from = 0;
+            let (mut from, mut refused_until) = (0, 0);
             while let Some(groups) = regex.captures_at(text.as_bytes(), from) {
                 let Some(value) = groups.iter().flatten().last() else { break };
                 let name = groups.name("name").map(|name| whole(name.range()));
@@ -79,9 +79,9 @@ impl Patterns {
                 let named = name.clone().map_or("", |name| &text[name]);
                 if counts(Match { wanted: entry.value, name: named, span: span.clone() }) {
                     found.push(Secret { kind: &entry.kind, span });
-                } else if let Some(name) = name {
-                    // A value that is no secret may hold one, as a query does.
-                    from = name.end;
+                } else if let Some(name) = name.filter(|name| name.start >= refused_until) {
+                    // A value that is no secret may hold one, as a query does. It is read twice at most.
+                    (from, refused_until) = (name.end, span.end);
                 }
             }
         }

@@ -26,8 +26,9 @@ const OF_OTHER_KEYS: &str = "cache foreign partition primary pub public publisha
 /// Values that stand where a password could, and are none or are known to everyone.
 const ORDINARY: &str = "admin boolean changeme dummy example false foobar guest hidden include inherit \
     mysql none null omit optional postgres read required root string test text true undefined user write";
-const OF_PLACEHOLDERS: [&str; 12] =
-    ["${", "$(", "{{", "#{", "%s", "%(", "xxxx", "***", "...", "…", "redacted", "your"];
+const OF_TEMPLATES: [&str; 5] = ["${", "$(", "{{", "#{", "redacted"];
+/// These may turn up in a random value by chance.
+const OF_PLACEHOLDERS: [&str; 7] = ["%s", "%(", "xxxx", "***", "...", "…", "your"];
 
 fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it == word)
@@ -66,13 +67,17 @@ pub fn in_source(path: &str, text: &str) -> Vec<Secret> {
 fn is_assigned(name: &str, value: &str, is_literal: bool) -> bool {
     let words = words(name);
     let Some(last) = words.last() else { return false };
-    if has(ABOUT_A_SECRET, last) || words.iter().rev().take(2).any(|word| has(OF_OTHER_KEYS, word))
-    {
+    let joined = words.concat();
+    let is_other_key = has("key keys", last) && words.iter().any(|word| has(OF_OTHER_KEYS, word));
+    // Vault calls a credential its "secret id".
+    if is_other_key || (has(ABOUT_A_SECRET, last) && !joined.ends_with("secretid")) {
         return false;
     }
-    let joined = words.concat();
-    let is_of_password =
-        OF_PASSWORDS.split(' ').any(|end| joined.ends_with(end)) || has("pass pwd", last);
+    let is_of_password = OF_PASSWORDS.split(' ').any(|end| joined.ends_with(end))
+        || has("pass pwd", last)
+        || (joined.contains("passw") && has_digit(value) && value.contains(char::is_alphabetic));
+    // Nobody chooses an API key, so a short one is an example.
+    let is_of_password = is_of_password && (value.len() >= 6 || !joined.ends_with("key"));
     let is_of_token = ["passw", "secret", "token", "apikey"].iter().any(|it| joined.contains(it))
         || words.iter().any(|word| has(OF_TOKENS, word));
     let is_long_token = last.ends_with("token") && value.len() >= 16 && has_digit(value);
@@ -103,8 +108,11 @@ fn is_placeholder(value: &str) -> bool {
     let is_name =
         |name: &str| name.chars().all(|it| it.is_ascii_alphanumeric() || "_.:".contains(it));
     let is_wrapped = |open, close| value.starts_with(open) && value.ends_with(close);
-    OF_PLACEHOLDERS.iter().any(|mark| lower.contains(mark))
-        || value.strip_prefix('$').is_some_and(is_name)
+    let is_variable =
+        |name: &str| is_name(name) && (!has_digit(name) || name == name.to_uppercase());
+    OF_TEMPLATES.iter().any(|mark| lower.contains(mark))
+        || (OF_PLACEHOLDERS.iter().any(|mark| lower.contains(mark)) && !is_random(value))
+        || value.strip_prefix('$').is_some_and(is_variable)
         || [('<', '>'), ('{', '}'), ('[', ']'), ('%', '%')].iter().any(|it| is_wrapped(it.0, it.1))
 }
 
@@ -114,7 +122,7 @@ fn has_digit(value: &str) -> bool {
 
 fn is_password(value: &str) -> bool {
     let lower = value.to_ascii_lowercase();
-    let speaks_of_itself = !has_digit(value)
+    let speaks_of_itself = value.chars().all(|it| it.is_alphabetic() || " _-.:'".contains(it))
         && ["pass", "secret", "token", "key"].iter().any(|word| lower.contains(word));
     let is_prose = value.contains(' ')
         && (!value.starts_with(|it: char| it.is_ascii_lowercase()) || value.ends_with(['.', ' ']));
@@ -123,7 +131,11 @@ fn is_password(value: &str) -> bool {
     let is_version = value.contains('.') && value.chars().all(|it| "0123456789.^~".contains(it));
     value.len() >= 4
         && value.contains(|it: char| it.is_ascii_alphanumeric())
-        && !(speaks_of_itself || is_prose || is_place || is_version || has(ORDINARY, &lower))
+        && !(speaks_of_itself
+            || is_prose
+            || (is_place && !is_random(value))
+            || is_version
+            || has(ORDINARY, &lower))
 }
 
 /// In random text, digits and capitals turn up far more often than words would bring them.
@@ -151,7 +163,12 @@ mod tests {
         for (path, text) in [
             ("a.pem", "-----BEGIN RSA PRIVATE KEY-----\n§\n-----END RSA PRIVATE KEY-----"),
             ("a.json", r#"{"k": "-----BEGIN PRIVATE KEY-----\n§\n-----END PRIVATE KEY-----"}"#),
+            ("a.java", "b.append(\"-----BEGIN PRIVATE KEY-----\");\nb.append(\"§§\");"),
             ("a.js", "use('ghp_§')"),
+            ("a.js", "const password = process.env.PW || '¤'"),
+            ("a.py", "password = b'¤'; PASSWORD_PROD = '¤2024!'; SECRET_KEY = 'a%s§'"),
+            ("a.py", "password = '$¤2024'; VAULT_SECRET_ID = '§'; secret = 'MySecret¤!'"),
+            ("a.yml", "CACHE_PASSWORD: ¤\nPRIMARY_TOKEN: §"),
             ("a.sh", "curl -H 'Authorization: Bearer §'"),
             ("a.sh", "curl -s -u me:¤ https://example.invalid"),
             ("a.js", "connect('postgres://me:¤@db/x')"),
@@ -196,6 +213,7 @@ mod tests {
                 "with:\n  persist-credentials: false\n  token: ${{ secrets.TOKEN }}\nsecrets: inherit",
             ),
             ("a.json", r#"{"pbkdf2-password": "^1.2.1", "token": "source.php.embedded.line"}"#),
+            ("a.js", " * res.set({'X-API-Key': 'tobi'})"),
             ("a.yml", "POSTGRES_PASSWORD: postgres"),
             ("a.sh", "export API_KEY=$KEY\nlogin --password=\"$1\""),
             (

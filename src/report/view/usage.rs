@@ -88,6 +88,15 @@ pub struct Egress {
     pub files: Vec<SentFile>,
     /// Their size, as they are sent.
     pub bytes: u64,
+    /// The parts into which they are cut.
+    #[serde(default)]
+    pub parts: u64,
+    /// The parts that earlier replies answer, and that are not sent again.
+    #[serde(default)]
+    pub reused_parts: u64,
+    /// If not, new hypotheses may have some of those parts read again.
+    #[serde(default)]
+    pub reuses_threat_model: bool,
 }
 
 /// A provider, and the roles that call it.
@@ -163,6 +172,9 @@ impl Egress {
                 .map(|(path, sensitivity)| SentFile { path, sensitivity })
                 .collect(),
             bytes: bytes as u64,
+            parts: 0,
+            reused_parts: 0,
+            reuses_threat_model: false,
         })
     }
 
@@ -179,15 +191,21 @@ impl Egress {
             self.bytes,
             classes.join(", ")
         )];
+        let (parts, reused) = (counted(self.parts, "part"), self.reused_parts);
+        lines.push(format!(
+            "Of its {parts}, {} must be read, and earlier replies answer {reused}. Examiners are \
+             called only for a part with candidates",
+            self.parts - reused
+        ));
+        if reused > 0 && !self.reuses_threat_model {
+            lines.push("The threat modeler runs again, so up to 20 more parts may be read".into());
+        }
         lines.extend(self.recipients.iter().map(|to| {
-            let roles = to.roles.join(", ");
-            let tokens = to.most_tokens;
+            let Recipient { model, url, roles, most_tokens, .. } = to;
+            let attempts = counted(to.attempts - to.free_attempts, "attempt");
             format!(
-                "To {} at {}, for {roles}: {}, of which {} need no call, and up to {tokens} tokens at one call for each other",
-                to.model,
-                to.url,
-                counted(to.attempts, "attempt"),
-                to.free_attempts,
+                "To {model} at {url}, for {}: at most {attempts}, whose first calls reserve up to {most_tokens} tokens",
+                roles.join(", ")
             )
         }));
         lines.push(format!("It costs at most {} tokens, which is its budget", self.most_tokens));

@@ -76,15 +76,12 @@ pub(crate) async fn work(local: &Local) -> Result<Submission, Failure> {
         Ok::<_, Error>(submission)
     });
     let mut submission = submission.await?;
-    let refusals =
-        talk.refusals.iter().enumerate().map(|(index, refusal)| {
-            (index, format!("`{}` asked in vain {refusal}", local.role().id))
-        });
-    let (named, others): (Vec<_>, Vec<_>) = refusals.partition(|(index, _)| *index < NAMED);
-    submission.prose.notes = named.into_iter().map(|(_, note)| note).collect();
+    let (named, others) = talk.refusals.split_at(talk.refusals.len().min(NAMED));
+    let note = |refusal| format!("`{}` asked in vain {refusal}", local.role().id);
+    submission.prose.notes = named.iter().map(note).collect();
+    submission.prose.notes.dedup();
     if !others.is_empty() {
-        let others = others.into_iter().map(|(_, note)| note).collect();
-        submission.prose.remarks.insert("further_refusals".into(), others);
+        submission.prose.remarks.insert("further_refusals".into(), others.into());
     }
     Ok(submission)
 }
@@ -157,8 +154,9 @@ async fn next_reply(call: Call<'_>, may_repair: &mut bool) -> Result<(Reply, Dig
     // The kernel may have refused what the last reply led to, and would refuse it again.
     let distrusts_last = parent.is_some_and(|parent| parent.cause == Some(Cause::BadOutput));
     let is_repairable = *may_repair;
-    let reusable = |text: &str| match Reply::read(text, talk) {
-        Some(reply) => reply.is_ok_and(|reply| !distrusts_last || talk.goes_on_after(&reply)),
+    let reusable = |text: &str, is_own: bool| match Reply::read(text, talk) {
+        Some(Ok(reply)) if talk.goes_on_after(&reply) => true,
+        Some(reply) => !distrusts_last && reply.is_ok_and(|it| is_own || !it.leaves_a_gap(talk)),
         None => is_repairable && !distrusts_last,
     };
     let kept = |text: &str| match Reply::read(text, talk) {
@@ -176,7 +174,7 @@ async fn next_reply(call: Call<'_>, may_repair: &mut bool) -> Result<(Reply, Dig
     let terms = &Terms { slices, requests, evidence, categories, ..call.terms.clone() };
     let prompt = &repair::prompt(&text, talk);
     let kept = |repaired: &str| repair::read(&text, repaired, talk).map(|reply| reply.text);
-    let reusable = |text: &str| Reply::read(text, talk).is_some() && reusable(text);
+    let reusable = |text: &str, is_own| Reply::read(text, talk).is_some() && reusable(text, is_own);
     let (text, _) =
         Call { prompt, terms, ..call }.make(Wanted { reusable: &reusable, kept: &kept }).await?;
     Ok((Reply::read(&text, talk).unwrap_or(Err(NOT_JSON.into())).map_err(bad_output)?, grant))

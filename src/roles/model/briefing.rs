@@ -17,7 +17,7 @@ use super::{
     roles::{Duty, WEAKNESSES},
     said::Heard,
 };
-use crate::{Error, Result};
+use crate::Result;
 
 /// Bytes of one text of another role that are passed on.
 const QUOTED: usize = 1000;
@@ -34,7 +34,11 @@ pub(super) fn brief(
     let mut own = Vec::new();
     for slice in slices {
         let file = library.file(&slice.path)?;
-        file.source(read)?.map_err(Error::internal)?;
+        if talk.sendable(file, read)?.is_none() {
+            talk.gaps
+                .push(format!("{} was not read, since a secret is now found in it", file.name));
+            continue;
+        }
         talk.show(file, &[(slice.first, slice.last)]);
         own.push(file);
     }
@@ -83,7 +87,7 @@ pub(super) fn brief(
         section(talk, Category::Paths, "other files that these import", imported(&library, &own));
     }
     for (file, first, last) in cited {
-        if !talk.has_shown(&file.row.path, first, last) {
+        if !talk.has_shown(&file.row.path, first, last) && talk.sendable(file, read)?.is_some() {
             let most = talk.room() / 3;
             talk.show_within(file, first.saturating_sub(AROUND).max(1), last + AROUND, most);
         }
@@ -94,7 +98,7 @@ pub(super) fn brief(
 /// An anchor's file, and its first and last line.
 fn place<'a>(library: &'a Library, anchor: &Anchor, read: Read) -> Result<(&'a File, u32, u32)> {
     let file = library.file(&anchor.path)?;
-    let source = file.source(read)?.map_err(Error::internal)?;
+    let Ok(source) = file.source(read)? else { return Ok((file, 1, 1)) };
     Ok((file, source.line_at(anchor.start), source.line_at(anchor.end.saturating_sub(1))))
 }
 

@@ -25,6 +25,10 @@ use crate::{
 /// The first and the longest pause between two tries of a call.
 const PAUSES: (Duration, Duration) = (Duration::from_millis(500), Duration::from_secs(60));
 
+/// The least pauses after the tries that may have been billed. Each of those is charged in full, so
+/// they are few, and spread over minutes.
+const COSTLY_PAUSES_MS: [u64; 6] = [0, 2_000, 10_000, 30_000, 60_000, 120_000];
+
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
     pub(super) local: &'a Local,
@@ -37,8 +41,8 @@ pub(super) struct Call<'a> {
 
 /// Which replies the caller can use.
 pub(super) struct Wanted<'a> {
-    /// Whether a stored one will do.
-    pub(super) reusable: &'a (dyn Fn(&str) -> bool + Sync),
+    /// Whether a stored one will do, given whether this assessment has had it already.
+    pub(super) reusable: &'a (dyn Fn(&str, bool) -> bool + Sync),
     /// A new one as it is to be stored, or what is wrong with it.
     pub(super) kept: &'a (dyn Fn(&str) -> Result<String, String> + Sync),
 }
@@ -66,7 +70,8 @@ impl Call<'_> {
             assize.store().read(|reader| reuse::find(reader, &assessment.state, key))
         };
         let stored = self.local.assize.patiently(find).await?;
-        let (reused, text) = stored.filter(|(_, text)| (wanted.reusable)(text)).unzip();
+        let (reused, text) =
+            stored.filter(|(it, text)| (wanted.reusable)(text, it.assessment.is_none())).unzip();
         let proposal = Arc::new(self.proposal(reused).await?);
         let text = match text {
             Some(text) => self.review(&proposal).await.map(|()| text)?,
@@ -97,6 +102,7 @@ impl Call<'_> {
         let mut earlier = kept_answer(local, name.clone()).await?;
         let patience = local.assize.patience.limit();
         let mut wait = Wait::new("the model's provider", patience).with_pauses(PAUSES.0, PAUSES.1);
+        let mut costly_pauses = COSTLY_PAUSES_MS.map(Duration::from_millis).into_iter();
         loop {
             self.check_fit().await?;
             let capability = self.reserve(proposal).await?;
@@ -115,6 +121,12 @@ impl Call<'_> {
                 return reply.map_err(|why| Failure::new(Cause::BadOutput, why));
             }
             let words = self.talk.library.clean(&text);
+            let retry = match outcome {
+                CallOutcome::Unknown => {
+                    retry.and_then(|asked| Some(asked.max(Some(costly_pauses.next()?))))
+                }
+                _ => retry,
+            };
             match (retry.and_then(|asked| wait.next(&words, asked)), outcome) {
                 (Some(pause), _) => sleep(pause).await,
                 (None, CallOutcome::Answered) => {

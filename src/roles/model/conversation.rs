@@ -16,6 +16,7 @@ use super::{
     reply::{Citation, Reply},
     roles::Definition,
     said::Heard,
+    source::Source,
     tokens,
     tools::Request,
 };
@@ -43,6 +44,10 @@ pub(super) struct Conversation {
     pub(super) examined: Option<(usize, usize)>,
     /// Each request that was not answered, and why.
     pub(super) refusals: Vec<String>,
+    /// What it should have read, and was not shown.
+    pub(super) gaps: Vec<String>,
+    /// The candidates of its earlier replies. Only examiners can dismiss one.
+    pub(super) proposed: Vec<Value>,
     asked: HashSet<Request>,
     is_ending: bool,
 }
@@ -69,6 +74,8 @@ impl Conversation {
             shown: vec![],
             examined: finder.map(|finder| (finder, candidates)),
             refusals: vec![],
+            gaps: vec![],
+            proposed: vec![],
             asked: HashSet::new(),
             is_ending: false,
         };
@@ -77,6 +84,15 @@ impl Conversation {
             talk.say("# no file is shown yet\n");
         }
         Ok(talk)
+    }
+
+    /// A file's source, if this provider may have it. A plan from an older version may have a file
+    /// that this one would withhold.
+    pub(super) fn sendable<'a>(&self, file: &'a File, read: Read) -> Result<Option<&'a Source>> {
+        Ok(file
+            .source(read)?
+            .ok()
+            .filter(|source| self.to.takes(&file.row.path, source.sensitivity)))
     }
 
     /// The bytes that may still be added. Where the model's context is the limit, each could be a token.
@@ -147,6 +163,8 @@ impl Conversation {
 
     /// Adds a reply, and the answers to its requests. It blocks.
     pub(super) fn answer(&mut self, reply: &Reply, read: Read) -> Result<()> {
+        let proposed = reply.candidates(self).filter_map(Result::ok).collect::<Vec<_>>();
+        self.proposed.extend(proposed);
         self.prompt.turns.extend([reply.text.clone(), String::new()]);
         let (requests, others) = reply.requests().split_at(reply.requests().len().min(REQUESTS));
         let mut has_news = false;

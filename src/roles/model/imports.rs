@@ -12,7 +12,7 @@ use regex::bytes::{Regex, RegexBuilder};
 static STATEMENT: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?x)
         \b(?:from|import|include|require)(?:_once|_relative)? \s* \(? \s* ["'](?P<path>[^"'\s]+)["']
-        | ^\s*from \s+ (?P<package>[.\w]+) \s+ import \s+ \(? (?P<members>[\w,\ ]*)
+        | ^\s*from \s+ (?P<package>[.\w]{1,200}) \s+ import \s+ \(? (?P<members>[\w,\ ]{0,200})
         | ^\s*(?:pub\ )?(?:import|use|mod) \s+ (?:static\ |crate::)? (?P<module>[\w.:\\]+) \s* (?:[;{]|$|as\ )"#;
     #[expect(clippy::expect_used, reason = "the pattern is a constant, and is tested")]
     RegexBuilder::new(pattern).unicode(false).build().expect("a valid pattern")

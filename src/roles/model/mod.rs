@@ -27,4 +27,4 @@ pub(crate) use attempt::{is_current, upgrade, work};
 pub(crate) use exempt::Exempt;
 pub(crate) use library::SharedLibrary;
 pub(crate) use plan::Settings;
-pub(crate) use survey::Survey;
+pub(crate) use survey::{Before, Survey};

@@ -42,7 +42,10 @@ fn is_test(path: &str) -> bool {
 pub(super) fn is_entry_point(path: &str) -> bool {
     // Nearly every file of some projects is under `app/`.
     let path = path.strip_prefix("app/").unwrap_or(path).to_ascii_lowercase();
-    !is_test(&path) && path.rsplit(['/', '.']).skip(1).take(2).any(|word| has(ENTRY_NAMES, word))
+    let is_data = [".json", ".md", ".crt", ".css"].iter().any(|end| path.ends_with(end));
+    !is_data
+        && !is_test(&path)
+        && path.rsplit(['/', '.']).skip(1).take(2).any(|word| has(ENTRY_NAMES, word))
 }
 
 fn has(names: &str, word: &str) -> bool {

@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use assize_analysis::View;
 use assize_kernel::{
-    Contract, Manifest, Obligation, Plan, Role, Worker, counted,
+    Contract, Obligation, Plan, Role, Worker, counted,
     model::{Deep, Destination, Independence, Model, Sensitivity, Slice},
 };
 
 use super::{
-    Exempt, Survey,
+    Before, Exempt, Survey,
     roles::{CLAIM, CONTROL, Definition, Duty, REJECTION, ROLES, VERSION, WEAKNESSES},
 };
 use crate::{Error, ErrorCode, Result};
@@ -74,14 +74,8 @@ impl Settings {
         }
     }
 
-    /// Adds the roles, their obligations and their contracts. `before` has the files of the base
-    /// or the baseline.
-    pub(crate) fn plan(
-        &self,
-        plan: &mut Plan,
-        view: &View,
-        before: Option<&Manifest>,
-    ) -> Result<Survey> {
+    /// Adds the roles, their obligations and their contracts.
+    pub(crate) fn plan(&self, plan: &mut Plan, view: &View, before: Before) -> Result<Survey> {
         let destinations = self.check()?;
         let survey = Survey::new(self, plan, view, &destinations, before)?;
         let role =

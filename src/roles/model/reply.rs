@@ -141,10 +141,28 @@ impl Reply {
         }
     }
 
+    /// Its own candidates, without their ids.
+    pub(super) fn candidates(
+        &self,
+        talk: &Conversation,
+    ) -> impl Iterator<Item = Result<Value, String>> {
+        let own = match &self.body {
+            Body::Discoveries(Discoveries { candidates, .. }) => &candidates[..],
+            _ => &[],
+        };
+        own.iter().map(|candidate| candidate.written(talk))
+    }
+
+    /// Whether it ends the conversation with a gap, which another try might not leave.
+    pub(super) fn leaves_a_gap(&self, talk: &Conversation) -> bool {
+        !talk.goes_on_after(self)
+            && self.contribution(talk).is_ok_and(|it| it["disposition"] == "PARTIAL")
+    }
+
     /// As any worker would write it.
     pub(super) fn contribution(&self, talk: &Conversation) -> Result<Value, String> {
         let unmet = self.requests().iter().map(|it| format!("the model still needed to {it}"));
-        let mut gaps: Vec<_> = unmet.collect();
+        let mut gaps: Vec<_> = talk.gaps.iter().cloned().chain(unmet).collect();
         let mut written = match &self.body {
             Body::Threats(Threats { assets, boundaries, hypotheses, .. }) => {
                 // It gives only leads, and every part is read without them too.
@@ -159,13 +177,20 @@ impl Reply {
                 let leads: Vec<_> = leads.collect();
                 json!({"hypotheses": {"assets": assets, "boundaries": boundaries, "hypotheses": leads}})
             }
-            Body::Discoveries(Discoveries { candidates, complete, limitations, .. }) => {
+            Body::Discoveries(Discoveries { complete, limitations, .. }) => {
                 if !complete {
                     gaps.push(format!("the model did not read it all: {}", limitations.join("; ")));
                 }
-                let candidates =
-                    (1..).zip(candidates).map(|(number, it)| it.candidate(number, talk));
-                json!({"candidates": candidates.collect::<Result<Vec<_>, _>>()?, "uncertainty": limitations})
+                let mut candidates = self.candidates(talk).collect::<Result<Vec<_>, _>>()?;
+                for earlier in talk.proposed.iter().rev() {
+                    if !candidates.iter().any(|later| restates(later, earlier)) {
+                        candidates.push(earlier.clone());
+                    }
+                }
+                for (number, candidate) in (1..).zip(&mut candidates) {
+                    candidate["id"] = format!("{number}").into();
+                }
+                json!({"candidates": candidates, "uncertainty": limitations})
             }
             Body::Judgements(Judgements { judgements, .. }) => judged(judgements, talk)?,
         };
@@ -181,13 +206,19 @@ fn anchors(lines: &[Citation], talk: &Conversation) -> Result<Vec<Anchor>, Strin
     anchors.filter(|anchors| !anchors.is_empty()).ok_or(invented.into())
 }
 
+/// Whether a candidate is of the same weakness as an earlier one, and cites that one's first place.
+fn restates(later: &Value, earlier: &Value) -> bool {
+    later["weakness"] == earlier["weakness"]
+        && later["anchors"].as_array().is_some_and(|all| all.contains(&earlier["anchors"][0]))
+}
+
 impl Discovery {
-    fn candidate(&self, number: usize, talk: &Conversation) -> Result<Value, String> {
+    fn written(&self, talk: &Conversation) -> Result<Value, String> {
         let known = WEAKNESSES.iter().find(|(name, ..)| *name == self.weakness);
         let (_, weakness, _) =
             known.ok_or("the reply names a weakness that is not in its schema")?;
         Ok(json!({
-            "id": number.to_string(), "weakness": weakness, "control": CONTROL,
+            "weakness": weakness, "control": CONTROL,
             "claim": self.claim, "anchors": anchors(&self.lines, talk)?,
         }))
     }

@@ -51,7 +51,7 @@ fn with_text(reader: &Reader, reused: Reused) -> Result<Option<(Reused, String)>
 }
 
 /// The indexes of the roles that would make no call. Where the threat modeler would make one, its
-/// new hypotheses are not known, and may cost up to ten more parts. It blocks.
+/// new hypotheses are not known, and may cost the parts that they name. It blocks.
 pub(super) fn free_roles(
     assize: &Assize,
     plan: &Plan,
@@ -100,7 +100,9 @@ fn replay(
             None => stored(&repair::prompt(&text, &talk))?.and_then(|it| Reply::read(&it, &talk)),
             reply => reply,
         };
-        let Some(Ok(reply)) = reply else { break };
+        let Some(reply) = reply.and_then(Result::ok).filter(|it| !it.leaves_a_gap(&talk)) else {
+            break;
+        };
         if !talk.goes_on_after(&reply) {
             return Ok(reply.contribution(&talk).ok().and_then(|it| Said::deserialize(it).ok()));
         }

@@ -1,15 +1,15 @@
 //! What becomes of each file of a subject: it is read, left out, or a gap.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use assize_analysis::{Keep, View};
 use assize_kernel::{
-    FileKind, FileRow, Manifest, Plan, counted,
-    model::{Destination, Sensitivity, Slice},
+    FileKind, FileRow, Manifest, Plan, Role, counted,
+    model::{Destination, Sensitivity, Slice, sensitivity_of},
 };
 use globset::GlobSet;
 
-use super::{Exempt, Settings, imports, parts, reuse, source::Source};
+use super::{Exempt, Settings, imports, parts, reuse, roles::ROLES, source::Source};
 use crate::{
     Assize, Egress, Error, Result,
     handle::BlobSink,
@@ -19,6 +19,7 @@ use crate::{
 const LARGEST_FILE: usize = 1 << 20;
 /// The files or folders that a gap or a note names.
 const NAMED: usize = 20;
+const REMEDY: &str = ". With that sensitivity in `allow`, such a file is sent redacted";
 /// Ends of names that hold no logic to review.
 const NOT_SOURCE: &str = ".png .jpg .jpeg .gif .webp .avif .ico .bmp .mp3 .mp4 .wav .webm .ogg .woff .woff2 \
     .ttf .otf .eot .pdf .lock -lock.json -lock.yaml go.sum";
@@ -39,6 +40,14 @@ pub(crate) struct Survey {
     exempt: BTreeMap<Exempt, BTreeMap<String, usize>>,
 }
 
+/// What a change is compared with.
+#[derive(Clone, Copy)]
+pub(crate) struct Before<'a> {
+    /// The files of the base, or else of the baseline.
+    pub(crate) files: Option<&'a Manifest>,
+    pub(crate) baseline: Option<&'a Plan>,
+}
+
 enum Fate<'a> {
     Read(parts::File, Sensitivity),
     Exempt(Exempt, &'a str),
@@ -49,8 +58,8 @@ struct Surveyor<'a> {
     settings: &'a Settings,
     view: &'a View<'a>,
     destinations: &'a [&'a Destination],
-    /// The files of the base or the baseline.
     before: Option<&'a Manifest>,
+    read_before: HashSet<&'a str>,
     include: GlobSet,
     /// The bytes of one part.
     room: usize,
@@ -74,12 +83,16 @@ impl Survey {
         plan: &Plan,
         view: &View,
         destinations: &[&Destination],
-        before: Option<&Manifest>,
+        before: Before,
     ) -> Result<Self> {
         // The rest of a call is for its prompt, other roles' text and what its tools show.
         let room = destinations.iter().map(|to| to.input_bytes as usize).min().unwrap_or(0) / 3;
         let include = glob_set(&settings.include)?;
-        let surveyor = Surveyor { settings, view, destinations, before, include, room };
+        let earlier = before.baseline.iter().flat_map(|plan| &plan.roles).filter_map(Role::model);
+        let read_before = earlier.flat_map(|model| &model.slices).map(|it| &*it.path).collect();
+        let before = before.files;
+        let surveyor =
+            Surveyor { settings, view, destinations, before, read_before, include, room };
         let exclude = glob_set(&settings.deep.exclude)?;
         let mut survey = Self::default();
         let mut files = Vec::new();
@@ -121,7 +134,9 @@ impl Survey {
             0 => self.parts.is_empty().then(|| "there is no source to review".into()),
             count => {
                 let files = first_few(self.unread.iter().cloned(), "; ");
-                Some(format!("it leaves {} unread: {files}", counted(count, "file")))
+                let has_secret = files.contains(Sensitivity::SecretBearing.name());
+                let remedy = if has_secret { REMEDY } else { "" };
+                Some(format!("it leaves {} unread: {files}{remedy}", counted(count, "file")))
             }
         }
     }
@@ -146,7 +161,14 @@ impl Survey {
             sink.read(&row.digest).map_err(|cause| Error::file("read", row.path.as_ref(), cause))
         };
         let free = reuse::free_roles(assize, plan, manifest, &read)?;
-        Ok(Egress::new(plan, &self.sent, self.bytes, &free))
+        let [modeler, finder, ..] = &*ROLES;
+        let free_of = |id| free.iter().filter(|&&role| plan.roles[role].answers_to(id)).count();
+        Ok(Egress::new(plan, &self.sent, self.bytes, &free).map(|egress| Egress {
+            parts: self.parts.len() as u64,
+            reused_parts: free_of(finder.id) as u64,
+            reuses_threat_model: free_of(modeler.id) > 0,
+            ..egress
+        }))
     }
 }
 
@@ -155,7 +177,9 @@ impl Surveyor<'_> {
         let path = &*row.path;
         // Anyone who can change the subject can name a folder `vendor`.
         let is_touched = self.before.is_some_and(|before| before.get(path) != Some(row));
-        let may_be_exempt = !is_touched && !self.include.is_match(path);
+        // What the baseline found in a file must not vanish because the file is old now.
+        let may_be_exempt =
+            !is_touched && !self.read_before.contains(path) && !self.include.is_match(path);
         let is_left_out = |kind: &Exempt| may_be_exempt && self.settings.leave_out.contains(kind);
         if let Some((kind, place)) = Exempt::by_name(path).find(|(kind, _)| is_left_out(kind)) {
             return Ok(Fate::Exempt(kind, place));
@@ -176,9 +200,11 @@ impl Surveyor<'_> {
         let source = Source::new(&row.path, bytes)?;
         let sensitivity = source.sensitivity;
         if let Some(to) = self.destinations.iter().find(|to| !to.takes(&row.path, sensitivity)) {
-            let line =
-                source.first_secret().map(|line| format!(" (line {line})")).unwrap_or_default();
-            return Err(format!("`{}` is not allowed to receive this {sensitivity}{line}", to.id));
+            let why = match source.first_secret().filter(|_| !to.allows.contains(&sensitivity)) {
+                Some(line) => format!("{sensitivity} (line {line})"),
+                None => sensitivity_of(&row.path).to_string(),
+            };
+            return Err(format!("`{}` is not allowed to receive this {why}", to.id));
         }
         let slices = source.slices(&row.path, row.digest, self.room)?;
         let file =

@@ -66,9 +66,10 @@ impl Request {
             Action::List => Ok(self.list(talk, &library, most)),
             Action::Search => self.search(talk, &library, most, read),
             Action::Read => match library.named(&self.path) {
-                Some(file) => {
-                    Ok(sendable(talk, file, read)?.and_then(|it| self.read(talk, file, it, most)))
-                }
+                Some(file) => Ok(match talk.sendable(file, read)? {
+                    Some(source) => self.read(talk, file, source, most),
+                    None => Err("it may not be sent to this provider"),
+                }),
                 None => Ok(Err("no such file is in the review; it may be left out, or withheld")),
             },
         }
@@ -138,7 +139,7 @@ impl Request {
         }
         let mut count = 0;
         for file in self.files(library) {
-            let Ok(source) = sendable(talk, file, read)? else { continue };
+            let Some(source) = talk.sendable(file, read)? else { continue };
             let mut runs = Vec::new();
             let mut is_full = false;
             for line in source.lines_with(&wanted) {
@@ -171,14 +172,4 @@ impl Request {
 
 fn more_from(start: usize) -> String {
     format!("There is more. To go on, ask again with `start` {start}.\n")
-}
-
-/// A plan from an older version may have a file that this one would withhold.
-fn sendable<'a>(
-    talk: &Conversation,
-    file: &'a File,
-    read: Read,
-) -> Result<Result<&'a Source, &'static str>> {
-    let source = file.source(read)?.ok().filter(|it| talk.to.takes(&file.row.path, it.sensitivity));
-    Ok(source.ok_or("it may not be sent to this provider"))
 }

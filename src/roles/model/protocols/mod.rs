@@ -94,18 +94,25 @@ pub(super) async fn exchange(Prepared(api, request): Prepared) -> Answer {
         Err(_) => vec![],
     };
     let is_stream = header("content-type").is_some_and(|it| it.starts_with("text/event-stream"));
-    let whole = || serde_json::from_slice(&bytes).unwrap_or_default();
+    let whole = || serde_json::from_slice::<Value>(&bytes).unwrap_or_default();
     let mut answer = match (status.is_success(), is_stream) {
         (true, true) => stream::read(api, &bytes),
         (true, false) => answer::read(api, &whole()),
-        (false, _) => answer::refusal(status.as_u16(), &whole()),
+        (false, _) => {
+            // A gateway may answer with a line of plain text.
+            let line = str::from_utf8(&bytes).ok().filter(|text| text.len() <= 200);
+            let body = Some(whole()).filter(|it| !it.is_null());
+            answer::refusal(status.as_u16(), &body.unwrap_or_else(|| line.map(str::trim).into()))
+        }
     };
     let is_worth_a_retry = match header("x-should-retry").filter(|_| !status.is_success()) {
         Some("true") => true,
         Some("false") => false,
         _ => answer.retry.is_some(),
     };
-    answer.retry = is_worth_a_retry.then(|| asked_wait(&headers));
+    let wait = asked_wait(&headers).filter(|_| !status.is_success());
+    answer.text.extend(wait.map(|wait| format!(" (it asks to wait {} s)", wait.as_secs())));
+    answer.retry = is_worth_a_retry.then_some(wait);
     answer.invocation.status = Some(status.as_u16());
     answer.invocation.response = Some(Digest::of(&bytes));
     answer

@@ -4,12 +4,13 @@ use assize_kernel::model::{Api, CallOutcome};
 use serde_json::Value;
 
 use super::answer::{Pieces, error_in, status_of};
-use crate::roles::model::provider::Answer;
+use crate::{roles::model::provider::Answer, system::outbound::Events};
 
 pub(super) fn read(api: Api, bytes: &[u8]) -> Answer {
     let mut pieces = Pieces::default();
     let mut is_over = false;
-    for data in events(&String::from_utf8_lossy(bytes)) {
+    let mut events = Events::default();
+    for data in [bytes, b"\n\n"].into_iter().flat_map(|bytes| events.push(bytes)) {
         is_over |= data == "[DONE]";
         let Ok(event) = serde_json::from_str::<Value>(&data) else { continue };
         if let Some(error) = error_in(&event) {
@@ -34,16 +35,6 @@ pub(super) fn read(api: Api, bytes: &[u8]) -> Answer {
         retry: Some(None),
         ..Answer::none(CallOutcome::Unknown, "the provider's stream broke off")
     }
-}
-
-/// The data of each event.
-fn events(text: &str) -> Vec<String> {
-    let lines: Vec<_> = text.lines().collect();
-    let data = |event: &[&str]| {
-        let lines = event.iter().filter_map(|line| line.strip_prefix("data:"));
-        lines.map(str::trim_start).collect::<Vec<_>>().join("\n")
-    };
-    lines.split(|line| line.is_empty()).map(data).collect()
 }
 
 #[cfg(test)]
