@@ -77,15 +77,18 @@ pub mod cli;
 /// An effect that goes around the guard, the gateway and the broker is not protected.
 pub mod authority {
     pub use assize_governance::{
-        lease::{Code, Request, Ruling},
+        lease::{Code, Delta, Request, Ruling},
         trust::{Light, Observation},
     };
 
     #[cfg(feature = "http-client")]
     pub use crate::effects::{Broker, Executed};
     pub use crate::{
-        effects::{Checked, Derive, Fact, Lease, Pending, Receipt},
-        ops::agents::register::Registration,
+        effects::{Checked, Derive, Fact, Lease, LeaseEntry, LoggedDecision, Pending, Receipt},
+        ops::{
+            agents::register::Registration,
+            leases::list::{LeaseQuery, Leases, ListedLease},
+        },
         report::view::{Agent, Intent, Signal},
     };
 }

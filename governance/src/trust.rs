@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use assize_kernel::{Event, Time, limits, named};
+use assize_kernel::{Event, Time, is_name, limits, named};
 use serde::{Deserialize, Serialize};
 
 use crate::{Fold, Refusal, climbs, is_actor};
@@ -65,6 +65,10 @@ pub struct Registration {
     pub name: String,
     pub capabilities: Vec<String>,
     pub observation: Observation,
+    /// The capabilities that were cut from wider ones. In these, what follows the colon is always a
+    /// resource, or narrowing `db` to `db:query` would add the action `db:query`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cut: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -100,8 +104,21 @@ impl Default for Standing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Conduct {
-    Intent { action: String, resource: String, light: Light, reason: String },
-    Signal { successes: u32, failures: u32, source: String, score_before: u32 },
+    Intent {
+        action: String,
+        resource: String,
+        light: Light,
+        reason: String,
+        /// Whether the action's colon was read as a part of its name. In older entries it was not.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        colon: bool,
+    },
+    Signal {
+        successes: u32,
+        failures: u32,
+        source: String,
+        score_before: u32,
+    },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -130,12 +147,10 @@ impl Standing {
 }
 
 fn covers(capability: &str, action: &str, resource: &str) -> bool {
-    let (own, scope) = capability.split_once(':').unwrap_or((capability, "*"));
+    let Some(rest) = capability.strip_prefix(action) else { return capability == "*" };
+    let Some(scope) = rest.strip_prefix(':') else { return rest.is_empty() || capability == "*" };
     let under = |rest: &str| rest.is_empty() || rest.starts_with('/') || scope.ends_with('/');
-    capability == "*"
-        || (own == action
-            && (scope == "*"
-                || (resource.strip_prefix(scope).is_some_and(under) && !climbs(resource))))
+    scope == "*" || (resource.strip_prefix(scope).is_some_and(under) && !climbs(resource))
 }
 
 /// Whether a capability covers all that another does.
@@ -145,14 +160,24 @@ fn includes(capability: &str, other: &str) -> bool {
 }
 
 pub fn check_id(id: &str) -> Result<(), Refusal> {
-    let allowed = |letter: char| letter.is_ascii_alphanumeric() || "._-:@".contains(letter);
-    if id.starts_with(|it: char| it.is_ascii_alphanumeric())
-        && id.len() <= 128
+    // Some clients put it in a URL as it is.
+    let allowed = |letter: char| match letter {
+        '/' | '\\' | '?' | '#' | '%' => false,
+        ' '..='~' => true,
+        '\u{200b}'..='\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2060}'..='\u{206f}' => false,
+        _ => !letter.is_control() && !letter.is_whitespace(),
+    };
+    if id.contains(char::is_alphanumeric)
+        && id.trim() == id
+        && is_name(id)
         && id.chars().all(allowed)
     {
         Ok(())
     } else {
-        Err(Refusal::Invalid("an agent's id is up to 128 letters, digits and `._-:@`".into()))
+        let most = limits::NAME;
+        Err(Refusal::Invalid(format!(
+            "an agent's id is a line of up to {most} bytes, with none of `/\\?#%`"
+        )))
     }
 }
 
@@ -170,13 +195,24 @@ pub fn check_reporter(id: &str, actor: &str) -> Result<(), Refusal> {
 impl Agent {
     /// Only an allowed request counts against the rate limit.
     pub fn intent(&self, action: &str, resource: &str, now: Time) -> Record {
+        self.decide(action, resource, now, action.contains(':'))
+    }
+
+    fn decide(&self, action: &str, resource: &str, now: Time, colon: bool) -> Record {
         let mut standing = self.standing;
         if now >= standing.minute.plus(MINUTE_MS) {
             standing.minute = now;
             standing.requests = 0;
         }
         let tier = standing.tier().0;
-        let mut capabilities = self.registration.iter().flat_map(|it| &it.capabilities);
+        let mut capabilities = self.registration.iter().flat_map(|registration| {
+            let may_name_it = move |capability: &&String| {
+                !action.contains(':')
+                    || *capability == "*"
+                    || (colon && !registration.cut.contains(capability))
+            };
+            registration.capabilities.iter().filter(may_name_it)
+        });
         let (light, reason) =
             if !capabilities.any(|capability| covers(capability, action, resource)) {
                 (Light::Red, "no capability covers it")
@@ -195,6 +231,7 @@ impl Agent {
             resource: resource.into(),
             light,
             reason: reason.into(),
+            colon,
         };
         Record { standing: if light == Light::Red { self.standing } else { standing }, entry }
     }
@@ -236,14 +273,17 @@ impl Registration {
                 capabilities.push(capability.clone());
             }
         }
-        Some(Self { capabilities, ..self.clone() })
+        let is_whole = |it: &String| self.capabilities.iter().any(|held| held == "*" || held == it);
+        let cut = capabilities.iter().filter(|it| !is_whole(it) || self.cut.contains(it));
+        Some(Self { cut: cut.cloned().collect(), capabilities, ..self.clone() })
     }
 
     pub fn check(&self) -> Result<(), Refusal> {
         let is_sound = |capability: &&String| {
-            let (action, scope) = capability.split_once(':').unwrap_or((capability, "*"));
+            let named = capability.strip_suffix(":*").unwrap_or(capability);
+            let (action, scope) = named.split_once(':').unwrap_or((named, named));
             let plain = |part: &str| !part.is_empty() && !part.contains('*');
-            *capability == "*" || (plain(action) && (scope == "*" || plain(scope)))
+            *capability == "*" || (plain(action) && plain(scope))
         };
         check_texts(self.capabilities.iter().chain([&self.name]))?;
         if self.capabilities.len() > MOST_CAPABILITIES {
@@ -273,9 +313,8 @@ impl Fold for Agent {
             AgentChange::Recorded(record) => record,
         };
         let again = match &record.entry {
-            Conduct::Intent { action, resource, .. } => {
-                check_texts([action, resource]).map(|()| self.intent(action, resource, event.at))
-            }
+            Conduct::Intent { action, resource, colon, .. } => check_texts([action, resource])
+                .map(|()| self.decide(action, resource, event.at, *colon)),
             Conduct::Signal { successes, failures, source, .. } => {
                 check_texts([source]).map(|()| self.signal(*successes, *failures, source))
             }

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use assize_governance::trust::Observation;
-use clap::{Subcommand, ValueEnum};
+use clap::Subcommand;
 use serde_json::json;
 
 use super::{
@@ -12,7 +12,22 @@ use super::{
     render,
     shell::Shell,
 };
-use crate::{Result, ops::agents::register::Registration, report::view::Agent};
+use crate::{
+    Result,
+    ops::{
+        agents::{
+            history::AgentHistory,
+            intend::Intend,
+            list::ListAgents,
+            register::{RegisterAgent, Registration},
+            report::{Outcome, ReportAgent},
+            show::GetAgent,
+            try_intent::TryIntent,
+        },
+        routes::Performer,
+    },
+    report::view::Agent,
+};
 
 #[derive(Subcommand)]
 pub(crate) enum AgentCommand {
@@ -51,7 +66,8 @@ pub(crate) enum AgentCommand {
     Report {
         /// The agent's id
         id: String,
-        outcome: Reported,
+        /// success, failure, violation or neutral
+        outcome: Outcome,
         /// Where the report comes from, for the journal
         #[arg(long, value_name = "TEXT", default_value = "operator")]
         source: String,
@@ -72,19 +88,13 @@ pub(crate) enum AgentCommand {
     },
 }
 
-#[derive(Clone, PartialEq, ValueEnum)]
-pub(crate) enum Reported {
-    Success,
-    Failure,
-}
-
 pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode> {
-    let assize = match command {
-        AgentCommand::Register { .. } => shell.open().await?,
+    let backend = match command {
+        AgentCommand::Register { .. } => shell.or_server(shell.open()).await?,
         AgentCommand::Show { .. } | AgentCommand::List | AgentCommand::History { .. } => {
-            shell.read().await?
+            shell.or_server(shell.read()).await?
         }
-        _ => shell.open_with_hint().await?,
+        _ => shell.or_server(shell.open_with_hint()).await?,
     };
     let one = |agent: Agent| {
         shell.print(&agent, 0, |page, agent| table(page, std::slice::from_ref(agent)))
@@ -97,7 +107,7 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
                 observation,
                 replace,
             };
-            let agent = assize.register_agent(&id, asked).await?;
+            let agent = backend.perform(RegisterAgent { id, registration: asked }).await?;
             if !capabilities.iter().all(|asked| agent.capabilities.contains(asked)) {
                 output::hint("the agent exists, and gains no capability; --replace widens it");
             }
@@ -105,9 +115,9 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
         }
         AgentCommand::Request { id, action, resource, dry_run, key } => {
             let intent = if dry_run {
-                assize.try_intent(&id, &action, &resource).await?
+                backend.perform(TryIntent { id, action, resource }).await?
             } else {
-                assize.intend(&id, &action, &resource, key.key.as_deref()).await?
+                backend.perform(Intend { id, action, resource, idempotency_key: key.key }).await?
             };
             shell.print(&intent, u8::from(!intent.allowed), |page, intent| {
                 page.line(format_args!(
@@ -119,21 +129,24 @@ pub(crate) async fn run(shell: &Shell, command: AgentCommand) -> Result<ExitCode
             })
         }
         AgentCommand::Report { id, outcome, source, key } => {
-            let signal = assize
-                .report_agent(&id, outcome == Reported::Success, &source, key.key.as_deref())
+            let signal = backend
+                .perform(ReportAgent { id, outcome, source, idempotency_key: key.key })
                 .await?;
             shell.print(&signal, 0, |page, it| {
                 page.line(format_args!("{} to {}, {}", it.score_before, it.score, it.tier_name))
             })
         }
-        AgentCommand::Show { id } => one(assize.agent(&id).await?),
+        AgentCommand::Show { id } => one(backend.perform(GetAgent { id }).await?),
         AgentCommand::List => {
-            let all = assize.agents().await?;
+            let all = backend.perform(ListAgents {}).await?.agents;
             shell.print(&json!({"agents": all}), 0, |page, _| table(page, &all))
         }
         AgentCommand::History { id } => {
             let mut entries = Vec::<crate::Entry>::new();
-            while let page = assize.agent_history(&id, entries.len() as u64).await?
+            while let page = backend
+                .perform(AgentHistory { id: id.clone(), after: entries.len() as u64 })
+                .await?
+                .entries
                 && !page.is_empty()
             {
                 entries.extend(page);

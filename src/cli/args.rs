@@ -2,7 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, Parser, Subcommand, builder::FalseyValueParser};
+use clap::{
+    Args, CommandFactory, FromArgMatches, Parser, Subcommand, builder::FalseyValueParser,
+    parser::ValueSource,
+};
 use tracing::level_filters::LevelFilter;
 
 use super::{
@@ -12,6 +15,7 @@ use super::{
     audit::{ExportArgs, KeyCommand, VerifyArgs},
     cert::CertCommand,
     gate::RiskCommand,
+    gateway::GatewayArgs,
     lease::LeaseCommand,
     read::{FindingsArgs, ListArgs},
     repo::RepoCommand,
@@ -47,6 +51,15 @@ pub(crate) struct Cli {
         help_heading = "Global options"
     )]
     pub(crate) store: Option<PathBuf>,
+    /// Go through `assize serve` at this address, and not to a store. It needs a token
+    #[arg(
+        long,
+        global = true,
+        env = "ASSIZE_SERVER",
+        value_name = "URL",
+        help_heading = "Global options"
+    )]
+    pub(crate) server: Option<String>,
     /// Print one JSON document
     #[arg(long, global = true, help_heading = "Global options")]
     pub(crate) json: bool,
@@ -93,6 +106,25 @@ pub(crate) struct Cli {
     pub(crate) command: Command,
 }
 
+impl Cli {
+    /// A `--store` on the command line outranks a server in the environment.
+    pub(crate) fn read() -> Result<Self, clap::Error> {
+        let matches = Self::command().try_get_matches()?;
+        let mut cli = Self::from_arg_matches(&matches)?;
+        let is_typed = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
+        let is_of_worker = matches!(cli.command, Command::Attempt(_) | Command::Worker(_));
+        if is_typed("store") && !is_of_worker {
+            if is_typed("server") {
+                let why = "give `--store` or `--server`, and not both\n";
+                return Err(clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, why));
+            }
+            cli.server = None;
+        }
+        cli.server.take_if(|url| url.is_empty());
+        Ok(cli)
+    }
+}
+
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Freeze a repository, run its checks and seal a verdict
@@ -128,13 +160,8 @@ pub(crate) enum Command {
         guard: GuardArgs,
     },
     /// Do a role's work from any program
-    Attempt {
-        /// Go through `assize serve` at this address, and not to a store
-        #[arg(long, global = true, env = "ASSIZE_SERVER", value_name = "URL")]
-        server: Option<String>,
-        #[command(subcommand)]
-        command: AttemptCommand,
-    },
+    #[command(subcommand)]
+    Attempt(AttemptCommand),
     /// List assessments, newest first
     List(ListArgs),
     /// Show where an assessment stands
@@ -220,14 +247,7 @@ pub(crate) enum Command {
     #[command(subcommand)]
     Lease(LeaseCommand),
     /// Stand before an MCP server, and judge each call of a tool under a lease
-    Gateway {
-        /// The lease's id
-        #[arg(long, env = "ASSIZE_LEASE", value_name = "ID")]
-        lease: String,
-        /// The server's program and its arguments
-        #[arg(last = true, required = true)]
-        upstream: Vec<String>,
-    },
+    Gateway(GatewayArgs),
     /// Register agents, decide their requests and keep their scores
     #[command(subcommand)]
     Agent(AgentCommand),

@@ -83,15 +83,8 @@ pub(crate) struct FenceArg {
     fence: String,
 }
 
-pub(crate) async fn run(
-    shell: &Shell,
-    server: Option<String>,
-    command: AttemptCommand,
-) -> Result<ExitCode> {
-    let line = &match server {
-        Some(url) => Line::Server(shell.client(&url)?),
-        None => Line::here(shell, shell.patient(|| shell.open())).await?,
-    };
+pub(crate) async fn run(shell: &Shell, command: AttemptCommand) -> Result<ExitCode> {
+    let line = &Line::here(shell, shell.patient(|| shell.open())).await?;
     let receipt: Receipt = match command {
         AttemptCommand::Claim { id, role, fence, worker_version, no_copy, expect_revision } => {
             let mut claim = Claim::new(role);

@@ -7,7 +7,7 @@ use clap::CommandFactory;
 use super::{
     access, agent,
     args::{Cli, Command},
-    attempt, audit, cert, evaluate, gate, lease,
+    attempt, audit, cert, evaluate, gate, gateway, lease,
     output::Output,
     read, render, repo, run, serve,
     shell::Shell,
@@ -32,7 +32,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         Command::Cancel { id, reason, guard } => {
             shell.summary(&shell.open_to_free().await?.cancel(&id, reason, guard.into()).await?)
         }
-        Command::Attempt { server, command } => attempt::run(shell, server, command).await,
+        Command::Attempt(command) => attempt::run(shell, command).await,
         Command::List(args) => read::list(shell, args).await,
         Command::Status { id, at } => read::status(shell, &id, at).await,
         Command::Findings(args) => read::findings(shell, args).await,
@@ -57,7 +57,7 @@ async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
         Command::Mcp => serve::mcp(shell).await,
         Command::Worker(args) => serve::worker(shell, args).await,
         Command::Lease(command) => lease::run(shell, command).await,
-        Command::Gateway { lease, upstream } => lease::gateway(shell, &lease, &upstream).await,
+        Command::Gateway(args) => gateway::run(shell, args).await,
         Command::Agent(command) => agent::run(shell, command).await,
         Command::Cert(command) => cert::run(shell, command),
         Command::Completions { shell: dialect } => completions(shell, dialect),

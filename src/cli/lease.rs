@@ -1,4 +1,4 @@
-//! `assize lease` and `assize gateway`.
+//! `assize lease`.
 
 use std::{path::PathBuf, process::ExitCode};
 
@@ -11,14 +11,28 @@ use super::{
     args::KeyArg,
     line::Line,
     output::{DIM, GREEN, Page, RED, YELLOW},
-    process::{read_input, told_to_stop},
+    process::read_input,
+    render,
     shell::Shell,
 };
 use crate::{
     ErrorCode, Expiry, Guard, Result,
     effects::{Checked, Derive, Lease, Pending},
+    ops::{
+        leases::{
+            approvals::ListApprovals,
+            approve::Approve,
+            create::CreateLease,
+            deny::Deny,
+            derive::DeriveFact,
+            list::{LeaseQuery, Leases},
+            log::LeaseLog,
+            revoke::RevokeLease,
+        },
+        routes::Performer,
+    },
     roles::command::line::{Call, Request},
-    text::{Escaped, parse},
+    text::{Escaped, parse, time::ExpiryText},
 };
 
 const LARGEST: usize = 1 << 20;
@@ -39,6 +53,13 @@ pub(crate) enum LeaseCommand {
         #[command(flatten)]
         key: KeyArg,
     },
+    /// Give the result of an allowed request as JSON on standard input, for the lease to derive its facts from
+    Report {
+        /// The lease's whole id
+        id: String,
+        /// The id of an allow receipt of this lease
+        receipt: String,
+    },
     /// Add a fact that an allowed effect brought to light
     Derive {
         /// The lease's whole id
@@ -46,7 +67,7 @@ pub(crate) enum LeaseCommand {
         /// The new fact's id
         fact: String,
         /// What it is
-        #[arg(long)]
+        #[arg(long, default_value = assize_governance::lease::USUAL_KIND)]
         kind: String,
         /// The id of an allow receipt of this lease
         #[arg(long)]
@@ -54,7 +75,7 @@ pub(crate) enum LeaseCommand {
         /// A fact that led to it; may be repeated
         #[arg(long, value_name = "FACT", required = true)]
         from: Vec<String>,
-        /// A JSON pointer into the effect's response
+        /// A JSON pointer into the effect's response, or a dotted path such as output.sender
         #[arg(long, value_name = "POINTER")]
         selector: String,
         /// Its value as JSON, if Assize did not see the response
@@ -109,48 +130,93 @@ pub(crate) enum LeaseCommand {
         /// The lease's whole id
         id: String,
     },
+    /// List leases, newest first
+    List {
+        /// Only those of this agent
+        #[arg(long, value_name = "ID")]
+        agent: Option<String>,
+        /// Only those that have not ended
+        #[arg(long)]
+        active: bool,
+        /// Continue from the page that gave this cursor
+        #[arg(long)]
+        cursor: Option<String>,
+        /// How many to list [default: 50]
+        #[arg(long, value_name = "N")]
+        limit: Option<usize>,
+    },
+    /// Show a lease's journal, with every decision
+    Log {
+        /// The lease's whole id
+        id: String,
+    },
     /// List the requests of all leases that wait for approval
     Pending,
 }
 
 pub(crate) async fn run(shell: &Shell, command: LeaseCommand) -> Result<ExitCode> {
+    let writer = || shell.or_server(shell.open_with_hint());
     let lease = match command {
         LeaseCommand::Create { file, key } => {
             let terms = parse::json(&read_input(&file, LARGEST)?)?;
-            let lease = shell.open().await?.create_lease(terms, key.key.as_deref()).await?;
+            if !terms.is_object() {
+                return Err(crate::Error::invalid("a lease file is a JSON object"));
+            }
+            let create = CreateLease { terms, idempotency_key: key.key };
+            let lease = shell.or_server(shell.open()).await?.perform(create).await?;
             return shell.print(&lease, 0, |page, lease| page.line(&lease.id));
         }
         LeaseCommand::Check { id, key } => return check(shell, id, key.key).await,
+        LeaseCommand::Report { id, receipt } => {
+            let result = read_input("-".as_ref(), LARGEST)?;
+            let line = Line::here(shell, shell.open_with_hint()).await?;
+            line.ask(request(Call::Report { lease: id, receipt }, None).with_body(result)).await?
+        }
         LeaseCommand::Derive { id, fact, kind, receipt, from, selector, value, key } => {
-            let derive = Derive { fact_id: fact, kind, receipt, from, selector, value };
-            shell.open_with_hint().await?.derive(&id, derive, key.key.as_deref()).await?
+            let fact = json!(Derive { fact_id: fact, kind, receipt, from, selector, value });
+            writer()
+                .await?
+                .perform(DeriveFact { lease: id, fact, idempotency_key: key.key })
+                .await?
         }
         LeaseCommand::Approve { id, receipt, expires, key } => {
-            shell
-                .open_with_hint()
+            let expires = Some(ExpiryText(expires));
+            writer()
                 .await?
-                .approve(&id, &receipt, expires, key.key.as_deref())
+                .perform(Approve { lease: id, receipt, expires, idempotency_key: key.key })
                 .await?
         }
         LeaseCommand::Deny { id, receipt, reason, key } => {
-            shell.open_with_hint().await?.deny(&id, &receipt, reason, key.key.as_deref()).await?
+            writer()
+                .await?
+                .perform(Deny { lease: id, receipt, reason, idempotency_key: key.key })
+                .await?
         }
         LeaseCommand::Complete { id, key } => {
             let line = Line::here(shell, shell.open_with_hint()).await?;
             line.ask(request(Call::CompleteLease { lease: id }, key.key)).await?
         }
-        LeaseCommand::Revoke { id, mission: true, key } => {
-            shell.open_with_hint().await?.revoke_mission(&id, key.key.as_deref()).await?
+        LeaseCommand::Revoke { id, mission, key } => {
+            writer()
+                .await?
+                .perform(RevokeLease { lease: id, mission, idempotency_key: key.key })
+                .await?
         }
-        LeaseCommand::Revoke { id, mission: false, key } => {
-            shell.open_with_hint().await?.revoke_lease(&id, key.key.as_deref()).await?
+        LeaseCommand::List { agent, active, cursor, limit } => {
+            let query = LeaseQuery { agent, active, cursor, limit };
+            return shell.print(
+                &shell.or_server(shell.read()).await?.perform(query).await?,
+                0,
+                list,
+            );
         }
+        LeaseCommand::Log { id } => return log(shell, id).await,
         LeaseCommand::Show { id } => {
             let line = Line::here(shell, shell.read()).await?;
             line.ask(request(Call::ShowLease { lease: id }, None)).await?
         }
         LeaseCommand::Pending => {
-            let all = shell.read().await?.pending_approvals().await?;
+            let all = shell.or_server(shell.read()).await?.perform(ListApprovals {}).await?.pending;
             return shell.print(&json!({"pending": all}), 0, |page, _| {
                 if all.is_empty() {
                     page.line("No request waits for approval.")
@@ -174,7 +240,10 @@ async fn check(shell: &Shell, lease: String, key: Option<String>) -> Result<Exit
     let checked = match Line::here(shell, shell.open()).await {
         Ok(line) => match line.ask(request(Call::Check { lease }, key).with_body(body)).await {
             Err(error)
-                if matches!(error.code(), ErrorCode::StaleFence | ErrorCode::Unavailable) =>
+                if !matches!(
+                    error.code(),
+                    ErrorCode::Unauthorized | ErrorCode::IdempotencyConflict
+                ) =>
             {
                 Checked::unjudged(&error)
             }
@@ -208,21 +277,53 @@ async fn check(shell: &Shell, lease: String, key: Option<String>) -> Result<Exit
     })
 }
 
-pub(crate) async fn gateway(shell: &Shell, lease: &str, upstream: &[String]) -> Result<ExitCode> {
-    shell
-        .open()
-        .await?
-        .serve_gateway(lease, upstream, told_to_stop())
-        .await
-        .map(|()| ExitCode::SUCCESS)
+fn list(page: &mut Page, Leases { leases, cursor }: &Leases) {
+    if leases.is_empty() {
+        return page.line("There is no such lease. `assize lease create FILE` makes one.");
+    }
+    let rows = leases.iter().map(|it| {
+        let created = render::when(it.created_at);
+        [
+            it.id.clone(),
+            it.word().into(),
+            created,
+            it.agent.clone(),
+            it.mission.clone(),
+            it.pending.to_string(),
+        ]
+    });
+    page.titled_table(["LEASE", "STATE", "CREATED", "AGENT", "MISSION", "WAITING"], rows);
+    cursor
+        .iter()
+        .for_each(|cursor| page.line(format_args!("For more, add --cursor {}", Escaped(cursor))));
+}
+
+async fn log(shell: &Shell, lease: String) -> Result<ExitCode> {
+    let backend = shell.or_server(shell.read()).await?;
+    let mut asked = LeaseLog { lease, cursor: None, limit: Some(crate::ops::paging::LARGEST) };
+    let mut entries = Vec::new();
+    loop {
+        let page = backend.perform(asked.clone()).await?;
+        entries.extend(page.entries);
+        asked.cursor = page.cursor;
+        if asked.cursor.is_none() {
+            break;
+        }
+    }
+    shell.print(&json!({"entries": entries}), 0, |page, _| {
+        for logged in &entries {
+            render::entries(page, std::slice::from_ref(&logged.entry));
+            let context = logged.decision.as_ref().and_then(|decision| decision.context.as_ref());
+            context
+                .iter()
+                .for_each(|it| page.line(format_args!("      {DIM}{}{DIM:#}", Escaped(it))));
+        }
+    })
 }
 
 fn show(page: &mut Page, lease: &Lease) {
     let objective = Escaped(lease.terms["mission"]["objective"].as_str().unwrap_or_default());
-    page.line(format_args!(
-        "{}: {objective}",
-        lease.ended.map_or("active", |code| code.name().rsplit('_').next().unwrap_or_default())
-    ));
+    page.line(format_args!("{}: {objective}", Lease::word(lease.ended)));
     page.line(format_args!(
         "{DIM}lease {}, revision {}, {} spent{DIM:#}",
         lease.id, lease.revision, lease.spent

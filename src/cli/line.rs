@@ -16,11 +16,14 @@ pub(super) enum Line<'a> {
 }
 
 impl<'a> Line<'a> {
-    /// A confined role's runner, or else the store that `open` gives.
+    /// The server, a confined role's runner, or else the store that `open` gives.
     pub(super) async fn here(
         shell: &'a Shell,
         open: impl Future<Output = Result<Assize>>,
     ) -> Result<Self> {
+        if shell.has_server() {
+            return shell.client().map(Self::Server);
+        }
         match &shell.runner {
             Some(runner) => Ok(Self::Runner(runner)),
             None => open.await.map(Self::Store),

@@ -6,12 +6,14 @@ mod allocator;
 mod args;
 mod attempt;
 mod audit;
+mod backend;
 mod cert;
 mod commands;
 mod diagnostics;
 mod evaluate;
 mod findings;
 mod gate;
+mod gateway;
 mod hints;
 mod lease;
 mod line;
@@ -30,7 +32,6 @@ mod values;
 
 use std::process::ExitCode;
 
-use clap::Parser;
 use tokio::runtime::Builder;
 
 use self::{
@@ -64,7 +65,7 @@ fn mistake(error: &clap::Error) -> ExitCode {
 /// Runs the command that this process was started with.
 pub fn main() -> ExitCode {
     allocator::return_large_buffers();
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::read() {
         Ok(cli) => cli,
         Err(error) => return mistake(&error),
     };

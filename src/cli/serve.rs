@@ -40,9 +40,6 @@ pub(crate) struct ServeArgs {
 
 #[derive(Args)]
 pub(crate) struct WorkerArgs {
-    /// The address of `assize serve`
-    #[arg(long, env = "ASSIZE_SERVER", value_name = "URL")]
-    server: String,
     /// The outside role to claim
     #[arg(long)]
     role: String,
@@ -115,7 +112,7 @@ pub(crate) async fn mcp(shell: &Shell) -> Result<ExitCode> {
 }
 
 pub(crate) async fn worker(shell: &Shell, args: WorkerArgs) -> Result<ExitCode> {
-    let client = shell.client(&args.server)?;
+    let client = shell.client()?;
     let mut work = Work::new(args.role, args.command);
     work.ok_exit_codes = args.ok_exit_codes.into_iter().map(i32::from).chain([0]).collect();
     work.environment.extend(own_program());

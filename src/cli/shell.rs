@@ -11,6 +11,7 @@ use serde::Serialize;
 
 use super::{
     args::Cli,
+    backend::Backend,
     live::Live,
     output::{self, Output, Page},
     render,
@@ -19,7 +20,7 @@ use crate::{
     Assessment, Assize, Error, ErrorCode, Location, Notice, Result,
     client::Client,
     roles::command::line::Runner,
-    system::{SOCKET_VARIABLE, STORE_VARIABLE},
+    system::{SERVER_VARIABLE, SOCKET_VARIABLE, STORE_VARIABLE},
     text::Escaped,
 };
 
@@ -30,6 +31,7 @@ pub(crate) struct Shell {
     pub(crate) live: Live,
     /// How a printed command begins, so that it finds this store again.
     pub(crate) invocation: String,
+    server: Option<String>,
     token: Option<String>,
     pub(crate) patience: Duration,
     pub(crate) no_sandbox: bool,
@@ -41,13 +43,17 @@ impl Shell {
     pub(crate) fn new(cli: &Cli, output: Output) -> Self {
         let named = cli.store.clone();
         let inherited = std::env::var_os(STORE_VARIABLE).map(PathBuf::from);
+        let typed =
+            cli.server.as_ref().filter(|url| std::env::var(SERVER_VARIABLE).as_ref() != Ok(url));
         let invocation = match named.as_ref().filter(|_| named != inherited) {
+            _ if let Some(url) = typed => format!("assize --server {}", Escaped(quoted(url))),
             Some(store) if is_url(store) => "assize --store postgres://…".into(),
             Some(store) => format!("assize --store {}", Escaped(quoted(&store.to_string_lossy()))),
             None => "assize".into(),
         };
         let socket = std::env::var_os(SOCKET_VARIABLE).filter(|_| named.is_none());
         let store = match socket {
+            _ if cli.server.is_some() => Err(needs_the_store()),
             Some(_) => Err(confined()),
             None => named.map_or_else(data_folder, Ok).and_then(location),
         };
@@ -56,6 +62,7 @@ impl Shell {
             output,
             live: Live::new(),
             invocation,
+            server: cli.server.clone(),
             token: cli.token.clone(),
             patience: cli.patience,
             no_sandbox: cli.no_sandbox,
@@ -99,9 +106,29 @@ impl Shell {
         Ok(crate::outwait(self.patience, open).await?.with_patience(self.patience))
     }
 
-    pub(crate) fn client(&self, server: &str) -> Result<Client> {
+    pub(crate) fn has_server(&self) -> bool {
+        self.server.is_some()
+    }
+
+    /// The server if there is one, and else the store that `open` gives.
+    pub(crate) async fn or_server(
+        &self,
+        open: impl Future<Output = Result<Assize>>,
+    ) -> Result<Backend> {
+        if self.has_server() {
+            self.client().map(Backend::Server)
+        } else {
+            open.await.map(Backend::Store)
+        }
+    }
+
+    pub(crate) fn client(&self) -> Result<Client> {
+        let unnamed = || {
+            Error::invalid("this needs a server").with_hint("give --server, or set ASSIZE_SERVER")
+        };
+        let server = self.server.as_deref().ok_or_else(unnamed)?;
         let none = || {
-            Error::new(ErrorCode::Unauthorized, "a server needs a token with the permission `work`")
+            Error::new(ErrorCode::Unauthorized, "a server needs a token")
                 .with_hint("set ASSIZE_TOKEN")
         };
         let client = Client::new(server, self.token.as_deref().ok_or_else(none)?)?;
@@ -192,9 +219,14 @@ impl Shell {
     }
 }
 
+fn needs_the_store() -> Error {
+    Error::invalid("a server has no route for this, since it needs the store's own files or keys")
+        .with_hint("run it on the server's host, or give --store to use a store on this one")
+}
+
 fn confined() -> Error {
     Error::new(ErrorCode::Unauthorized, "a confined role cannot open the store").with_hint(
-        "it can use `attempt`, and `lease check`, `show` and `complete`; \
+        "it can use `attempt`, and `lease check`, `report`, `show` and `complete`; \
          anything else needs `sandbox = false` in its role",
     )
 }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 use super::{Client, LONGEST_CALL, once};
 use crate::{
     Result,
+    ops::{leases::report::ReportResult, routes::Performer},
     roles::command::line::{Call, Desk, Request},
 };
 
@@ -30,6 +31,9 @@ impl Desk for Client {
             Call::Fail { reason } => json!(self.fail(&fence, &reason, guard).await?),
             // A check that is repeated would spend twice.
             Call::Check { lease } => once(on_lease(&lease, "check", body)).await?,
+            Call::Report { lease, receipt } => {
+                json!(self.perform(ReportResult::of_agent(lease, receipt, &body)?).await?)
+            }
             Call::ShowLease { lease } => {
                 self.call(self.request(Method::GET, &["leases", &lease])).await?
             }

@@ -1,6 +1,7 @@
-//! A worker's calls to a server.
+//! Calls to a server: a worker's, and the command line's.
 
 mod desk;
+mod perform;
 mod work;
 
 use std::{

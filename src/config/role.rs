@@ -4,7 +4,6 @@ use std::path::Path;
 
 use assize_governance::{lease, trust};
 use assize_kernel::{Role, Worker, path_in};
-use serde_json::json;
 use toml::Spanned;
 
 use super::{file, program::program, source::Source};
@@ -116,8 +115,7 @@ fn own(source: &Source, role: &file::Role, id: &file::Text) -> Result<Role> {
 /// The terms of a role's leases. The file holds such terms, or a mission alone.
 fn mission(file: &Path) -> Result<String> {
     let json = parse::json(toml_file::read(file)?.as_bytes())?;
-    let terms: lease::Terms =
-        schema::read(if json["mission"].is_null() { json!({"mission": json}) } else { json })?;
+    let terms: lease::Terms = schema::read(lease::plain_terms(json))?;
     if terms.parent.is_some() {
         return Err(Error::invalid("a role's lease has no parent"));
     }

@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use super::{
     Checked, Receipt,
     credential::Credential,
-    facts::{Effect, effect_of},
+    facts::{Effect, Witness, effect_of},
 };
 use crate::{
     Assize, Error, ErrorCode, Result,
@@ -23,6 +23,9 @@ use crate::{
 const GITHUB: &str = include_str!("github.toml");
 
 const LONGEST_CALL: Duration = Duration::from_secs(60);
+/// Beginnings of the headers that are passed on: those for paging, and those of rate limits.
+const HEADERS: [&str; 6] =
+    ["link", "retry-after", "x-ratelimit-", "ratelimit", "x-next-page", "x-total"];
 
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -78,7 +81,7 @@ pub struct Executed {
     /// The decision.
     #[serde(flatten)]
     pub checked: Checked,
-    /// On `allow`, the provider's `status` and `body`. Null in a repeat after the lease was pruned.
+    /// On `allow`, the provider's `status`, `headers` and `body`. Null in a repeat after the lease was pruned.
     pub response: Option<Value>,
 }
 
@@ -148,21 +151,24 @@ impl Service {
                 .or((value.is_number() || value.is_boolean()).then(|| value.to_string()))
         };
         let unfit = |name: &str| format!("`{name}` must be a number or a plain name");
-        let segment =
-            |part: &str| match part.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
-                Some(name) => context
-                    .get(name)
-                    .and_then(text)
-                    .filter(|it| is_segment(it))
-                    .ok_or_else(|| unfit(name)),
-                None => Ok(part.to_owned()),
+        let mut segments = Vec::new();
+        for part in action.path.split('/').filter(|part| !part.is_empty()) {
+            let Some(field) = part.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) else {
+                segments.push(part.to_owned());
+                continue;
             };
-        let segments = action
-            .path
-            .split('/')
-            .filter(|part| !part.is_empty())
-            .map(segment)
-            .collect::<Result<Vec<_>, _>>()?;
+            // `{*path}` stands for any number of segments.
+            let name = field.trim_start_matches('*');
+            let value = context.get(name).and_then(text).ok_or_else(|| unfit(name))?;
+            let most = if name == field { 1 } else { usize::MAX };
+            for segment in value.splitn(most, '/').filter(|_| name == field || !value.is_empty()) {
+                segments.push(
+                    Some(segment.to_owned())
+                        .filter(|it| is_segment(it))
+                        .ok_or_else(|| unfit(name))?,
+                );
+            }
+        }
         let mut url = outbound::under(&self.url, segments.iter().map(String::as_str));
         let fields = context.iter().filter(|(name, _)| action.fields.contains(name));
         let request = if method == Method::GET {
@@ -187,13 +193,20 @@ impl Service {
     async fn send(&self, request: RequestBuilder) -> Result<Effect> {
         let answer = request.send().await.map_err(outbound::unreachable)?;
         let status = answer.status();
+        let passed = answer
+            .headers()
+            .iter()
+            .filter(|(name, _)| HEADERS.iter().any(|it| name.as_str().starts_with(it)));
+        let headers =
+            passed.filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        let headers = self.credential.scrubbed(Value::from_iter(headers));
         let bytes = outbound::body(answer, LARGEST / 2).await;
         // The status says what happened, even if the body is too large or breaks off.
         let read = |bytes: Vec<u8>| {
             let text = text_of(&bytes).unwrap_or_else(NotText::into_lossy);
             serde_json::from_str(&text).unwrap_or_else(|_| json!(text))
         };
-        let mut response = json!({"status": status.as_u16(), "body": null});
+        let mut response = json!({"status": status.as_u16(), "headers": headers, "body": null});
         match bytes {
             Ok(bytes) => response["body"] = self.credential.scrubbed(read(bytes)),
             Err(why) => response["unread"] = why.to_string().into(),
@@ -208,13 +221,38 @@ fn is_segment(text: &str) -> bool {
         && !text.contains(|it: char| it.is_control() || "/\\".contains(it))
 }
 
+/// Gives a request that names a `repository` its `owner` and `repo`, so that a lease judges the
+/// fields which the call is made of.
+fn split_repository(context: &mut Map<String, Value>) -> Result<(), String> {
+    let Some(repository) = context.get("repository").cloned() else { return Ok(()) };
+    let (owner, repo) = repository
+        .as_str()
+        .and_then(|it| it.split_once('/'))
+        .ok_or("`repository` must be `owner/name`")?;
+    for (name, value) in [("owner", owner), ("repo", repo)] {
+        if *context.entry(name).or_insert(value.into()) != value {
+            return Err(format!("`{name}` is not that of `repository`"));
+        }
+    }
+    Ok(())
+}
+
+/// A response without its body must not pass for one whose body is empty.
+fn whole(response: Value) -> Result<Value> {
+    let Some(why) = response["unread"].as_str() else { return Ok(response) };
+    let why =
+        format!("the provider answered {}, and its body was not read: {why}", response["status"]);
+    Err(Error::new(ErrorCode::LimitExceeded, why)
+        .with_hint("the request was carried out; for a read, ask for a smaller page"))
+}
+
 impl Broker {
     /// Judges a request and, on `allow`, makes its call and records the response.
     pub(crate) async fn carry_out(
         self,
         assize: Assize,
         lease: String,
-        request: Request,
+        mut request: Request,
         key: Option<String>,
     ) -> Result<Executed> {
         let service = self.0.iter().find(|service| service.id == request.service);
@@ -225,7 +263,14 @@ impl Broker {
         }
         let call = match service.zip(action) {
             Some((service, (action, method))) => {
-                service.call(action, method, &request.context).map(|call| (service, call))
+                let split = if service.id == "github" {
+                    split_repository(&mut request.context)
+                } else {
+                    Ok(())
+                };
+                split
+                    .and_then(|()| service.call(action, method, &request.context))
+                    .map(|call| (service, call))
             }
             None => Err("the broker has no such action".into()),
         };
@@ -246,12 +291,15 @@ impl Broker {
             (Some(receipt), Ok((service, call))) if checked.go_ahead().is_some() => {
                 let effect = service.send(call).await.map_err(unknown)?;
                 let response = effect.response.clone();
-                assize.record_effect(receipt, effect).await.map_err(unknown)?;
+                assize
+                    .record_effect(&lease, &receipt.id, Witness::Assize, effect)
+                    .await
+                    .map_err(unknown)?;
                 Some(response)
             }
             _ => None,
         };
-        Ok(Executed { checked, response })
+        Ok(Executed { checked, response: response.map(whole).transpose()? })
     }
 }
 

@@ -11,14 +11,14 @@ use serde_json::Value;
 const REDACTED: &str = "[REDACTED:credential]";
 
 #[derive(Clone)]
-pub(super) struct Credential {
-    pub(super) token: String,
+pub(crate) struct Credential {
+    pub(crate) token: String,
     /// The token, and what it is within Base64, wherever in a group of three bytes it begins.
     forms: Vec<String>,
 }
 
 impl Credential {
-    pub(super) fn new(token: String) -> Self {
+    pub(crate) fn new(token: String) -> Self {
         let rests = (0..3).filter_map(|skip| token.as_bytes().get(skip..));
         let encoded = rests
             .map(|rest| &rest[..rest.len() / 3 * 3])
@@ -28,7 +28,7 @@ impl Credential {
     }
 
     /// Strings are searched once they are decoded, so that no JSON escape hides the credential.
-    pub(super) fn scrubbed(&self, value: Value) -> Value {
+    pub(crate) fn scrubbed(&self, value: Value) -> Value {
         let scrub = |text: String| {
             let text = secrets::redact_known(text, "credential", std::slice::from_ref(&self.token));
             let plain = percent_decode_str(&text).decode_utf8_lossy().replace('\\', "");

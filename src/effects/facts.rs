@@ -1,5 +1,7 @@
 //! What came of an effect, and the facts that are derived from it.
 
+use std::sync::Arc;
+
 use assize_governance::{
     Refusal,
     lease::{self, Activity, Code, Derived, Fact, LARGEST, LeaseChange, Record, Via},
@@ -11,10 +13,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{
-    Receipt,
-    receipt::{issued, record_in},
-};
+use super::receipt::{issued, record_in};
 use crate::{Assize, Result};
 
 /// A fact to add to a lease.
@@ -25,12 +24,13 @@ pub struct Derive {
     /// The id by which bindings name it.
     pub fact_id: String,
     /// What it is, for people.
+    #[serde(default)]
     pub kind: String,
     /// The id of an `allow` receipt of this lease.
     pub receipt: String,
     /// The ids of the facts that led to it.
     pub from: Vec<String>,
-    /// A JSON pointer into the effect's response.
+    /// A JSON pointer into the effect's response, or a dotted path such as `output.sender`.
     pub selector: String,
     /// Needed if the host carried the effect out. Otherwise it is taken from the recorded response.
     pub value: Option<Value>,
@@ -62,59 +62,79 @@ pub(super) fn effect_of(
     Ok(Some(Effect { succeeded, response: serde_json::from_slice(&body).unwrap_or_default() }))
 }
 
+/// Who says what came of an effect.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Witness {
+    /// The gateway or the broker of this process, which saw the response.
+    Assize,
+    /// A caller who may derive facts by hand.
+    Host,
+    Agent,
+}
+
 impl Assize {
-    /// Records a response, and derives the facts that the lease takes from it.
+    /// Records the response to an allowed request, once, and derives the facts that the lease takes from it.
     pub(crate) async fn record_effect(
         &self,
-        receipt: &Receipt,
-        Effect { succeeded, response }: Effect,
+        lease: &str,
+        receipt: &str,
+        witness: Witness,
+        effect: Effect,
     ) -> Result<()> {
-        let body = Some(response.to_string().into_bytes()).filter(|body| body.len() <= LARGEST);
-        let receipt = receipt.clone();
-        let actor = self.actor.clone();
-        let recorded = self.ledger.write(
-            Scope::of(stream_of::<lease::Lease>(&receipt.lease), None),
-            move |session| {
-                let id = &receipt.lease;
-                let of = receipt.revision;
-                let now = session.now_under(&receipt.lease)?;
-                let spent = session.folded::<lease::Lease>(id)?.state.spent;
-                let change = LeaseChange::Recorded(Record {
-                    spent,
-                    entry: Activity::Effect { of, succeeded },
-                });
-                let idempotency =
-                    Some(Idempotency { key: effect_key(of), request: Digest::default() });
-                let event = Event {
-                    idempotency,
-                    body: body.as_deref().map(Digest::of),
-                    ..Event::new(now, &actor, change)
-                };
-                let after = session.extend::<lease::Lease>(id, event, body.as_deref())?;
-                let rules = after.state.terms().into_iter().flat_map(|terms| &terms.derivations);
-                for rule in rules.filter(|rule| {
-                    (&rule.service, &rule.action) == (&receipt.service, &receipt.action)
-                }) {
-                    let lease::Derivation { fact_id, kind, selector, from, .. } = rule.clone();
-                    let derive = Derive {
-                        fact_id,
-                        kind,
-                        receipt: receipt.id.clone(),
-                        from,
-                        selector,
-                        value: None,
-                    };
-                    match add_fact(session, id, &actor, derive, None) {
-                        // The fact is known already, or this response does not have it.
-                        Ok(()) | Err(recovery::Error::Denied(_)) => {}
-                        Err(error) => return Err(error),
-                    }
-                }
-                Ok(())
-            },
-        );
-        Ok(recorded.await?)
+        let (id, receipt, actor) = (lease.to_owned(), receipt.to_owned(), self.actor.clone());
+        let effect = Arc::new(effect);
+        let record =
+            move |session: &Session| record(session, &id, &receipt, &actor, witness, &effect);
+        Ok(self.ledger.write(Scope::of(stream_of::<lease::Lease>(lease), None), record).await?)
     }
+}
+
+fn record(
+    session: &Session,
+    id: &str,
+    receipt: &str,
+    actor: &str,
+    witness: Witness,
+    Effect { succeeded, response }: &Effect,
+) -> Result<(), recovery::Error> {
+    let (of, judged) = issued(session.writer, id, receipt)?;
+    let may_tell = match judged.via {
+        Via::Host => true,
+        Via::Gateway => witness != Witness::Agent,
+        Via::Broker => witness == Witness::Assize,
+    };
+    if judged.code != Code::Allowed {
+        return Err(Refusal::Invalid("only an `allow` has a result".into()).into());
+    } else if !may_tell {
+        return Err(Refusal::Forbidden(format!("only the {} knows this result", judged.via)).into());
+    } else if effect_of(session.writer, id, of)?.is_some() {
+        return Ok(());
+    }
+
+    let body = Some(response.to_string().into_bytes()).filter(|body| body.len() <= LARGEST);
+    let spent = session.folded::<lease::Lease>(id)?.state.spent;
+    let change = LeaseChange::Recorded(Record {
+        spent,
+        entry: Activity::Effect { of, succeeded: *succeeded },
+    });
+    let event = Event {
+        idempotency: Some(Idempotency { key: effect_key(of), request: Digest::default() }),
+        body: body.as_deref().map(Digest::of),
+        ..Event::new(session.now_under(id)?, actor, change)
+    };
+    let after = session.extend::<lease::Lease>(id, event, body.as_deref())?;
+    let rules = after.state.derivations_of(&judged.service, &judged.action);
+    for rule in rules.filter(|rule| *succeeded && (rule.reported || witness != Witness::Agent)) {
+        let lease::Derivation { fact_id, kind, selector, from, .. } = rule.clone();
+        let value = response.pointer(&selector).filter(|_| judged.via == Via::Host).cloned();
+        let derive = Derive { fact_id, kind, receipt: receipt.into(), from, selector, value };
+        match add_fact(session, id, actor, derive, None) {
+            // An earlier rule gave the fact, or this response does not have it.
+            Ok(()) | Err(recovery::Error::Denied(_)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn add_fact(
@@ -125,6 +145,8 @@ pub(crate) fn add_fact(
     idempotency: Option<Idempotency>,
 ) -> Result<(), recovery::Error> {
     let Derive { fact_id, kind, receipt, from, selector, value } = derive;
+    let kind = if kind.is_empty() { lease::USUAL_KIND.into() } else { kind };
+    let selector = lease::pointer(&selector);
     let invalid = |why: &str| recovery::Error::from(Refusal::Invalid(why.into()));
     let (receipt, judged) = issued(session.writer, id, &receipt)?;
     if judged.code != Code::Allowed {

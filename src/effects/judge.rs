@@ -127,5 +127,5 @@ fn decide(
         session.execute(&assessment, recovery::Request::new(&actor.into(), Command::Reconcile))?;
     }
     let checked = Checked::new(id, &after.state, after.head, decision.judged);
-    Ok(Checked { reason: decision.reason, ..checked })
+    Ok(Checked { reason: decision.reason, authority_delta: decision.delta, ..checked })
 }

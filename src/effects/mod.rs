@@ -8,13 +8,17 @@ mod broker;
 mod credential;
 mod facts;
 mod judge;
+mod log;
 mod receipt;
 mod view;
 
 #[cfg(feature = "http-client")]
 pub use broker::{Broker, Executed};
+#[cfg(feature = "http-client")]
+pub(crate) use credential::Credential;
 pub use facts::Derive;
-pub(crate) use facts::{Effect, add_fact};
+pub(crate) use facts::{Effect, Witness, add_fact};
+pub use log::{LeaseEntry, LoggedDecision};
 pub(crate) use receipt::issued;
 pub use receipt::{Checked, Receipt};
 pub use view::{Fact, Lease, Pending};

@@ -2,7 +2,7 @@
 
 use assize_governance::{
     Refusal,
-    lease::{Activity, Code, Judged, Lease, LeaseChange, Ruling},
+    lease::{Activity, Code, Delta, Judged, Lease, LeaseChange, Ruling},
 };
 use assize_recovery::{self as recovery, stream_of};
 use assize_store::{Head, Reader};
@@ -25,6 +25,12 @@ pub struct Checked {
     pub receipt: Option<Receipt>,
     /// This key was allowed before, so the effect may have happened, and must not be repeated.
     pub repeated: bool,
+    /// For `require_approval`, what the request asks for beyond its lease.
+    #[serde(default)]
+    pub authority_delta: Option<Delta>,
+    /// For `allow`, whether the lease waits to derive a fact from this effect's result.
+    #[serde(default)]
+    pub derives: bool,
 }
 
 /// A decision's entry in the journal.
@@ -55,10 +61,10 @@ pub struct Receipt {
 impl Checked {
     /// The denial that stands for an error, since what cannot be judged is not allowed.
     pub fn unjudged(error: &Error) -> Self {
-        let code = if error.code() == ErrorCode::NotFound {
-            Code::TaskLeaseUnknown
-        } else {
-            Code::StoreUnavailable
+        let code = match error.code() {
+            ErrorCode::NotFound => Code::TaskLeaseUnknown,
+            ErrorCode::InvalidRequest | ErrorCode::LimitExceeded => Code::InvalidRequest,
+            _ => Code::StoreUnavailable,
         };
         Self {
             decision: Ruling::Deny,
@@ -66,12 +72,16 @@ impl Checked {
             reason: Some(error.to_string()),
             receipt: None,
             repeated: false,
+            authority_delta: None,
+            derives: false,
         }
     }
 
     pub(super) fn new(id: &str, lease: &Lease, head: Head, judged: Judged) -> Self {
         let (mission, Judged { service, action, request, code, reason, .. }) =
             (lease.terms().map(|it| &it.mission), judged);
+        let derives =
+            code == Code::Allowed && lease.derivations_of(&service, &action).next().is_some();
         let receipt = Receipt {
             id: format!("{}-{}", head.revision, head.digest),
             mission: mission.map(|it| it.mission_id.clone()).unwrap_or_default(),
@@ -83,7 +93,15 @@ impl Checked {
             code,
             revision: head.revision,
         };
-        Self { decision: code.ruling(), code, reason, receipt: Some(receipt), repeated: false }
+        Self {
+            decision: code.ruling(),
+            code,
+            reason,
+            receipt: Some(receipt),
+            repeated: false,
+            authority_delta: None,
+            derives,
+        }
     }
 
     /// The receipt, if the effect is to happen now.

@@ -64,6 +64,9 @@ pub struct Pending {
     pub allows: Vec<String>,
     /// The request's context, which the agent wrote. Only those who may approve or disclose get it.
     pub context: Option<Value>,
+    /// What it asks for beyond its lease. Only those who get the context get this.
+    #[serde(default)]
+    pub authority_delta: Option<lease::Delta>,
     /// When it was made.
     #[schemars(with = "String")]
     #[serde(serialize_with = "crate::text::time::write")]
@@ -71,6 +74,11 @@ pub struct Pending {
 }
 
 impl Lease {
+    /// `active`, or how it ended.
+    pub(crate) fn word(ended: Option<Code>) -> &'static str {
+        ended.map_or("active", |code| code.name().rsplit('_').next().unwrap_or_default())
+    }
+
     pub(crate) fn new(assize: &Assize, reader: &Reader, id: &str) -> Result<Self> {
         let chain = Chain::load(id, |id| assize.ledger.folded(reader, id))?;
         let own = &chain.0[0].1;
@@ -86,9 +94,10 @@ impl Lease {
             let Some(judged) = judged_in(id, &entry)? else { continue };
             let at = timestamp(recovery::decode::<serde::de::IgnoredAny>(id, &entry)?.at);
             let request = recovery::body(reader, &stream, ask.revision)?.filter(|_| sees);
-            let context = request
-                .and_then(|it| serde_json::from_slice::<lease::Request>(&it).ok())
-                .map(|it| it.context.into());
+            let request = request.and_then(|it| serde_json::from_slice::<lease::Request>(&it).ok());
+            let authority_delta =
+                request.as_ref().and_then(|it| lease::delta(&chain.leases(), it, judged.code));
+            let context = request.map(|it| it.context.into());
             let Checked { receipt, reason, .. } = Checked::new(id, &own.state, entry.head, judged);
             let objective = chain
                 .0
@@ -102,6 +111,7 @@ impl Lease {
                 reason,
                 allows: own.state.allowances(),
                 context,
+                authority_delta,
                 at,
             }));
         }

@@ -23,26 +23,14 @@ use super::{
     trust, with_caller, without_caller,
 };
 use crate::{
-    Claim, Error, Permission, Query, Receipt, Resume,
+    Claim, Error, Permission, Receipt,
     ops::{
         Caller, Operation, Remote,
-        assessments::{
-            cancel::CancelAssessment, decide_risk::DecideRisk, diff::Compare,
-            finding_page::ListFindings, history::GetHistory, log::ListEntries,
-            preflight::RunPreflight, start::StartAssessment, status::GetAssessment,
-        },
-        attempts::{
-            claim::ClaimToPassOn, fail::FailAttempt, heartbeat::Heartbeat, ready::ListReady,
-            record::Record, subject::FetchSubject, submit::Submit,
-        },
-        audit::{export::ExportAssessment, verify::VerifyAssessment},
-        catalog::GetCatalog,
-        leases::{
-            approvals::ListApprovals, approve::Approve, check::CheckRequest,
-            complete::CompleteLease, create::CreateLease, deny::Deny, derive::DeriveFact,
-            execute::Execute, revoke::RevokeLease, show::GetLease,
-        },
-        repositories::{status::ListRepositories, waivers::ListWaivers, withdraw::WithdrawRisk},
+        assessments::log::ListEntries,
+        attempts::{claim::ClaimToPassOn, record::Record, subject::FetchSubject, submit::Submit},
+        audit::export::ExportAssessment,
+        leases::execute::Execute,
+        routes::{self, Method, Routed, Table},
         store::health::{CheckHealth, Health},
     },
     roles::{outside::archive, worker::Task},
@@ -53,36 +41,7 @@ const RECORDS: usize = 4 * limits::RECORD;
 
 /// Every route of the API, behind its check of the caller.
 pub(crate) fn routes(shared: &Arc<Shared>) -> Routes {
-    let api = Api::default()
-        .get::<ListRepositories>("/v1/repositories")
-        .get::<ListWaivers>("/v1/waivers")
-        .get::<GetCatalog>("/v1/catalog")
-        .post::<RunPreflight>("/v1/preflight")
-        .get::<Query>("/v1/assessments")
-        .post::<StartAssessment>("/v1/assessments")
-        .get::<GetAssessment>("/v1/assessments/{id}")
-        .get::<ListFindings>("/v1/assessments/{id}/findings")
-        .get::<GetHistory>("/v1/assessments/{id}/findings/{finding}")
-        .get::<ListEntries>("/v1/assessments/{id}/log")
-        .get::<VerifyAssessment>("/v1/assessments/{id}/verification")
-        .get::<Compare>("/v1/assessments/{id}/diff")
-        .post::<Resume>("/v1/assessments/{id}/resume")
-        .post::<CancelAssessment>("/v1/assessments/{id}/cancel")
-        .post::<DecideRisk>("/v1/assessments/{id}/decisions")
-        .post::<WithdrawRisk>("/v1/assessments/{id}/withdrawals")
-        .get::<ListReady>("/v1/roles/{role}/ready")
-        .post::<Heartbeat>("/v1/attempt/heartbeat")
-        .post::<FailAttempt>("/v1/attempt/fail")
-        .post::<CreateLease>("/v1/leases")
-        .get::<GetLease>("/v1/leases/{lease}")
-        .post::<CheckRequest>("/v1/leases/{lease}/check")
-        .post::<DeriveFact>("/v1/leases/{lease}/facts")
-        .post::<Approve>("/v1/leases/{lease}/approvals")
-        .post::<Deny>("/v1/leases/{lease}/denials")
-        .post::<CompleteLease>("/v1/leases/{lease}/complete")
-        .post::<RevokeLease>("/v1/leases/{lease}/revoke")
-        .get::<ListApprovals>("/v1/approvals")
-        .post::<Execute>("/v1/execute");
+    let api = routes::add_all(Api::default()).post::<Execute>("/v1/execute");
     let Api { routes, mut endpoints } = trust::routes(beyond_json(api));
 
     endpoints.push(Endpoint::get::<CheckHealth>("/healthz").answers::<Health>());
@@ -124,6 +83,15 @@ fn beyond_json(mut api: Api) -> Api {
 pub(super) struct Api {
     routes: Routes,
     endpoints: Vec<Endpoint>,
+}
+
+impl Table for Api {
+    fn add<O: Routed>(self) -> Self {
+        match O::METHOD {
+            Method::Get => self.get::<O>(O::PATH),
+            Method::Post => self.post::<O>(O::PATH),
+        }
+    }
 }
 
 impl Api {

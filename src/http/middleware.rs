@@ -11,6 +11,8 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
+use serde_json::json;
+
 use super::{
     Routes, Shared,
     respond::{refusal, status_of},
@@ -99,7 +101,14 @@ async fn write_refusal(State(render): State<Render>, request: Request, next: Nex
     if is_browser || response.extensions().get::<OfWorkbench>().is_some() {
         render(response.status(), &explained, &asked)
     } else {
-        refusal(response.status(), &explained.error)
+        let error = &explained.error;
+        let body = if asked.path().starts_with(super::trust::PREFIX) {
+            let hint = error.hint().map(|hint| format!(" ({hint})")).unwrap_or_default();
+            json!({"error": format!("{error}{hint}"), "code": error.code()})
+        } else {
+            json!({"ok": false, "error": error})
+        };
+        refusal(response.status(), body)
     }
 }
 

@@ -88,10 +88,13 @@ impl Endpoint {
             Some(value) => json!({"schema": value}),
             None => json!({}),
         };
+        let kind =
+            if self.path.starts_with(super::trust::PREFIX) { "RefusedBare" } else { "Refused" };
+        let refused = json!({"$ref": format!("#/components/responses/{kind}")});
         operation["responses"] = json!({
             "200": {"description": "Done", "content": {self.media: content}},
-            "4XX": {"$ref": "#/components/responses/Refused"},
-            "5XX": {"$ref": "#/components/responses/Refused"},
+            "4XX": refused,
+            "5XX": refused,
         });
         if self.media == "text/event-stream" {
             operation["responses"]["204"] =
@@ -148,6 +151,9 @@ pub(super) fn document(endpoints: &[Endpoint]) -> Value {
         paths[endpoint.path][method] = endpoint.operation(&mut generator);
     }
     let refused = envelope(false, "error", generator.subschema_for::<Error>());
+    let texts = json!({"error": {"type": "string"}, "code": {"type": "string"}});
+    let bare = json!({"type": "object", "required": ["error", "code"], "properties": texts});
+    let refusal = |schema| json!({"description": "Refused, or failed", "content": {JSON: {"schema": schema}}});
     json!({
         "openapi": "3.1.0",
         "info": {"title": "Assize", "version": env!("CARGO_PKG_VERSION")},
@@ -155,7 +161,7 @@ pub(super) fn document(endpoints: &[Endpoint]) -> Value {
         "paths": paths,
         "components": {
             "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}},
-            "responses": {"Refused": {"description": "Refused, or failed", "content": {JSON: {"schema": refused}}}},
+            "responses": {"Refused": refusal(refused), "RefusedBare": refusal(bare)},
             "schemas": generator.take_definitions(true),
         },
     })

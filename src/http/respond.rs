@@ -2,6 +2,11 @@
 
 use std::io::Read;
 
+use crate::{
+    Error, ErrorCode, Result,
+    roles::worker::{Records, Task},
+    system::blocking,
+};
 use axum::{
     Extension, Json,
     body::Body,
@@ -9,13 +14,6 @@ use axum::{
     response::{IntoResponse, Response},
 };
 use serde::Serialize;
-use serde_json::json;
-
-use crate::{
-    Error, ErrorCode, Result,
-    roles::worker::{Records, Task},
-    system::blocking,
-};
 
 /// Bytes of a task that are read and sent at a time.
 const CHUNK: u64 = 1 << 20;
@@ -53,13 +51,13 @@ pub(crate) fn status_of(code: ErrorCode) -> StatusCode {
     }
 }
 
-pub(super) fn refusal(status: StatusCode, error: &Error) -> Response {
+pub(super) fn refusal(status: StatusCode, body: serde_json::Value) -> Response {
     let advice = match status {
         StatusCode::UNAUTHORIZED => Some([(header::WWW_AUTHENTICATE, "Bearer")]),
         StatusCode::SERVICE_UNAVAILABLE => Some([(header::RETRY_AFTER, "1")]),
         _ => None,
     };
-    (status, advice, Json(json!({"ok": false, "error": error}))).into_response()
+    (status, advice, Json(body)).into_response()
 }
 
 #[derive(Serialize)]

@@ -2,7 +2,9 @@
 
 use std::time::Instant;
 
+use assize_analysis::secrets;
 use assize_governance::trust::{HIGHEST_SCORE, Light, Observation};
+use assize_kernel::limits;
 use axum::{
     Json,
     response::IntoResponse,
@@ -18,20 +20,32 @@ use super::{
     openapi::{Endpoint, JSON},
 };
 use crate::{
-    Permission, Result,
+    ErrorCode, Permission, Result,
     ops::{
         Caller, Operation, Remote,
         agents::{
             intend::Intend,
             register::{RegisterAgent, Registration},
-            report::ReportAgent,
+            report::{Outcome, ReportAgent},
             show::GetAgent,
             try_intent::TryIntent,
         },
         store::health::CheckHealth,
     },
-    report::{redact::verbatim, view::Agent},
+    report::{redact::verbatim, view::Intent},
 };
+
+/// Where these routes begin. Their refusals have the SDK's shape too.
+pub(super) const PREFIX: &str = "/api/v1/";
+const UNKNOWN: &str = "the agent is not registered";
+
+/// The SDK expects an answer about an agent that is not known, and no error.
+fn if_known<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(error) if error.code() == ErrorCode::NotFound => Ok(None),
+        result => result.map(Some),
+    }
+}
 
 verbatim!(Admitted, Decided, Forecast, Trust, Scored, TrustHealth);
 
@@ -138,7 +152,9 @@ struct Decided {
     tier: Light,
     reason: String,
     proof_id: Option<String>,
-    constraints: Vec<String>,
+    /// Only for a request that is allowed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    constraints: Option<Vec<String>>,
     processing_time_ms: f64,
 }
 
@@ -149,17 +165,16 @@ impl Operation for SubmitIntent {
     async fn run(self, caller: &Caller) -> Result<Decided> {
         let began = Instant::now();
         let Action { r#type, resource } = self.action;
-        let intent = caller
-            .assize
-            .intend(&self.agent_id, &r#type, &resource, self.idempotency_key.as_deref())
-            .await?;
+        let key = self.idempotency_key.as_deref();
+        let intent = if_known(caller.assize.intend(&self.agent_id, &r#type, &resource, key).await)?;
+        let intent = intent.unwrap_or_else(|| Intent::refused(UNKNOWN));
         Ok(Decided {
             intent_id: format!("{}/{}", self.agent_id, intent.revision),
             allowed: intent.allowed,
             tier: intent.tier,
             reason: intent.reason,
             proof_id: intent.proof_id,
-            constraints: intent.constraints,
+            constraints: intent.allowed.then_some(intent.constraints),
             processing_time_ms: began.elapsed().as_secs_f64() * 1e3,
         })
     }
@@ -183,7 +198,8 @@ impl Operation for CheckIntent {
 
     async fn run(self, caller: &Caller) -> Result<Forecast> {
         let SubmitIntent { agent_id, action, .. } = self.0;
-        let intent = caller.assize.try_intent(&agent_id, &action.r#type, &action.resource).await?;
+        let intent = caller.assize.try_intent(&agent_id, &action.r#type, &action.resource).await;
+        let intent = if_known(intent)?.unwrap_or_else(|| Intent::refused(UNKNOWN));
         Ok(Forecast { would_allow: intent.allowed, tier: intent.tier, reason: intent.reason })
     }
 }
@@ -199,9 +215,10 @@ struct GetTrust {
 #[serde(rename_all = "camelCase")]
 struct Trust {
     agent_id: String,
-    score: u32,
-    tier: usize,
-    tier_name: String,
+    /// These three are null for an agent that is not registered.
+    score: Option<u32>,
+    tier: Option<usize>,
+    tier_name: Option<String>,
     observation_ceiling: u32,
 }
 
@@ -210,45 +227,47 @@ impl Operation for GetTrust {
     type Answer = Trust;
 
     async fn run(self, caller: &Caller) -> Result<Trust> {
-        let Agent { id, score, tier, tier_name, .. } = caller.assize.agent(&self.agent_id).await?;
+        let agent = if_known(caller.assize.agent(&self.agent_id).await)?;
         Ok(Trust {
-            agent_id: id,
-            score,
-            tier,
-            tier_name: tier_name.into(),
+            agent_id: self.agent_id,
+            score: agent.as_ref().map(|agent| agent.score),
+            tier: agent.as_ref().map(|agent| agent.tier),
+            tier_name: agent.map(|agent| agent.tier_name.into()),
             observation_ceiling: HIGHEST_SCORE,
         })
     }
 }
 
-/// Reports a success or a failure. Every report weighs the same.
+/// Reports how an agent did. Its `weight` is ignored.
 #[derive(Serialize, Deserialize, JsonSchema)]
 struct SendSignal {
     #[serde(rename = "agentId")]
     agent_id: String,
-    r#type: SignalType,
+    r#type: Outcome,
     #[serde(default)]
     source: String,
+    #[serde(default)]
+    context: Circumstances,
     /// Any text of your own. Repeated with it, the request applies once.
     idempotency_key: Option<String>,
 }
 
-#[derive(PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum SignalType {
-    Success,
-    Failure,
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+struct Circumstances {
+    action_type: Option<String>,
+    reason: Option<String>,
 }
 
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 struct Scored {
     accepted: bool,
     score_before: u32,
     score_after: u32,
     change: i64,
-    new_tier: usize,
-    new_tier_name: String,
+    new_tier: Option<usize>,
+    new_tier_name: Option<String>,
 }
 
 impl Operation for SendSignal {
@@ -256,16 +275,23 @@ impl Operation for SendSignal {
     type Answer = Scored;
 
     async fn run(self, caller: &Caller) -> Result<Scored> {
-        let success = self.r#type == SignalType::Success;
-        let key = self.idempotency_key.as_deref();
-        let signal = caller.assize.report_agent(&self.agent_id, success, &self.source, key).await?;
+        let Self { agent_id: id, r#type: outcome, source, context, idempotency_key } = self;
+        let violation = (outcome == Outcome::Violation).then(|| outcome.to_string());
+        let words = [Some(source), violation, context.action_type, context.reason];
+        // A reason is often an error's message, and the journal keeps it for good.
+        let mut source =
+            secrets::redact(&Vec::from_iter(words.into_iter().flatten()).join(": ")).into_owned();
+        source.truncate(source.floor_char_boundary(limits::REASON));
+        let reported =
+            caller.assize.call(ReportAgent { id, outcome, source, idempotency_key }).await;
+        let Some(signal) = if_known(reported)? else { return Ok(Scored::default()) };
         Ok(Scored {
             accepted: true,
             score_before: signal.score_before,
             score_after: signal.score,
             change: i64::from(signal.score) - i64::from(signal.score_before),
-            new_tier: signal.tier,
-            new_tier_name: signal.tier_name.into(),
+            new_tier: Some(signal.tier),
+            new_tier_name: Some(signal.tier_name.into()),
         })
     }
 }

@@ -8,8 +8,9 @@ pub(crate) mod audit;
 mod caller;
 pub(crate) mod catalog;
 pub(crate) mod leases;
-mod paging;
+pub(crate) mod paging;
 pub(crate) mod repositories;
+pub(crate) mod routes;
 pub(crate) mod store;
 #[cfg(test)]
 mod tests;

@@ -2,7 +2,7 @@
 
 use crate::{Error, Result};
 
-pub(super) const LARGEST: usize = 1000;
+pub(crate) const LARGEST: usize = 1000;
 
 pub(super) fn limit(asked: Option<usize>, usual: usize) -> Result<usize> {
     let size = asked.unwrap_or(usual);

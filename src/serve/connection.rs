@@ -13,7 +13,7 @@ use tokio::{
 };
 use tower_service::Service;
 
-use crate::{Error, ErrorCode, http::Shared, system::outbound};
+use crate::{Error, ErrorCode, system::outbound};
 
 /// Well under the 1,024 descriptors that a process often has, so that the store keeps its share.
 const MOST: usize = 512;
@@ -24,9 +24,15 @@ const LARGEST_HEAD: usize = 64 << 10;
 /// For the requests in hand at a shutdown.
 const LAST_ANSWERS: Duration = Duration::from_secs(5);
 
-pub(super) async fn accept(listener: TcpListener, router: Router, shared: &Shared) {
+/// `gauge` counts the open connections.
+pub(super) async fn accept<F: Future<Output = ()> + Send + 'static>(
+    listener: TcpListener,
+    router: Router,
+    until: impl Fn() -> F,
+    gauge: Option<&prometheus::IntGauge>,
+) {
     let connections = Arc::new(Semaphore::new(MOST));
-    let mut stopped = pin!(shared.host.stopped());
+    let mut stopped = pin!(until());
     loop {
         let stream = tokio::select! {
             () = &mut stopped => break,
@@ -38,12 +44,12 @@ pub(super) async fn accept(listener: TcpListener, router: Router, shared: &Share
                 turn_away(stream, "the server's clock is set before 1970")
             }
             (Ok((stream, _)), Ok(permit)) => {
-                let talk = talk(stream, router.clone(), shared.host.stopped());
-                let open = shared.metrics.connections.clone();
+                let talk = talk(stream, router.clone(), until());
+                let open = gauge.cloned();
                 tokio::spawn(async move {
-                    open.inc();
+                    open.iter().for_each(|it| it.inc());
                     talk.await;
-                    open.dec();
+                    open.iter().for_each(|it| it.dec());
                     drop(permit);
                 });
             }

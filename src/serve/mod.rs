@@ -1,6 +1,7 @@
 //! A server: the HTTP API, MCP and the workbench on one port, beside the host that runs assessments.
 
 mod connection;
+pub(crate) mod gateway;
 mod mcp;
 #[cfg(test)]
 mod tests;
@@ -30,19 +31,24 @@ impl fmt::Debug for Server {
     }
 }
 
+pub(crate) async fn listen_at(place: &str) -> Result<(TcpListener, SocketAddr)> {
+    let unbound = |cause: std::io::Error| {
+        let taken = cause.kind() == std::io::ErrorKind::AddrInUse;
+        let code = if taken { ErrorCode::Unavailable } else { ErrorCode::InvalidRequest };
+        Error::new(code, format!("cannot listen at {place}: {cause}"))
+            .advising(Advice::ListenAddress)
+            .caused_by(cause)
+    };
+    let listener = TcpListener::bind(place).await.map_err(unbound)?;
+    let address = listener.local_addr().map_err(unbound)?;
+    Ok((listener, address))
+}
+
 impl Server {
     /// Listens at `HOST:PORT`. Port 0 picks a free one.
     pub async fn bind(assize: Assize, listen: &str, hosting: Hosting) -> Result<Self> {
         assize.require(Permission::Admin)?;
-        let unbound = |cause: std::io::Error| {
-            let taken = cause.kind() == std::io::ErrorKind::AddrInUse;
-            let code = if taken { ErrorCode::Unavailable } else { ErrorCode::InvalidRequest };
-            Error::new(code, format!("cannot listen at {listen}: {cause}"))
-                .advising(Advice::ListenAddress)
-                .caused_by(cause)
-        };
-        let listener = TcpListener::bind(listen).await.map_err(unbound)?;
-        let address = listener.local_addr().map_err(unbound)?;
+        let (listener, address) = listen_at(listen).await?;
         let shared = Shared::new(assize.as_operator(), Host::new(hosting))?;
         let name = listen.rsplit_once(':').map_or(listen, |(name, _)| name);
         Ok(Self { listener, address, shared }.allow_host(name))
@@ -84,6 +90,8 @@ impl Server {
         let routes = api::routes(&shared).merge(mcp::routes(&shared)).merge(web::routes(&shared));
         let router = http::guarded(routes, &shared, web::refusal);
         let supervise = shared.host.supervise(shared.assize.clone(), true);
-        tokio::join!(stop, supervise, connection::accept(self.listener, router, &shared));
+        let open = Some(&shared.metrics.connections);
+        let accept = connection::accept(self.listener, router, || shared.host.stopped(), open);
+        tokio::join!(stop, supervise, accept);
     }
 }

@@ -16,6 +16,12 @@ const NEEDS: &str = "
     read    GET /, GET /approvals, POST /sign-out, GET /assessments, GET /assessments/{id}
     read    GET /repositories, GET /repositories/{name}, GET /waivers, GET /assessments/{id}/findings/{finding}
     read    GET /assessments/{id}/journal, GET /assessments/{id}/compare
+    read    GET /v1/leases, GET /v1/leases/{lease}/log, GET /leases, GET /leases/{lease}
+    read    GET /v1/agents, GET /v1/agents/{id}, GET /v1/agents/{id}/log, GET /v1/agents/{id}/forecast
+    start   POST /v1/agents
+    risk    POST /v1/agents/{id}/reports
+    work    POST /v1/agents/{id}/requests, POST /v1/leases/{lease}/results
+    work    POST /v1/leases/{lease}/tools, POST /v1/leases/{lease}/tools/check
     start   POST /v1/preflight, POST /v1/assessments, POST /v1/leases, POST /v1/leases/{lease}/facts
     start   POST /api/v1/trust/admit, GET /start, POST /start
     resume  POST /v1/assessments/{id}/resume, GET /assessments/{id}/resume, POST /assessments/{id}/resume

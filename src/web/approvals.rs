@@ -43,7 +43,7 @@ fn asks(Pending { receipt, .. }: &Pending) -> String {
 }
 
 fn card(request: &Pending, action: Option<Markup>) -> Markup {
-    let Pending { receipt, objective, reason, allows, context, at } = request;
+    let Pending { receipt, objective, reason, allows, context, at, .. } = request;
     let fields: Vec<_> =
         context.iter().filter_map(|context| context.as_object()).flatten().collect();
     let why = match receipt.code {
@@ -68,7 +68,7 @@ fn card(request: &Pending, action: Option<Markup>) -> Markup {
             div.place.quiet {
                 p { "Its task: " (Escaped(objective)) }
                 @for sentence in allows { p { (prose(sentence)) } }
-                p { "Mission " (Escaped(&receipt.mission)) ", lease " code { (receipt.lease) } }
+                p { "Mission " (Escaped(&receipt.mission)) ", lease " a href={ "/leases/" (receipt.lease) } { code { (receipt.lease) } } }
             }
         }
     }

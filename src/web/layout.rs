@@ -135,6 +135,7 @@ fn navigation(caller: &Caller) -> Markup {
             a href="/" { "Repositories" }
             a href="/assessments" { "Assessments" }
             a href="/waivers" { "Waivers" }
+            a href="/leases" { "Leases" }
             a href="/approvals" { "Approvals" }
             @if caller.assize.may(Permission::Start) { a href="/start" { "Start" } }
         }

@@ -12,6 +12,7 @@ mod finding;
 mod findings;
 mod journal;
 mod layout;
+mod leases;
 mod list;
 mod parts;
 mod repositories;
@@ -40,6 +41,8 @@ pub(crate) fn routes(shared: &Arc<Shared>) -> Routes {
         .route("/repositories", get(repositories::all))
         .route("/repositories/{name}", get(repositories::one))
         .route("/waivers", get(waivers::page))
+        .route("/leases", get(leases::all))
+        .route("/leases/{lease}", get(leases::one))
         .route("/approvals", get(approvals::page))
         .route("/approvals/{lease}/{receipt}", get(approvals::ask).post(approvals::answer))
         .route("/start", get(start::options).post(start::submit))

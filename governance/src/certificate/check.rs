@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::{
     Code, Disclosure, Issue, Outcome, Report, causal, confidential, limits, read,
-    record::{HASH, Kind, hash, members, step_schema, unknown},
+    record::{CONTRACT, HASH, Kind, hash, members, step_schema, unknown},
     schema::{self, EVIDENCE, items},
     topology,
 };
@@ -49,9 +49,11 @@ pub(super) fn examine(bytes: &[u8]) -> (Value, Report) {
         Ok(bundle) => (Value::from_iter([("bundle", bundle)]), true),
         Err(issue) => return (Value::Null, report.unread(issue)),
     };
-    let schema = evidence.as_object_mut().and_then(|members| members.remove("schema"));
-    let schema =
-        schema.filter(|it| *it != step_schema()).map(|_| unknown(Code::UnknownSchema, "schema"));
+    // It may stand beside the bundle or in it. The profile says the same, so it is not kept.
+    let mut take_schema = |at| evidence.pointer_mut(at)?.as_object_mut()?.remove("schema");
+    let mut named = [take_schema(""), take_schema("/bundle")].into_iter().flatten();
+    let schema = named.find(|it| *it != CONTRACT && *it != step_schema());
+    let schema = schema.map(|_| unknown(Code::UnknownSchema, "schema"));
     if report.bound(limits::check(&evidence, "").err()) {
         report.checks.schema = report.add(schema.into_iter().chain(EVIDENCE.issues(&evidence, "")));
     }

@@ -131,6 +131,34 @@ pub(super) fn is_envelope(value: &Value) -> bool {
         && hex_after(PREFIX, &value["commitment"]).is_some()
 }
 
+/// What claims to be a commitment in a record of version 0.2, and is none. Nothing could open it.
+pub(super) fn malformed(record: &Value) -> Vec<Issue> {
+    let mut issues = Vec::new();
+    let mut waiting = Vec::new();
+    let steps = super::schema::items(&record["evidence"]["bundle"]["steps"]);
+    for (number, step) in steps.iter().enumerate().filter(|_| record["version"] == "0.2") {
+        let place =
+            |section| (format!("/evidence/bundle/steps/{number}/{section}"), &step[section]);
+        waiting.extend(["signals", "metadata"].map(place));
+    }
+    while let Some((path, value)) = waiting.pop() {
+        let has_prefix = value["commitment"].as_str().is_some_and(|it| it.starts_with(PREFIX));
+        if (value["scheme"] == SCHEME || has_prefix) && !is_envelope(value) {
+            issues.push(Issue::new(Code::InvalidValue, path, "it is no well-formed commitment"));
+            continue;
+        }
+        let members = value
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, it)| (super::report::escaped(name), it));
+        let items =
+            super::schema::items(value).iter().enumerate().map(|(at, it)| (at.to_string(), it));
+        waiting.extend(members.chain(items).map(|(name, it)| (format!("{path}/{name}"), it)));
+    }
+    issues
+}
+
 fn refusal(why: impl ToString) -> Issue {
     Issue::new(Code::InvalidValue, "", why)
 }

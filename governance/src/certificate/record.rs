@@ -14,7 +14,7 @@ use super::{
 
 pub(super) const FAMILY: &str = "cer.governed.execution.v1";
 pub(super) const STEP_FAMILY: &str = "cer.governed.execution.step.v1";
-const CONTRACT: &str = "urn:cage:governance:v1:attestation-bundle";
+pub(super) const CONTRACT: &str = "urn:cage:governance:v1:attestation-bundle";
 pub(super) const HASH: &str = "certificateHash";
 
 named! {
@@ -138,6 +138,7 @@ impl Kind {
         (differ.map(|(name, _, code)| unknown(code, name)))
             .chain(self.shape().issues(record, ""))
             .chain(identity.into_iter().flat_map(|it| IDENTITY.issues(it, "/identity")))
+            .chain(confidential::malformed(record))
             .collect()
     }
 }

@@ -39,6 +39,7 @@ pub fn seal(bytes: &[u8], sealing: Sealing) -> Result<(Value, Option<Value>), Ve
         issues.extend(IDENTITY.issues(&identity, "/identity"));
         record["identity"] = identity;
     }
+    issues.extend(confidential::malformed(&record));
     if !issues.is_empty() {
         return Err(issues);
     }

@@ -3,10 +3,10 @@
 use assize_kernel::{Digest, Time, limits};
 
 use super::{
-    Activity, Amount, Code, Judged, Judgement, LARGEST, Lease, LeaseChange, Record, Request, Rules,
-    Terms, Via,
+    Activity, Amount, Code, Delta, Judged, Judgement, LARGEST, Lease, LeaseChange, Record, Request,
+    Rules, Terms, Via,
     account::{self, AccountChange, Funds},
-    judge,
+    delta, judge,
 };
 use crate::Refusal;
 
@@ -42,6 +42,7 @@ pub struct Decision {
     pub judged: Judged,
     /// For the caller. It may say more than the journal keeps.
     pub reason: Option<String>,
+    pub delta: Option<Delta>,
     /// For the lease itself.
     pub change: LeaseChange,
     /// For each ancestor, the parent first. There are none if nothing was reserved.
@@ -93,7 +94,14 @@ impl Case {
             rules: Rules::NEWEST,
         };
         let change = lease.decided(judged.clone(), amount, redeems, around.now);
-        let mut decision = Decision { judged, reason, change, ancestors: vec![], accounts: vec![] };
+        let mut decision = Decision {
+            judged,
+            reason,
+            delta: delta(around.chain, &self.request, code),
+            change,
+            ancestors: vec![],
+            accounts: vec![],
+        };
         if amount > Amount::default() {
             for ancestor in ancestors {
                 let spent = ancestor.spent.plus(amount).unwrap_or_default();
@@ -138,6 +146,13 @@ impl Case {
             vetoes.push((Code::ApprovalDenied, why.into()));
         }
         if !around.funds.is_empty() {
+            let stated = around.chain.iter().filter_map(|lease| lease.budget());
+            let budgets = stated.chain(around.funds.iter().flat_map(|funds| &funds.budget));
+            let currencies = std::collections::BTreeSet::from_iter(budgets.map(|it| &it.currency));
+            if currencies.len() > 1 && self.request.field("currency").is_none() {
+                let why = "its budgets are in several currencies";
+                vetoes.push((Code::BudgetCurrencyMismatch, why.into()));
+            }
             for (share, funds) in account::shares(around.chain).iter().zip(around.funds) {
                 vetoes.extend(funds.objection(share.budget, &self.request));
             }
@@ -151,7 +166,11 @@ impl Terms {
     pub fn check_narrows(&self, ancestors: &[&Lease]) -> Result<(), Refusal> {
         for above in ancestors.iter().filter_map(|lease| lease.terms()) {
             // Under another mapping, a tool that is denied would pass for one that is allowed.
-            let remaps = self.tools.iter().any(|(name, tool)| above.tools.get(name) != Some(tool));
+            let remaps = self
+                .tools
+                .iter()
+                .any(|(name, tool)| above.tool(name).as_ref() != Some(tool))
+                || (self.tools.is_empty() && !above.tools.is_empty() && self.mission.names_mcp());
             let what = match self.mission.widens(&above.mission) {
                 Some(what) => what,
                 None if remaps => "a tool",

@@ -165,11 +165,7 @@ fn unbound(
     terms: &Terms,
     request: &Request,
 ) -> impl Iterator<Item = (Code, Option<String>)> {
-    let bindings = terms.bindings.iter();
-    let bindings = bindings.filter(|it| {
-        it.service.may_match(&request.service) && it.action.may_match(&request.action)
-    });
-    bindings.filter_map(|binding| {
+    terms.bindings_of(request).filter_map(|binding| {
         let field = &binding.context_field;
         let id = &binding.fact_id;
         match (lease.fact(id), request.field(field)) {

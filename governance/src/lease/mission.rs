@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use super::{
     Code, Request, Rules,
-    pattern::{Choices, Pattern},
+    pattern::{Choices, Glob, Pattern},
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -41,7 +41,7 @@ pub(super) struct Resource {
     #[serde(default)]
     pub(super) allow: Vec<Pattern>,
     #[serde(default)]
-    pub(super) deny: Vec<Pattern>,
+    pub(super) deny: Vec<Glob>,
     #[serde(default)]
     pub(super) constraints: BTreeMap<String, Choices>,
 }
@@ -136,7 +136,10 @@ impl Amount {
 impl Budget {
     /// Why it has no room for a request's amount, after `spent`.
     pub(super) fn refuses(&self, request: &Request, amount: Amount, spent: Amount) -> Option<Code> {
-        if request.field("currency").and_then(|it| it.as_str()) != Some(&self.currency) {
+        // With none it is in the budget's. A provider may read the name in any case.
+        let mut currencies =
+            request.context.iter().filter(|(name, _)| name.eq_ignore_ascii_case("currency"));
+        if currencies.any(|(_, it)| !it.is_null() && *it != *self.currency) {
             Some(Code::BudgetCurrencyMismatch)
         } else if amount > self.amount {
             Some(Code::BudgetExceeded)
@@ -182,6 +185,10 @@ impl Mission {
                 .min()
                 .unwrap_or(Some(Code::ActionNotAuthorized))
         }
+    }
+
+    pub(super) fn names_mcp(&self) -> bool {
+        self.resources.iter().any(|resource| resource.service.0.starts_with("mcp:"))
     }
 
     /// The reason of the first rule that wants the request approved. A rule applies unless the

@@ -2,15 +2,18 @@
 
 pub mod account;
 mod decide;
+mod delta;
 mod judge;
 mod mission;
 mod pattern;
 mod request;
 mod state;
 mod terms;
+mod upstream;
 mod words;
 
 pub use decide::{Case, Circumstances, Decision, too_large};
+pub use delta::{Delta, delta};
 pub use judge::{Code, Judgement, Rules, Ruling, judge};
 pub use mission::{Amount, Budget, Mission};
 pub use request::Request;
@@ -19,6 +22,7 @@ pub use state::{
     clock,
 };
 pub use terms::{Derivation, Fact, Terms, Tool};
+pub use upstream::{USUAL_KIND, plain_terms, pointer};
 
 /// Leases in one line of delegation.
 pub const LONGEST_CHAIN: usize = 8;

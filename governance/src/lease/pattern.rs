@@ -13,7 +13,7 @@ pub(super) struct Pattern(pub(super) String);
 impl TryFrom<String> for Pattern {
     type Error = String;
 
-    /// A `*` elsewhere would match only itself, and in a deny list would deny nothing.
+    /// A `*` elsewhere would match only itself.
     fn try_from(text: String) -> Result<Self, String> {
         if text.strip_suffix('*').unwrap_or(&text).contains('*') {
             Err(format!("`{text}` has a `*` that is not at its end"))
@@ -54,6 +54,23 @@ impl Pattern {
     }
 }
 
+/// An entry of a deny list, in which a `*` anywhere stands for any text.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub(super) struct Glob(pub(super) String);
+
+impl Glob {
+    /// A provider may take no notice of case.
+    pub(super) fn may_match(&self, text: &str) -> bool {
+        let (pattern, text) = (self.0.to_ascii_lowercase(), text.to_ascii_lowercase());
+        let Some((first, rest)) = pattern.split_once('*') else { return pattern == text };
+        let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
+        let between = text.strip_prefix(first).and_then(|text| text.strip_suffix(last));
+        between.is_some_and(|text| {
+            middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)).is_some()
+        })
+    }
+}
+
 /// What a field of a context may be: a pattern, a number, or a list of them.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(try_from = "Value", into = "Vec<Pattern>")]
@@ -77,8 +94,12 @@ impl From<Choices> for Vec<Pattern> {
 }
 
 impl Choices {
-    /// Whether the value is certainly among them.
+    /// Whether the value is certainly among them, or each item of a list is. To a provider, an
+    /// empty list may mean everything.
     pub(super) fn admit(&self, value: &Value) -> bool {
+        if let Some(items) = value.as_array() {
+            return !items.is_empty() && items.iter().all(|item| self.admit(item));
+        }
         text(value).is_some_and(|text| {
             self.0.iter().any(|it| it.0 == text || (it.matches(&text) && !climbs(&text)))
         })

@@ -10,7 +10,7 @@ use super::Amount;
 
 /// One effect that an agent means to have.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(try_from = "Written")]
 #[non_exhaustive]
 pub struct Request {
     /// Such as `github`.
@@ -18,8 +18,26 @@ pub struct Request {
     /// Such as `issue.comment`.
     pub action: String,
     /// All that decides what it does. `amount` and `currency` count against a budget.
-    #[serde(default)]
     pub context: Map<String, Value>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Written {
+    service: String,
+    action: String,
+    #[serde(default)]
+    context: Map<String, Value>,
+    #[serde(default)]
+    params: Map<String, Value>,
+}
+
+impl TryFrom<Written> for Request {
+    type Error = String;
+
+    fn try_from(Written { service, action, context, params }: Written) -> Result<Self, String> {
+        Self::new(service, action, context).with_params(params)
+    }
 }
 
 impl Request {
@@ -30,6 +48,18 @@ impl Request {
         context: Map<String, Value>,
     ) -> Self {
         Self { service: service.into(), action: action.into(), context }
+    }
+
+    /// Adds parameters to the context. They decide what the effect does too, so they are judged with it.
+    pub fn with_params(mut self, params: Map<String, Value>) -> Result<Self, String> {
+        for (name, value) in params {
+            if *self.context.entry(&name).or_insert_with(|| value.clone()) != value {
+                return Err(format!(
+                    "`{name}` has one value in `context`, and another in `params`"
+                ));
+            }
+        }
+        Ok(self)
     }
 
     /// Null counts as absent.

@@ -6,7 +6,8 @@ use assize_kernel::{AttemptId, Digest, Event, Time, limits, named};
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amount, Budget, Code, Fact, Request, Rules, Ruling, Terms, judge, terms::check_selector,
+    Amount, Budget, Code, Derivation, Fact, Request, Rules, Ruling, Terms, judge,
+    terms::check_selector,
 };
 use crate::{Fold, Refusal, is_actor};
 
@@ -132,7 +133,7 @@ pub struct Lease {
     pub spent: Amount,
     /// The part of `spent` that its role's earlier attempts reserved.
     pub(super) inherited: Amount,
-    pub(super) created_at: Time,
+    pub created_at: Time,
     /// The latest time in any entry that was folded.
     latest_at: Time,
     /// The latest expiry of an approval that a later entry has seen pass.
@@ -184,6 +185,14 @@ impl Lease {
     pub fn fact(&self, id: &str) -> Option<&Fact> {
         let roots = self.terms.iter().flat_map(|terms| &terms.roots);
         roots.chain(self.derived.iter().map(|it| &it.fact)).find(|fact| fact.fact_id == id)
+    }
+
+    /// The rules that still wait for a response to this action.
+    pub fn derivations_of(&self, service: &str, action: &str) -> impl Iterator<Item = &Derivation> {
+        let rules = self.terms.iter().flat_map(|terms| &terms.derivations);
+        rules.filter(move |it| {
+            it.service == service && it.action == action && self.fact(&it.fact_id).is_none()
+        })
     }
 
     /// Whether `actor` acts under this lease. A remote worker does, under its role's.

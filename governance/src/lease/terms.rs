@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Mission, Request};
+use super::{Code, Mission, Request};
 use crate::Refusal;
 
 const LARGEST_FACT: usize = 4096;
@@ -64,6 +64,9 @@ pub struct Derivation {
     pub selector: String,
     /// The ids of the facts that led to it.
     pub from: Vec<String>,
+    /// Take it from a result that the agent reports too, which Assize cannot check.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub reported: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -71,7 +74,8 @@ pub struct Derivation {
 pub struct Tool {
     pub service: String,
     pub action: String,
-    /// Fields to add to the context, each a JSON pointer into the arguments.
+    /// Fields to add to the context, each a JSON pointer into the arguments. A `*` in one stands
+    /// for every item of a list.
     #[serde(default)]
     fields: BTreeMap<String, String>,
 }
@@ -82,13 +86,23 @@ impl Tool {
         let mut context = arguments.clone();
         let whole = Value::Object(arguments.clone());
         for (field, pointer) in &self.fields {
-            let value = whole.pointer(pointer);
-            if arguments.get(field).is_some_and(|own| Some(own) != value) {
+            let value = select(&whole, pointer);
+            if arguments.get(field).is_some_and(|own| Some(own) != value.as_ref()) {
                 return None;
             }
-            context.extend(value.map(|value| (field.clone(), value.clone())));
+            context.extend(value.map(|value| (field.clone(), value)));
         }
         Some(Request::new(&self.service, &self.action, context))
+    }
+}
+
+/// `None` if any item of a list lacks what is pointed at.
+fn select(whole: &Value, pointer: &str) -> Option<Value> {
+    let each =
+        pointer.split_once("/*").filter(|(_, rest)| rest.is_empty() || rest.starts_with('/'));
+    match each.and_then(|(list, rest)| Some((whole.pointer(list)?.as_array()?, rest))) {
+        Some((items, rest)) => items.iter().map(|item| select(item, rest)).collect(),
+        None => whole.pointer(pointer).cloned(),
     }
 }
 
@@ -126,6 +140,27 @@ impl Fact {
 }
 
 impl Terms {
+    pub(super) fn bindings_of(&self, request: &Request) -> impl Iterator<Item = &Binding> {
+        let bindings = self.bindings.iter();
+        bindings.filter(|it| {
+            it.service.may_match(&request.service) && it.action.may_match(&request.action)
+        })
+    }
+
+    /// What a call of an MCP tool asks for. With no `tools`, a mission for one service `mcp:NAME`
+    /// offers each tool whose action `tool.TOOL` it allows.
+    pub fn tool(&self, name: &str) -> Option<Tool> {
+        if !self.tools.is_empty() {
+            return self.tools.get(name).cloned();
+        }
+        let services = self.mission.resources.iter().map(|resource| &resource.service.0);
+        let mut services = BTreeSet::from_iter(services.filter(|it| it.starts_with("mcp:")));
+        let service = services.pop_first().filter(|_| services.is_empty())?.clone();
+        let tool = Tool { service, action: format!("tool.{name}"), fields: BTreeMap::new() };
+        let forbidden = self.mission.forbids(&tool.request(&Map::new())?);
+        forbidden.is_none_or(|code| code == Code::ResourceContextMissing).then_some(tool)
+    }
+
     pub fn check(&self) -> Result<(), Refusal> {
         let mission = &self.mission;
         [&mission.mission_id, &mission.principal.id, &mission.agent.id]
@@ -133,11 +168,9 @@ impl Terms {
             .try_for_each(|id| check_id(id))?;
         self.roots.iter().try_for_each(Fact::check)?;
         let mut known = BTreeSet::new();
-        let mut ids = self
-            .roots
-            .iter()
-            .map(|it| &it.fact_id)
-            .chain(self.derivations.iter().map(|it| &it.fact_id));
+        // Several rules may lead to one fact, for responses of several shapes.
+        let derived = BTreeSet::from_iter(self.derivations.iter().map(|it| &it.fact_id));
+        let mut ids = self.roots.iter().map(|it| &it.fact_id).chain(derived);
         if let Some(twice) = ids.find(|id| !known.insert(*id)) {
             return Err(Refusal::Invalid(format!("the fact `{twice}` is defined twice")));
         }

@@ -39,8 +39,8 @@ fn of_resource(resource: &Resource) -> Vec<String> {
         sentences.push(format!("On `{service}`, it may do {actions}{only_if}{conditions}."));
     }
     if !resource.deny.is_empty() {
-        sentences
-            .push(format!("On `{service}`, it may never do {}.", listed(&resource.deny, ", ")));
+        let denied: Vec<_> = resource.deny.iter().map(|glob| format!("`{}`", glob.0)).collect();
+        sentences.push(format!("On `{service}`, it may never do {}.", denied.join(", ")));
     }
     sentences
 }

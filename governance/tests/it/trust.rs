@@ -8,6 +8,7 @@ fn agent(capability: &str, score: u32) -> Agent {
         name: "bot".into(),
         capabilities: vec![capability.into()],
         observation: Observation::BlackBox,
+        cut: vec![],
     };
     let mut agent = Agent { registration: Some(registration.into()), ..Agent::default() };
     agent.standing.score = score;
@@ -103,6 +104,7 @@ fn narrowing_leaves_exactly_what_both_lists_cover() {
         name: "bot".into(),
         capabilities: capabilities.into(),
         observation: Observation::BlackBox,
+        cut: vec![],
     };
     let allows = |registration: &Registration, action, resource| {
         let mut agent =

@@ -3,6 +3,7 @@
 use assize_governance::trust::{self, AgentChange, Conduct, Record};
 use assize_kernel::{Event, counted};
 use assize_recovery::{self as recovery, stream_of};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -11,17 +12,26 @@ use crate::{
     text::time,
 };
 
-#[derive(Serialize, Deserialize)]
-struct AgentHistory {
-    id: String,
-    after: u64,
+/// Gives the next entries of an agent's journal, and none at its end.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AgentHistory {
+    pub(crate) id: String,
+    /// The revision after which they begin.
+    #[serde(default)]
+    pub(crate) after: u64,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub(crate) struct AgentEntries {
+    pub(crate) entries: Vec<Entry>,
 }
 
 impl Operation for AgentHistory {
     const NEEDS: Permission = Permission::Read;
-    type Answer = Vec<Entry>;
+    type Answer = AgentEntries;
 
-    async fn run(self, Caller { assize, .. }: &Caller) -> Result<Vec<Entry>> {
+    async fn run(self, Caller { assize, .. }: &Caller) -> Result<AgentEntries> {
         let read = move |assize: &Assize| {
             assize.registered_agent(&self.id)?;
             let stream = stream_of::<trust::Agent>(&self.id);
@@ -38,7 +48,7 @@ impl Operation for AgentHistory {
                     summary,
                 });
             }
-            Ok(entries)
+            Ok(AgentEntries { entries })
         };
         assize.blocking(read).await
     }
@@ -47,7 +57,7 @@ impl Operation for AgentHistory {
 impl Assize {
     /// The next entries of an agent's journal after a revision. Empty at its end.
     pub async fn agent_history(&self, id: &str, after: u64) -> Result<Vec<Entry>> {
-        self.call(AgentHistory { id: id.into(), after }).await
+        Ok(self.call(AgentHistory { id: id.into(), after }).await?.entries)
     }
 }
 
@@ -57,7 +67,7 @@ fn summary(change: AgentChange) -> (&'static str, String) {
             ("registered", registration.capabilities.join(" "))
         }
         AgentChange::Recorded(Record {
-            entry: Conduct::Intent { action, resource, light, reason },
+            entry: Conduct::Intent { action, resource, light, reason, .. },
             ..
         }) => ("intent", format!("{light} for {action} {resource}: {reason}")),
         AgentChange::Recorded(Record {

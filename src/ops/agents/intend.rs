@@ -1,6 +1,7 @@
 //! Deciding an agent's request.
 
 use assize_governance::trust;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -10,12 +11,15 @@ use crate::{
     report::view::Intent,
 };
 
-#[derive(Serialize, Deserialize)]
+/// Decides an agent's request, and journals the decision.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct Intend {
-    id: String,
-    action: String,
-    resource: String,
-    idempotency_key: Option<String>,
+    pub(crate) id: String,
+    pub(crate) action: String,
+    pub(crate) resource: String,
+    /// Any text of your own. Repeated with it, the request applies once.
+    pub(crate) idempotency_key: Option<String>,
 }
 
 impl Operation for Intend {

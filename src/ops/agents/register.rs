@@ -6,6 +6,7 @@ use assize_governance::trust::{self, AgentChange, Observation};
 use assize_kernel::Event;
 use assize_recovery::stream_of;
 use assize_store::Scope;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -16,7 +17,8 @@ use crate::{
 };
 
 /// What an agent is registered with.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Registration {
     /// For people. If empty, its id.
@@ -29,10 +31,12 @@ pub struct Registration {
     pub replace: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+/// Registers an agent. Unless it is replaced, registering again only takes capabilities away.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct RegisterAgent {
-    id: String,
-    registration: Registration,
+    pub(crate) id: String,
+    pub(crate) registration: Registration,
 }
 
 impl Operation for RegisterAgent {
@@ -46,7 +50,7 @@ impl Operation for RegisterAgent {
         trust::check_id(id)?;
         let Registration { name, capabilities, observation, replace } = self.registration;
         let name = if name.is_empty() { id.clone() } else { name };
-        let asked = trust::Registration { name, capabilities, observation };
+        let asked = trust::Registration { name, capabilities, observation, cut: vec![] };
         asked.check()?;
         let known = assize.folded::<trust::Agent>(id).await?.state.registration.clone();
         if !replace && known.as_ref().is_some_and(|it| it.narrowed(&asked.capabilities).is_none()) {

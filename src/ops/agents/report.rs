@@ -1,6 +1,7 @@
 //! Reporting how an agent did.
 
 use assize_governance::trust::{self, Conduct, Record};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -10,12 +11,28 @@ use crate::{
     report::view::Signal,
 };
 
-#[derive(Serialize, Deserialize)]
+assize_kernel::named! {
+    /// How an agent did.
+    pub enum Outcome {
+        Success = "success",
+        Failure = "failure",
+        /// It broke a rule, which counts as a failure.
+        Violation = "violation",
+        /// It is journaled, and changes no score.
+        Neutral = "neutral",
+    }
+}
+
+/// Reports how an agent did. A success adds 2 to its score, and a failure takes 20.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct ReportAgent {
-    id: String,
-    success: bool,
-    source: String,
-    idempotency_key: Option<String>,
+    pub(crate) id: String,
+    pub(crate) outcome: Outcome,
+    /// Where the report comes from and why, for the journal.
+    pub(crate) source: String,
+    /// Any text of your own. Repeated with it, the request applies once.
+    pub(crate) idempotency_key: Option<String>,
 }
 
 impl Operation for ReportAgent {
@@ -23,14 +40,17 @@ impl Operation for ReportAgent {
     type Answer = Signal;
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Signal> {
-        let Self { id, success, source, idempotency_key } = self;
+        let Self { id, outcome, source, idempotency_key } = self;
+        let success = outcome == Outcome::Success;
+        let failure = matches!(outcome, Outcome::Failure | Outcome::Violation);
         if success {
             refuse_a_role("reports a success")?;
             trust::check_reporter(&id, &assize.actor)?;
         }
-        let digest = digest_of(&("signal", success, &source))?;
+        let digest =
+            digest_of(&(if success || failure { "signal" } else { "neutral" }, success, &source))?;
         let signal =
-            move |agent: &trust::Agent, _| agent.signal(success.into(), (!success).into(), &source);
+            move |agent: &trust::Agent, _| agent.signal(success.into(), failure.into(), &source);
         let (Record { standing, entry }, _) =
             assize.record_conduct(&id, idempotency_key.as_deref(), digest, signal).await?;
         let Conduct::Signal { score_before, .. } = entry else {
@@ -52,7 +72,7 @@ impl Assize {
     ) -> Result<Signal> {
         self.call(ReportAgent {
             id: id.into(),
-            success,
+            outcome: if success { Outcome::Success } else { Outcome::Failure },
             source: source.into(),
             idempotency_key: key.map(String::from),
         })

@@ -1,5 +1,6 @@
 //! Saying how far an agent is trusted.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -8,9 +9,11 @@ use crate::{
     report::view::Agent,
 };
 
-#[derive(Serialize, Deserialize)]
+/// Gives an agent's capabilities and score.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct GetAgent {
-    id: String,
+    pub(crate) id: String,
 }
 
 impl Operation for GetAgent {

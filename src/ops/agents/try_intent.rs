@@ -1,6 +1,7 @@
 //! Saying how an agent's request would be decided.
 
 use assize_recovery as recovery;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -9,11 +10,13 @@ use crate::{
     report::view::Intent,
 };
 
-#[derive(Serialize, Deserialize)]
+/// Says how an agent's request would be decided, and writes nothing.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
 pub(crate) struct TryIntent {
-    id: String,
-    action: String,
-    resource: String,
+    pub(crate) id: String,
+    pub(crate) action: String,
+    pub(crate) resource: String,
 }
 
 impl Operation for TryIntent {

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     Assize, Result,
+    ops::leases::report::ReportResult,
     roles::command::line::{Call, Desk, Request},
 };
 
@@ -20,6 +21,9 @@ impl Desk for Assize {
             Call::Submit => json!(self.submit(&fence, body, guard).await?),
             Call::Fail { reason } => json!(self.fail(&fence, &reason, guard).await?),
             Call::Check { lease } => json!(self.check_json(&lease, &body, key).await?),
+            Call::Report { lease, receipt } => {
+                json!(self.call(ReportResult::of_agent(lease, receipt, &body)?).await?)
+            }
             Call::ShowLease { lease } => json!(self.lease(&lease).await?),
             Call::CompleteLease { lease } => json!(self.complete_lease(&lease, key).await?),
         })

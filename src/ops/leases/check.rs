@@ -21,6 +21,9 @@ pub(crate) struct CheckRequest {
     pub(super) action: String,
     #[serde(default)]
     pub(super) context: Map<String, Value>,
+    /// More of the context. A name that is in both must have one value.
+    #[serde(default)]
+    pub(super) params: Map<String, Value>,
     /// Any text of your own. Once it has been allowed, a repeat says `repeated`.
     pub(super) idempotency_key: Option<String>,
 }
@@ -33,6 +36,7 @@ impl CheckRequest {
             service,
             action,
             context,
+            params: Map::new(),
             idempotency_key: key.map(String::from),
         }
     }
@@ -43,7 +47,11 @@ impl Operation for CheckRequest {
     type Answer = Checked;
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Checked> {
-        let case = Case::new(Request::new(self.service, self.action, self.context), Via::Host);
+        let case =
+            match Request::new(self.service, self.action, self.context).with_params(self.params) {
+                Ok(request) => Case::new(request, Via::Host),
+                Err(why) => Case::unreadable(Via::Host, why),
+            };
         assize.judge(&self.lease, case, self.idempotency_key.as_deref()).await
     }
 }

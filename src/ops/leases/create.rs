@@ -19,17 +19,20 @@ use crate::{
     handle::{digest_of, refuse_a_role},
     ops::{Operation, caller::Caller},
     system::random,
-    text::schema,
+    text::{schema, time::timestamp},
 };
+
+/// For how long a lease holds if neither it nor its mission has an expiry.
+const USUAL_LENGTH_MS: u64 = 24 * 60 * 60 * 1000;
 
 /// Creates a task lease.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct CreateLease {
     /// Any text of your own. Repeated with it, the request applies once.
-    idempotency_key: Option<String>,
+    pub(crate) idempotency_key: Option<String>,
     #[serde(flatten)]
     #[schemars(with = "Terms")]
-    terms: Value,
+    pub(crate) terms: Value,
 }
 
 impl Operation for CreateLease {
@@ -37,9 +40,13 @@ impl Operation for CreateLease {
     type Answer = Lease;
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Lease> {
-        let terms = read_terms(self.terms)?;
+        let mut terms = read_terms(self.terms)?;
         let idempotency =
             assize.idempotency(b"lease", self.idempotency_key.as_deref(), digest_of(&terms)?)?;
+        if terms.parent.is_none() && terms.mission.constraints.expires_at.is_none() {
+            terms.expires_at.get_or_insert(timestamp(assize_recovery::now().plus(USUAL_LENGTH_MS)));
+        }
+        let terms = Arc::new(terms);
         // A key names the stream, so that a repeat finds it.
         let seed = idempotency.map_or_else(random, |it| Ok(it.key))?;
         let id = format!("{:.32}", Frame::new("assize.lease.v1").field(seed.0).finish());
@@ -72,18 +79,16 @@ impl Operation for CreateLease {
     }
 }
 
-fn read_terms(terms: Value) -> Result<Arc<Terms>> {
+fn read_terms(terms: Value) -> Result<Terms> {
     if terms.to_string().len() > LARGEST {
         return Err(Error::new(
             ErrorCode::LimitExceeded,
             format!("a lease may have {} MiB", LARGEST >> 20),
         ));
     }
-    let terms: Arc<Terms> = schema::read(terms)?;
+    let terms: Terms = schema::read(lease::plain_terms(terms))?;
     if terms.parent.is_none() {
         refuse_a_role("creates a lease that has no parent")?;
-        let unending = || Error::invalid("a lease needs `expires_at`, unless its mission has one");
-        terms.expires_at.or(terms.mission.constraints.expires_at).ok_or_else(unending)?;
     }
 
     Ok(terms)

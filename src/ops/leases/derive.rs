@@ -18,12 +18,12 @@ use crate::{
 /// Adds a fact that an allowed effect brought to light.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub(crate) struct DeriveFact {
-    lease: String,
+    pub(crate) lease: String,
     /// Any text of your own. Repeated with it, the request applies once.
-    idempotency_key: Option<String>,
+    pub(crate) idempotency_key: Option<String>,
     #[serde(flatten)]
     #[schemars(with = "Derive")]
-    fact: Value,
+    pub(crate) fact: Value,
 }
 
 impl Operation for DeriveFact {

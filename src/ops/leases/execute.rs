@@ -39,8 +39,10 @@ impl Operation for ExecuteOnHost {
     type Answer = Executed;
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Executed> {
-        let CheckRequest { lease, service, action, context, idempotency_key } = self.request;
-        let request = Request::new(service, action, context);
+        let CheckRequest { lease, service, action, context, params, idempotency_key } =
+            self.request;
+        let request =
+            Request::new(service, action, context).with_params(params).map_err(Error::invalid)?;
         // A caller that leaves must not come between a decision, its effect and its record.
         let carried =
             tokio::spawn(self.broker.carry_out(assize.clone(), lease, request, idempotency_key));

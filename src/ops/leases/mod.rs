@@ -9,8 +9,12 @@ pub(crate) mod deny;
 pub(crate) mod derive;
 #[cfg(feature = "http-client")]
 pub(crate) mod execute;
+pub(crate) mod list;
+pub(crate) mod log;
+pub(crate) mod report;
 pub(crate) mod revoke;
 pub(crate) mod show;
+pub(crate) mod tools;
 
 use crate::{
     effects::{Checked, Lease},

@@ -17,12 +17,12 @@ use crate::{
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct RevokeLease {
-    lease: String,
+    pub(crate) lease: String,
     /// Withdraw its whole mission for good: every lease with its `mission_id` and principal.
     #[serde(default)]
-    mission: bool,
+    pub(crate) mission: bool,
     /// Any text of your own. Repeated with it, the request applies once.
-    idempotency_key: Option<String>,
+    pub(crate) idempotency_key: Option<String>,
 }
 
 impl Operation for RevokeLease {

@@ -2,12 +2,13 @@
 
 use assize_governance::trust::{self, Conduct, Light, Observation, Record, Standing};
 use assize_store::Head;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Result, text::Word};
 
 /// An agent, and how far it is trusted.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Agent {
     /// Its id.
@@ -30,7 +31,7 @@ pub struct Agent {
 }
 
 /// The answer to an agent's request.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Intent {
     /// Whether it may go ahead.
@@ -48,7 +49,7 @@ pub struct Intent {
 }
 
 /// What a report did to a score.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Signal {
     /// The score before.
@@ -81,6 +82,18 @@ impl Agent {
 }
 
 impl Intent {
+    /// An answer that is in no journal.
+    pub(crate) fn refused(reason: &str) -> Self {
+        Self {
+            allowed: false,
+            tier: Light::Red,
+            reason: reason.into(),
+            constraints: vec![],
+            revision: 0,
+            proof_id: None,
+        }
+    }
+
     pub(crate) fn new(Record { standing, entry }: Record, head: Option<Head>) -> Result<Self> {
         let Conduct::Intent { light, reason, .. } = entry else {
             return Err(Error::internal("it is no request"));

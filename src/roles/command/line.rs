@@ -52,6 +52,11 @@ pub(crate) enum Call {
     Check {
         lease: String,
     },
+    /// The body is the result of what the receipt allowed.
+    Report {
+        lease: String,
+        receipt: String,
+    },
     ShowLease {
         lease: String,
     },
@@ -112,7 +117,10 @@ impl Holder<'_> {
             return Err(Error::new(ErrorCode::StaleFence, "this fence is not the attempt's own"));
         }
         match &request.call {
-            Call::Check { lease } | Call::ShowLease { lease } | Call::CompleteLease { lease }
+            Call::Check { lease }
+            | Call::Report { lease, .. }
+            | Call::ShowLease { lease }
+            | Call::CompleteLease { lease }
                 if Some(&**lease) != self.lease =>
             {
                 Err(Error::new(
