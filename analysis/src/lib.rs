@@ -10,8 +10,8 @@ mod syntax;
 
 pub use drained::drained;
 pub use freeze::{
-    FreezeError, Frozen, GitError, Keep, Source, Survey, Tip, Tree, branch, check_folder, fetch,
-    files_at_top, prefix, short_name, tip, unpack,
+    FreezeError, Frozen, GitError, Given, Keep, Source, Survey, Tip, Tree, branch, check_folder,
+    fetch, files_at_top, prefix, short_name, tip, unpack,
 };
 pub use identity::{Gone, Matching, Outline, Outlines, Side, match_findings};
 pub use policy::{Advice, Details, Extent, Step, web_link};

@@ -15,6 +15,8 @@ named! {
         Read = "read",
         /// Start assessments, create task leases and register agents.
         Start = "start",
+        /// With `start`, have files of the caller's own assessed as a registered repository's.
+        Upload = "upload",
         /// Resume assessments.
         Resume = "resume",
         /// Cancel assessments and revoke task leases.

@@ -117,6 +117,9 @@ pub struct Subject {
     /// names, where the file's bytes are not stored.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outlines: Option<Digest>,
+    /// Its files came from a client, so its commits and its reference are that client's word.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uploaded: bool,
 }
 
 named! {

@@ -45,6 +45,8 @@ named! {
         Baseline = "baseline",
         /// It assesses a change.
         Change = "change",
+        /// Its files were uploaded.
+        Upload = "upload",
     }
 }
 

@@ -30,6 +30,7 @@ const STEPS: &[Step] = &[
     step!("V8__layout"),
     step!("V9__units"),
     step!("V10__repositories"),
+    step!("V11__uploads"),
 ];
 
 /// The schema version that this build writes.

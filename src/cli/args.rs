@@ -12,16 +12,19 @@ use super::{
     access::TokenCommand,
     agent::AgentCommand,
     attempt::AttemptCommand,
-    audit::{ExportArgs, KeyCommand, VerifyArgs},
+    audit::{KeyCommand, VerifyArgs},
     cert::CertCommand,
+    export::ExportArgs,
     gate::RiskCommand,
     gateway::GatewayArgs,
+    help,
     lease::LeaseCommand,
     read::{FindingsArgs, ListArgs},
     repo::RepoCommand,
-    run::{ResumeArgs, RunArgs, StartArgs},
+    run::{ResumeArgs, RunArgs},
     serve::{ServeArgs, WorkerArgs},
     standing::WaiversArgs,
+    start::StartArgs,
     store::StoreCommand,
     values,
 };
@@ -109,7 +112,7 @@ pub(crate) struct Cli {
 impl Cli {
     /// A `--store` on the command line outranks a server in the environment.
     pub(crate) fn read() -> Result<Self, clap::Error> {
-        let matches = Self::command().try_get_matches()?;
+        let matches = help::grouped(Self::command()).try_get_matches()?;
         let mut cli = Self::from_arg_matches(&matches)?;
         let is_typed = |name| matches.value_source(name) == Some(ValueSource::CommandLine);
         let is_of_worker = matches!(cli.command, Command::Attempt(_) | Command::Worker(_));
@@ -120,7 +123,8 @@ impl Cli {
             }
             cli.server = None;
         }
-        cli.server.take_if(|url| url.is_empty());
+        let is_server = matches!(cli.command, Command::Serve(_)) && !is_typed("server");
+        cli.server.take_if(|url| url.is_empty() || is_server);
         Ok(cli)
     }
 }

@@ -1,7 +1,6 @@
-//! What an auditor is given and does: `verify`, `checkpoint`, `key` and `export`.
+//! What an auditor is given and does: `verify`, `checkpoint` and `key`.
 
 use std::{
-    io,
     path::{Path, PathBuf},
     process::ExitCode,
 };
@@ -11,14 +10,14 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 
 use super::{
-    output::{self, GREEN, Page, RED, YELLOW},
+    output::{GREEN, Page, RED, YELLOW},
     process::{own_program, told_to_stop},
     render::{self, style},
     shell::Shell,
 };
 use crate::{
-    Allowance, Assize, Config, Error, ErrorCode, Export, Fault, Format, PublicKey, Rerun,
-    RerunResult, Result, SigningKey, Verdict, Verification, Verify, text::Escaped,
+    Allowance, Assize, Config, Error, ErrorCode, Fault, PublicKey, Rerun, RerunResult, Result,
+    SigningKey, Verdict, Verification, Verify, text::Escaped,
 };
 
 const PUBLIC_KEY_VARIABLE: &str = "ASSIZE_PUBLIC_KEY";
@@ -78,24 +77,6 @@ pub(crate) struct VerifyArgs {
     trust_nothing: bool,
 }
 
-#[derive(Args)]
-pub(crate) struct ExportArgs {
-    /// The assessment's id, a prefix of it, or `latest`
-    id: String,
-    /// bundle, sarif, markdown, html, in-toto or cer; or transfer, to move an unfinished one
-    #[arg(long)]
-    format: Format,
-    /// The file to write [default: standard output]
-    #[arg(long, short, value_name = "FILE")]
-    output: Option<PathBuf>,
-    /// Put the workers' records, claims and evidence in a bundle. They may hold secrets
-    #[arg(long)]
-    with_text: bool,
-    /// Put the findings that are excepted, accepted or in the baseline in SARIF, as suppressed
-    #[arg(long)]
-    with_waived: bool,
-}
-
 #[derive(Subcommand)]
 pub(crate) enum KeyCommand {
     /// Make the store's signing key, which first use would do too
@@ -139,7 +120,7 @@ pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> 
             if verify.require.is_some() && verify.public_keys.is_empty() {
                 verify.public_keys.extend(given_signing_key()?.map(|key| key.public()));
             }
-            verify.store = shell.store().ok();
+            verify.store = shell.own_store().ok();
             verify.bundle(file).await?
         }
         id => {
@@ -149,7 +130,10 @@ pub(crate) async fn verify(shell: &Shell, args: VerifyArgs) -> Result<ExitCode> 
                 None => args.signers.public_keys,
             };
             verify.id = id.map(|id| id.to_string_lossy().into());
-            shell.inspect_existing().await?.verify(verify).await?
+            match verify.on_server().filter(|_| shell.has_server()) {
+                Some(asked) => shell.ask(asked).await?,
+                None => shell.inspect_existing().await?.verify(verify).await?,
+            }
         }
     };
     shell.print(&result, u8::from(!result.valid), |page, result| {
@@ -197,37 +181,6 @@ pub(crate) async fn key(shell: &Shell, command: KeyCommand) -> Result<ExitCode> 
         }
     };
     shell.print(&json!({"public_key": public}), 0, |page, _| page.line(public))
-}
-
-pub(crate) async fn export(shell: &Shell, args: ExportArgs) -> Result<ExitCode> {
-    let is_transfer = args.format == Format::Transfer;
-    let opened =
-        if is_transfer { shell.open_existing().await } else { shell.inspect_existing().await };
-    let assize = signing(opened?)?;
-    let mut export = Export::new(args.format);
-    export.with_text = args.with_text;
-    export.with_waived = args.with_waived;
-    let id = assize.resolve(&args.id).await?;
-    let Some(path) = args.output else {
-        if shell.output.json || is_transfer {
-            return Err(Error::invalid("a transfer, and any export with --json, needs -o FILE"));
-        }
-        let out = assize.export(&id, export, Vec::new()).await?;
-        return Ok(crate::cli::output::after_write(
-            io::Write::write_all(&mut io::stdout(), &out),
-            0,
-        ));
-    };
-    assize.export_to(&id, export, &path).await?;
-    if is_transfer {
-        output::hint(format_args!(
-            "{} holds source, programs and workers' text, so keep it as private as the store. The \
-             assessment goes on where `assize store import` reads it",
-            path.display()
-        ));
-    }
-    let written = json!({"id": id, "format": args.format, "path": path.to_string_lossy()});
-    shell.print(&written, 0, |_, _| {})
 }
 
 /// Takes the key from the environment, if one is there.

@@ -7,13 +7,16 @@ use clap::CommandFactory;
 use super::{
     access, agent,
     args::{Cli, Command},
-    attempt, audit, cert, evaluate, gate, gateway, lease,
+    attempt, audit, cert, evaluate, export, gate, gateway, lease,
     output::Output,
     read, render, repo, run, serve,
     shell::Shell,
-    standing, store,
+    standing, start, store,
 };
-use crate::Result;
+use crate::{
+    Result,
+    ops::{assessments::diff::Compare, catalog::GetCatalog},
+};
 
 pub(crate) async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
     let shell = Shell::new(&cli, output);
@@ -24,30 +27,31 @@ pub(crate) async fn run(cli: Cli, output: Output) -> Result<ExitCode> {
 
 async fn dispatch(shell: &Shell, command: Command) -> Result<ExitCode> {
     match command {
-        Command::Assess { start, run } => run::assess(shell, start, run).await,
-        Command::Start(args) => run::start(shell, args).await,
-        Command::Preflight(args) => run::preflight(shell, args).await,
+        Command::Assess { start: args, run } => start::assess(shell, args, run).await,
+        Command::Start(args) => start::start(shell, args).await,
+        Command::Preflight(args) => start::preflight(shell, args).await,
         Command::Run { id, run, guard } => run::run(shell, &id, run, guard).await,
         Command::Resume(args) => run::resume(shell, args).await,
-        Command::Cancel { id, reason, guard } => {
-            shell.summary(&shell.open_to_free().await?.cancel(&id, reason, guard.into()).await?)
-        }
+        Command::Cancel { id, reason, guard } => run::cancel(shell, id, reason, guard).await,
         Command::Attempt(command) => attempt::run(shell, command).await,
         Command::List(args) => read::list(shell, args).await,
         Command::Status { id, at } => read::status(shell, &id, at).await,
         Command::Findings(args) => read::findings(shell, args).await,
         Command::Log { id, follow } => read::log(shell, &id, follow).await,
         Command::Diff { old, new } => {
-            shell.print(&shell.read_existing().await?.diff(&old, &new).await?, 0, gate::diff)
+            shell.print(&shell.ask(Compare { id: new, old }).await?, 0, gate::diff)
         }
         Command::Risk(command) => gate::risk(shell, command).await,
         Command::History { id, finding } => standing::history(shell, &id, &finding).await,
         Command::Waivers(args) => standing::waivers(shell, args).await,
         Command::Init { path } => gate::init(shell, path),
         Command::Evaluate { config } => evaluate::run(shell, &config).await,
+        Command::Catalog if shell.has_server() => {
+            shell.print(&shell.ask(GetCatalog {}).await?, 0, render::catalog)
+        }
         Command::Catalog => shell.print(&crate::catalog(), 0, render::catalog),
         Command::Verify(args) => audit::verify(shell, args).await,
-        Command::Export(args) => audit::export(shell, args).await,
+        Command::Export(args) => export::export(shell, args).await,
         Command::Checkpoint { output } => audit::checkpoint(shell, output).await,
         Command::Key(command) => audit::key(shell, command).await,
         Command::Store(command) => store::run(shell, command).await,

@@ -1,19 +1,24 @@
-//! Printing findings, which may be too many to hold at once.
+//! `assize findings`. They may be too many to hold at once.
 
 use std::{io, process::ExitCode};
 
 use assize_kernel::counted;
-use assize_recovery::{self as recovery, Assessment};
+use assize_recovery as recovery;
 use serde::{Serialize, Serializer};
 
 use super::{
     diagnostics,
-    output::{self, Page},
+    output::{self, Output, Page},
     shell::Shell,
 };
 use crate::{
-    Assize, Finding, FindingFilter, Permission, Result,
-    report::view::{self, FindingList, StoredFindings},
+    Assessment, Assize, Finding, FindingFilter, FindingState, Permission, Result,
+    ops::{
+        assessments::{finding_page::ListFindings, status::GetAssessment},
+        paging,
+        routes::Performer,
+    },
+    report::view::{self, StoredFindings},
 };
 
 /// Findings that are rendered together. Each batch reads its files of source once.
@@ -29,42 +34,96 @@ pub(crate) struct Foremost {
     pub(crate) more: usize,
 }
 
-pub(crate) async fn foremost(assize: &Assize, id: &str) -> Result<Foremost> {
-    with_list(assize, id, |assize, assessment, list| {
-        let mut ranks: Vec<_> = list.ranks().collect();
-        let total = ranks.len();
-        ranks.retain(|rank| !rank.rejected);
-        ranks.sort_by_key(|rank| (!rank.blocking, rank.waiver.is_some()));
-        let mut findings: Vec<_> = list.at(&ranks).take(FOREMOST).collect();
-        add_source(assize, assessment, &mut findings)?;
-        Ok(Foremost { more: total - findings.len(), findings })
-    })
-    .await
+pub(crate) async fn foremost(backend: &impl Performer, id: &str) -> Result<Foremost> {
+    let asked = ListFindings {
+        id: id.into(),
+        limit: Some(FOREMOST),
+        context: Some(0),
+        ..Default::default()
+    };
+    let page = backend.perform(asked).await?;
+    let mut findings = page.findings;
+    findings.retain(|finding| finding.state != FindingState::Rejected);
+    Ok(Foremost { more: page.total - findings.len(), findings })
 }
 
-pub(crate) async fn print(shell: &Shell, id: &str, filter: FindingFilter) -> Result<ExitCode> {
-    #[derive(Serialize)]
-    struct Document<'a, 'b> {
-        findings: Passing<'a, 'b>,
-    }
-    let assize = shell.read_existing().await?;
+pub(crate) async fn print(shell: &Shell, asked: ListFindings) -> Result<ExitCode> {
     let output = shell.output;
-    shell.live.clear();
-    with_list(&assize, id, move |assize, assessment, list| {
-        let findings = Passing { list, filter: &filter };
+    let filter = asked.filter();
+    if shell.has_server() {
+        let client = shell.client()?;
+        let view = client.perform(GetAssessment { id: asked.id.clone(), at: None }).await?;
+        let mut all = fetch(&client, ListFindings { id: view.id.clone(), ..asked }).await?;
         if output.json {
-            return Ok(output.result(&Document { findings }, 0, |_, _| {}));
+            all.iter_mut().for_each(|finding| finding.source = None);
         }
-        if findings.iter().next().is_none() {
-            return Ok(output
-                .result(&assize.view(&assessment.id)?, 0, |page, view| none(page, view, &filter)));
-        }
-        Ok(output::after_write(print_lines(assize, assessment, findings.iter())?, 0))
-    })
-    .await
+        return show(output, &filter, || all.iter().cloned(), |_| Ok(()), || Ok(view));
+    }
+
+    let assize = shell.read_existing().await?;
+    shell.live.clear();
+    let read = move |assize: &Assize, id: String| {
+        // No transaction stays open, since the printing may wait for a slow reader.
+        let (assessment, stored) = assize.store().read(|reader| -> Result<_> {
+            let assessment = assize.ledger.load(reader, &id)?;
+            StoredFindings::read(reader, &assessment).map(|stored| (assessment, stored))
+        })?;
+        let list = stored.list(&assessment.state, recovery::now());
+        let passing = || list.all().filter(|finding| filter.matches_in(&id, finding));
+        let add_source = |findings: &mut [Finding]| {
+            if !assize.may(Permission::Disclose) {
+                return Ok(());
+            }
+            assize.store().read(|reader| view::add_source(reader, &assessment, findings, 0))
+        };
+        show(output, &filter, passing, add_source, || assize.view(&id))
+    };
+    assize.with_id(&asked.id, read).await
 }
 
-fn none(page: &mut Page, view: &crate::Assessment, filter: &FindingFilter) {
+/// All pages, of one revision.
+async fn fetch(backend: &impl Performer, asked: ListFindings) -> Result<Vec<Finding>> {
+    let limit = Some(paging::LARGEST);
+    let mut asked = ListFindings { by_id: Some(true), context: Some(0), limit, ..asked };
+    let mut all = Vec::new();
+    let mut revision = None;
+    loop {
+        let page = backend.perform(asked.clone()).await?;
+        if revision.replace(page.revision).is_some_and(|before| before != page.revision) {
+            all.clear();
+            asked = ListFindings { at: revision, cursor: None, ..asked };
+            continue;
+        }
+        all.extend(page.findings);
+        asked.cursor = page.cursor;
+        if asked.cursor.is_none() {
+            return Ok(all);
+        }
+    }
+}
+
+/// `findings` gives those that pass the filter.
+fn show<I: Iterator<Item = Finding>>(
+    output: Output,
+    filter: &FindingFilter,
+    findings: impl Fn() -> I,
+    add_source: impl Fn(&mut [Finding]) -> Result<()>,
+    view: impl FnOnce() -> Result<Assessment>,
+) -> Result<ExitCode> {
+    #[derive(Serialize)]
+    struct Document<T> {
+        findings: T,
+    }
+    if output.json {
+        return Ok(output.result(&Document { findings: Streamed(findings) }, 0, |_, _| {}));
+    }
+    if findings().next().is_none() {
+        return Ok(output.result(&view()?, 0, |page, view| none(page, view, filter)));
+    }
+    Ok(output::after_write(print_lines(findings(), add_source)?, 0))
+}
+
+fn none(page: &mut Page, view: &Assessment, filter: &FindingFilter) {
     if !filter.is_empty() {
         page.line("No finding matches this filter.");
     }
@@ -74,34 +133,25 @@ fn none(page: &mut Page, view: &crate::Assessment, filter: &FindingFilter) {
     }
 }
 
-struct Passing<'a, 'b> {
-    list: &'a FindingList<'b>,
-    filter: &'a FindingFilter,
-}
+/// A list that is written as its items are made.
+struct Streamed<F>(F);
 
-impl Passing<'_, '_> {
-    fn iter(&self) -> impl Iterator<Item = Finding> {
-        self.list.all().filter(|finding| self.filter.matches_in(self.list.assessment(), finding))
-    }
-}
-
-impl Serialize for Passing<'_, '_> {
+impl<I: Iterator<Item = Finding>, F: Fn() -> I> Serialize for Streamed<F> {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
-        out.collect_seq(self.iter())
+        out.collect_seq(self.0())
     }
 }
 
 /// The inner result is that of the printing.
 fn print_lines(
-    assize: &Assize,
-    assessment: &Assessment,
     mut findings: impl Iterator<Item = Finding>,
+    add_source: impl Fn(&mut [Finding]) -> Result<()>,
 ) -> Result<io::Result<()>> {
     let mut count = 0;
     let mut blocking = 0;
     loop {
         let mut batch: Vec<_> = findings.by_ref().take(BATCH).collect();
-        add_source(assize, assessment, &mut batch)?;
+        add_source(&mut batch)?;
         count += batch.len();
         blocking += batch.iter().filter(|finding| finding.blocking).count();
 
@@ -116,27 +166,4 @@ fn print_lines(
             return Ok(printed);
         }
     }
-}
-
-/// No transaction is open while `work` runs, since it may wait for a slow reader.
-async fn with_list<T: Send + 'static>(
-    assize: &Assize,
-    id: &str,
-    work: impl FnOnce(&Assize, &Assessment, &FindingList) -> Result<T> + Send + 'static,
-) -> Result<T> {
-    let read = move |assize: &Assize, id: String| {
-        let (assessment, stored) = assize.store().read(|reader| -> Result<_> {
-            let assessment = assize.ledger.load(reader, &id)?;
-            StoredFindings::read(reader, &assessment).map(|stored| (assessment, stored))
-        })?;
-        work(assize, &assessment, &stored.list(&assessment.state, recovery::now()))
-    };
-    assize.with_id(id, read).await
-}
-
-fn add_source(assize: &Assize, assessment: &Assessment, findings: &mut [Finding]) -> Result<()> {
-    if !assize.may(Permission::Disclose) {
-        return Ok(());
-    }
-    assize.store().read(|reader| view::add_source(reader, assessment, findings, 0))
 }

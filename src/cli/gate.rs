@@ -17,7 +17,13 @@ use super::{
     shell::{Shell, quoted},
 };
 use crate::{
-    Assessment, Baseline, Config, Decision, Diff, Error, Expiry, Gate, Result, Start, text::Escaped,
+    Assessment, Baseline, Config, Decision, Diff, Error, Expiry, Gate, Result, Start,
+    handle::refuse_a_role,
+    ops::{
+        assessments::decide_risk::DecideRisk, repositories::withdraw::WithdrawRisk,
+        routes::Performer,
+    },
+    text::Escaped,
 };
 
 #[derive(Args)]
@@ -128,13 +134,15 @@ pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode
         }
         RiskCommand::Deny(about) => (Decision::deny(&about.reason), about),
         RiskCommand::Withdraw { id, finding, reason, key } => {
-            let assize = shell.open_existing().await?;
-            let waiver = assize.withdraw_risk(&id, &finding, &reason, key.key.as_deref()).await?;
+            let withdraw = WithdrawRisk { id, finding, reason, idempotency_key: key.key };
+            let waiver = shell.or_server(shell.open_existing()).await?.perform(withdraw).await?;
             return shell.print(&waiver, 0, super::standing::waiver);
         }
     };
-    let assize = shell.open_existing().await?;
-    let view = assize.decide_risks(&id, &findings, decision, guard.into()).await?;
+    // A server cannot tell that a role is asking.
+    refuse_a_role("decides risks")?;
+    let decide = DecideRisk::new(&id, &findings, decision, guard.into())?;
+    let view = shell.or_server(shell.open_existing()).await?.perform(decide).await?;
     if let Some(name) = &view.scope.repository {
         output::note(Escaped(format!("This decision also holds in later runs of {name}.")));
     }
@@ -142,7 +150,7 @@ pub(crate) async fn risk(shell: &Shell, command: RiskCommand) -> Result<ExitCode
 }
 
 pub(crate) fn init(shell: &Shell, folder: PathBuf) -> Result<ExitCode> {
-    let file = Config::init(&folder, shell.store()?)?;
+    let file = Config::init(&folder, shell.own_store()?)?;
     let folder = folder.to_string_lossy();
     let file = file.to_string_lossy();
     shell.print(&json!({"path": file}), 0, |page, _| {

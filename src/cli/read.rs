@@ -11,7 +11,11 @@ use super::{
     shell::Shell,
 };
 use crate::{
-    Entry, FindingFilter, FindingState, Query, Result, Severity, Status, Timestamp, Verdict,
+    Entry, FindingState, Query, Result, Severity, Status, Timestamp, Verdict,
+    ops::{
+        assessments::{finding_page::ListFindings, log::ListEntries, status::GetAssessment},
+        routes::Performer,
+    },
     text::parse,
 };
 
@@ -80,11 +84,7 @@ pub(crate) struct FindingsArgs {
 }
 
 pub(crate) async fn status(shell: &Shell, id: &str, at: Option<u64>) -> Result<ExitCode> {
-    let assize = shell.read_existing().await?;
-    let view = match at {
-        Some(revision) => assize.status_at(id, revision).await?,
-        None => assize.status(id).await?,
-    };
+    let view = shell.ask(GetAssessment { id: id.into(), at }).await?;
     shell.print(&view, 0, |page, view| render::status(page, view, &shell.invocation))
 }
 
@@ -109,27 +109,28 @@ pub(crate) async fn list(shell: &Shell, args: ListArgs) -> Result<ExitCode> {
         repository: args.repository,
         verdict: args.verdict,
     };
-    shell.print(&shell.read().await?.list(query).await?, 0, |page, listing| {
-        match listing.assessments[..] {
-            [] if filtered => page.line("There are no such assessments."),
-            [] => page.line("The store has no assessment yet. `assize assess PATH` makes one."),
-            _ => render::listing(page, listing),
-        }
+    let listing = shell.or_server(shell.read()).await?.perform(query).await?;
+    shell.print(&listing, 0, |page, listing| match listing.assessments[..] {
+        [] if filtered => page.line("There are no such assessments."),
+        [] => page.line("The store has no assessment yet. `assize assess PATH` makes one."),
+        _ => render::listing(page, listing),
     })
 }
 
 pub(crate) async fn findings(shell: &Shell, args: FindingsArgs) -> Result<ExitCode> {
-    let filter = FindingFilter {
-        blocking: args.blocking,
+    let asked = ListFindings {
+        id: args.id,
+        blocking: Some(args.blocking),
         severity: args.severity,
         state: args.state,
         rule: args.rule,
         policy: args.policy,
         text: args.text,
-        undecided: args.undecided,
-        new: args.new,
+        undecided: Some(args.undecided),
+        new: Some(args.new),
+        ..ListFindings::default()
     };
-    super::findings::print(shell, &args.id, filter).await
+    super::findings::print(shell, asked).await
 }
 
 pub(crate) async fn log(shell: &Shell, id: &str, follow: bool) -> Result<ExitCode> {
@@ -137,17 +138,18 @@ pub(crate) async fn log(shell: &Shell, id: &str, follow: bool) -> Result<ExitCod
     struct Log {
         entries: Vec<Entry>,
     }
-    let assize = shell.read_existing().await?;
-    let id = assize.status(id).await?.id;
+    let backend = shell.or_server(shell.read_existing()).await?;
+    let id = backend.perform(GetAssessment { id: id.into(), at: None }).await?.id;
+    let patience = if follow { shell.patience } else { Duration::ZERO };
     let mut entries = Vec::new();
     let mut after = 0;
     let mut ended = false;
     loop {
-        let page = assize.log(&id, after).await?;
+        let page = backend.patiently(patience, ListEntries::after(&id, after)).await?.entries;
         match page.last() {
             Some(last) => (after, ended) = (last.revision, last.is_last()),
             None if ended || !follow => break,
-            None => tokio::time::sleep(Duration::from_millis(100)).await,
+            None => tokio::time::sleep(Duration::from_millis(200)).await,
         }
         // JSON is one document, so it waits for the end. Lines are printed as they come.
         if shell.output.json {

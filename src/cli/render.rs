@@ -152,7 +152,8 @@ pub(crate) fn preflight(page: &mut Page, preflight: &Preflight) {
 }
 
 fn subject(page: &mut Page, subject: &Subject, scope: &Scope, labels: &BTreeMap<String, String>) {
-    let mut facts = vec![counted(subject.files, "file")];
+    let mut facts =
+        vec![counted(subject.files, if scope.uploaded { "uploaded file" } else { "file" })];
     facts.extend(scope.reference.iter().map(|name| format!("at {name}")));
     facts.extend(subject.commit.iter().map(|id| format!("commit {id:.12}")));
     if subject.dirty {

@@ -1,4 +1,4 @@
-//! The commands that start and run an assessment.
+//! The commands that drive an assessment which has begun: `run`, `resume` and `cancel`.
 
 use std::{
     num::NonZeroUsize,
@@ -11,54 +11,23 @@ use clap::Args;
 
 use super::{
     args::GuardArgs,
-    audit::signing,
+    backend::Backend,
     findings::{Foremost, foremost},
-    gate, output,
+    follow::follow,
     process::{own_program, told_to_stop},
     render,
     shell::Shell,
     values,
 };
 use crate::{
-    Assessment, Assize, Baseline, Config, Error, Result, Resume, Run, Start, Timestamp, Verdict,
-    text::parse,
+    Assessment, Assize, Config, Error, Guard, Result, Resume, Run, Verdict,
+    ops::{
+        assessments::{cancel::CancelAssessment, status::GetAssessment},
+        routes::Performer,
+    },
 };
 
 pub(crate) const UNSEALED: u8 = 4;
-
-#[derive(Args)]
-pub(crate) struct StartArgs {
-    /// A folder or a repository
-    #[arg(default_value = ".")]
-    path: PathBuf,
-    /// The configuration to use. A subject's own is never read unless it is named here
-    #[arg(long, env = "ASSIZE_CONFIG", value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Run this policy; may be repeated [default: all that apply]
-    #[arg(long = "policy", value_name = "ID")]
-    policies: Vec<String>,
-    /// Run a scanner: zizmor, semgrep, bandit, gitleaks, trivy, osv-scanner, grype or npm-audit;
-    /// may be repeated
-    #[arg(long = "scanner", value_name = "NAME")]
-    scanners: Vec<String>,
-    /// Show policies only this file or folder of the subject; may be repeated
-    #[arg(long = "target", value_name = "PATH")]
-    targets: Vec<PathBuf>,
-    /// Assess this commit, and not the files on disk
-    #[arg(long, value_name = "REV")]
-    commit: Option<String>,
-    /// Read a scanner's report, of the kind npm-audit, gitleaks or sarif; may be repeated
-    #[arg(long = "report", value_name = "KIND=FILE", value_parser = values::report)]
-    reports: Vec<(crate::ReportKind, PathBuf)>,
-    #[command(flatten)]
-    gate: gate::GateArgs,
-    /// Label the assessment; may be repeated
-    #[arg(long = "label", value_name = "KEY=VALUE", value_parser = parse::pair)]
-    labels: Vec<(String, String)>,
-    /// An idempotency key: repeated with it, the command continues the same assessment
-    #[arg(long, value_parser = values::key)]
-    key: Option<String>,
-}
 
 #[derive(Args, Default)]
 pub(crate) struct RunArgs {
@@ -104,95 +73,51 @@ pub(crate) struct ResumeArgs {
     guard: GuardArgs,
 }
 
-pub(crate) async fn assess(shell: &Shell, start: StartArgs, run: RunArgs) -> Result<ExitCode> {
-    let (assize, start) = open_to_start(shell, start).await?;
-    let folder = start.path.clone();
-    let keyed_at = start.key.as_ref().map(|_| Timestamp::now());
-    let view = assize.assess(start, options(run)).await?;
-    hint_at_repeat(&view, keyed_at);
-    gate::hint_at_unread_reports(&folder, &view);
-    outcome(shell, &assize, view).await
-}
-
-pub(crate) async fn start(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
-    let (assize, start) = open_to_start(shell, args).await?;
-    let keyed_at = start.key.as_ref().map(|_| Timestamp::now());
-    let view = assize.start_with(start, options(RunArgs::default())).await?;
-    hint_at_repeat(&view, keyed_at);
-    shell.summary(&view)
-}
-
-/// `keyed_at` is when a request with a key was made.
-fn hint_at_repeat(view: &Assessment, keyed_at: Option<Timestamp>) {
-    if keyed_at.is_some_and(|asked| view.created_at.as_millisecond() < asked.as_millisecond()) {
-        output::hint("the key continued an earlier assessment of the same files");
-    }
-}
-
-pub(crate) async fn preflight(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
-    let (assize, start) = open_for(shell, args).await?;
-    shell.print(&assize.preflight(start).await?, 0, render::preflight)
-}
-
 pub(crate) async fn run(
     shell: &Shell,
     id: &str,
     mut args: RunArgs,
     guard: GuardArgs,
 ) -> Result<ExitCode> {
+    let guard = Guard::from(guard);
+    if shell.has_server() {
+        args.check_for_server()?;
+        if guard.expect_revision.is_some() {
+            return Err(Error::invalid("a server runs by itself, so `run` can expect no revision"));
+        }
+        let server = Backend::Server(shell.client()?);
+        let view = server.perform(GetAssessment { id: id.into(), at: None }).await?;
+        return outcome(shell, &server, args.follow(shell, &server, view).await?).await;
+    }
     let assize = open_in_time(shell, &mut args, || shell.open_existing()).await?;
-    outcome(shell, &assize, assize.run(id, options(args), guard.into()).await?).await
+    let view = assize.run(id, args.options(), guard).await?;
+    outcome(shell, &Backend::Store(assize), view).await
 }
 
-/// A registered repository whose configuration cannot be loaded must not keep its last verdict.
-async fn open_to_start(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
-    let (folder, config) = (args.path.clone(), args.config.clone());
-    let opened = open_for(shell, args).await;
-    if let Some(file) = config.filter(|_| opened.is_err())
-        && let Err(error) = Config::load(&file)
-        && let Ok(assize) = shell.open_existing().await
-    {
-        assize.note_broken_config(&folder, &file, &error).await;
-    }
-    opened
+pub(crate) async fn cancel(
+    shell: &Shell,
+    id: String,
+    reason: Option<String>,
+    guard: GuardArgs,
+) -> Result<ExitCode> {
+    let Guard { key: idempotency_key, expect_revision } = guard.into();
+    let backend = shell.or_server(shell.open_to_free()).await?;
+    let cancel =
+        CancelAssessment { id, reason, seen_revision: None, expect_revision, idempotency_key };
+    let view = backend.perform(cancel).await?;
+    // A server answers before its workers have stopped.
+    shell.summary(&follow(shell, &backend, view, None).await?)
 }
 
-async fn open_for(shell: &Shell, args: StartArgs) -> Result<(Assize, Start)> {
-    let mut start = Start::new(args.path);
-    let own = start.path.join("assize.toml");
-    match args.config {
-        Some(file) => start.config = Config::load(file)?,
-        None if own.exists() => output::hint(format_args!(
-            "{0} was not read, since a subject never configures its own assessment; \
-                 if you trust it, add --config {0}",
-            own.display()
-        )),
-        None => {}
-    }
-    start.policies = args.policies;
-    start.scanners = args.scanners;
-    start.targets = args.targets;
-    start.commit = args.commit;
-    start.reports = args.reports;
-    args.gate.add_to(&mut start)?;
-    start.labels = args.labels.into_iter().collect();
-    start.key = args.key;
-    // A mistake should not leave a new store behind.
-    let store = shell.store()?;
-    if !store.exists().await? {
-        start = start.prechecked(store).await?;
-    }
-    let assize = shell.open().await?.with_patience(shell.patience);
-    // The key that signs here is trusted for a baseline too.
-    let has_bundle = matches!(start.baseline, Some(Baseline::Bundle(_)));
-    Ok((if has_bundle { signing(assize)? } else { assize }, start))
-}
-
-async fn outcome(shell: &Shell, assize: &Assize, view: Assessment) -> Result<ExitCode> {
+pub(super) async fn outcome(
+    shell: &Shell,
+    backend: &Backend,
+    view: Assessment,
+) -> Result<ExitCode> {
     let findings = if shell.output.json {
         Foremost::default()
     } else {
-        crate::outwait(shell.patience, || foremost(assize, &view.id)).await?
+        crate::outwait(shell.patience, || foremost(backend, &view.id)).await?
     };
     let code = match view.verdict {
         Some(Verdict::Satisfied) => 0,
@@ -221,13 +146,30 @@ pub(crate) async fn resume(shell: &Shell, mut args: ResumeArgs) -> Result<ExitCo
         }
         _ => {}
     }
+    if shell.has_server() {
+        args.run.check_for_server()?;
+        if resume.has_update() {
+            return Err(Error::invalid("a server takes no program from a client")
+                .with_hint("run `resume --update` on the server's host"));
+        }
+        let server = Backend::Server(shell.client()?);
+        let view = server.perform(resume.of(&args.id, args.guard.into())).await?;
+        if args.no_run {
+            return shell.summary(&view);
+        }
+        return outcome(shell, &server, args.run.follow(shell, &server, view).await?).await;
+    }
     if !resume.skip.is_empty() {
         shell.store()?.release_reserve();
     }
     let assize = open_in_time(shell, &mut args.run, || shell.open_existing()).await?;
-    let run = (!args.no_run).then(|| options(args.run));
+    let run = (!args.no_run).then(|| args.run.options());
     let view = assize.resume(&args.id, resume, run, args.guard.into()).await?;
-    if args.no_run { shell.summary(&view) } else { outcome(shell, &assize, view).await }
+    if args.no_run {
+        shell.summary(&view)
+    } else {
+        outcome(shell, &Backend::Store(assize), view).await
+    }
 }
 
 /// Waits for the store no longer than the run's deadline, and takes the wait off that.
@@ -243,18 +185,36 @@ async fn open_in_time<F: Future<Output = Result<Assize>>>(
     Ok(assize.with_patience(shell.patience))
 }
 
-fn options(args: RunArgs) -> Run {
-    let mut run =
-        Run { jobs: args.jobs.map(usize::from), deadline: args.deadline, ..Run::default() };
-    run.environment.extend(own_program());
-    // The handlers are set when this is first polled, so Ctrl-C still ends a freeze at once.
-    run.until(async {
-        told_to_stop().await;
-        // Stopping needs the store, which may not answer. A second signal does not wait for it.
-        let again = told_to_stop();
-        tokio::spawn(async {
-            again.await;
-            std::process::exit(UNSEALED.into())
-        });
-    })
+impl RunArgs {
+    pub(super) fn options(self) -> Run {
+        let mut run =
+            Run { jobs: self.jobs.map(usize::from), deadline: self.deadline, ..Run::default() };
+        run.environment.extend(own_program());
+        // The handlers are set when this is first polled, so Ctrl-C still ends a freeze at once.
+        run.until(async {
+            told_to_stop().await;
+            // Stopping needs the store, which may not answer. A second signal does not wait for it.
+            let again = told_to_stop();
+            tokio::spawn(async {
+                again.await;
+                std::process::exit(UNSEALED.into())
+            });
+        })
+    }
+
+    pub(super) fn check_for_server(&self) -> Result<()> {
+        match self.jobs {
+            Some(_) => Err(Error::invalid("a server decides by itself how many roles run at once")),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) async fn follow(
+        &self,
+        shell: &Shell,
+        server: &Backend,
+        view: Assessment,
+    ) -> Result<Assessment> {
+        follow(shell, server, view, self.deadline).await
+    }
 }

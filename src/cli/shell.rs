@@ -19,6 +19,7 @@ use super::{
 use crate::{
     Assessment, Assize, Error, ErrorCode, Location, Notice, Result,
     client::Client,
+    ops::routes::{Performer, Routed},
     roles::command::line::Runner,
     system::{SERVER_VARIABLE, SOCKET_VARIABLE, STORE_VARIABLE},
     text::Escaped,
@@ -53,7 +54,6 @@ impl Shell {
         };
         let socket = std::env::var_os(SOCKET_VARIABLE).filter(|_| named.is_none());
         let store = match socket {
-            _ if cli.server.is_some() => Err(needs_the_store()),
             Some(_) => Err(confined()),
             None => named.map_or_else(data_folder, Ok).and_then(location),
         };
@@ -71,6 +71,11 @@ impl Shell {
     }
 
     pub(crate) fn store(&self) -> Result<Location> {
+        if self.has_server() { Err(needs_the_store()) } else { self.own_store() }
+    }
+
+    /// This host's store, whose files are no part of any subject, even if a server is named.
+    pub(crate) fn own_store(&self) -> Result<Location> {
         self.store.clone()
     }
 
@@ -120,6 +125,11 @@ impl Shell {
         } else {
             open.await.map(Backend::Store)
         }
+    }
+
+    /// Reads from the server, or else from a store that exists.
+    pub(crate) async fn ask<O: Routed>(&self, operation: O) -> Result<O::Answer> {
+        self.or_server(self.read_existing()).await?.perform(operation).await
     }
 
     pub(crate) fn client(&self) -> Result<Client> {

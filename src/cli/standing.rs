@@ -12,7 +12,16 @@ use super::{
     render::when,
     shell::Shell,
 };
-use crate::{Error, Expiry, ListedWaiver, Result, Standing, Verdict, WaiverQuery, text::Escaped};
+use crate::{
+    Error, Expiry, ListedWaiver, Result, Standing, Verdict,
+    ops::{
+        assessments::history::GetHistory,
+        paging,
+        repositories::{status::ListRepositories, waivers::ListWaivers},
+        routes::Performer,
+    },
+    text::{Escaped, time::ExpiryText},
+};
 
 #[derive(Args)]
 pub(crate) struct StatusArgs {
@@ -40,18 +49,38 @@ pub(crate) struct WaiversArgs {
 }
 
 pub(crate) async fn status(shell: &Shell, args: StatusArgs) -> Result<ExitCode> {
-    let assize = match args.require {
-        Some(Verdict::Satisfied) => shell.read_existing().await?,
+    let backend = match args.require {
+        Some(Verdict::Satisfied) => shell.or_server(shell.read_existing()).await?,
         Some(_) => return Err(Error::invalid("only SATISFIED can be required")),
-        None => shell.read().await?,
+        None => shell.or_server(shell.read()).await?,
     };
-    let mut standings = assize.repository_status(&args.names).await?;
+    let mut standings = standings(&backend, &args.names).await?;
     if args.require.is_none() {
         standings.retain(|standing| args.verdict.is_none() || standing.verdict == args.verdict);
         return print(shell, &standings, 0);
     }
     standings.retain(|standing| standing.enabled || !args.names.is_empty());
     print(shell, &standings, exit_code(&standings))
+}
+
+/// Those with these names, or with no name all of them.
+async fn standings(backend: &impl Performer, names: &[String]) -> Result<Vec<Standing>> {
+    let named = names.iter().cloned().map(Some);
+    let mut all = Vec::new();
+    for name in named.chain(names.is_empty().then_some(None)) {
+        let mut cursor = None;
+        loop {
+            let limit = Some(paging::LARGEST);
+            let asked = ListRepositories { name: name.clone(), verdict: None, cursor, limit };
+            let page = backend.perform(asked).await?;
+            all.extend(page.repositories);
+            cursor = page.cursor;
+            if cursor.is_none() {
+                break;
+            }
+        }
+    }
+    Ok(all)
 }
 
 /// That of the worst verdict. No repository at all is no pass.
@@ -105,8 +134,23 @@ fn table(page: &mut Page, standings: &[Standing]) {
 }
 
 pub(crate) async fn waivers(shell: &Shell, args: WaiversArgs) -> Result<ExitCode> {
-    let WaiversArgs { repository, within, ended } = args;
-    let all = shell.read().await?.waivers(WaiverQuery { repository, within, ended }).await?;
+    let backend = shell.or_server(shell.read()).await?;
+    let mut asked = ListWaivers {
+        repository: args.repository,
+        within: args.within.map(|end| ExpiryText(end).into()),
+        ended: Some(args.ended),
+        cursor: None,
+        limit: Some(paging::LARGEST),
+    };
+    let mut all = Vec::new();
+    loop {
+        let page = backend.perform(asked.clone()).await?;
+        all.extend(page.waivers);
+        asked.cursor = page.cursor;
+        if asked.cursor.is_none() {
+            break;
+        }
+    }
     shell.print(&json!({"waivers": all}), 0, |page, _| {
         all.iter().for_each(|it| waiver(page, it));
         if all.is_empty() {
@@ -142,7 +186,8 @@ pub(crate) fn waiver(page: &mut Page, waiver: &ListedWaiver) {
 }
 
 pub(crate) async fn history(shell: &Shell, id: &str, finding: &str) -> Result<ExitCode> {
-    shell.print(&shell.read_existing().await?.history(id, finding).await?, 0, |page, found| {
+    let found = shell.ask(GetHistory { id: id.into(), finding: finding.into() }).await?;
+    shell.print(&found, 0, |page, found| {
         diagnostics::finding(page, &found.finding);
         page.table(found.history.iter().map(|it| [when(it.at), it.assessment.clone(), it.words()]));
         if found.finding.first_seen.is_none() {

@@ -2,6 +2,8 @@
 
 mod desk;
 mod perform;
+#[cfg(feature = "cli")]
+mod upload;
 mod work;
 
 use std::{
@@ -220,6 +222,8 @@ async fn accepted(request: RequestBuilder) -> Result<Response> {
     // A proxy answers in its own words while the server is away.
     let code =
         if status.is_server_error() { ErrorCode::Unavailable } else { ErrorCode::InvalidRequest };
-    Err(refused
-        .map_or_else(|_| Error::new(code, format!("the server answered {status}")), |it| it.error))
+    Err(refused.map_or_else(
+        |_| Error::new(code, format!("the server answered {status}")),
+        |it| it.error.with_known_advice(),
+    ))
 }

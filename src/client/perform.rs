@@ -29,6 +29,17 @@ pub(super) fn members_of(request: &impl serde::Serialize) -> Result<Map<String, 
 }
 
 impl Client {
+    /// An export, in a file that has no name.
+    #[cfg(feature = "cli")]
+    pub(crate) async fn export(
+        &self,
+        export: crate::ops::audit::export::ExportAssessment,
+    ) -> Result<std::fs::File> {
+        let request =
+            self.routed(Method::Get, "/v1/assessments/{id}/export", members_of(&export)?)?;
+        super::download(super::accepted(request.timeout(LONGEST_CALL)).await?).await
+    }
+
     /// The members that `path` does not name go into the query, or into a JSON body.
     pub(super) fn routed(
         &self,

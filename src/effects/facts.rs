@@ -106,7 +106,11 @@ fn record(
     if judged.code != Code::Allowed {
         return Err(Refusal::Invalid("only an `allow` has a result".into()).into());
     } else if !may_tell {
-        return Err(Refusal::Forbidden(format!("only the {} knows this result", judged.via)).into());
+        return Err(Refusal::Forbidden(format!(
+            "only the {} knows this result, and its token must have `start` and not be the agent's",
+            judged.via
+        ))
+        .into());
     } else if effect_of(session.writer, id, of)?.is_some() {
         return Ok(());
     }

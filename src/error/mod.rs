@@ -87,7 +87,19 @@ impl Error {
     }
 
     pub(crate) fn advising(self, advice: Advice) -> Self {
-        Self { hint: Some(advice.words().into()), advice: Some(advice), ..self }
+        Self { hint: Some(advice.name().into()), advice: Some(advice), ..self }
+    }
+
+    /// Advice travels as its words. This knows them again, in an error that a server sent.
+    #[cfg(feature = "http-client")]
+    pub(crate) fn with_known_advice(self) -> Self {
+        let advice = Advice::ALL.iter().copied().find(|it| self.hint() == Some(it.name()));
+        Self { advice, ..self }
+    }
+
+    #[cfg(feature = "mcp")]
+    pub(crate) fn unsafe_to_repeat(self) -> Self {
+        Self { retryable: false, ..self }
     }
 
     pub(crate) fn advice(&self) -> Option<Advice> {

@@ -10,14 +10,16 @@ use std::{
 use assize_store::files::{BACKUPS, DATABASE, sync_folder};
 use tempfile::{Builder, NamedTempFile};
 
-use crate::{Assize, Error, Result};
+use crate::{Error, Result, stored::uploads::UPLOADS, system::TEMPORARY};
 
 /// The names that the store keeps for itself in its folder.
-const RESERVED: [&str; 5] = [DATABASE, "signing.key", "locks", "work", ".assize-restoring"];
-/// How a temporary file's name begins. Freezing knows the store's by it.
-pub(super) const TEMPORARY: &str = ".assize-";
+const RESERVED: [&str; 6] =
+    [DATABASE, "signing.key", "locks", "work", UPLOADS, ".assize-restoring"];
 
-impl Assize {
+/// All places but the own files of the store in this folder.
+pub(crate) struct Outside<'a>(pub(crate) &'a Path);
+
+impl Outside<'_> {
     /// A file that `is_private` is for its owner alone, as the store is.
     pub(crate) fn write_file<T>(
         &self,
@@ -51,13 +53,13 @@ impl Assize {
         let failed = |cause| Error::file("write", path, cause);
         let target = real(path).map_err(failed)?;
         // Any of them may be a link, and SQLite keeps its log beside the real database.
-        let database = real(&self.folder().join(DATABASE)).map_err(failed)?;
+        let database = real(&self.0.join(DATABASE)).map_err(failed)?;
         let is_log = ["-wal", "-shm", "-journal"].iter().any(|end| {
             let mut log = database.clone().into_os_string();
             log.push(end);
             target == log
         });
-        let own = |name| real(&self.folder().join(name)).map_err(failed);
+        let own = |name| real(&self.0.join(name)).map_err(failed);
         let backups = own(BACKUPS)?;
         let mut is_own =
             is_log || target == backups || (target.starts_with(&backups) && target.exists());

@@ -10,7 +10,7 @@ use std::{
 use assize_kernel::{NotText, text_of};
 use assize_store::files::sync_folder;
 
-use super::files::TEMPORARY;
+use crate::system::TEMPORARY;
 use crate::{Assize, Error, PublicKey, Result, SigningKey, system::random, text::Escaped};
 
 /// Beside the database, so that no backup holds it.

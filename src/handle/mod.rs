@@ -22,6 +22,7 @@ use crate::{Result, SigningKey, confine::Secrets, system::blocking};
 
 pub(crate) use assessments::resolve;
 pub(crate) use blobs::BlobSink;
+pub(crate) use files::Outside;
 pub use guard::Guard;
 pub(crate) use guard::{digest_of, idempotency};
 pub(crate) use identity::{TRUSTED_FOR, local_actor, refuse_a_role};

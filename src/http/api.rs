@@ -32,8 +32,10 @@ use crate::{
         leases::execute::Execute,
         routes::{self, Method, Routed, Table},
         store::health::{CheckHealth, Health},
+        uploads::send::{Kept, SendFiles},
     },
     roles::{outside::archive, worker::Task},
+    stored::uploads::LARGEST_FILE,
 };
 
 const BYTES: &str = "application/octet-stream";
@@ -66,7 +68,9 @@ fn beyond_json(mut api: Api) -> Api {
     let results = Endpoint::post::<Submit>("/v1/attempt/submit", BYTES).needs(Submit::NEEDS);
     let claims =
         Endpoint::post::<Claim>("/v1/assessments/{id}/attempts", openapi::JSON).needs(Claim::NEEDS);
-    api.route(events.gives("text/event-stream"), get(events::follow))
+    let files = Endpoint::post::<SendFiles>("/v1/uploads/files", BYTES).needs(SendFiles::NEEDS);
+    api.route(files.answers::<Kept>(), post(send_files))
+        .route(events.gives("text/event-stream"), get(events::follow))
         .route(exports.gives(BYTES), get(export))
         .route(subjects.gives(archive::MEDIA_TYPE), get(subject))
         .route(claims.answers::<Task>(), post(claim))
@@ -164,6 +168,15 @@ async fn submit(
         return Err(Error::invalid("`output` is the body, and no parameter").into());
     }
     request.output = std::mem::take(&mut body.bytes);
+    Ok(enveloped(caller.call(request).await?))
+}
+
+async fn send_files(
+    Permitted(caller, _): Permitted<SendFiles>,
+    Params(mut request): Params<SendFiles>,
+    mut body: Limited<{ LARGEST_FILE + size_of::<u32>() }>,
+) -> Answer {
+    request.items = std::mem::take(&mut body.bytes);
     Ok(enveloped(caller.call(request).await?))
 }
 

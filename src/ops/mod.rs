@@ -15,6 +15,7 @@ pub(crate) mod store;
 #[cfg(test)]
 mod tests;
 pub(crate) mod tokens;
+pub(crate) mod uploads;
 
 use schemars::JsonSchema;
 use serde::{Serialize, de::DeserializeOwned};

@@ -31,6 +31,10 @@ use super::{
         tools::{CheckTool, OfferedTools},
     },
     repositories::{status::ListRepositories, waivers::ListWaivers, withdraw::WithdrawRisk},
+    uploads::{
+        missing::FindMissing,
+        start::{PreflightUpload, StartUpload},
+    },
 };
 use crate::{Assize, Query, Result, Resume};
 
@@ -94,6 +98,9 @@ routes! {
     Post "/v1/assessments/{id}/cancel" CancelAssessment;
     Post "/v1/assessments/{id}/decisions" DecideRisk;
     Post "/v1/assessments/{id}/withdrawals" WithdrawRisk;
+    Post "/v1/uploads/missing" FindMissing;
+    Post "/v1/uploads/preflight" PreflightUpload;
+    Post "/v1/uploads/assessments" StartUpload;
     Get "/v1/roles/{role}/ready" ListReady;
     Post "/v1/attempt/heartbeat" Heartbeat;
     Post "/v1/attempt/fail" FailAttempt;

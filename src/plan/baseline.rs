@@ -23,7 +23,7 @@ const PAGE: usize = 64;
 #[non_exhaustive]
 pub enum Baseline {
     /// A sealed assessment of this store. `latest` is the newest one of the same repository, less
-    /// any base, and any change or run with a baseline that did not pass.
+    /// any base or upload, and any change or run with a baseline that did not pass.
     Assessment(String),
     /// A bundle's file, which is verified first. It needs a signer in [`Start::public_keys`], or this store's.
     Bundle(PathBuf),
@@ -168,7 +168,10 @@ fn latest(reader: &Reader, start: &Start) -> Result<(String, Vec<String>)> {
                 continue;
             };
             let was_gated = plan.gate.baseline.is_some() || plan.subject.base.is_some();
-            let is_fit = !plan.is_base && (!was_gated || row.verdict == Some(Verdict::Satisfied));
+            // Whoever uploads chooses the findings, and so what they would excuse.
+            let is_fit = !plan.is_base
+                && !plan.subject.uploaded
+                && (!was_gated || row.verdict == Some(Verdict::Satisfied));
             if !start.has_repository_of(&plan) {
                 continue;
             } else if is_fit {

@@ -139,6 +139,7 @@ impl Start {
             && self.scanners.is_empty()
             && self.targets.is_empty()
             && self.reports.is_empty()
+            && self.upload.is_none()
             && self.base.is_none()
             && self.baseline.is_none()
             && self.profile == Profile::Standard
@@ -179,6 +180,7 @@ impl Registered {
             own.flatten().any(|row| !row.path.contains('/'))
         };
         let reasons = [
+            (plan.subject.uploaded, Partial::Upload),
             (plan.subject.base.is_some(), Partial::Change),
             (plan.gate.baseline.is_some(), Partial::Baseline),
             (!plan.targets.is_empty(), Partial::Targets),

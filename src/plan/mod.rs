@@ -4,12 +4,18 @@ mod baseline;
 mod begin;
 mod change;
 mod membership;
+#[cfg(feature = "cli")]
+mod parcel;
 mod prepare;
 mod reports;
 mod scanners;
 mod start;
+mod upload;
 
 pub use baseline::Baseline;
 pub use change::Expected;
+#[cfg(feature = "cli")]
+pub(crate) use parcel::Parcel;
 pub(crate) use scanners::{applicable, count_units};
 pub use start::{Profile, Start};
+pub(crate) use upload::{Received, Upload};

@@ -32,7 +32,6 @@ struct Planned {
     plan: Plan,
     /// The blobs that the plan cites.
     blobs: Vec<Digest>,
-    /// What it would send to models.
     /// For a deep assessment, what its models would be sent.
     survey: Option<Survey>,
     /// Of all the content that it was asked about.
@@ -272,8 +271,12 @@ fn subject(
         dirty: frozen.dirty,
         base: None,
         folder: Some(start.folder_digest()),
-        prefix: assize_analysis::prefix(&start.path)?,
+        prefix: match &start.upload {
+            Some(upload) => upload.prefix.clone(),
+            None => assize_analysis::prefix(&start.path)?,
+        },
         outlines: None,
+        uploaded: start.upload.is_some(),
     })
 }
 

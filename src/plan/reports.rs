@@ -39,21 +39,26 @@ fn store_report(
     sink.add_file(name, format(kind)?.scrubbed(raw, folders))
 }
 
-fn format(kind: ReportKind) -> Result<&'static Format> {
+pub(super) fn format(kind: ReportKind) -> Result<&'static Format> {
     Format::of(kind).ok_or_else(|| Error::internal(format!("nothing reads {kind}")))
 }
 
-/// Freezes the given reports.
-pub(super) fn freeze_supplied(start: &Start, sink: &BlobSink) -> Result<Vec<Supplied>> {
-    let mut supplied = Vec::new();
-    for (kind, path) in &start.reports {
-        let mut as_given = None;
-        let report = match read(path) {
-            Ok(Some(bytes)) => {
-                as_given = Some(Digest::of(&bytes));
-                let name = name_among(path, &start.reports);
-                Ok(Report::Given(store_report(sink, *kind, name, bytes, &names_of(&start.path))?))
-            }
+/// A report that comes with a request.
+#[derive(Clone, Debug)]
+pub(super) struct GivenReport {
+    pub(super) kind: ReportKind,
+    pub(super) name: String,
+    /// Its path, if it is among the subject's files.
+    pub(super) path: Option<String>,
+    /// The error is the gap that stands in its place.
+    pub(super) bytes: Result<Vec<u8>, String>,
+}
+
+/// Reads the given reports, one at a time.
+pub(super) fn read_given(start: &Start) -> impl Iterator<Item = Result<GivenReport>> {
+    let on_disk = start.reports.iter().map(|(kind, path)| {
+        let bytes = match read(path) {
+            Ok(Some(bytes)) => Ok(bytes),
             Ok(None) => {
                 let path = path.display();
                 let limit = limits::REPORT >> 20;
@@ -63,7 +68,29 @@ pub(super) fn freeze_supplied(start: &Start, sink: &BlobSink) -> Result<Vec<Supp
             // A scanner that crashed leaves no file. The other checks are still worth having.
             Err(cause) => Err(format!("{}: the report cannot be read: {cause}", path.display())),
         };
-        supplied.push(Supplied { kind: *kind, report, is_own: false, as_given });
+        let name = name_among(path, &start.reports);
+        Ok(GivenReport { kind: *kind, name, path: place_in_subject(start, path), bytes })
+    });
+    on_disk.chain(start.upload.iter().flat_map(|upload| &upload.reports).cloned().map(Ok))
+}
+
+fn place_in_subject(start: &Start, file: &Path) -> Option<String> {
+    start.relative(&file.canonicalize().ok()?).filter(|_| start.commit.is_none())
+}
+
+/// Freezes the given reports.
+pub(super) fn freeze_supplied(start: &Start, sink: &BlobSink) -> Result<Vec<Supplied>> {
+    let mut supplied = Vec::new();
+    for given in read_given(start) {
+        let GivenReport { kind, name, bytes, .. } = given?;
+        let as_given = bytes.as_deref().ok().map(Digest::of);
+        let report = match bytes {
+            Ok(bytes) => {
+                Ok(Report::Given(store_report(sink, kind, name, bytes, &names_of(&start.path))?))
+            }
+            Err(gap) => Err(gap),
+        };
+        supplied.push(Supplied { kind, report, is_own: false, as_given });
     }
     Ok(supplied)
 }
@@ -91,9 +118,9 @@ pub(super) fn quoting_secrets<'a>(
     selection: &Selection,
     exclude: &'a GlobSet,
 ) -> impl Fn(&str) -> bool + 'a {
-    let on_disk = start.reports.iter().filter(|_| start.commit.is_none());
-    let given: Vec<_> =
-        on_disk.filter_map(|(_, file)| start.relative(&file.canonicalize().ok()?)).collect();
+    let on_disk = start.reports.iter().filter_map(|(_, file)| place_in_subject(start, file));
+    let uploaded = start.upload.iter().flat_map(|upload| &upload.reports);
+    let given: Vec<_> = on_disk.chain(uploaded.filter_map(|report| report.path.clone())).collect();
     let own = selection.policies.iter().filter_map(|policy| policy.format());
     let own: Vec<_> =
         own.filter(|it| it.kind == ReportKind::Gitleaks && start.targets.is_empty()).collect();

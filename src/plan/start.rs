@@ -11,7 +11,7 @@ use std::{
 use assize_analysis::{Source, Tree};
 use assize_kernel::{Digest, Frame, Role, limits, path_text};
 
-use super::baseline::Bundled;
+use super::{Received, baseline::Bundled};
 use crate::{
     Baseline, Config, Error, ErrorCode, Expected, Location, PublicKey, ReportKind, Result,
     config::ProgramFiles, confine::Secrets, roles::builtin::selection::Selection, system::blocking,
@@ -80,6 +80,8 @@ pub struct Start {
     pub(crate) must_be_whole: bool,
     /// What a remote caller asked for, which a key then remembers in place of all this.
     pub(crate) request: Option<Digest>,
+    /// The files and reports of a client, which stand in for those under `path`.
+    pub(crate) upload: Option<Arc<Received>>,
     pub(crate) precheck: Precheck,
 }
 
@@ -146,22 +148,36 @@ impl Start {
         if self.base.is_none() && self.baseline == Some(Baseline::Base) {
             return Err(Error::invalid("there is no base to be the baseline"));
         }
-        if self.commit.is_some() && self.expected.branch.is_some() {
-            return Err(Error::invalid("only the files on disk are on a branch, and no commit"));
-        }
-
         if self.profile == Profile::Deep {
             self.config.deep.check()?;
+        }
+        let (tree, base) = self.trees(store)?;
+        let bundle = match &self.baseline {
+            Some(Baseline::Bundle(file)) => Some(Bundled::read(file)?),
+            _ => None,
+        };
+        let targets = self.targets_in(&tree)?;
+        Ok(Checked { tree, base, bundle, targets, selection, roles, programs })
+    }
+
+    /// Lists the subject, and its base.
+    pub(super) fn trees(&self, store: &Path) -> Result<(Tree, Option<Tree>)> {
+        if let Some(upload) = &self.upload {
+            return Ok(upload.trees());
+        }
+        if self.commit.is_some() && self.expected.branch.is_some() {
+            return Err(Error::invalid("only the files on disk are on a branch, and no commit"));
         }
         let kind = if self.is_base { Source::Base } else { Source::Commit };
         let open = |source| Tree::open(&self.path, &source, store);
         let tree = open(self.commit.clone().map_or(Source::Workspace, kind))?;
         let base = self.base.clone().map(Source::Base).map(open).transpose()?;
         self.expected.check_refs(&self.path, base.as_ref().and_then(Tree::commit))?;
-        let bundle = match &self.baseline {
-            Some(Baseline::Bundle(file)) => Some(Bundled::read(file)?),
-            _ => None,
-        };
+        Ok((tree, base))
+    }
+
+    /// The targets as the manifest names them. Empty if one is the subject itself.
+    pub(super) fn targets_in(&self, tree: &Tree) -> Result<Vec<String>> {
         let exists = |path: &String| path.is_empty() || self.is_base || tree.contains(path);
         let mut targets = Vec::new();
         for target in &self.targets {
@@ -179,7 +195,7 @@ impl Start {
         if targets.iter().any(String::is_empty) {
             targets.clear();
         }
-        Ok(Checked { tree, base, bundle, targets, selection, roles, programs })
+        Ok(targets)
     }
 
     pub(super) fn check_labels(&self) -> Result<()> {
@@ -219,6 +235,7 @@ impl Start {
             no_reuse: self.no_reuse,
             is_base: true,
             name: self.name.clone(),
+            upload: self.upload.as_deref().and_then(Received::of_base).map(Arc::new),
             ..Self::new(&self.path)
         }
     }

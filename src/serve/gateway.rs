@@ -78,8 +78,10 @@ async fn answer<P: Performer>(State(door): State<Arc<Door<P>>>, request: Request
     }
     let mut message = Value::Null;
     if head.method == Method::POST {
-        let bytes = axum::body::to_bytes(body, USUAL).await.map_err(crate::Error::invalid);
-        match bytes.and_then(|bytes| parse::json(&bytes)) {
+        let Ok(bytes) = axum::body::to_bytes(body, USUAL).await else {
+            return refuse(StatusCode::PAYLOAD_TOO_LARGE, "a message may have 1 MiB");
+        };
+        match parse::json(&bytes) {
             Ok(json) => message = json,
             Err(why) => return refuse(StatusCode::BAD_REQUEST, why),
         }
@@ -143,6 +145,7 @@ impl<P: Performer> Door<P> {
         let id = headers.get(SESSION).and_then(|id| id.to_str().ok());
         let id = id.ok_or((StatusCode::BAD_REQUEST, "begin with `initialize`".into()))?;
         let mut sessions = self.sessions();
+        sessions.retain(|_, open| !open.session.has_ended());
         let open =
             sessions.get_mut(id).ok_or((StatusCode::NOT_FOUND, "the session has ended".into()))?;
         open.used_at = Instant::now();

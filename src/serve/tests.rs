@@ -24,6 +24,8 @@ const NEEDS: &str = "
     work    POST /v1/leases/{lease}/tools, POST /v1/leases/{lease}/tools/check
     start   POST /v1/preflight, POST /v1/assessments, POST /v1/leases, POST /v1/leases/{lease}/facts
     start   POST /api/v1/trust/admit, GET /start, POST /start
+    upload  POST /v1/uploads/missing, POST /v1/uploads/files, POST /v1/uploads/preflight
+    upload  POST /v1/uploads/assessments
     resume  POST /v1/assessments/{id}/resume, GET /assessments/{id}/resume, POST /assessments/{id}/resume
     cancel  POST /v1/assessments/{id}/cancel, GET /assessments/{id}/cancel, POST /assessments/{id}/cancel
     cancel  POST /v1/leases/{lease}/revoke

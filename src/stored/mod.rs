@@ -5,3 +5,4 @@ pub(crate) mod manifests;
 pub(crate) mod outlines;
 pub(crate) mod program;
 pub(crate) mod prose;
+pub(crate) mod uploads;

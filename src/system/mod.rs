@@ -80,6 +80,9 @@ impl Drop for Scratch {
     }
 }
 
+/// How a temporary file's name begins. Freezing knows the store's by it.
+pub(crate) const TEMPORARY: &str = ".assize-";
+
 /// The paths under which a scanner may have seen a folder.
 pub(crate) fn names_of(folder: &Path) -> Vec<PathBuf> {
     let absolute = std::path::absolute(folder).map(|path| path.components().collect());

@@ -88,7 +88,7 @@ fn actions(caller: &Caller, view: &Assessment) -> Markup {
         @if view.verdict.is_some() && may(Permission::Export) {
             span #exports.exports {
                 span.quiet { "Export " }
-                @for format in Format::ALL.iter().filter(|format| **format != Format::Transfer) {
+                @for format in Format::ALL.iter().filter(|format| !matches!(format, Format::Transfer | Format::Github)) {
                     a.button href={ "/v1" (address) "/export?format=" (format) } { (format) } " "
                 }
             }

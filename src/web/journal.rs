@@ -36,7 +36,7 @@ pub(super) async fn page(
         .call(ListEntries { id: id.clone(), cursor: asked.cursor.clone(), limit: None })
         .await?;
     let verified = match asked.verify.take() {
-        Some(true) => Some(caller.call(VerifyAssessment { id }).await?),
+        Some(true) => Some(caller.call(VerifyAssessment { id, require: None }).await?),
         _ => None,
     };
     let address = link(&view.id);

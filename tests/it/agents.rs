@@ -86,6 +86,30 @@ fn the_trust_routes_speak_camel_case_with_no_envelope() {
 }
 
 #[test]
+fn the_trust_routes_answer_as_the_sdk_expects() {
+    let scene = Scene::new(&[]);
+    let server = Served::new(&scene, "");
+    let post = |path: &str, body: serde_json::Value| {
+        server.send(&format!("POST /api/v1{path}"), &[], &body.to_string())
+    };
+    let intent = json!({"agentId": "研究 bot", "action": {"type": "db:query", "resource": "a"}});
+    assert_eq!(post("/intents", intent.clone()).json()["allowed"], false);
+    assert_eq!(server.send("GET /api/v1/trust/nobody", &[], "").json()["score"], json!(null));
+    post("/trust/admit", json!({"agentId": "研究 bot", "capabilities": ["db:query"]}));
+    assert_eq!(post("/intents", intent).json()["allowed"], true);
+
+    for (kind, change) in [("success", 2), ("neutral", 0), ("violation", -20), ("failure", -20)] {
+        let signal = json!({"type": kind, "source": "sdk", "context": {"reason": "it timed out"}});
+        assert_eq!(post("/trust/%E7%A0%94%E7%A9%B6%20bot/signal", signal).json()["change"], change);
+    }
+    let history = scene.ok(&["agent", "history", "研究 bot"]);
+    assert!(history["entries"][5].to_string().contains("it timed out"), "{history}");
+    let refused = post("/trust/admit", json!({"agentId": "a/b"}));
+    assert!(refused.status == 400 && refused.json()["error"].is_string(), "{refused:?}");
+    scene.ok(&["verify"]);
+}
+
+#[test]
 fn a_roles_lease_ends_with_its_fence_and_a_retry_gets_no_new_budget() {
     let scene =
         Scene::new(&[outside("agent", "mission = 'lease.json'\nlease = '3s'\nretries = 2")]);

@@ -48,6 +48,38 @@ fn an_export_has_each_attempt_and_commits_to_the_journal() {
 }
 
 #[test]
+fn more_attempts_than_a_certificate_has_steps_are_exported_in_stretches() {
+    let scene = Scene::new(&[role("finder", "", "each = ['*.js']")]);
+    (0..260).for_each(|number| scene.write(&format!("subject/{number}.js"), ""));
+    scene.ok(ASSESS);
+    scene.ok(&words("export latest --format cer -o cer.json"));
+    assert_eq!(scene.ok(&words("cert verify cer.json"))["checks"]["topology"], "valid");
+    let record: Value = serde_json::from_str(&scene.read("cer.json")).unwrap();
+    let steps = record["evidence"]["bundle"]["steps"].as_array().unwrap();
+    let attempts: u64 = steps.iter().filter_map(|step| step["signals"]["attempts"].as_u64()).sum();
+    assert_eq!(attempts as usize, scene.entries("attempt_started"));
+}
+
+#[test]
+fn a_bundle_may_name_its_schema_and_a_commitment_must_be_well_formed() {
+    let (scene, record) = exported();
+    let mut evidence = record["evidence"].clone();
+    evidence["bundle"]["schema"] = "another".into();
+    scene.write("run.json", evidence.to_string());
+    assert_eq!(
+        scene.exits(1, &words("cert check run.json"))["issues"][0]["code"],
+        "UNKNOWN_SCHEMA"
+    );
+
+    let mut evidence = record["evidence"].clone();
+    evidence["bundle"]["steps"][0]["signals"]["state"] =
+        json!({"scheme": "hmac-sha256-v1", "commitment": "hmac-sha256:short"});
+    scene.write("run.json", evidence.to_string());
+    let seal = "cert seal run.json --profile cage-governance-v1 --cert-version 0.2";
+    assert_eq!(scene.refusal(&words(seal), ""), "INVALID_REQUEST");
+}
+
+#[test]
 fn openings_go_to_a_new_private_file_and_can_be_handed_on_in_part() {
     let (scene, record) = exported();
     scene.write("run.json", format!("\u{feff}{:#}", record["evidence"]).replace('\n', "\r\n"));

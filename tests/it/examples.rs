@@ -1,4 +1,4 @@
-//! The examples do what the README says.
+//! The examples do what the README and the manual say.
 
 use crate::support::{Sandbox, project, until};
 
@@ -41,6 +41,38 @@ fn the_long_example_is_killed_and_resumed_without_repeating_work() {
     let findings = sandbox.ok(&["findings", "latest"]);
     assert_eq!(findings["findings"][0]["path"], "search.js");
     assert_eq!(sandbox.ok(&["verify", "latest"])["verdict"], "FAILED");
+}
+
+/// Each `sh` block is run. The lines of the `text` block after it must be in its output.
+#[test]
+fn the_tutorial_prints_what_it_shows() {
+    let page = std::fs::read_to_string(project("docs/tutorial.md")).unwrap();
+    let blocks: Vec<_> = page.split("```").skip(1).step_by(2).collect();
+    let commands = blocks.iter().filter_map(|block| block.strip_prefix("sh\n"));
+    let script: String = commands.map(|block| format!("{block}echo NEXT\n")).collect();
+    let sandbox = Sandbox::new();
+    let mut shell = std::process::Command::new("sh");
+    shell
+        .env_clear()
+        .envs(sandbox.command(&[]).get_envs().filter_map(|(name, it)| Some((name, it?))));
+    for name in ["AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"] {
+        shell.env(format!("GIT_{name}"), "test");
+    }
+    shell.env("TMPDIR", sandbox.path("")).current_dir(project(""));
+    let output = shell.args(["-c", &format!("exec 2>&1\n{script}")]).output().unwrap();
+
+    let printed = String::from_utf8(output.stdout).unwrap();
+    let mut outputs = printed.split("NEXT\n");
+    let mut output = "";
+    for block in blocks {
+        let Some(shown) = block.strip_prefix("text\n") else {
+            output = outputs.next().unwrap();
+            continue;
+        };
+        for part in shown.lines().flat_map(|line| line.split('…')) {
+            assert!(output.contains(part.trim()), "`{part}` is not in:\n{output}");
+        }
+    }
 }
 
 #[test]

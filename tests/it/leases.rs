@@ -236,9 +236,9 @@ fn the_table_holds_through_the_gateway() {
 fn what_is_malformed_forged_or_unreachable_is_denied() {
     let (scene, lease, _) = stage();
     for (pointer, value) in [
-        ("/mission/resources/0/deny", json!(["*.delete"])),
+        ("/mission/resources/0/allow", json!(["*.list"])),
         ("/mission/agent", json!({})),
-        ("/expires_at", Value::Null),
+        ("/expires_at", json!("soon")),
     ] {
         let mut spoiled = terms();
         *spoiled.pointer_mut(pointer).unwrap() = value;

@@ -5,6 +5,7 @@
 mod support;
 
 mod acceptances;
+mod action;
 mod agents;
 mod assess;
 mod backup;
@@ -35,6 +36,7 @@ mod identity;
 mod init;
 mod large_inputs;
 mod large_manifests;
+mod lease_files;
 mod lease_prune;
 mod lease_races;
 mod leases;
@@ -65,6 +67,8 @@ mod shared_folder;
 mod signed_files;
 mod standing;
 mod tampering;
+mod through_a_server;
 mod tokens;
 mod transfer;
 mod units;
+mod uploads;

@@ -49,7 +49,7 @@ fn a_refused_decision_changes_nothing() {
     let before = sandbox.ok(&words("status latest"));
     for (terms, code, naming) in [
         ("8d", "INVALID_REQUEST", "7 days"),
-        ("2020-01-01", "INVALID_REQUEST", "7 days"),
+        ("2020-01-01", "INVALID_REQUEST", "in the past"),
         ("soon", "INVALID_REQUEST", "7d"),
         ("1d --expect-revision 1", "CONFLICT", "revision"),
     ] {

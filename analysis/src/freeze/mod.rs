@@ -3,6 +3,7 @@
 mod branch;
 mod commit;
 mod git;
+mod given;
 mod listing;
 mod read;
 mod scope;
@@ -27,6 +28,7 @@ use assize_kernel::{
 
 use self::{commit::Commit, read::Content, scope::Scope, workspace::Workspace};
 pub use branch::{Tip, branch, fetch, short_name, tip};
+pub use given::Given;
 pub use survey::Survey;
 pub use unpack::unpack;
 
@@ -144,6 +146,13 @@ pub struct Tree(Listed);
 enum Listed {
     Workspace(Workspace),
     Commit(Commit),
+    Given(Given),
+}
+
+impl From<Given> for Tree {
+    fn from(given: Given) -> Self {
+        Self(Listed::Given(given))
+    }
 }
 
 impl Tree {
@@ -165,6 +174,7 @@ impl Tree {
         match &self.0 {
             Listed::Workspace(_) => None,
             Listed::Commit(commit) => Some(&commit.id),
+            Listed::Given(given) => given.commit.as_deref().filter(|_| given.is_commit),
         }
     }
 
@@ -173,6 +183,7 @@ impl Tree {
         match &self.0 {
             Listed::Workspace(workspace) => workspace.branch.as_deref(),
             Listed::Commit(_) => None,
+            Listed::Given(given) => given.branch.as_deref(),
         }
     }
 
@@ -180,6 +191,7 @@ impl Tree {
         match &self.0 {
             Listed::Workspace(workspace) => workspace.entries.len(),
             Listed::Commit(commit) => commit.objects.len(),
+            Listed::Given(given) => given.manifest.rows().len(),
         }
     }
 
@@ -190,6 +202,9 @@ impl Tree {
         match &self.0 {
             Listed::Workspace(workspace) => workspace.entries.iter().any(|e| holds(&e.path)),
             Listed::Commit(commit) => commit.objects.keys().any(holds),
+            Listed::Given(given) => {
+                given.manifest.rows().iter().any(|row| is_within(path_bytes(&row.path), &target))
+            }
         }
     }
 
@@ -205,6 +220,7 @@ impl Tree {
         match &self.0 {
             Listed::Workspace(workspace) => workspace.freeze(&output),
             Listed::Commit(commit) => commit.freeze(&output),
+            Listed::Given(given) => given.freeze(&output),
         }
     }
 
@@ -222,6 +238,7 @@ impl Tree {
         let part = Self(match &self.0 {
             Listed::Workspace(workspace) => Listed::Workspace(workspace.only(is_wanted)),
             Listed::Commit(commit) => Listed::Commit(commit.only(is_wanted)),
+            Listed::Given(given) => Listed::Given(given.only(is_wanted)),
         });
         let again = part.freeze(&|_| Keep::Always, each, &|_| ())?.manifest;
         match rows.rows().iter().find(|row| again.get(&row.path) != Some(row)) {

@@ -62,6 +62,9 @@ fn is_own(parts: &[&str]) -> bool {
         ["locks", "reserve"] => true,
         ["locks", name] => name.strip_suffix(".lock").is_some_and(is_lock),
         ["work", assessment, _, ..] => is_uuid(assessment),
+        ["uploads", repository, name] => {
+            is_hex(repository, 64) && (is_hex(name, 64) || is_temporary(name))
+        }
         ["backups", name] => is_database(name, "partial") || is_migration_backup(name),
         ["backups", folder, name] => {
             folder.strip_prefix("replaced-").is_some_and(is_number) && is_database(name, DATABASE)

@@ -153,6 +153,12 @@ impl Case {
                 let why = "its budgets are in several currencies";
                 vetoes.push((Code::BudgetCurrencyMismatch, why.into()));
             }
+            // A provider may read the name in any case.
+            let is_respelt =
+                |name: &String| name != "currency" && name.eq_ignore_ascii_case("currency");
+            if !currencies.is_empty() && self.request.context.keys().any(is_respelt) {
+                vetoes.push((Code::BudgetCurrencyMismatch, "write the field as `currency`".into()));
+            }
             for (share, funds) in account::shares(around.chain).iter().zip(around.funds) {
                 vetoes.extend(funds.objection(share.budget, &self.request));
             }

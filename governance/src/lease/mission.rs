@@ -136,10 +136,8 @@ impl Amount {
 impl Budget {
     /// Why it has no room for a request's amount, after `spent`.
     pub(super) fn refuses(&self, request: &Request, amount: Amount, spent: Amount) -> Option<Code> {
-        // With none it is in the budget's. A provider may read the name in any case.
-        let mut currencies =
-            request.context.iter().filter(|(name, _)| name.eq_ignore_ascii_case("currency"));
-        if currencies.any(|(_, it)| !it.is_null() && *it != *self.currency) {
+        // With no currency, it is in the budget's.
+        if request.field("currency").is_some_and(|it| *it != *self.currency) {
             Some(Code::BudgetCurrencyMismatch)
         } else if amount > self.amount {
             Some(Code::BudgetExceeded)

@@ -109,7 +109,10 @@ fn no_spelling_of_a_value_gets_round_a_constraint_or_a_rule() {
     for (context, code) in [
         (json!({"path": 7}), Code::Allowed),
         (json!({"path": "docs/../key"}), Code::ResourceConstraintMismatch),
-        (json!({"path": ["docs/a"]}), Code::ResourceConstraintMismatch),
+        (json!({"path": ["docs/a", "docs/b"]}), Code::Allowed),
+        (json!({"path": ["docs/a", "key"]}), Code::ResourceConstraintMismatch),
+        (json!({"path": ["docs/a", ["docs/../key"]]}), Code::ResourceConstraintMismatch),
+        (json!({"path": []}), Code::ResourceConstraintMismatch),
         (json!({"amount": 10}), Code::Allowed),
         (json!({"amount": "10.000000001"}), Code::ApprovalRequired),
         (json!({"to": "one"}), Code::Allowed),

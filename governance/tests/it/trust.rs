@@ -36,7 +36,12 @@ fn a_capability_covers_its_resource_and_what_lies_under_it() {
         ("read:documents", "read", "documents-old", false),
         ("read:documents", "read", "documents/../x", false),
         ("read:documents", "read", "documents/%2E%2e%2fx", false),
-        ("read:documents", "read:documents", "x", false),
+        ("db:query", "db:query", "x", true),
+        ("db:query:*", "db:query", "x", true),
+        ("db:query:users", "db:query", "users/a", true),
+        ("db:query:users", "db:query", "orders", false),
+        ("db:query", "db:drop", "x", false),
+        ("db", "db:query", "x", false),
     ] {
         assert_eq!(
             ask(&mut agent(capability, 500), action, resource, 0) == Light::Green,
@@ -44,6 +49,16 @@ fn a_capability_covers_its_resource_and_what_lies_under_it() {
             "{capability} {resource}"
         );
     }
+}
+
+#[test]
+fn narrowing_to_a_resource_grants_no_action_with_a_colon() {
+    let mut agent = agent("db:query", 500);
+    let mut registration = Registration::clone(agent.registration.as_ref().unwrap());
+    registration.cut = vec!["db:query".into()];
+    agent.registration = Some(registration.into());
+    assert_eq!(ask(&mut agent, "db", "query", 0), Light::Green);
+    assert_eq!(ask(&mut agent, "db:query", "x", 0), Light::Red);
 }
 
 #[test]

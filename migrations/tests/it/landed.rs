@@ -13,6 +13,7 @@ const LANDED: [(&str, &str); assize_migrations::VERSION as usize] = [
     ("V8__layout.sql", "b0271f17dedd5a750396870784b2ea7ccd625687817647420eff9a5f0b0b35c9"),
     ("V9__units.sql", "992b381c98dddda6ead28582a9bf6a129f74a2b4408464380526a6c6342bb4da"),
     ("V10__repositories.sql", "724823091adbaaa7179909f76e6e85f344638f8e6ebb573e6ba2f5b666a151a1"),
+    ("V11__uploads.sql", "7e9be86e64870b3255d9c216cb3213c4c629d5094b4d6b5945ddd5ab513fb3e2"),
 ];
 
 /// The same versions, in `postgres`.
@@ -27,6 +28,7 @@ const ON_POSTGRES: [&str; LANDED.len()] = [
     "1b5b3abcd4c98729f1af7067e67518e79e2e5f46113ba93c40636f5d66b3cac1",
     "631397294360197fd85656b06564bb42e35fa4b70723df72607e9dad6066c8af",
     "724823091adbaaa7179909f76e6e85f344638f8e6ebb573e6ba2f5b666a151a1",
+    "7e9be86e64870b3255d9c216cb3213c4c629d5094b4d6b5945ddd5ab513fb3e2",
 ];
 
 #[test]

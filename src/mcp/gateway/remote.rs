@@ -1,12 +1,15 @@
 //! An upstream server that speaks streamable HTTP.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::{
+    sync::{Mutex, OnceLock, PoisonError},
+    time::Duration,
+};
 
 use reqwest::{Client, Method, RequestBuilder, Response, Url, header::HeaderValue};
 use serde_json::Value;
 use tokio::{sync::mpsc, task::JoinSet};
 
-use super::upstream::LARGEST;
+use super::upstream::{END, LARGEST};
 use crate::{
     Error, Result,
     effects::Credential,
@@ -14,6 +17,7 @@ use crate::{
 };
 
 const SESSION: &str = "mcp-session-id";
+const RECONNECT: Duration = Duration::from_secs(1);
 
 pub(super) struct Remote {
     client: Client,
@@ -73,9 +77,14 @@ impl Remote {
         if message["method"] == "notifications/initialized" {
             let (request, inbox) = (self.request(Method::GET), self.inbox.clone());
             self.listener.lock().unwrap_or_else(PoisonError::into_inner).spawn(async move {
-                // A server need not have such a stream.
-                if let Ok(response) = request.send().await.and_then(Response::error_for_status) {
-                    let _ = inbox.read(response, |_| false).await;
+                // A server need not have such a stream, and may close it at any time.
+                while let Some(request) = request.try_clone() {
+                    match request.send().await.map(Response::error_for_status) {
+                        Ok(Ok(response)) => _ = inbox.read(response, |_| false).await,
+                        Ok(Err(_)) => break,
+                        Err(_) => {}
+                    }
+                    tokio::time::sleep(RECONNECT).await;
                 }
             });
         }
@@ -90,6 +99,10 @@ impl Remote {
         };
         if self.inbox.read(response, is_answer).await? {
             return Ok(());
+        }
+        // So a server says that it does not know the session. The client must then begin anew.
+        if self.session.get().is_some() && matches!(status.as_u16(), 400 | 404) {
+            let _ = self.inbox.incoming.send(END).await;
         }
         Err(Error::unavailable(
             format!("the upstream server answered {status}, with no result"),
@@ -129,7 +142,7 @@ impl Inbox {
     }
 
     async fn pass(&self, json: &[u8], is_last: impl Fn(&Value) -> bool) -> bool {
-        let Ok(message) = serde_json::from_slice(json) else { return false };
+        let Ok(message @ Value::Object(_)) = serde_json::from_slice(json) else { return false };
         let is_last = is_last(&message);
         let message = self.credential.iter().fold(message, |message, it| it.scrubbed(message));
         self.incoming.send(message).await.is_ok() && is_last

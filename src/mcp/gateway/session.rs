@@ -10,7 +10,10 @@ use assize_governance::lease::LARGEST;
 use serde_json::{Map, Value, json};
 use tokio::sync::{mpsc, watch};
 
-use super::{Address, BACKLOG, Gateway, upstream::Upstream};
+use super::{
+    Address, BACKLOG, Gateway,
+    upstream::{END, Upstream},
+};
 use crate::{
     Error, ErrorCode, Result,
     ops::{
@@ -83,6 +86,11 @@ impl<P: Performer> Session<P> {
         let _ = self.has_ended.subscribe().wait_for(|has_ended| *has_ended).await;
     }
 
+    #[cfg(feature = "server")]
+    pub(crate) fn has_ended(&self) -> bool {
+        *self.has_ended.borrow()
+    }
+
     /// Gives the calls in hand a moment to end, and then gives them up.
     pub(crate) async fn finish(&self) {
         let deadline = tokio::time::Instant::now() + LAST_ANSWERS;
@@ -98,6 +106,7 @@ impl<P: Performer> Session<P> {
 
     async fn listen(session: Weak<Self>, mut said: mpsc::Receiver<Value>, news: Out) {
         while let Some(message) = said.recv().await
+            && message != END
             && let Some(session) = session.upgrade()
         {
             let token = &message["params"]["progressToken"];
@@ -247,6 +256,7 @@ impl<P: Performer> Exchange<'_, P> {
                 ErrorCode::OutcomeUnknown,
                 format!("the tool may or may not have run: {why}"),
             )
+            .unsafe_to_repeat()
         };
         let Some(answer) = self.relay("tools/call", judged).await.map_err(unknown)? else {
             return Ok(None);

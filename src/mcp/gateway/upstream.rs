@@ -14,6 +14,8 @@ use crate::{Error, Result, roles::command::child};
 
 /// Bytes of one message.
 pub(super) const LARGEST: usize = 64 << 20;
+/// In place of a message, it says that no other will come.
+pub(super) const END: Value = Value::Null;
 
 #[derive(Clone)]
 pub(crate) enum Address {
@@ -60,7 +62,7 @@ impl Upstream {
             let mut output = BufReader::new(output);
             while let Ok(Some(line)) = next_line(&mut output).await {
                 // Some servers print a greeting among their messages.
-                if let Ok(message) = serde_json::from_slice(&line) {
+                if let Ok(message @ Value::Object(_)) = serde_json::from_slice(&line) {
                     let _ = incoming.send(message).await;
                 }
             }

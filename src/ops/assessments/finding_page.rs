@@ -22,6 +22,7 @@ use crate::{
 
 /// The lines that a page shows on each side of a finding's own.
 const CONTEXT: usize = 2;
+const MOST_CONTEXT: usize = 20;
 /// Up to this many findings, each page is worked out anew.
 const FEW: usize = 200;
 
@@ -49,6 +50,10 @@ pub(crate) struct ListFindings {
     pub(crate) new: Option<bool>,
     /// Show them as they were at this revision.
     pub(crate) at: Option<u64>,
+    /// Give them in the order of their ids.
+    pub(crate) by_id: Option<bool>,
+    /// The lines of source on each side of a finding's own, up to 20. The default is 2.
+    pub(crate) context: Option<usize>,
     /// The `cursor` of the page before.
     pub(crate) cursor: Option<String>,
     /// How many to give. The default is 50.
@@ -95,6 +100,8 @@ impl Operation for ListFindings {
     async fn run(self, caller: &Caller) -> Result<FindingPage> {
         let filter = self.filter();
         let at = self.at;
+        let by_id = self.by_id.unwrap_or_default();
+        let context = self.context.unwrap_or(CONTEXT).min(MOST_CONTEXT);
         let skip = paging::cursor(self.cursor.as_deref())?;
         let end = skip.saturating_add(paging::limit(self.limit, 50)?);
         // Only the text that the caller is shown is searched, or searches could spell out the rest.
@@ -104,7 +111,7 @@ impl Operation for ListFindings {
         let read = move |assize: &Assize, id: String| {
             assize.store().read(|reader| {
                 let now = recovery::now();
-                let asked = format!("findings {filter:?} at {at:?}");
+                let asked = format!("findings {filter:?} at {at:?} by id {by_id}");
                 let key = own.page_key(Version::read(reader, &id)?, asked, redactor.clone());
                 let paged = own.host.as_ref().map(|host| host.paged());
                 let kept = paged.and_then(|paged| paged.get::<Chosen>(&key));
@@ -117,8 +124,11 @@ impl Operation for ListFindings {
                             }
                             None => (assize.ledger.load(reader, &id)?, now),
                         };
-                        let chosen =
+                        let mut chosen =
                             Chosen::new(reader, assessment, &filter, redactor.as_ref(), now)?;
+                        if !by_id {
+                            chosen.put_worst_first();
+                        }
                         let chosen = Arc::new(chosen);
                         if let Some(paged) = paged.filter(|_| chosen.is_worth_keeping()) {
                             paged.keep(key, chosen.clone(), chosen.weight());
@@ -132,7 +142,7 @@ impl Operation for ListFindings {
                 let mut findings: Vec<_> =
                     stored.list(&assessment.state, *made_at).at(page).collect();
                 if own.discloses && !findings.is_empty() {
-                    view::add_source(reader, assessment, &mut findings, CONTEXT)?;
+                    view::add_source(reader, assessment, &mut findings, context)?;
                 }
                 let cursor = (end < total).then(|| end.to_string());
                 Ok(FindingPage { findings, total, revision: assessment.head.revision, cursor })
@@ -172,10 +182,13 @@ impl Chosen {
         if !filter.is_empty() {
             order.retain(|rank| list.at(&[*rank]).any(passes));
         }
-        order.sort_by_key(|it| {
+        Ok(Self { assessment, stored, order, made_at: now })
+    }
+
+    fn put_worst_first(&mut self) {
+        self.order.sort_by_key(|it| {
             (!it.blocking, it.rejected, it.waiver.is_some(), Reverse(it.severity))
         });
-        Ok(Self { assessment, stored, order, made_at: now })
     }
 
     /// Until the seal, a finding may begin to block by the clock alone.

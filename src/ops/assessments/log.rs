@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// Gives a page of an assessment's journal, oldest first.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct ListEntries {
     /// The assessment's id.

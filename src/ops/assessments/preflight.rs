@@ -37,7 +37,7 @@ impl Operation for RunPreflight {
     type Answer = Preflight;
 
     async fn run(self, caller: &Caller) -> Result<Preflight> {
-        let start = self.0.resolved(&caller.assize, Intent::Preflight).await?;
+        let start = self.0.resolved(&caller.assize, Intent::Preflight, None).await?;
         caller.heavy(caller.assize.preflight(start)).await
     }
 }

@@ -140,12 +140,7 @@ impl Assize {
         run: Option<Run>,
         guard: Guard,
     ) -> Result<Assessment> {
-        let resume = Resume {
-            id: id.into(),
-            expect_revision: guard.expect_revision,
-            idempotency_key: guard.key,
-            ..resume
-        };
+        let resume = resume.of(id, guard);
         match run {
             Some(run) => self.call(ResumeAndRun { resume, run }).await,
             None => self.call(resume).await,
@@ -158,6 +153,20 @@ impl Resume {
     /// over, and the verdict shows the update.
     pub fn updating(self, roles: Vec<String>, config: Config) -> Self {
         Self { update: Some(Update { roles, config }.into()), ..self }
+    }
+
+    pub(crate) fn of(self, id: &str, guard: Guard) -> Self {
+        Self {
+            id: id.into(),
+            expect_revision: guard.expect_revision,
+            idempotency_key: guard.key,
+            ..self
+        }
+    }
+
+    #[cfg(feature = "cli")]
+    pub(crate) fn has_update(&self) -> bool {
+        self.update.is_some()
     }
 
     async fn reopen(self, assize: &Assize) -> Result<Reopened> {

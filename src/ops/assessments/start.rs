@@ -3,12 +3,14 @@
 use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use assize_governance::{
     check_name,
     repository::{Place, Repository},
 };
+use assize_kernel::Digest;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +19,7 @@ use crate::{
     Result, Run, Start,
     handle::digest_of,
     ops::{Operation, caller::Caller},
+    plan::Received,
     report::view::{REPOSITORY_LABEL, unknown_repository},
     run::Runner,
     system::blocking,
@@ -77,7 +80,7 @@ pub(crate) struct StartAssessment {
     /// The files or folders that policies see, relative to the repository. If empty, all.
     #[serde(default)]
     pub(crate) targets: Vec<String>,
-    /// A sealed assessment of the same repository, or `latest`, whose findings do not block.
+    /// A sealed assessment of the same repository, `latest`, or `base`, whose findings do not block.
     /// It needs the permission `risk` too.
     pub(crate) baseline: Option<String>,
     /// Wait for a person to accept or deny each blocking finding.
@@ -103,18 +106,8 @@ impl Operation for StartAssessment {
     type Answer = Assessment;
 
     async fn run(self, caller: &Caller) -> Result<Assessment> {
-        let key = self.idempotency_key.clone();
-        let is_repeat =
-            caller.assize.blocking(move |assize| assize.has_started(key.as_deref())).await?;
-        if let Some(host) = caller.host.as_ref().filter(|_| !is_repeat) {
-            host.check_queue()?;
-        }
-        let request = Some(digest_of(&self)?);
-        let intent = if is_repeat { Intent::Repeat } else { Intent::Start };
-        let start = Start { request, ..self.resolved(&caller.assize, intent).await? };
-        let view = caller.heavy(caller.assize.start(start)).await?;
-        caller.hand_over(&view.id);
-        Ok(view)
+        let request = digest_of(&self)?;
+        self.begin(caller, request, None).await
     }
 }
 
@@ -131,9 +124,40 @@ pub(crate) enum Intent {
 }
 
 impl StartAssessment {
+    /// A key remembers `request`. The work, that on a base too, is left to the host.
+    pub(crate) async fn begin(
+        self,
+        caller: &Caller,
+        request: Digest,
+        upload: Option<Received>,
+    ) -> Result<Assessment> {
+        let key = self.idempotency_key.clone();
+        let is_repeat =
+            caller.assize.blocking(move |assize| assize.has_started(key.as_deref())).await?;
+        if let Some(host) = caller.host.as_ref().filter(|_| !is_repeat) {
+            host.check_queue()?;
+        }
+        let intent = if is_repeat { Intent::Repeat } else { Intent::Start };
+        let start = self.resolved(&caller.assize, intent, upload).await?;
+        let start = Start { request: Some(request), ..start };
+        let id = caller.heavy(caller.assize.begin(start)).await?.assessment.id.clone();
+        caller.hand_over(&id);
+        caller.assize.standing(&id).await
+    }
+
     /// Adds what the host has registered.
-    pub(crate) async fn resolved(self, assize: &Assize, intent: Intent) -> Result<Start> {
-        if self.baseline.is_some() {
+    pub(crate) async fn resolved(
+        self,
+        assize: &Assize,
+        intent: Intent,
+        upload: Option<Received>,
+    ) -> Result<Start> {
+        let baseline = self.baseline.map(|word| match &*word {
+            "base" => Baseline::Base,
+            _ => Baseline::Assessment(word),
+        });
+        // Whoever uploads chooses the subject, and gains nothing by choosing its base too.
+        if baseline.as_ref().is_some_and(|it| upload.is_none() || *it != Baseline::Base) {
             assize.require(Permission::Risk)?;
         }
         if self.targets.iter().any(|target| Path::new(target).is_absolute()) {
@@ -146,15 +170,7 @@ impl StartAssessment {
         }
 
         let name = self.repository;
-        check_name(&name)?;
-        let repository = &assize.folded::<Repository>(&name).await?.state;
-        let place = repository.place.clone().ok_or_else(|| unknown_repository(&name))?;
-        if !repository.enabled && intent != Intent::Repeat {
-            return Err(Error::new(
-                ErrorCode::Conflict,
-                format!("repository `{name}` is disabled"),
-            ));
-        }
+        let place = assize.registered_place(&name, intent).await?;
         let mut labels = self.labels;
         labels.insert(REPOSITORY_LABEL.into(), name.clone());
         let start = Start {
@@ -163,7 +179,8 @@ impl StartAssessment {
             base: self.base,
             policies: self.policies,
             targets: self.targets.into_iter().map(PathBuf::from).collect(),
-            baseline: self.baseline.map(Baseline::Assessment),
+            baseline,
+            upload: upload.map(Arc::new),
             review: self.review,
             no_reuse: self.no_reuse,
             profile: self.profile,
@@ -184,9 +201,26 @@ impl StartAssessment {
     }
 }
 
+impl Assize {
+    /// Refuses a repository that is not registered, or that is disabled.
+    pub(crate) async fn registered_place(&self, name: &str, intent: Intent) -> Result<Place> {
+        check_name(name)?;
+        let repository = &self.folded::<Repository>(name).await?.state;
+        let place = repository.place.clone().ok_or_else(|| unknown_repository(name))?;
+        if !repository.enabled && intent != Intent::Repeat {
+            let why = format!("repository `{name}` is disabled");
+            return Err(Error::new(ErrorCode::Conflict, why));
+        }
+        Ok(place)
+    }
+}
+
 /// Gives a start its repository's configuration, and the revisions that it means there. It blocks.
 fn at_place(mut start: Start, place: &Place, intent: Intent) -> Result<Start> {
     start.config = place.config.as_ref().map(Config::load).transpose()?.unwrap_or_default();
+    if start.upload.is_some() {
+        return Ok(start);
+    }
     let branch = place.branch.as_deref();
     if let Some(branch) = branch.filter(|_| place.fetch) {
         if intent != Intent::Repeat {

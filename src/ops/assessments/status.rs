@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// Says where an assessment stands. Only a SEALED one has a verdict, and only SATISFIED is a pass.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct GetAssessment {
     /// The assessment's id.

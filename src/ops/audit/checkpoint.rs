@@ -6,6 +6,7 @@ use assize_recovery as recovery;
 
 use crate::{
     Assize, Checkpoint, Permission, Result,
+    handle::Outside,
     ops::{Operation, caller::Caller},
 };
 
@@ -23,7 +24,7 @@ impl Operation for WriteCheckpoint {
             let write =
                 |out: &mut dyn Write| Ok(recovery::write_checkpoint(assize.store(), &key, out)?);
             Ok(Checkpoint {
-                streams: assize.write_file(&path, false, write)?,
+                streams: Outside(assize.folder()).write_file(&path, false, write)?,
                 signer: key.public(),
                 path,
             })

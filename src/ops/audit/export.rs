@@ -11,9 +11,10 @@ use serde::{Deserialize, Serialize};
 use super::transfer;
 use crate::{
     Assessment, Assize, Error, ErrorCode, Export, Format, Permission, Result,
+    handle::Outside,
     ops::{Operation, caller::Caller},
     report::{
-        export::{Findings, Sarif, cer, html, in_toto, markdown},
+        export::{Findings, Sarif, cer, github, html, in_toto, markdown},
         redact::{Redact, verbatim},
         view::StoredFindings,
     },
@@ -25,14 +26,14 @@ use crate::{
 #[serde(deny_unknown_fields)]
 pub(crate) struct ExportAssessment {
     /// The assessment's id.
-    pub(super) id: String,
-    pub(super) format: Format,
+    pub(crate) id: String,
+    pub(crate) format: Format,
     /// Put the workers' text in a bundle. It needs the permission `disclose` too.
     #[serde(default)]
-    pub(super) with_text: bool,
+    pub(crate) with_text: bool,
     /// Put the findings that are excepted, accepted or in the baseline in SARIF, as suppressed.
     #[serde(default)]
-    pub(super) with_waived: bool,
+    pub(crate) with_waived: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -112,7 +113,8 @@ impl Operation for ExportToFile {
         assize
             .with_id(&id, move |assize, id| {
                 let is_private = export.format == Format::Transfer;
-                assize.write_file(&path, is_private, |out| write(assize, &id, export, None, out))
+                Outside(assize.folder())
+                    .write_file(&path, is_private, |out| write(assize, &id, export, None, out))
             })
             .await
     }
@@ -192,6 +194,12 @@ fn write(
                 &status,
                 &Findings::new(stored()?.list(&sealed.state, now), redactor),
             )
+        }
+        Format::Github => {
+            let prefix = display_path(&sealed.state.plan.subject.prefix);
+            let stored = stored()?;
+            let findings = Findings::new(stored.list(&sealed.state, now), redactor);
+            github::annotations(&status()?, &prefix, &findings)
         }
         Format::Html => {
             let status = status()?;

@@ -5,7 +5,7 @@ use std::{io::Write, path::PathBuf};
 use assize_kernel::{Command, Refusal};
 use assize_recovery as recovery;
 
-use crate::{Assize, Error, ErrorCode, Permission, Result};
+use crate::{Assize, Error, ErrorCode, Permission, Result, handle::Outside};
 
 /// Ends the work on an assessment here, and on a base that it waits for. It can be repeated.
 /// `path` is the file that will be written, if there is one.
@@ -16,7 +16,9 @@ pub(super) async fn hand_over(assize: &Assize, id: &str, path: Option<PathBuf>) 
     assize
         .blocking(move |assize| {
             let is_no_stream = |path: &PathBuf| path.is_file() || path.is_dir() || !path.exists();
-            path.filter(is_no_stream).map(|path| assize.stage(&path)).transpose()?;
+            path.filter(is_no_stream)
+                .map(|path| Outside(assize.folder()).stage(&path))
+                .transpose()?;
             assize.signing_key()
         })
         .await?;

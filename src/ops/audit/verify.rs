@@ -100,6 +100,8 @@ impl Operation for Verify {
 pub(crate) struct VerifyAssessment {
     /// The assessment's id.
     pub(crate) id: String,
+    /// Make it a fault unless this is the verdict.
+    pub(crate) require: Option<Verdict>,
 }
 
 impl Operation for VerifyAssessment {
@@ -107,7 +109,8 @@ impl Operation for VerifyAssessment {
     type Answer = Verification;
 
     async fn run(self, caller: &Caller) -> Result<Verification> {
-        caller.heavy(caller.assize.verify(Verify { id: Some(self.id), ..Verify::default() })).await
+        let verify = Verify { id: Some(self.id), require: self.require, ..Verify::default() };
+        caller.heavy(caller.assize.verify(verify)).await
     }
 }
 
@@ -204,6 +207,15 @@ impl Verify {
         let Bundle { assessment, manifest, diff, texts, .. } = bundle;
         let original = manifest.map(|manifest| Original { assessment, manifest, diff, texts });
         verify.examine(result, original, files, secrets).await
+    }
+
+    /// The same request for a server, unless it needs this host's files or is of the whole store.
+    #[cfg(feature = "cli")]
+    pub(crate) fn on_server(&self) -> Option<VerifyAssessment> {
+        let needs_files =
+            self.checkpoint.is_some() || self.subject.is_some() || self.goes_beyond_replay();
+        let id = self.id.clone().filter(|_| !needs_files && self.public_keys.is_empty())?;
+        Some(VerifyAssessment { id, require: self.require })
     }
 
     fn goes_beyond_replay(&self) -> bool {

@@ -26,7 +26,7 @@ impl Operation for AssessRepository {
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Assessment> {
         let repository = self.name.clone();
         let asked = StartAssessment { repository, review: self.review, ..Default::default() };
-        let start = asked.resolved(assize, Intent::WholeRun).await?;
+        let start = asked.resolved(assize, Intent::WholeRun, None).await?;
         let run = Run { local_only: true, ..self.run };
         match unfinished_twin(assize, &self.name, &start).await? {
             None => assize.assess(start, run).await,

@@ -7,6 +7,7 @@ use assize_store::files;
 use super::require_no_fault;
 use crate::{
     Assize, Backup, Error, Permission, Result,
+    handle::Outside,
     ops::{Operation, caller::Caller},
 };
 
@@ -23,7 +24,7 @@ impl Operation for BackUp {
 }
 
 fn write(assize: &Assize, path: PathBuf) -> Result<Backup> {
-    let (staged, target) = assize.stage(&path)?;
+    let (staged, target) = Outside(assize.folder()).stage(&path)?;
     let staged = staged.into_temp_path();
     let copy = assize.store().back_up(&staged, &assize.progress())?;
     // The copy has the store's rows, so it replays if the store does. One that could not be

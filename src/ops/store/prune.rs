@@ -1,11 +1,14 @@
 //! Erasing old source and text.
 
+use std::time::{Duration, SystemTime};
+
 use assize_recovery as recovery;
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Assize, Permission, Pruned, Result, Timestamp,
     ops::{Operation, caller::Caller},
+    stored::uploads,
     text::time,
 };
 
@@ -31,6 +34,10 @@ impl Operation for Prune {
                     &assize.actor,
                     &assize.progress(),
                 )?;
+            if !dry_run {
+                let since_epoch = Duration::try_from(before.as_duration()).unwrap_or_default();
+                uploads::forget_before(assize.folder(), SystemTime::UNIX_EPOCH + since_epoch)?;
+            }
             Ok(Pruned { dry_run, assessments, leases, blobs, bytes, backups, backups_left })
         };
         assize.blocking(work).await

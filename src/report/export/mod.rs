@@ -2,6 +2,7 @@
 
 pub(crate) mod cer;
 mod findings;
+pub(crate) mod github;
 pub(crate) mod html;
 pub(crate) mod in_toto;
 pub(crate) mod markdown;
@@ -22,6 +23,8 @@ named! {
         Sarif = "sarif",
         /// A summary for a CI job.
         Markdown = "markdown",
+        /// Workflow commands that annotate the findings' lines in a GitHub Actions job.
+        Github = "github",
         /// One self-contained page.
         Html = "html",
         /// The result as an in-toto Statement in a signed DSSE envelope.
@@ -38,6 +41,7 @@ impl Format {
     pub(crate) fn extension(self) -> &'static str {
         match self {
             Self::Markdown => "md",
+            Self::Github => "github.txt",
             Self::InToto => "intoto.jsonl",
             Self::Cer => "cer.json",
             other => other.name(),

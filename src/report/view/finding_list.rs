@@ -65,10 +65,6 @@ pub(crate) struct FindingList<'a> {
 }
 
 impl FindingList<'_> {
-    pub(crate) fn assessment(&self) -> &str {
-        &self.stored.id
-    }
-
     pub(crate) fn get(&self, id: CandidateId) -> Option<Finding> {
         Some(self.view(&self.state.finding(id).filter(kernel::Finding::is_listed)?))
     }

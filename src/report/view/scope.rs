@@ -26,6 +26,9 @@ pub struct Scope {
     pub reference: Option<String>,
     /// Whether it has uncommitted changes.
     pub uncommitted: bool,
+    /// Whether a client uploaded its files. Its commit and its reference are then that client's word.
+    #[serde(default)]
+    pub uploaded: bool,
     /// The paths that policies were limited to.
     pub targets: Vec<String>,
     /// Whether a policy that applies was not selected.
@@ -57,6 +60,7 @@ impl Scope {
             partial: plan.repository.as_ref().and_then(|member| member.partial),
             reference: plan.subject.reference.clone(),
             uncommitted: plan.subject.dirty,
+            uploaded: plan.subject.uploaded,
             targets: plan.targets.iter().map(|path| display_path(path)).collect(),
             some_policies: plan.left_out.values().any(|why| why == NOT_SELECTED),
             base: plan.subject.base.as_ref().map(|base| base.commit.clone()),
@@ -69,6 +73,9 @@ impl Scope {
         let mut tags = Vec::from_iter(self.reference.clone());
         if self.whole {
             tags.push("whole run".into());
+        }
+        if self.uploaded {
+            tags.push("upload".into());
         }
         if self.uncommitted {
             tags.push("uncommitted changes".into());
@@ -111,6 +118,7 @@ impl Scope {
             Partial::Policies => "it has a selection of policies of its own",
             Partial::Report => "a given report replaces one that the repository holds",
             Partial::Baseline => "it has a baseline",
+            Partial::Upload => "its files were uploaded",
             _ => "it assesses a change",
         })
     }

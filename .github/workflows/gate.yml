@@ -1,0 +1,19 @@
+name: Gate
+on:
+  pull_request:
+  push:
+    branches: [main]
+permissions: {}
+jobs:
+  assize:
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+    steps:
+      - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7
+        with:
+          fetch-depth: 2
+          persist-credentials: false
+      - uses: ./
+        with:
+          path: examples/passing

@@ -1,0 +1,2 @@
+-- No table changes. The version keeps out an older Assize, which could not read the entries for an
+-- upload, a model's reused call, a reported fact, or an agent's action with a colon.
