@@ -44,7 +44,8 @@ def preflight(assize: str, tree: Path, config: str) -> dict[str, str]:
         Path(scratch, "deep.toml").write_text(config)
         words = [assize, "--json", "--store", f"{scratch}/store", "preflight", str(tree)]
         words += ["--profile", "deep", "--config", f"{scratch}/deep.toml"]
-        planned = json.loads(subprocess.run(words, capture_output=True, check=False).stdout)["value"]
+        answer = subprocess.run(words, capture_output=True, check=False)
+    planned = json.loads(answer.stdout)["value"]
     return {file["path"]: file["sensitivity"] for file in planned["egress"]["files"]}
 
 
