@@ -65,10 +65,10 @@ pub struct Registration {
     pub name: String,
     pub capabilities: Vec<String>,
     pub observation: Observation,
-    /// The capabilities that were cut from wider ones. In these, what follows the colon is always a
-    /// resource, or narrowing `db` to `db:query` would add the action `db:query`.
+    /// The capabilities that also count for an action with a colon in its name. One that was cut from
+    /// a wider one does not, or narrowing `db` to `db:query` would add the action `db:query`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub cut: Vec<String>,
+    pub with_colon: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -104,21 +104,8 @@ impl Default for Standing {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Conduct {
-    Intent {
-        action: String,
-        resource: String,
-        light: Light,
-        reason: String,
-        /// Whether the action's colon was read as a part of its name. In older entries it was not.
-        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-        colon: bool,
-    },
-    Signal {
-        successes: u32,
-        failures: u32,
-        source: String,
-        score_before: u32,
-    },
+    Intent { action: String, resource: String, light: Light, reason: String },
+    Signal { successes: u32, failures: u32, source: String, score_before: u32 },
 }
 
 #[derive(Clone, Debug, Default)]
@@ -176,7 +163,7 @@ pub fn check_id(id: &str) -> Result<(), Refusal> {
     } else {
         let most = limits::NAME;
         Err(Refusal::Invalid(format!(
-            "an agent's id is a line of up to {most} bytes, with none of `/\\?#%`"
+            "an agent's id is a line of up to {most} bytes, with a letter or digit, no space at its ends, and no slash, backslash, `?`, `#` or `%`"
         )))
     }
 }
@@ -195,10 +182,6 @@ pub fn check_reporter(id: &str, actor: &str) -> Result<(), Refusal> {
 impl Agent {
     /// Only an allowed request counts against the rate limit.
     pub fn intent(&self, action: &str, resource: &str, now: Time) -> Record {
-        self.decide(action, resource, now, action.contains(':'))
-    }
-
-    fn decide(&self, action: &str, resource: &str, now: Time, colon: bool) -> Record {
         let mut standing = self.standing;
         if now >= standing.minute.plus(MINUTE_MS) {
             standing.minute = now;
@@ -206,12 +189,8 @@ impl Agent {
         }
         let tier = standing.tier().0;
         let mut capabilities = self.registration.iter().flat_map(|registration| {
-            let may_name_it = move |capability: &&String| {
-                !action.contains(':')
-                    || *capability == "*"
-                    || (colon && !registration.cut.contains(capability))
-            };
-            registration.capabilities.iter().filter(may_name_it)
+            let counts = move |it: &&String| !action.contains(':') || registration.names_colons(it);
+            registration.capabilities.iter().filter(counts)
         });
         let (light, reason) =
             if !capabilities.any(|capability| covers(capability, action, resource)) {
@@ -231,7 +210,6 @@ impl Agent {
             resource: resource.into(),
             light,
             reason: reason.into(),
-            colon,
         };
         Record { standing: if light == Light::Red { self.standing } else { standing }, entry }
     }
@@ -258,10 +236,22 @@ fn check_texts<'a>(texts: impl IntoIterator<Item = &'a String>) -> Result<(), Re
 }
 
 impl Registration {
+    pub fn new(name: String, capabilities: Vec<String>, observation: Observation) -> Self {
+        let with_colon = capabilities.iter().filter(|it| it.contains(':')).cloned().collect();
+        Self { name, capabilities, observation, with_colon }
+    }
+
+    fn names_colons(&self, capability: &String) -> bool {
+        capability == "*" || self.with_colon.contains(capability)
+    }
+
     /// With only what `asked` covers too. `None` if that takes nothing away.
     pub fn narrowed(&self, asked: &[String]) -> Option<Self> {
         let among = |all: &[String], one: &str| all.iter().any(|it| includes(it, one));
-        if self.capabilities.iter().all(|held| among(asked, held)) {
+        let is_asked = |one: &String| asked.iter().any(|it| it == "*" || it == one);
+        if self.capabilities.iter().all(|held| among(asked, held))
+            && self.with_colon.iter().all(is_asked)
+        {
             return None;
         }
         // Two capabilities share nothing unless one includes the other.
@@ -273,9 +263,11 @@ impl Registration {
                 capabilities.push(capability.clone());
             }
         }
-        let is_whole = |it: &String| self.capabilities.iter().any(|held| held == "*" || held == it);
-        let cut = capabilities.iter().filter(|it| !is_whole(it) || self.cut.contains(it));
-        Some(Self { cut: cut.cloned().collect(), capabilities, ..self.clone() })
+        let has_all = self.capabilities.iter().any(|held| held == "*");
+        let is_held =
+            |one: &String| (has_all && one.contains(':')) || self.with_colon.contains(one);
+        let with_colon = capabilities.iter().filter(|it| is_held(it) && is_asked(it));
+        Some(Self { with_colon: with_colon.cloned().collect(), capabilities, ..self.clone() })
     }
 
     pub fn check(&self) -> Result<(), Refusal> {
@@ -313,8 +305,9 @@ impl Fold for Agent {
             AgentChange::Recorded(record) => record,
         };
         let again = match &record.entry {
-            Conduct::Intent { action, resource, colon, .. } => check_texts([action, resource])
-                .map(|()| self.decide(action, resource, event.at, *colon)),
+            Conduct::Intent { action, resource, .. } => {
+                check_texts([action, resource]).map(|()| self.intent(action, resource, event.at))
+            }
             Conduct::Signal { successes, failures, source, .. } => {
                 check_texts([source]).map(|()| self.signal(*successes, *failures, source))
             }

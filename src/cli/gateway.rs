@@ -12,8 +12,6 @@ use crate::{
     serve, system,
 };
 
-const TOKEN_VARIABLE: &str = "ASSIZE_GATEWAY_TOKEN";
-
 #[derive(Args)]
 pub(crate) struct GatewayArgs {
     /// The lease's id
@@ -58,7 +56,7 @@ pub(crate) async fn run(shell: &Shell, args: GatewayArgs) -> Result<ExitCode> {
     if !address.ip().is_loopback() {
         output::hint("this is plain HTTP: its token and all calls cross the network unencrypted");
     }
-    let given = system::credential(TOKEN_VARIABLE);
+    let given = system::credential(system::GATEWAY_TOKEN_VARIABLE);
     let made = system::random()?.to_string();
     let url = format!("http://{address}/mcp");
     let shown = given.is_none().then_some(&made);

@@ -31,8 +31,16 @@ impl Credential {
     pub(crate) fn scrubbed(&self, value: Value) -> Value {
         let scrub = |text: String| {
             let text = secrets::redact_known(text, "credential", std::slice::from_ref(&self.token));
-            let plain = percent_decode_str(&text).decode_utf8_lossy().replace('\\', "");
-            if self.forms.iter().any(|form| plain.contains(form)) { REDACTED.into() } else { text }
+            let decoded = percent_decode_str(&text).decode_utf8_lossy();
+            // Base64 often comes in lines, whose breaks may be escaped.
+            let unwrapped =
+                decoded.replace("\\n", "").replace("\\r", "").replace(['\n', '\r', '\\'], "");
+            let plain = decoded.replace('\\', "");
+            if self.forms.iter().any(|form| plain.contains(form) || unwrapped.contains(form)) {
+                REDACTED.into()
+            } else {
+                text
+            }
         };
         match value {
             Value::String(text) => scrub(text).into(),
@@ -60,6 +68,9 @@ mod tests {
             let text = format!("{before}{token}:end");
             spellings.extend([BASE64_STANDARD.encode(&text), BASE64_URL_SAFE.encode(&text)]);
         }
+        let encoded = BASE64_STANDARD.encode(token);
+        let (first, second) = encoded.split_at(12);
+        spellings.extend(["\n", "\r\n", "\\n"].map(|end| format!("{first}{end}{second}")));
         for text in spellings {
             assert_eq!(credential.scrubbed(json!([{&text: text}])), json!([{REDACTED: REDACTED}]));
         }

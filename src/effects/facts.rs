@@ -10,7 +10,7 @@ use assize_kernel::{Digest, Event, Frame, Idempotency};
 use assize_recovery::{self as recovery, Session, stream_of};
 use assize_store::{Reader, Scope};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use super::receipt::{issued, record_in};
@@ -103,14 +103,16 @@ fn record(
         Via::Gateway => witness != Witness::Agent,
         Via::Broker => witness == Witness::Assize,
     };
-    if judged.code != Code::Allowed {
+    // A lease's first result counts, so an agent must not answer for a request of its host.
+    let asked = session.writer.entry(&stream_of::<lease::Lease>(id), of)?;
+    let asked = asked.map(|entry| recovery::decode::<IgnoredAny>(id, &entry)).transpose()?;
+    let is_own = asked.is_some_and(|event| *event.actor == *actor);
+    if witness == Witness::Agent && !is_own {
+        return Err(Refusal::Forbidden("an agent reports only on its own requests".into()).into());
+    } else if judged.code != Code::Allowed {
         return Err(Refusal::Invalid("only an `allow` has a result".into()).into());
     } else if !may_tell {
-        return Err(Refusal::Forbidden(format!(
-            "only the {} knows this result, and its token must have `start` and not be the agent's",
-            judged.via
-        ))
-        .into());
+        return Err(Refusal::Forbidden(format!("only the {} knows this result", judged.via)).into());
     } else if effect_of(session.writer, id, of)?.is_some() {
         return Ok(());
     }

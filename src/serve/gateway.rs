@@ -82,7 +82,8 @@ async fn answer<P: Performer>(State(door): State<Arc<Door<P>>>, request: Request
             return refuse(StatusCode::PAYLOAD_TOO_LARGE, "a message may have 1 MiB");
         };
         match parse::json(&bytes) {
-            Ok(json) => message = json,
+            Ok(json @ Value::Object(_)) => message = json,
+            Ok(_) => return refuse(StatusCode::BAD_REQUEST, "a message is one JSON object"),
             Err(why) => return refuse(StatusCode::BAD_REQUEST, why),
         }
     }

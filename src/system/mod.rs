@@ -80,6 +80,8 @@ impl Drop for Scratch {
     }
 }
 
+pub(crate) const GATEWAY_TOKEN_VARIABLE: &str = "ASSIZE_GATEWAY_TOKEN";
+
 /// How a temporary file's name begins. Freezing knows the store's by it.
 pub(crate) const TEMPORARY: &str = ".assize-";
 

@@ -4,9 +4,10 @@ use serde_json::{Value, json};
 
 use crate::support::{
     commands::{column, words},
-    leases::{brokered, check, code, create, mission, request, terms},
+    leases::{brokered, check, code, create, mission, request, terms, under},
     mock::{Mock, Say},
     scene::Scene,
+    served::{Served, token},
 };
 
 fn described_mission() -> Value {
@@ -30,7 +31,11 @@ fn a_mission_alone_loads_with_its_descriptions_and_without_a_misspelt_restrictio
     assert_eq!(code(mail("thread.delete", json!({}))), "explicit_deny");
     assert_eq!(code(mail("read", json!({"box": "sent"}))), "invalid_request");
 
-    for (object, name) in [("", "constraint"), ("", "aprovals"), ("/resources/0", "denny")] {
+    assert_eq!(code(mail("read", json!({"BOX": "sent"}))), "invalid_request");
+
+    for (object, name) in
+        [("", "version"), ("", "constraint"), ("", "aprovals"), ("/resources/0", "denny")]
+    {
         let mut misspelt = described_mission();
         misspelt.pointer_mut(object).unwrap()[name] = json!([]);
         let refusal = scene.refusal(&words("lease create -"), &misspelt.to_string());
@@ -72,11 +77,63 @@ fn a_reported_result_gives_a_fact_and_another_value_asks_for_the_difference() {
 }
 
 #[test]
+fn a_tools_fields_and_service_cannot_be_swapped_for_others() {
+    let scene = Scene::new(&[]);
+    let server = Served::new(&scene, "");
+    let mut terms = mission("files", None::<u8>);
+    terms["mission"]["resources"] =
+        json!([{"service": "fs", "allow": ["read"], "constraints": {"all": "docs/*"}}]);
+    terms["tools"] =
+        json!({"read": {"service": "fs", "action": "read", "fields": {"all": "/files/*/path"}}});
+    let lease = create(&scene, &terms);
+    for (files, decision) in [
+        (json!([{"path": "docs/a"}, {"path": "docs/b"}]), "allow"),
+        (json!([{"path": "docs/a"}, {"path": "key"}]), "deny"),
+        (json!({"*": {"path": "docs/a"}, "0": {"path": "key"}}), "deny"),
+    ] {
+        let call = json!({"name": "read", "arguments": {"files": files}});
+        assert_eq!(
+            server.post(&format!("leases/{lease}/tools/check"), call).value()["decision"],
+            decision
+        );
+    }
+
+    let resource = |service: &str| json!({"service": service, "allow": ["tool.*"]});
+    let mut terms = mission("tools", None::<u8>);
+    terms["mission"]["resources"] = json!([resource("mcp:a"), resource("mcp:b")]);
+    let parent = create(&scene, &terms);
+    terms["mission"]["resources"] = json!([resource("mcp:a")]);
+    assert_eq!(
+        scene.refusal(&words("lease create -"), &under(&parent, terms).to_string()),
+        "INVALID_REQUEST"
+    );
+}
+
+#[test]
+fn an_agent_cannot_answer_for_its_host_or_its_gateway() {
+    let scene = Scene::new(&[]);
+    let lease = create(&scene, &terms());
+    let agent = format!("Authorization: Bearer {}", token(&scene, "triage", "work"));
+    let server = Served::new(&scene, "");
+    let allowed = check(&scene, &lease, &request("github issue.list", json!({})));
+    let report = json!({"receipt": allowed["receipt"]["id"], "failed": true});
+    for (route, body) in [("results", report), ("tools", json!({"names": []}))] {
+        let answer =
+            server.send(&format!("POST /v1/leases/{lease}/{route}"), &[&agent], &body.to_string());
+        assert_eq!(answer.refusal(), "403 UNAUTHORIZED", "{route}");
+    }
+}
+
+#[test]
 fn an_amount_with_no_currency_is_in_the_budgets() {
     let scene = Scene::new(&[]);
     let lease = create(&scene, &mission("m", 10));
     assert_eq!(
         code(&scene, &lease, json!({"amount": 1, "Currency": "EUR"})),
+        "budget_currency_mismatch"
+    );
+    assert_eq!(
+        code(&scene, &lease, json!({"amount": 1, "currency_code": "EUR"})),
         "budget_currency_mismatch"
     );
     assert_eq!(code(&scene, &lease, json!({"amount": 6})), "allowed");

@@ -134,6 +134,16 @@ impl Case {
                 "the clock is far behind the lease's creation, so its expiry cannot be judged";
             vetoes.push((Code::StoreUnavailable, why.into()));
         }
+        // A provider that takes no notice of case may read the value that was not judged.
+        let ambiguous = self.request.ambiguous_fields();
+        let mut restricted =
+            around.chain.iter().flat_map(|lease| lease.terms()).flat_map(Terms::restricted_fields);
+        if !ambiguous.is_empty()
+            && let Some(field) =
+                restricted.find(|field| ambiguous.contains(&field.to_ascii_lowercase()))
+        {
+            vetoes.push((Code::InvalidRequest, format!("it has `{field}` in several cases")));
+        }
         if around.attempt_lapsed {
             vetoes.push((Code::TaskLeaseExpired, "its attempt has lapsed".into()));
         }
@@ -153,10 +163,7 @@ impl Case {
                 let why = "its budgets are in several currencies";
                 vetoes.push((Code::BudgetCurrencyMismatch, why.into()));
             }
-            // A provider may read the name in any case.
-            let is_respelt =
-                |name: &String| name != "currency" && name.eq_ignore_ascii_case("currency");
-            if !currencies.is_empty() && self.request.context.keys().any(is_respelt) {
+            if !currencies.is_empty() && self.request.has_currency_elsewhere() {
                 vetoes.push((Code::BudgetCurrencyMismatch, "write the field as `currency`".into()));
             }
             for (share, funds) in account::shares(around.chain).iter().zip(around.funds) {
@@ -172,11 +179,9 @@ impl Terms {
     pub fn check_narrows(&self, ancestors: &[&Lease]) -> Result<(), Refusal> {
         for above in ancestors.iter().filter_map(|lease| lease.terms()) {
             // Under another mapping, a tool that is denied would pass for one that is allowed.
-            let remaps = self
-                .tools
-                .iter()
-                .any(|(name, tool)| above.tool(name).as_ref() != Some(tool))
-                || (self.tools.is_empty() && !above.tools.is_empty() && self.mission.names_mcp());
+            let remaps =
+                self.tools.iter().any(|(name, tool)| above.tool(name).as_ref() != Some(tool))
+                    || self.mcp_service().is_some_and(|own| above.mcp_service() != Some(own));
             let what = match self.mission.widens(&above.mission) {
                 Some(what) => what,
                 None if remaps => "a tool",

@@ -185,10 +185,6 @@ impl Mission {
         }
     }
 
-    pub(super) fn names_mcp(&self) -> bool {
-        self.resources.iter().any(|resource| resource.service.0.starts_with("mcp:"))
-    }
-
     /// The reason of the first rule that wants the request approved. A rule applies unless the
     /// request shows that it does not.
     pub(super) fn wants_approval(

@@ -91,6 +91,15 @@ impl Request {
         names.filter(|name| !seen.insert(name.clone())).collect()
     }
 
+    /// Whether a provider may take its currency from another field than `currency`.
+    pub(super) fn has_currency_elsewhere(&self) -> bool {
+        let is_unstated = self.field("amount").is_some() && self.field("currency").is_none();
+        let others = self.context.keys().filter(|name| *name != "currency");
+        others
+            .map(|name| name.to_ascii_lowercase())
+            .any(|name| name == "currency" || (is_unstated && name.contains("currency")))
+    }
+
     /// A name with a space in it could slip past a deny list, and be trimmed by a provider.
     pub(super) fn is_well_formed(&self) -> bool {
         let is_name = |name: &String| {

@@ -100,8 +100,10 @@ impl Tool {
 fn select(whole: &Value, pointer: &str) -> Option<Value> {
     let each =
         pointer.split_once("/*").filter(|(_, rest)| rest.is_empty() || rest.starts_with('/'));
-    match each.and_then(|(list, rest)| Some((whole.pointer(list)?.as_array()?, rest))) {
-        Some((items, rest)) => items.iter().map(|item| select(item, rest)).collect(),
+    match each {
+        Some((list, rest)) => {
+            whole.pointer(list)?.as_array()?.iter().map(|item| select(item, rest)).collect()
+        }
         None => whole.pointer(pointer).cloned(),
     }
 }
@@ -147,15 +149,26 @@ impl Terms {
         })
     }
 
+    /// The fields of a context that a constraint or a binding looks at.
+    pub(super) fn restricted_fields(&self) -> impl Iterator<Item = &String> {
+        let constrained = self.mission.resources.iter().flat_map(|it| it.constraints.keys());
+        constrained.chain(self.bindings.iter().map(|binding| &binding.context_field))
+    }
+
+    /// The service whose tools it offers, if it has no `tools`.
+    pub(super) fn mcp_service(&self) -> Option<&String> {
+        let services = self.mission.resources.iter().map(|resource| &resource.service.0);
+        let mut services = BTreeSet::from_iter(services.filter(|it| it.starts_with("mcp:")));
+        services.pop_first().filter(|_| services.is_empty() && self.tools.is_empty())
+    }
+
     /// What a call of an MCP tool asks for. With no `tools`, a mission for one service `mcp:NAME`
     /// offers each tool whose action `tool.TOOL` it allows.
     pub fn tool(&self, name: &str) -> Option<Tool> {
         if !self.tools.is_empty() {
             return self.tools.get(name).cloned();
         }
-        let services = self.mission.resources.iter().map(|resource| &resource.service.0);
-        let mut services = BTreeSet::from_iter(services.filter(|it| it.starts_with("mcp:")));
-        let service = services.pop_first().filter(|_| services.is_empty())?.clone();
+        let service = self.mcp_service()?.clone();
         let tool = Tool { service, action: format!("tool.{name}"), fields: BTreeMap::new() };
         let forbidden = self.mission.forbids(&tool.request(&Map::new())?);
         forbidden.is_none_or(|code| code == Code::ResourceContextMissing).then_some(tool)

@@ -6,8 +6,10 @@
 use serde_json::{Value, json};
 
 const OF_ANY: &str = "$schema description metadata name title";
-const OF_A_LEASE: &str = "created_at lease_id request version";
-const OF_A_MISSION: &str = "created_at version";
+const OF_A_LEASE: &str = "created_at lease_id request";
+const OF_A_MISSION: &str = "created_at";
+/// Another version of the format may mean something else by the same members.
+const VERSION: &str = "0.1";
 const OF_A_PARTY: &str = "email harness kind model type version";
 const OF_A_ROOT: &str = "source";
 
@@ -19,6 +21,11 @@ pub fn plain_terms(file: Value) -> Value {
     let is_mission = file.get("mission").is_none() && file.get("mission_id").is_some();
     let mut terms = if is_mission { json!({"mission": file}) } else { file };
     drop_descriptions(&mut terms, OF_A_LEASE);
+    for part in ["", "/mission"] {
+        if let Some(members) = terms.pointer_mut(part).and_then(Value::as_object_mut) {
+            members.retain(|name, value| name != "version" || value != VERSION);
+        }
+    }
     for root in items(&mut terms, "/roots") {
         drop_descriptions(root, OF_A_ROOT);
         give_kind(root);
@@ -44,12 +51,13 @@ pub fn plain_terms(file: Value) -> Value {
 
 /// A selector as a JSON pointer. In a dotted one, such as `output.items[0].id`, `output` is the response.
 pub fn pointer(selector: &str) -> String {
-    if selector.starts_with('/') {
+    // A pointer that lacks its first `/` is left to be refused.
+    if selector.contains('/') {
         return selector.into();
     }
     let mut steps = selector.split(['.', '[', ']']).filter(|step| !step.is_empty()).peekable();
     steps.next_if_eq(&"output");
-    steps.map(|step| format!("/{}", step.replace('~', "~0").replace('/', "~1"))).collect()
+    steps.map(|step| format!("/{}", step.replace('~', "~0"))).collect()
 }
 
 fn items<'a>(terms: &'a mut Value, list: &str) -> impl Iterator<Item = &'a mut Value> {

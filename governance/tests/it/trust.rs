@@ -4,12 +4,8 @@ use assize_governance::{Fold, trust::*};
 use assize_kernel::{Event, Time};
 
 fn agent(capability: &str, score: u32) -> Agent {
-    let registration = Registration {
-        name: "bot".into(),
-        capabilities: vec![capability.into()],
-        observation: Observation::BlackBox,
-        cut: vec![],
-    };
+    let registration =
+        Registration::new("bot".into(), vec![capability.into()], Observation::BlackBox);
     let mut agent = Agent { registration: Some(registration.into()), ..Agent::default() };
     agent.standing.score = score;
     agent
@@ -53,12 +49,24 @@ fn a_capability_covers_its_resource_and_what_lies_under_it() {
 
 #[test]
 fn narrowing_to_a_resource_grants_no_action_with_a_colon() {
-    let mut agent = agent("db:query", 500);
-    let mut registration = Registration::clone(agent.registration.as_ref().unwrap());
-    registration.cut = vec!["db:query".into()];
-    agent.registration = Some(registration.into());
-    assert_eq!(ask(&mut agent, "db", "query", 0), Light::Green);
-    assert_eq!(ask(&mut agent, "db:query", "x", 0), Light::Red);
+    for (held, asked, light) in [
+        ("db", "db:query", Light::Red),
+        ("db:query", "db", Light::Red),
+        ("*", "db:query", Light::Green),
+    ] {
+        let mut agent = agent(held, 500);
+        agent.registration = agent.registration.unwrap().narrowed(&[asked.into()]).map(Into::into);
+        assert_eq!(ask(&mut agent, "db", "query", 0), Light::Green);
+        assert_eq!(ask(&mut agent, "db:query", "x", 0), light, "{held} {asked}");
+    }
+}
+
+#[test]
+fn a_registration_from_before_actions_had_colons_gains_none() {
+    let stored = r#"{"name": "bot", "capabilities": ["db:drop"], "observation": "BLACK_BOX"}"#;
+    let registration: Registration = serde_json::from_str(stored).unwrap();
+    let mut agent = Agent { registration: Some(registration.into()), ..Agent::default() };
+    assert_eq!(ask(&mut agent, "db:drop", "users", 0), Light::Red);
 }
 
 #[test]
@@ -119,7 +127,7 @@ fn narrowing_leaves_exactly_what_both_lists_cover() {
         name: "bot".into(),
         capabilities: capabilities.into(),
         observation: Observation::BlackBox,
-        cut: vec![],
+        with_colon: vec![],
     };
     let allows = |registration: &Registration, action, resource| {
         let mut agent =

@@ -25,6 +25,7 @@ use crate::{
     },
 };
 
+const INVALID_REQUEST: i32 = -32600;
 const NO_SUCH_METHOD: i32 = -32601;
 const BAD_PARAMETERS: i32 = -32602;
 const INTERNAL: i32 = -32603;
@@ -142,6 +143,11 @@ impl<P: Performer> Session<P> {
 
     /// Takes a client's message. Its progress and its answer go to `out`, later.
     pub(crate) async fn receive(self: &Arc<Self>, mut message: Value, out: Out) {
+        if !message.is_object() {
+            let refused = failure(Value::Null, INVALID_REQUEST, "a message is one JSON object");
+            let _ = out.send(refused).await;
+            return;
+        }
         let Some(method) = message["method"].as_str().map(String::from) else { return };
         let params = message.get_mut("params").map(Value::take).filter(Value::is_object);
         let params = params.unwrap_or_else(|| json!({}));

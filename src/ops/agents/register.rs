@@ -50,7 +50,7 @@ impl Operation for RegisterAgent {
         trust::check_id(id)?;
         let Registration { name, capabilities, observation, replace } = self.registration;
         let name = if name.is_empty() { id.clone() } else { name };
-        let asked = trust::Registration { name, capabilities, observation, cut: vec![] };
+        let asked = trust::Registration::new(name, capabilities, observation);
         asked.check()?;
         let known = assize.folded::<trust::Agent>(id).await?.state.registration.clone();
         if !replace && known.as_ref().is_some_and(|it| it.narrowed(&asked.capabilities).is_none()) {

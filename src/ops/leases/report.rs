@@ -1,11 +1,12 @@
 //! Telling a lease what came of an effect that its caller carried out.
 
+use assize_governance::lease;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{
-    Permission, Result,
+    Assize, Permission, Result,
     effects::{Effect, Lease, Witness},
     handle::refuse_a_role,
     ops::{Operation, caller::Caller},
@@ -36,22 +37,21 @@ impl ReportResult {
     }
 }
 
+/// What the caller's word on a result is worth.
+pub(super) fn witness(assize: &Assize, lease: &lease::Lease) -> Witness {
+    // A role's runner passes its calls on with the operator's rights.
+    let is_agent =
+        lease.origin.is_some() || lease.is_agent(&assize.actor) || refuse_a_role("").is_err();
+    if is_agent || !assize.may(Permission::Start) { Witness::Agent } else { Witness::Host }
+}
+
 impl Operation for ReportResult {
     const NEEDS: Permission = Permission::Work;
     type Answer = Lease;
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Lease> {
         let lease = &assize.held(&self.lease).await?.state;
-        // A role's runner passes its calls on with the operator's rights.
-        let is_agent =
-            lease.origin.is_some() || lease.is_agent(&assize.actor) || refuse_a_role("").is_err();
-        let witness = if self.is_seen {
-            Witness::Assize
-        } else if is_agent || !assize.may(Permission::Start) {
-            Witness::Agent
-        } else {
-            Witness::Host
-        };
+        let witness = if self.is_seen { Witness::Assize } else { witness(assize, lease) };
         let effect = Effect { succeeded: !self.failed, response: self.result };
         assize.record_effect(&self.lease, &self.receipt, witness, effect).await?;
         assize.lease(&self.lease).await

@@ -5,9 +5,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::report::witness;
 use crate::{
-    Permission, Result,
-    effects::Checked,
+    Error, ErrorCode, Permission, Result,
+    effects::{Checked, Witness},
     ops::{Operation, caller::Caller},
     report::redact::verbatim,
 };
@@ -32,8 +33,15 @@ impl Operation for OfferedTools {
     const OPEN_ON_HOST: bool = true;
     type Answer = Offered;
 
-    async fn run(mut self, Caller { assize, .. }: &Caller) -> Result<Offered> {
+    async fn run(mut self, Caller { assize, host, .. }: &Caller) -> Result<Offered> {
         let lease = assize.held(&self.lease).await?;
+        let derives = lease.state.terms().is_some_and(|terms| !terms.derivations.is_empty());
+        if derives && host.is_some() && witness(assize, &lease.state) == Witness::Agent {
+            let why = "this lease derives facts from results, which this token may not report";
+            return Err(Error::new(ErrorCode::Unauthorized, why).with_hint(
+                "give the gateway a token with `work` and `start` that is not the agent's",
+            ));
+        }
         self.names
             .retain(|name| lease.state.terms().is_some_and(|terms| terms.tool(name).is_some()));
         Ok(Offered { names: self.names })
