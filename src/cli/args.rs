@@ -121,7 +121,10 @@ impl Cli {
                 let why = "give `--store` or `--server`, and not both\n";
                 return Err(clap::Error::raw(clap::error::ErrorKind::ArgumentConflict, why));
             }
-            cli.server = None;
+            // A token in the environment belongs to that server.
+            if cli.server.take().is_some_and(|url| !url.is_empty()) && !is_typed("token") {
+                cli.token = None;
+            }
         }
         let is_server = matches!(cli.command, Command::Serve(_)) && !is_typed("server");
         cli.server.take_if(|url| url.is_empty() || is_server);

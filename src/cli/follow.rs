@@ -35,6 +35,12 @@ pub(super) async fn follow(
     Ok(view)
 }
 
+/// Whether it has ended, or nothing but a person will move it.
+pub(super) fn is_at_rest(view: &Assessment) -> bool {
+    let is_stuck = view.waits_for == Some(Awaited::Person) || view.handed_over;
+    view.state.is_final() || (is_stuck && !view.owned)
+}
+
 async fn watch(shell: &Shell, server: &Backend, view: &mut Assessment) -> Result<()> {
     let failures = |view: &Assessment| {
         let failed = view.attempts.iter().filter(|it| it.ended_at.and(it.cause).is_some());
@@ -45,7 +51,7 @@ async fn watch(shell: &Shell, server: &Backend, view: &mut Assessment) -> Result
     let mut last_sign_of_life = Instant::now();
     while !view.state.is_final() && view.under_review.is_empty() {
         shell.live.show(Notice::Running(view));
-        if view.owned || view.waits_for != Some(Awaited::Person) && !view.handed_over {
+        if !is_at_rest(view) {
             last_sign_of_life = Instant::now();
         } else if last_sign_of_life.elapsed() > SETTLING {
             break;

@@ -13,7 +13,7 @@ use super::{
     args::GuardArgs,
     backend::Backend,
     findings::{Foremost, foremost},
-    follow::follow,
+    follow::{follow, is_at_rest},
     process::{own_program, told_to_stop},
     render,
     shell::Shell,
@@ -114,10 +114,12 @@ pub(super) async fn outcome(
     backend: &Backend,
     view: Assessment,
 ) -> Result<ExitCode> {
-    let findings = if shell.output.json {
-        Foremost::default()
-    } else {
-        crate::outwait(shell.patience, || foremost(backend, &view.id)).await?
+    let findings = match backend {
+        _ if shell.output.json => Foremost::default(),
+        Backend::Store(_) => crate::outwait(shell.patience, || foremost(backend, &view.id)).await?,
+        // The watching was cut short, and the server may be away.
+        Backend::Server(_) if !is_at_rest(&view) => Foremost::default(),
+        Backend::Server(_) => foremost(backend, &view.id).await?,
     };
     let code = match view.verdict {
         Some(Verdict::Satisfied) => 0,

@@ -69,16 +69,10 @@ impl StartArgs {
         start.key = self.key;
         Ok(start)
     }
-
-    /// The time of a request that has a key.
-    fn keyed_at(&self) -> Option<Timestamp> {
-        self.key.as_ref().map(|_| Timestamp::now())
-    }
 }
 
 pub(crate) async fn assess(shell: &Shell, args: StartArgs, run: RunArgs) -> Result<ExitCode> {
     let folder = Some(args.path.clone()).filter(|_| !args.no_upload);
-    let keyed_at = args.keyed_at();
     let (backend, view) = if shell.has_server() {
         run.check_for_server()?;
         let ready = send(shell, args).await?;
@@ -86,22 +80,22 @@ pub(crate) async fn assess(shell: &Shell, args: StartArgs, run: RunArgs) -> Resu
         (ready.server, view)
     } else {
         let (assize, start) = open_to_start(shell, args).await?;
+        let keyed_at = keyed_at(&start);
         let view = assize.assess(start, run.options()).await?;
+        hint_at_repeat(&view, keyed_at);
         (Backend::Store(assize), view)
     };
-    hint_at_repeat(&view, keyed_at);
     folder.iter().for_each(|folder| gate::hint_at_unread_reports(folder, &view));
     outcome(shell, &backend, view).await
 }
 
 pub(crate) async fn start(shell: &Shell, args: StartArgs) -> Result<ExitCode> {
-    let keyed_at = args.keyed_at();
-    let view = if shell.has_server() {
-        send(shell, args).await?.start(shell).await?
-    } else {
-        let (assize, start) = open_to_start(shell, args).await?;
-        assize.start_with(start, RunArgs::default().options()).await?
-    };
+    if shell.has_server() {
+        return shell.summary(&send(shell, args).await?.start(shell).await?);
+    }
+    let (assize, start) = open_to_start(shell, args).await?;
+    let keyed_at = keyed_at(&start);
+    let view = assize.start_with(start, RunArgs::default().options()).await?;
     hint_at_repeat(&view, keyed_at);
     shell.summary(&view)
 }
@@ -114,6 +108,11 @@ pub(crate) async fn preflight(shell: &Shell, args: StartArgs) -> Result<ExitCode
         assize.preflight(start).await?
     };
     shell.print(&preflight, 0, render::preflight)
+}
+
+/// The time of a request that has a key.
+fn keyed_at(start: &Start) -> Option<Timestamp> {
+    start.key.as_ref().map(|_| Timestamp::now())
 }
 
 fn hint_at_repeat(view: &Assessment, keyed_at: Option<Timestamp>) {

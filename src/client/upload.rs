@@ -11,7 +11,10 @@ use crate::{
     Error, ErrorCode, Result,
     ops::{
         routes::Performer,
-        uploads::{missing::FindMissing, send::Kept},
+        uploads::{
+            missing::FindMissing,
+            send::{Kept, MOST_ITEMS},
+        },
     },
     plan::Parcel,
     system::blocking,
@@ -60,13 +63,16 @@ impl Client {
         let read = blocking(move || parcel.read(wanted, &pass_on));
         let send = async move {
             let mut batch = Vec::new();
-            let mut done = 0;
+            let mut sent = 0;
+            let mut read = 0;
             while let Some(bytes) = items.recv().await {
                 let length = u32::try_from(bytes.len()).map_err(Error::internal)?.to_be_bytes();
-                if batch.len() + length.len() + bytes.len() > BATCH {
-                    done += self.send_batch(repository, std::mem::take(&mut batch)).await?;
-                    progress(done, total);
+                if batch.len() + length.len() + bytes.len() > BATCH || read - sent == MOST_ITEMS {
+                    self.send_batch(repository, std::mem::take(&mut batch)).await?;
+                    sent = read;
+                    progress(sent as u64, total);
                 }
+                read += 1;
                 batch.extend(length);
                 batch.extend(bytes);
             }
@@ -77,14 +83,14 @@ impl Client {
         sent.and(read)
     }
 
-    async fn send_batch(&self, repository: &str, batch: Vec<u8>) -> Result<u64> {
+    async fn send_batch(&self, repository: &str, batch: Vec<u8>) -> Result<()> {
         if batch.is_empty() {
-            return Ok(0);
+            return Ok(());
         }
         let request = self.request(Method::POST, &["uploads", "files"]).body(batch);
         let mut request = request.build().map_err(Error::invalid)?;
         request.url_mut().query_pairs_mut().append_pair("repository", repository);
         let request = reqwest::RequestBuilder::from_parts(self.http.clone(), request);
-        Ok(self.call::<Kept>(request).await?.kept as u64)
+        self.call::<Kept>(request).await.map(drop)
     }
 }

@@ -68,8 +68,11 @@ impl Start {
             let Some(folder) = policy.folder_at_top() else { continue };
             let commit = plan.subject.commit.as_deref();
             let above = || assize_analysis::files_at_top(&self.path, commit, folder);
-            // Nothing shows what lies above an upload.
-            if plan.subject.uploaded || above()?.iter().any(|path| policy.reads(path)) {
+            if plan.subject.uploaded {
+                let gap =
+                    format!("{folder} belongs at the repository's root, which was not uploaded");
+                add_gap(plan, policy.id, gap);
+            } else if above()?.iter().any(|path| policy.reads(path)) {
                 let gap = format!("{folder} is at the repository's root, outside this folder");
                 add_gap(plan, policy.id, gap);
             }

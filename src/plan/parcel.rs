@@ -79,7 +79,13 @@ impl Parcel {
         start.expected.check_digest(Digest::of(&trees[0].1.encode()))?;
 
         let prefix = assize_analysis::prefix(&start.path)?;
-        let upload = Upload { subject, base, branch, dirty, prefix, reports: sent_reports };
+        let is_among_files = |report: &SentReport| {
+            report.path.as_ref().is_some_and(|path| trees[0].1.get(path).is_some())
+        };
+        let folders =
+            if sent_reports.iter().any(is_among_files) { names_of(&start.path) } else { vec![] };
+        let upload =
+            Upload { subject, base, branch, dirty, prefix, reports: sent_reports, folders };
         Ok(Self { upload, targets, trees, held })
     }
 

@@ -20,7 +20,9 @@ use crate::{Error, ErrorCode, Result, system::TEMPORARY};
 /// Their folder in the store's.
 pub(crate) const UPLOADS: &str = "uploads";
 /// A file that no upload has named for this long is removed.
-pub(crate) const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+const KEPT_FOR: Duration = Duration::from_secs(7 * 24 * 3600);
+
+const BETWEEN_SWEEPS: Duration = Duration::from_secs(3600);
 
 const MOST_FILES: usize = 200_000;
 pub(crate) const LARGEST_FILE: usize = 256 << 20;
@@ -88,13 +90,19 @@ impl Uploads {
         write().map_err(|cause| Error::unavailable(format!("cannot keep a file: {cause}"), false))
     }
 
-    /// `None` if it is absent or damaged. It then counts as used.
+    /// `None` if it is absent or damaged.
     pub(crate) fn get(&self, digest: Digest) -> Option<Vec<u8>> {
         self.size_in_use(digest)?;
-        fs::read(self.path(digest)).ok().filter(|bytes| Digest::of(bytes) == digest)
+        let bytes = fs::read(self.path(digest)).ok().filter(|bytes| Digest::of(bytes) == digest);
+        if bytes.is_none() {
+            // Without it, the next upload is asked for the file again.
+            let _ = fs::remove_file(self.path(digest));
+        }
+        bytes
     }
 
-    fn size_in_use(&self, digest: Digest) -> Option<u64> {
+    /// `None` if it is absent. Asking keeps it for longer.
+    pub(crate) fn size_in_use(&self, digest: Digest) -> Option<u64> {
         let file = File::open(self.path(digest)).ok()?;
         file.set_modified(SystemTime::now()).ok()?;
         file.metadata().ok().map(|found| found.len())
@@ -128,6 +136,19 @@ impl Uploads {
         missing.extend(manifest.rows().iter().filter(is_missing).map(|row| row.digest));
         Ok(if missing.is_empty() { Ok(manifest) } else { Err(missing) })
     }
+}
+
+/// Removes the files that are too old, unless that was done a short while ago. The time of the
+/// folder says when.
+pub(crate) fn sweep(store: &Path) -> Result<()> {
+    let now = SystemTime::now();
+    let Ok(folder) = File::open(store.join(UPLOADS)) else { return Ok(()) };
+    let last = folder.metadata().and_then(|found| found.modified());
+    if last.is_ok_and(|last| now.duration_since(last).is_ok_and(|since| since < BETWEEN_SWEEPS)) {
+        return Ok(());
+    }
+    let _ = folder.set_modified(now);
+    forget_before(store, now - KEPT_FOR)
 }
 
 /// Removes the files of all repositories that no upload has named since `time`.

@@ -19,13 +19,17 @@ fn pull_request(sandbox: &Sandbox, files: &[(&str, &str)]) -> String {
 
 /// The exit code, and the lines that the runner would take for commands.
 fn gate(sandbox: &Sandbox, head: &str) -> (i32, Vec<String>) {
+    gate_of(sandbox, head, ".")
+}
+
+fn gate_of(sandbox: &Sandbox, head: &str, subject: &str) -> (i32, Vec<String>) {
     let binary = sandbox.path("temp/assize/bin/assize");
     std::fs::create_dir_all(binary.parent().unwrap()).unwrap();
     let _ = symlink(env!("CARGO_BIN_EXE_assize"), binary);
     sandbox.write("outputs", "");
     let mut script = Command::new(project("action/gate"));
     script.envs(sandbox.command(&[]).get_envs().filter_map(|(name, it)| Some((name, it?))));
-    script.current_dir(sandbox.path("repo")).env("PULL_REQUEST_HEAD", head);
+    script.current_dir(sandbox.path("repo")).env("PULL_REQUEST_HEAD", head).env("SUBJECT", subject);
     script.env("RUNNER_TEMP", sandbox.path("temp")).env("GITHUB_OUTPUT", sandbox.path("outputs"));
     let output = script.env("GITHUB_STEP_SUMMARY", sandbox.path("summary")).output().unwrap();
     let text = String::from_utf8(output.stdout).unwrap();
@@ -65,6 +69,39 @@ fn a_files_name_cannot_give_the_runner_a_command() {
         commands[0].contains("a%2Cb") && commands[0].contains("%3A%3Anotice%3A%3A%250A.yml"),
         "{commands:?}"
     );
+}
+
+#[test]
+fn a_pull_request_cannot_put_something_else_in_its_folders_place() {
+    let sandbox = repository(CLEAN);
+    sandbox.write("repo/app/package.json", "{}");
+    sandbox.write("repo/clean/package.json", "{}");
+    commit(&sandbox);
+
+    git(&sandbox, "clone --bare . ../copy");
+    for part in ["HEAD", "objects", "refs", "packed-refs"] {
+        std::fs::rename(sandbox.path("copy").join(part), sandbox.path("repo/app").join(part))
+            .unwrap();
+    }
+    let head = pull_request(&sandbox, &[("app/package.json", SCRIPT), ("app/refs/kept", "")]);
+    assert_eq!(gate_of(&sandbox, &head, "app").0, 1);
+
+    git(&sandbox, "checkout main");
+    git(&sandbox, "mv app moved");
+    symlink("clean", sandbox.path("repo/app")).unwrap();
+    let head = pull_request(&sandbox, &[("moved/package.json", SCRIPT)]);
+    assert_eq!(gate_of(&sandbox, &head, "app").0, 2);
+}
+
+#[test]
+fn a_sparse_checkout_still_gets_the_configuration_of_its_base() {
+    let sandbox = repository(CLEAN);
+    sandbox.write("repo/assize.toml", "[[role]]\nid = 'scan'\ncommand = ['false']");
+    sandbox.write("repo/app/package.json", "{}");
+    commit(&sandbox);
+    let head = pull_request(&sandbox, &[("app/a", "")]);
+    git(&sandbox, "sparse-checkout set --no-cone /app/");
+    assert_eq!(gate_of(&sandbox, &head, "app").0, 4);
 }
 
 #[test]

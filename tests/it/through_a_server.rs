@@ -148,4 +148,5 @@ fn what_has_no_route_is_refused_and_makes_no_store() {
     );
     assert_eq!(sandbox.ok(&["list"])["assessments"], json!([]));
     assert!(!sandbox.path("new").exists());
+    sandbox.exits(3, &words("--store new assess repo"));
 }

@@ -10,13 +10,14 @@ use std::{
     thread,
 };
 
+use assize_kernel::Digest;
 use serde_json::{Value, json};
 
 use crate::support::{
     Sandbox,
     commands::{found, refused, words},
     scene::{Scene, role},
-    served::{Served, token},
+    served::{Answer, Served, token},
     subjects::{CLEAN, SCRIPT, UNPINNED, WORKFLOW, assessed, commit, repository, standing},
 };
 
@@ -157,6 +158,28 @@ fn the_run_outlives_its_client_and_the_key_joins_it() {
 }
 
 #[test]
+fn no_file_is_kept_from_the_roles_unless_it_is_the_report() {
+    let mut sandbox = checkout(CLEAN);
+    sandbox.write("repo/leaks.json", "[]");
+    let (server, _) = serve(&mut sandbox);
+    upload(&sandbox, 0, "--report gitleaks=repo/leaks.json");
+
+    let send = |bytes: &[u8]| {
+        let head = [format!("Content-Length: {}", bytes.len() + 4)];
+        let mut stream = server.open("POST /v1/uploads/files?repository=shop", &[&head[0]]);
+        stream.write_all(&[&(bytes.len() as u32).to_be_bytes(), bytes].concat()).unwrap();
+        Answer::read(stream).value();
+        Digest::of(bytes)
+    };
+    let piece = send(format!("file 6 {} a.js\0", send(b"eval()")).as_bytes());
+    let report = json!({"kind": "gitleaks", "name": "r", "digest": send(b"[]"), "path": "a.js"});
+    let upload = json!({"subject": {"listing": send(&piece.0)}, "dirty": false, "prefix": "", "reports": [report], "folders": []});
+    let answer = server
+        .post("uploads/assessments", json!({"options": {"repository": "shop"}, "upload": upload}));
+    assert!(answer.body.contains("a.js is not the report"), "{answer:?}");
+}
+
+#[test]
 fn an_upload_needs_its_permission_and_whole_files() {
     let mut sandbox = checkout(CLEAN);
     let starter = token(&sandbox, "starter", "start");
@@ -176,11 +199,7 @@ fn an_upload_needs_its_permission_and_whole_files() {
     else {
         panic!()
     };
-    let copy = shop
-        .as_ref()
-        .unwrap()
-        .path()
-        .join(assize_kernel::Digest::of(UNPINNED.as_bytes()).to_string());
+    let copy = shop.as_ref().unwrap().path().join(Digest::of(UNPINNED.as_bytes()).to_string());
     std::fs::write(copy, "#".repeat(UNPINNED.len())).unwrap();
     assert_eq!(sandbox.json(&words(assess), "").0, 2);
     upload(&sandbox, 1, "");

@@ -56,18 +56,33 @@ impl Repository {
     /// Finds the repository around `root` without git, which a plain folder must not need.
     pub(super) fn around(root: &Path) -> Result<Option<Self>, FreezeError> {
         let has_git = |folder: &Path| folder.join(".git").symlink_metadata().is_ok();
-        let bare = !has_git(root)
+        let looks_bare = !has_git(root)
             && root.join("HEAD").is_file()
             && ["objects", "refs"].iter().all(|name| root.join(name).is_dir());
-        let Some(top) = root.ancestors().find(|folder| bare || has_git(folder)) else {
-            return Ok(None);
-        };
-        let inner = root.iter().skip(top.iter().count());
-        let prefix: Vec<u8> = inner.flat_map(|part| [part.as_bytes(), b"/"].concat()).collect();
-        if prefix.starts_with(b".git/") {
+        let outer = root.ancestors().find(|folder| has_git(folder)).map(|top| {
+            let inner = root.iter().skip(top.iter().count());
+            let prefix = inner.flat_map(|part| [part.as_bytes(), b"/"].concat()).collect();
+            Self { top: top.into(), prefix, bare: false }
+        });
+        // A change can commit the files of a bare repository, and so choose what `HEAD` means.
+        if looks_bare && !outer.as_ref().map_or(Ok(false), |outer| outer.tracks("HEAD"))? {
+            return Ok(Some(Self { top: root.into(), prefix: vec![], bare: true }));
+        }
+        if outer.as_ref().is_some_and(|outer| outer.prefix.starts_with(b".git/")) {
             return Err(FreezeError::Invalid(format!("{} is inside .git", root.display())));
         }
-        Ok(Some(Self { top: top.into(), prefix, bare }))
+        Ok(outer)
+    }
+
+    /// Whether the index has the subject's file of this name.
+    fn tracks(&self, name: &str) -> Result<bool, FreezeError> {
+        let wanted = [&self.prefix, name.as_bytes()].concat();
+        let mut is_tracked = false;
+        self.records(&["ls-files", "-z"], |path| {
+            is_tracked |= path == wanted;
+            Ok(())
+        })?;
+        Ok(is_tracked)
     }
 
     /// Refuses a repository whose index and ignore rules describe some other folder.

@@ -156,7 +156,7 @@ impl StartAssessment {
             "base" => Baseline::Base,
             _ => Baseline::Assessment(word),
         });
-        // Whoever uploads chooses the subject, and gains nothing by choosing its base too.
+        // An upload's base is its client's word, as its subject is. So a CI job needs no `risk`.
         if baseline.as_ref().is_some_and(|it| upload.is_none() || *it != Baseline::Base) {
             assize.require(Permission::Risk)?;
         }

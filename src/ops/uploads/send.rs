@@ -4,13 +4,15 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Error, Permission, Result,
+    Error, ErrorCode, Permission, Result,
     ops::{Operation, assessments::start::Intent, caller::Caller},
     report::redact::verbatim,
     stored::uploads::Uploads,
 };
 
-/// Keeps each item of the body under its digest. An item is its length, as 4 bytes with the most
+pub(crate) const MOST_ITEMS: usize = 1000;
+
+/// Keeps each of up to 1,000 items of the body under its digest. An item is its length, as 4 bytes with the most
 /// significant first, and then its bytes.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
@@ -40,6 +42,10 @@ impl Operation for SendFiles {
             let mut rest = &self.items[..];
             let mut kept = 0;
             while !rest.is_empty() {
+                if kept == MOST_ITEMS {
+                    let why = format!("one request may have {MOST_ITEMS} items");
+                    return Err(Error::new(ErrorCode::LimitExceeded, why));
+                }
                 let item;
                 (item, rest) =
                     first_item(rest).ok_or_else(|| Error::invalid("an item is cut short"))?;

@@ -1,7 +1,5 @@
 //! Beginning the assessment of an upload, or saying what that would run.
 
-use std::time::SystemTime;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -14,7 +12,7 @@ use crate::{
         caller::Caller,
     },
     plan::{Received, Upload},
-    stored::uploads::{KEPT_FOR, Uploads, forget_before},
+    stored::uploads::{Uploads, sweep},
 };
 
 /// Begins the assessment of files that have been sent, under their repository's registered
@@ -36,7 +34,10 @@ impl StartUpload {
         let is_commit = options.commit.is_some();
         let receive = move |assize: &Assize| {
             let received = upload.receive(&uploads, is_commit)?;
-            forget_before(assize.folder(), SystemTime::now() - KEPT_FOR).map(|()| received)
+            if let Err(error) = sweep(assize.folder()) {
+                tracing::warn!(%error, "cannot remove the files of old uploads");
+            }
+            Ok(received)
         };
         let received = assize.blocking(receive).await?;
         if received.has_base() != options.base.is_some() {

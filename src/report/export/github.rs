@@ -20,15 +20,14 @@ pub(crate) fn annotations(view: &Assessment, prefix: &str, findings: &Findings) 
 
 fn of_finding(finding: &Finding, prefix: &str) -> String {
     let level = if finding.blocking { "error" } else { "warning" };
-    let mut properties = vec![format!("title={}", property(&finding.name().to_string()))];
+    let mut properties = vec![format!("title={}", property(finding.name()))];
     if let Some(path) = &finding.path {
         properties.push(format!("file={}", property(&format!("{prefix}{path}"))));
         properties.extend(finding.line.map(|line| format!("line={line}")));
         properties.extend(finding.end_line.map(|line| format!("endLine={line}")));
     }
-    let fix =
-        finding.fix.map(|fix| format!("%0A{}", message(&fix.to_string()))).unwrap_or_default();
-    format!("::{level} {}::{}{fix}\n", properties.join(","), message(&finding.text().to_string()))
+    let fix = finding.fix.map(|fix| format!("%0A{}", message(fix))).unwrap_or_default();
+    format!("::{level} {}::{}{fix}\n", properties.join(","), message(finding.text()))
 }
 
 /// It has no line break, so that a repository's text cannot begin a command of its own.

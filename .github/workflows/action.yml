@@ -1,4 +1,5 @@
-name: Gate
+# It shows that the action runs. It is no gate, since a pull request brings its own copy of the action.
+name: Action
 on:
   pull_request:
   push:
