@@ -59,8 +59,7 @@ pub(crate) fn against_a_baseline() {
     });
     let matching = both - reading;
     println!(
-        "reading: {reading:.0} ms, matching: {matching:.0} ms more, ratio {:.2}, {:.0} MB",
-        matching / reading,
-        compared.peak_mb
+        "reading: {reading:.0} ms, matching: {matching:.0} ms more, ratio {:.2}",
+        matching / reading
     );
 }

@@ -27,12 +27,14 @@ fn commands(sandbox: &Sandbox, path: &[&str]) -> String {
             .map(|line| line.trim().split("  ").next().unwrap().replace(", ", "|"))
             .collect::<Vec<_>>()
     };
-    let titles =
-        help.lines().filter(|line| line.ends_with(':') && !line.starts_with([' ', 'C', 'E']));
-    let own =
-        titles.filter(|title| path.is_empty() || *title != "Global options:").flat_map(section);
+    let titles = help.lines().filter(|line| line.ends_with(':') && !line.starts_with([' ', 'E']));
+    // The first page has its commands in groups, each with a title of its own.
+    let has_commands =
+        |title: &&str| *title == "Commands:" || (path.is_empty() && *title != "Options:");
+    let (groups, own): (Vec<_>, Vec<_>) = titles.partition(has_commands);
+    let own = own.into_iter().filter(|title| *title != "Global options:").flat_map(section);
     let own: String = own.filter(|it| it != "-h|--help").map(|it| format!(" {it}")).collect();
-    let inner = section("Commands:").into_iter().filter(|name| name != "help");
+    let inner = groups.into_iter().flat_map(section).filter(|name| name != "help");
     let inner: String = inner.map(|name| commands(sandbox, &[path, &[&name]].concat())).collect();
     format!("{}{own}\n{inner}", [&["assize"], path].concat().join(" "))
 }
