@@ -49,7 +49,9 @@ def items(page: str) -> Iterator[str]:
         return
     own = page.split('id="blanket-implementations"')[0]
     yield from (plain(field or other) for field, other in MEMBER.findall(own))
-    headers = [plain(it) for it in re.findall(r'class="impl">.*?"code-header">(.*?)</h3>', own)]
+    headers = [
+        plain(it) for it in re.findall(r'class="impl">.*?"code-header">(.*?)</h3>', own, re.DOTALL)
+    ]
     implemented = set(re.findall(r"^impl(?:<.*?>)? (\w+)", "\n".join(headers), re.MULTILINE))
     if implemented:
         yield f"impl {' + '.join(name for name in TRAITS if name in implemented)}"
