@@ -118,7 +118,7 @@ def test_a_double_click_answers_one_request_and_another_is_turned_down(site, pag
 
     assert [check("other"), check(MARKUP)] == ["approval_required"] * 2
     follow(page, "Approvals")
-    page.get_by_role("article").filter(has_text=MARKUP).get_by_role("link").click()
+    page.get_by_role("article").filter(has_text=MARKUP).get_by_role("link", name="Answer…").click()
     expect(page.get_by_role("article")).to_contain_text("it may never do issue.delete")
     box = page.get_by_role("button", name="Approve one use").bounding_box()
     page.mouse.click(box["x"] + 5, box["y"] + 5)

@@ -18,7 +18,7 @@ def test_the_first_page_says_how_each_repository_stands(site, page):
     site.write("slow.toml", "broken =")
     site.run("repo", "assess", "slow")
     expect(rows.last).to_contain_text("INDETERMINATE")
-    expect(rows.last).to_contain_text("its last start was refused")
+    expect(rows.last).to_contain_text("a start was refused")
 
     follow(page, "Assessments")
     page.get_by_label("Repository").select_option("app")

@@ -411,7 +411,9 @@ fn stored_names_are_pinned() {
     stored::<FindingState>("PENDING VALIDATED REJECTED UNRESOLVED");
     stored::<Purpose>("CLAIM_VALIDATION CLAIM_REJECTION NEGATIVE_CONTROL");
     stored::<ProofResult>("PROVED NOT_PROVED INCONCLUSIVE");
-    stored::<Partial>("uncommitted branch configuration targets policies report baseline change");
+    stored::<Partial>(
+        "uncommitted branch configuration targets policies report baseline change upload",
+    );
     stored::<ReportKind>("npm-audit gitleaks sarif");
     stored::<Rejection>(
         "SOURCE_ANCHOR_UNBOUND EVIDENCE_UNAVAILABLE CANDIDATE_AMBIGUOUS LINEAGE_MISMATCH",
