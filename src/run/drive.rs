@@ -6,7 +6,9 @@ use std::{
     time::{Duration, Instant},
 };
 
-use assize_kernel::{AttemptId, Cause, Chore, Command, Context, Launch, Refusal, State, Status};
+use assize_kernel::{
+    AttemptId, Cause, Chore, Command, Context, Launch, Manifest, Refusal, State, Status,
+};
 use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
@@ -14,6 +16,7 @@ use super::Runner;
 use crate::{
     Assize, Error, ErrorCode, Result,
     roles::{Failure, Local, POLL, builtin, command::Source, model, worker::new_fence},
+    stored::manifests::shared_manifest,
 };
 
 type Loaded = Arc<recovery::Assessment>;
@@ -50,6 +53,7 @@ pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Re
         is_current: false,
         barred: BTreeMap::new(),
         tools: BTreeMap::new(),
+        manifest: None,
     };
     let mut result = driver.work().await;
     if result.is_err() {
@@ -109,6 +113,8 @@ struct Driver<'a> {
     barred: BTreeMap<usize, Error>,
     /// For each role with units, the last look at its tool.
     tools: BTreeMap<usize, Tool>,
+    /// Held so that the built-in roles share one reading of it.
+    manifest: Option<Arc<Manifest>>,
 }
 
 struct Tool {
@@ -278,6 +284,12 @@ impl Driver<'_> {
 
     /// Commits an attempt, and only then starts its worker.
     async fn start(&mut self, before: &Loaded, role: usize) -> Result<()> {
+        if self.manifest.is_none() && before.state.plan.roles[role].builtin().is_some() {
+            let digest = before.state.plan.subject.digest;
+            let read = move |assize: &Assize| shared_manifest(assize.store(), digest);
+            // If it cannot be read, the role's attempt waits or fails with the reason.
+            self.manifest = self.assize.blocking(read).await.ok();
+        }
         let token = new_fence()?;
         let fence = fence_digest(&token);
         let kept = Source::kept(self.assize, before, role).await?;

@@ -21,6 +21,21 @@ pub(super) struct Object {
     pub(super) id: String,
 }
 
+impl Object {
+    /// Git's modes for what is no folder.
+    pub(super) const MODES: [(&str, FileKind); 4] = [
+        ("100644", FileKind::File),
+        ("100755", FileKind::Executable),
+        ("120000", FileKind::Symlink),
+        ("160000", FileKind::Submodule),
+    ];
+
+    pub(super) fn new(mode: &str, id: &str) -> Option<Self> {
+        let (_, kind) = Self::MODES.into_iter().find(|&(known, _)| known == mode)?;
+        Some(Self { kind, id: id.into() })
+    }
+}
+
 /// A commit's files, by their path from the subject's folder.
 pub(super) type Objects = BTreeMap<Vec<u8>, Object>;
 
@@ -139,18 +154,12 @@ pub(super) fn objects(
         if files.len().max(folders.len()) > limits::FILES {
             return Err(FreezeError::too_many_files(&scope.root));
         }
-        let kind = match mode {
-            "040000" => {
-                folders.insert(path.to_vec());
-                return Ok(());
-            }
-            "100644" => FileKind::File,
-            "100755" => FileKind::Executable,
-            "120000" => FileKind::Symlink,
-            "160000" => FileKind::Submodule,
-            _ => return refuse("with an unknown mode"),
-        };
-        files.insert(path.to_vec(), Object { kind, id: id.into() });
+        if mode == "040000" {
+            folders.insert(path.to_vec());
+            return Ok(());
+        }
+        let Some(object) = Object::new(mode, id) else { return refuse("with an unknown mode") };
+        files.insert(path.to_vec(), object);
         Ok(())
     })?;
     if files.len() > limits::FILES {

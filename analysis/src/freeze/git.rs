@@ -133,8 +133,12 @@ impl Repository {
 
     /// Whether a commit has the subject's folder.
     pub(super) fn has_subject(&self, commit: &str) -> Result<bool, FreezeError> {
-        let folder = String::from_utf8_lossy(&self.prefix);
-        Ok(folder.is_empty() || self.object(&format!("{commit}:{folder}"))?.is_some())
+        Ok(self.prefix.is_empty() || self.subject_tree(commit)?.is_some())
+    }
+
+    /// The id of the subject's folder in a commit.
+    pub(super) fn subject_tree(&self, commit: &str) -> Result<Option<String>, FreezeError> {
+        self.object(&format!("{commit}:{}", String::from_utf8_lossy(&self.prefix)))
     }
 
     /// Runs a command that may reach a remote, and so may start the operator's ssh or credential

@@ -2,73 +2,102 @@
 //! (a pipe, an unreadable folder) is still listed or refused.
 
 use std::{
-    collections::{BTreeMap, HashSet},
+    collections::HashSet,
     fs,
     io::ErrorKind,
     os::unix::ffi::OsStrExt,
     path::Path,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::{
+        Mutex, OnceLock, PoisonError,
+        atomic::{AtomicUsize, Ordering},
+    },
 };
 
-use assize_kernel::limits;
+use assize_kernel::{FileKind, limits};
 use rayon::prelude::*;
 
 use super::{
     FreezeError, as_path,
+    commit::{Object, Objects},
     git::{Repository, split_record},
     scope::Scope,
 };
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct ListedPath {
     pub(super) path: Vec<u8>,
     /// The commit id of a submodule; empty for a nested repository.
     pub(super) submodule: Option<String>,
+    /// Whether it was a regular file when it was listed.
+    pub(super) is_regular: bool,
 }
 
 /// What git knows of a work tree, by path from the subject's folder. A plain folder's is empty.
 #[derive(Default)]
-pub(super) struct Index {
-    /// With the commit id, for a submodule.
-    tracked: BTreeMap<Vec<u8>, Option<String>>,
-    ignored: HashSet<Vec<u8>>,
-    is_work_tree: bool,
+pub(super) struct Index<'a> {
+    repository: Option<&'a Repository>,
+    pub(super) tracked: Objects,
+    /// Git walks the whole tree to find these, so it is asked only once a path is not tracked.
+    ignored: OnceLock<Ignored>,
+    /// Held by the one thread that asks.
+    asking: Mutex<()>,
 }
 
-impl Index {
+#[derive(Default)]
+struct Ignored {
+    paths: HashSet<Vec<u8>>,
+    /// The subject's folder, as a whole.
+    is_all: bool,
+}
+
+impl Ignored {
+    fn read(repository: &Repository) -> Result<Self, FreezeError> {
+        let prefix = &*repository.prefix;
+        let mut ignored = Self::default();
+        let args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+        repository.records(&args, |path| {
+            ignored.is_all |= path.ends_with(b"/") && prefix.starts_with(path);
+            if let Some(path) = path.strip_prefix(prefix) {
+                ignored.paths.insert(path.strip_suffix(b"/").unwrap_or(path).into());
+            }
+            Ok(())
+        })?;
+        Ok(ignored)
+    }
+}
+
+impl<'a> Index<'a> {
     /// `None` if the repository ignores the subject's folder as a whole.
     pub(super) fn read(
-        repository: &Repository,
+        repository: &'a Repository,
         scope: &Scope,
     ) -> Result<Option<Self>, FreezeError> {
-        let prefix = &*repository.prefix;
-        let mut tracked = BTreeMap::new();
-        let mut ignored = HashSet::new();
-        let mut all_ignored = false;
-        let read_tracked = || {
-            repository.records(&["ls-files", "-z", "-t", "--stage"], |record| {
-                let ([tag, mode, id, _], path) = split_record(record)
-                    .ok_or_else(|| repository.error("the index's listing is cut short"))?;
-                if let Some(path) = path.strip_prefix(prefix) {
-                    check_is_seen(scope, path, tag == "S")?;
-                    tracked.insert(path.into(), (mode == "160000").then(|| id.into()));
-                }
-                Ok(())
-            })
-        };
-        let args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-        let read_ignored = || {
-            repository.records(&args, |path| {
-                all_ignored |= path.ends_with(b"/") && prefix.starts_with(path);
-                if let Some(path) = path.strip_prefix(prefix) {
-                    ignored.insert(path.strip_suffix(b"/").unwrap_or(path).into());
-                }
-                Ok(())
-            })
-        };
-        let (second, first) = rayon::join(read_ignored, read_tracked);
-        first.and(second)?;
-        Ok((!all_ignored).then_some(Self { tracked, ignored, is_work_tree: true }))
+        let mut tracked = Vec::new();
+        repository.records(&["ls-files", "-z", "-t", "--stage"], |record| {
+            let ([tag, mode, id, _], path) = split_record(record)
+                .ok_or_else(|| repository.error("the index's listing is cut short"))?;
+            if let Some(path) = path.strip_prefix(&*repository.prefix) {
+                check_is_seen(scope, path, tag == "S")?;
+                let object = Object::new(mode, id)
+                    .ok_or_else(|| repository.error("the index has an unknown mode"))?;
+                tracked.push((path.into(), object));
+            }
+            Ok(())
+        })?;
+        let tracked = tracked.into_iter().collect();
+        let index = Self { repository: Some(repository), tracked, ..Self::default() };
+        // Git never ignores the whole of a folder that has a tracked file.
+        let is_ignored = index.tracked.is_empty() && index.ignored()?.is_all;
+        Ok((!is_ignored).then_some(index))
+    }
+
+    fn ignored(&self) -> Result<&Ignored, FreezeError> {
+        let _turn = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(ignored) = self.ignored.get() {
+            return Ok(ignored);
+        }
+        let ignored = self.repository.map(Ignored::read).transpose()?.unwrap_or_default();
+        Ok(self.ignored.get_or_init(|| ignored))
     }
 
     fn tracks_inside(&self, folder: &[u8]) -> bool {
@@ -76,16 +105,18 @@ impl Index {
         self.tracked.range(start.clone()..).next().is_some_and(|(path, _)| path.starts_with(&start))
     }
 
-    fn hides(&self, path: &[u8]) -> bool {
-        self.ignored.contains(path) && !self.tracked.contains_key(path) && !self.tracks_inside(path)
+    fn hides(&self, path: &[u8]) -> Result<bool, FreezeError> {
+        let is_tracked = self.tracked.contains_key(path) || self.tracks_inside(path);
+        Ok(!is_tracked && self.ignored()?.paths.contains(path))
     }
 
     fn submodule(&self, path: &[u8], folder: &Path) -> Option<String> {
-        if let Some(Some(commit)) = self.tracked.get(path) {
-            return Some(commit.clone());
+        if let Some(Object { kind: FileKind::Submodule, id }) = self.tracked.get(path) {
+            return Some(id.clone());
         }
         // No commit can hold a `.git`, but an unpacked archive can, to hide what is beside it.
-        (self.is_work_tree && !self.tracks_inside(path) && is_repository(folder)).then(String::new)
+        let is_work_tree = self.repository.is_some();
+        (is_work_tree && !self.tracks_inside(path) && is_repository(folder)).then(String::new)
     }
 }
 
@@ -148,11 +179,12 @@ fn list(
         let child = child.map_err(unreadable)?;
         let name = child.file_name();
         let path = [prefix, name.as_bytes()].concat();
-        if name == ".git" || index.hides(&path) {
+        if name == ".git" || index.hides(&path)? {
             continue;
         }
         let mut submodule = None;
-        if child.file_type().map_err(unreadable)?.is_dir() {
+        let kind = child.file_type().map_err(unreadable)?;
+        if kind.is_dir() {
             let inner = [&path[..], b"/"].concat();
             if scope.is_store_path(&inner) {
                 continue;
@@ -168,7 +200,7 @@ fn list(
         if count.fetch_add(1, Ordering::Relaxed) >= limits::FILES {
             return Err(FreezeError::too_many_files(&scope.root));
         }
-        entries.push(ListedPath { path, submodule });
+        entries.push(ListedPath { path, submodule, is_regular: kind.is_file() });
     }
     Ok((entries, folders))
 }

@@ -11,6 +11,7 @@ mod store_files;
 mod survey;
 #[cfg(test)]
 mod tests;
+mod tree_id;
 mod unpack;
 mod workspace;
 

@@ -27,7 +27,7 @@ impl Content {
         blob: Option<&str>,
     ) -> io::Result<Self> {
         let mut ours = blake3::Hasher::new();
-        let mut gits = blob.map(|id| blob_hasher(id, size));
+        let mut gits = blob.map(|id| git_hasher("blob", size, id));
         let mut reader = reader.take(size);
         // Kept bytes are read as one chunk, which is then the buffer to hand over.
         let chunk = if keep { size } else { size.min(CHUNK) };
@@ -62,12 +62,13 @@ impl Content {
     }
 }
 
-/// Git's hash of a blob, up to its first byte. An id's length tells the repository's algorithm.
-fn blob_hasher(id: &str, size: u64) -> Box<dyn DynDigest> {
-    let mut hasher: Box<dyn DynDigest> = match id.len() {
+/// Git's hash of an object, up to its first byte. The length of any id, `like`, tells the
+/// repository's algorithm.
+pub(super) fn git_hasher(kind: &str, size: u64, like: &str) -> Box<dyn DynDigest> {
+    let mut hasher: Box<dyn DynDigest> = match like.len() {
         40 => Box::new(sha1::Sha1::default()),
         _ => Box::new(sha2::Sha256::default()),
     };
-    hasher.update(format!("blob {size}\0").as_bytes());
+    hasher.update(format!("{kind} {size}\0").as_bytes());
     hasher
 }

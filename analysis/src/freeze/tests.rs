@@ -1,7 +1,10 @@
 use std::{
     collections::HashMap,
     fs,
-    os::unix::fs::{PermissionsExt, symlink},
+    os::unix::{
+        fs::{PermissionsExt, symlink},
+        net::UnixListener,
+    },
     process::Command,
     sync::Mutex,
 };
@@ -192,6 +195,36 @@ fn a_clean_workspace_equals_its_commit() {
 }
 
 #[test]
+fn a_trees_id_is_the_one_that_git_gives() {
+    for format in ["sha1", "sha256"] {
+        // As a folder, `a` sorts between these two files.
+        let folder = Folder::with("a.b a/b/c a/b.c a/run a0 é/x");
+        folder.make_executable("a/run");
+        symlink("nowhere", folder.at("link")).unwrap();
+        folder.git(&format!("init --object-format={format}"));
+        folder.commit();
+        for path in ["", "a"] {
+            let Listed::Commit(mut commit) = folder.open(&format!("{path}@HEAD")).unwrap().0 else {
+                unreachable!()
+            };
+            let id = folder.git(&format!("rev-parse HEAD:{path}"));
+            assert!(tree_id::is_tree(&commit.objects, &id));
+            commit.objects.pop_last();
+            assert!(!tree_id::is_tree(&commit.objects, &id));
+        }
+    }
+}
+
+#[test]
+fn what_is_only_staged_is_not_dirty() {
+    let folder = Folder::committed("a z");
+    folder.write("a", "staged");
+    folder.git("add a");
+    folder.write("a", "a");
+    assert!(!folder.freeze("").dirty);
+}
+
+#[test]
 fn any_difference_from_head_is_dirty() {
     let changes: [fn(&Folder); 5] = [
         |folder| folder.write("a", "b"),
@@ -203,6 +236,8 @@ fn any_difference_from_head_is_dirty() {
     for change in changes {
         let folder = Folder::committed("a z");
         change(&folder);
+        assert!(folder.freeze("").dirty);
+        folder.git("add --all");
         assert!(folder.freeze("").dirty);
     }
 }
@@ -216,6 +251,19 @@ fn a_folder_that_became_a_symlink_is_not_followed() {
     symlink(outside.at(""), folder.at("d")).unwrap();
     assert_eq!(folder.paths(""), "d");
     assert!(matches!(digest(listed_before, Keep::No), Err(FreezeError::Changing(_))));
+}
+
+#[test]
+fn a_listed_file_is_frozen_as_what_it_has_become() {
+    let folder = Folder::with("link socket target");
+    let listed_before = folder.open("").unwrap();
+    fs::remove_file(folder.at("link")).unwrap();
+    symlink("target", folder.at("link")).unwrap();
+    fs::remove_file(folder.at("socket")).unwrap();
+    UnixListener::bind(folder.at("socket")).unwrap();
+    let frozen = digest(listed_before, Keep::No).unwrap();
+    let kinds: Vec<_> = frozen.manifest.rows().iter().map(|row| row.kind).collect();
+    assert_eq!(kinds, [FileKind::Symlink, FileKind::Special, FileKind::File]);
 }
 
 #[test]

@@ -26,6 +26,7 @@ use super::{
     read::Content,
     scope::Scope,
     split_name,
+    tree_id::is_tree,
 };
 
 /// The pause before each try at a file.
@@ -55,9 +56,9 @@ impl Workspace {
             )));
         }
         let read_head = || -> Result<_, FreezeError> {
-            let Some(id) = repository.head()? else { return Ok((None, None, Objects::new())) };
-            let objects = commit::objects(&repository, &id, &scope)?;
-            Ok((Some(id), repository.branch()?, objects))
+            let Some(id) = repository.head()? else { return Ok((None, None, None)) };
+            let tree = repository.subject_tree(&id)?;
+            Ok((Some(id), tree, repository.branch()?))
         };
         let listed = thread::scope(|threads| {
             // It mostly waits for git, and on one of rayon's threads would hold up the walk.
@@ -66,9 +67,16 @@ impl Workspace {
             let Some(index) = Index::read(&repository, &scope)? else { return Ok(None) };
             let entries = listing::walk(&scope, &index);
             let head = head.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
-            Ok(Some((entries?, head)))
+            Ok(Some((entries?, index.tracked, head)))
         })?;
-        let Some((entries, (commit, branch, head))) = listed else { return Self::plain(scope) };
+        let Some((entries, tracked, (commit, tree, branch))) = listed else {
+            return Self::plain(scope);
+        };
+        let head = match &commit {
+            None => Objects::new(),
+            Some(_) if tree.is_some_and(|tree| is_tree(&tracked, &tree)) => tracked,
+            Some(commit) => commit::objects(&repository, commit, &scope)?,
+        };
         Ok(Self { root: scope.root, entries, commit, branch, head: Some(head) })
     }
 
@@ -80,7 +88,7 @@ impl Workspace {
 
     pub(super) fn only(&self, is_wanted: impl Fn(&[u8]) -> bool) -> Self {
         let wanted = self.entries.iter().filter(|entry| is_wanted(&entry.path));
-        let entries = wanted.map(|entry| ListedPath { path: entry.path.clone(), submodule: None });
+        let entries = wanted.map(|entry| ListedPath { submodule: None, ..entry.clone() });
         Self {
             root: self.root.clone(),
             entries: entries.collect(),
@@ -104,7 +112,7 @@ impl Workspace {
                     let content = Content::of(id.as_bytes(), &entry.path, output, None)?;
                     (FileKind::Submodule, Content { is_blob: blob == Some(id), ..content })
                 }
-                None => reader.read(&entry.path, blob)?,
+                None => reader.read(entry, blob)?,
             };
             let same = content.is_blob && committed.is_some_and(|object| object.kind == kind);
             if unsettled.is_some() && !same {
@@ -136,7 +144,8 @@ enum Failure {
 impl From<Errno> for Failure {
     fn from(errno: Errno) -> Self {
         match errno {
-            Errno::LOOP => Self::Changed,
+            // What a symlink and a socket give, if they stand where a file stood.
+            Errno::LOOP | Errno::NXIO => Self::Changed,
             _ => io::Error::from(errno).into(),
         }
     }
@@ -154,16 +163,20 @@ impl From<io::Error> for Failure {
 impl<'a> Reader<'a> {
     fn read(
         &mut self,
-        path: &'a [u8],
+        entry: &'a ListedPath,
         blob: Option<&str>,
     ) -> Result<(FileKind, Content), FreezeError> {
-        let root = self.root;
+        let (root, path) = (self.root, &*entry.path);
+        let mut is_regular = entry.is_regular;
         let full = || root.join(as_path(path));
         for pause in PAUSES_MS {
             thread::sleep(Duration::from_millis(pause));
-            match self.read_once(path, blob) {
+            match self.read_once(path, is_regular, blob) {
                 Ok(file) => return Ok(file),
-                Err(Failure::Changed) => (self.folder, self.parent) = (None, None),
+                Err(Failure::Changed) => {
+                    (self.folder, self.parent) = (None, None);
+                    is_regular = false;
+                }
                 Err(Failure::Io(cause)) => return Err(FreezeError::unreadable(&full(), cause)),
                 Err(Failure::Refused(error)) => return Err(error),
             }
@@ -178,14 +191,19 @@ impl<'a> Reader<'a> {
     fn read_once(
         &mut self,
         path: &'a [u8],
+        is_regular: bool,
         blob: Option<&str>,
     ) -> Result<(FileKind, Content), Failure> {
         let output = self.output;
         let (parent, name) = split_name(path);
         let folder = self.open_folder(parent)?;
         let given = |bytes: &[u8]| Content::of(bytes, path, output, blob).map_err(Failure::Refused);
-        let mode = fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode;
-        match FileType::from_raw_mode(mode) {
+        let kind = if is_regular {
+            FileType::RegularFile
+        } else {
+            FileType::from_raw_mode(fs::statat(folder, name, AtFlags::SYMLINK_NOFOLLOW)?.st_mode)
+        };
+        match kind {
             FileType::RegularFile => {}
             FileType::Directory => return Err(Failure::Changed),
             FileType::Symlink => {
