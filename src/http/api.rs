@@ -85,7 +85,7 @@ fn beyond_json(mut api: Api) -> Api {
 /// A router, and the description of what is on it.
 #[derive(Default)]
 pub(super) struct Api {
-    routes: Routes,
+    pub(super) routes: Routes,
     endpoints: Vec<Endpoint>,
 }
 

@@ -49,7 +49,12 @@ fn if_known<T>(result: Result<T>) -> Result<Option<T>> {
 
 verbatim!(Admitted, Decided, Forecast, Trust, Scored, TrustHealth);
 
-pub(super) fn routes(api: Api) -> Api {
+pub(super) fn routes(mut api: Api) -> Api {
+    // This path outranks `{agentId}`, and `admit` is a sound id too.
+    let named_admit = async |Permitted(caller, _): Permitted<GetTrust>| {
+        Answer::Ok(Json(caller.call(GetTrust { agent_id: "admit".into() }).await?).into_response())
+    };
+    api.routes = api.routes.route("/api/v1/trust/admit", get(named_admit));
     api.post_bare::<Admit>("/api/v1/trust/admit")
         .post_bare::<SubmitIntent>("/api/v1/intents")
         .post_bare::<CheckIntent>("/api/v1/intents/check")

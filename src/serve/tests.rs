@@ -12,7 +12,7 @@ const NEEDS: &str = "
     read    GET /v1/assessments/{id}/diff, GET /v1/leases/{lease}, GET /v1/approvals
     read    GET /v1/openapi.json, GET /metrics, POST /mcp
     read    POST /api/v1/intents/check, GET /api/v1/trust/{agentId}, GET /api/v1/health
-    read    GET /v1/waivers, GET /v1/assessments/{id}/findings/{finding}
+    read    GET /api/v1/trust/admit, GET /v1/waivers, GET /v1/assessments/{id}/findings/{finding}
     read    GET /, GET /approvals, POST /sign-out, GET /assessments, GET /assessments/{id}
     read    GET /repositories, GET /repositories/{name}, GET /waivers, GET /assessments/{id}/findings/{finding}
     read    GET /assessments/{id}/journal, GET /assessments/{id}/compare

@@ -97,12 +97,15 @@ fn the_trust_routes_answer_as_the_sdk_expects() {
     assert_eq!(server.send("GET /api/v1/trust/nobody", &[], "").json()["score"], json!(null));
     post("/trust/admit", json!({"agentId": "研究 bot", "capabilities": ["db:query"]}));
     assert_eq!(post("/intents", intent).json()["allowed"], true);
+    post("/trust/admit", json!({"agentId": "admit"}));
+    assert_eq!(server.send("GET /api/v1/trust/admit", &[], "").json()["score"], 500);
 
     for (kind, change) in [("success", 2), ("neutral", 0), ("violation", -20), ("failure", -20)] {
         let signal = json!({"type": kind, "source": "sdk", "context": {"reason": "it timed out"}});
         assert_eq!(post("/trust/%E7%A0%94%E7%A9%B6%20bot/signal", signal).json()["change"], change);
     }
     let history = scene.ok(&["agent", "history", "研究 bot"]);
+    assert!(history["entries"][3].to_string().contains("502 to 502, for a neutral"), "{history}");
     assert!(history["entries"][5].to_string().contains("it timed out"), "{history}");
     let refused = post("/trust/admit", json!({"agentId": "a/b"}));
     assert!(refused.status == 400 && refused.json()["error"].is_string(), "{refused:?}");

@@ -18,6 +18,16 @@ fn pay(scene: &Scene, lease: &str, amount: u32) -> Value {
 const SPENT: &str = "cumulative_budget_exceeded";
 
 #[test]
+fn a_lease_is_shown_with_its_missions_expiry_if_that_comes_first() {
+    let scene = Scene::new(&[]);
+    let mut terms = mission("m", 100);
+    terms["expires_at"] = "2999-02-01T00:00:00Z".into();
+    terms["mission"]["constraints"]["expires_at"] = "2999-01-01T01:00:00+01:00".into();
+    let shown = scene.run(&["lease", "show", &create(&scene, &terms)], "").stdout;
+    assert!(String::from_utf8(shown).unwrap().contains("valid until 2999-01-01 00:00:00Z"));
+}
+
+#[test]
 fn no_later_lease_renews_raises_or_escapes_the_budget() {
     let scene = Scene::new(&[]);
     let [first, same, larger, smaller, none] = [Some(100), Some(100), Some(1000), Some(50), None]

@@ -73,14 +73,15 @@ fn summary(change: AgentChange) -> (&'static str, String) {
         AgentChange::Recorded(Record {
             entry: Conduct::Signal { successes, failures, source, score_before },
             standing,
-        }) => (
-            "signal",
-            format!(
-                "{score_before} to {}, for {} and {}: {source}",
-                standing.score,
-                counted(successes, "success"),
-                counted(failures, "failure")
-            ),
-        ),
+        }) => {
+            let report = match (successes, failures) {
+                (0, 0) => "a neutral report".into(),
+                _ => {
+                    let successes = counted(successes, "success");
+                    format!("{successes} and {}", counted(failures, "failure"))
+                }
+            };
+            ("signal", format!("{score_before} to {}, for {report}: {source}", standing.score))
+        }
     }
 }
