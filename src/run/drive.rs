@@ -282,14 +282,18 @@ impl Driver<'_> {
         source
     }
 
-    /// Commits an attempt, and only then starts its worker.
-    async fn start(&mut self, before: &Loaded, role: usize) -> Result<()> {
-        if self.manifest.is_none() && before.state.plan.roles[role].builtin().is_some() {
-            let digest = before.state.plan.subject.digest;
+    async fn hold_manifest(&mut self, state: &State, role: usize) {
+        if self.manifest.is_none() && state.plan.roles[role].builtin().is_some() {
+            let digest = state.plan.subject.digest;
             let read = move |assize: &Assize| shared_manifest(assize.store(), digest);
             // If it cannot be read, the role's attempt waits or fails with the reason.
             self.manifest = self.assize.blocking(read).await.ok();
         }
+    }
+
+    /// Commits an attempt, and only then starts its worker.
+    async fn start(&mut self, before: &Loaded, role: usize) -> Result<()> {
+        self.hold_manifest(&before.state, role).await;
         let token = new_fence()?;
         let fence = fence_digest(&token);
         let kept = Source::kept(self.assize, before, role).await?;

@@ -22,8 +22,8 @@ pub(super) struct Object {
 }
 
 impl Object {
-    /// Git's modes for what is no folder.
-    pub(super) const MODES: [(&str, FileKind); 4] = [
+    /// Git's mode for each kind of file.
+    const MODES: [(&str, FileKind); 4] = [
         ("100644", FileKind::File),
         ("100755", FileKind::Executable),
         ("120000", FileKind::Symlink),
@@ -33,6 +33,10 @@ impl Object {
     pub(super) fn new(mode: &str, id: &str) -> Option<Self> {
         let (_, kind) = Self::MODES.into_iter().find(|&(known, _)| known == mode)?;
         Some(Self { kind, id: id.into() })
+    }
+
+    pub(super) fn mode(&self) -> Option<&'static str> {
+        Self::MODES.into_iter().find(|&(_, kind)| kind == self.kind).map(|(mode, _)| mode)
     }
 }
 

@@ -98,12 +98,13 @@ impl Repository {
     pub(super) fn resolve(&self, revision: &str) -> Result<Option<String>, FreezeError> {
         // Two steps, because a suffix would become part of the text in `:/text`.
         let Some(object) = self.object(revision)? else { return Ok(None) };
-        self.object(&format!("{object}^{{commit}}"))
+        self.object(format!("{object}^{{commit}}"))
     }
 
     /// The id of the object that `name` names, if there is one.
-    fn object(&self, name: &str) -> Result<Option<String>, FreezeError> {
-        let id = self.line(&["rev-parse", "--verify", "--quiet", name])?;
+    fn object(&self, name: impl AsRef<OsStr>) -> Result<Option<String>, FreezeError> {
+        let [command, verify, quiet] = ["rev-parse", "--verify", "--quiet"].map(OsStr::new);
+        let id = self.line(&[command, verify, quiet, name.as_ref()])?;
         Ok(id.filter(|id| is_object_id(id)).and_then(|id| String::from_utf8(id).ok()))
     }
 
@@ -138,7 +139,7 @@ impl Repository {
 
     /// The id of the subject's folder in a commit.
     pub(super) fn subject_tree(&self, commit: &str) -> Result<Option<String>, FreezeError> {
-        self.object(&format!("{commit}:{}", String::from_utf8_lossy(&self.prefix)))
+        self.object(OsStr::from_bytes(&[commit.as_bytes(), b":", &self.prefix].concat()))
     }
 
     /// Runs a command that may reach a remote, and so may start the operator's ssh or credential
@@ -188,7 +189,7 @@ impl Repository {
     }
 
     /// A command's one line of output; `None` for exit status 1, which is git's quiet "no".
-    fn line(&self, args: &[&str]) -> Result<Option<Vec<u8>>, FreezeError> {
+    fn line(&self, args: &[impl AsRef<OsStr>]) -> Result<Option<Vec<u8>>, FreezeError> {
         let mut output = self.command(args).output().map_err(|cause| self.cannot_run(cause))?;
         output.stdout.pop();
         match output.status.code() {

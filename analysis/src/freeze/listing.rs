@@ -106,8 +106,11 @@ impl<'a> Index<'a> {
     }
 
     fn hides(&self, path: &[u8]) -> Result<bool, FreezeError> {
-        let is_tracked = self.tracked.contains_key(path) || self.tracks_inside(path);
-        Ok(!is_tracked && self.ignored()?.paths.contains(path))
+        if self.repository.is_none() || self.tracked.contains_key(path) || self.tracks_inside(path)
+        {
+            return Ok(false);
+        }
+        Ok(self.ignored()?.paths.contains(path))
     }
 
     fn submodule(&self, path: &[u8], folder: &Path) -> Option<String> {

@@ -216,6 +216,20 @@ fn a_trees_id_is_the_one_that_git_gives() {
 }
 
 #[test]
+fn a_folder_whose_name_is_not_utf_8_is_compared_with_its_own_tree() {
+    let folder = Folder::with("\u{fffd}/x");
+    let odd = folder.0.path().join(as_path(b"\xff"));
+    fs::create_dir(&odd).unwrap();
+    fs::write(odd.join("x"), "old").unwrap();
+    folder.git("init");
+    folder.commit();
+    fs::copy(folder.at("\u{fffd}/x"), odd.join("x")).unwrap();
+    folder.git("add --all");
+    let tree = Tree::open(&odd, &Source::Workspace, &folder.at("store")).unwrap();
+    assert!(digest(tree, Keep::No).unwrap().dirty);
+}
+
+#[test]
 fn what_is_only_staged_is_not_dirty() {
     let folder = Folder::committed("a z");
     folder.write("a", "staged");

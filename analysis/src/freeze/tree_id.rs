@@ -1,13 +1,11 @@
 //! The id that git gives a tree. If the index has that of `HEAD`, the commit need not be listed.
 
-use assize_kernel::FileKind;
-
 use super::{
     commit::{Object, Objects},
     read::git_hasher,
 };
 
-/// No file with a longer path can be opened. The limit also bounds the recursion.
+/// It bounds the recursion.
 const LONGEST_PATH: usize = 4096;
 
 /// Whether `objects` are exactly the files of the tree `id`. A tree that git would now write in
@@ -27,7 +25,7 @@ fn hash(files: &[(&[u8], &Object)], start: usize, like: &str) -> Option<Box<[u8]
         let name = first_name(&path[start..]);
         let (mode, name, id) = match name.strip_suffix(b"/") {
             Some(folder) => ("40000", folder, hash(group, start + name.len(), like)?),
-            None => (mode(object.kind)?, name, const_hex::decode(&object.id).ok()?.into()),
+            None => (object.mode()?, name, const_hex::decode(&object.id).ok()?.into()),
         };
         for part in [mode.as_bytes(), b" ", name, b"\0", &id] {
             tree.extend_from_slice(part);
@@ -41,8 +39,4 @@ fn hash(files: &[(&[u8], &Object)], start: usize, like: &str) -> Option<Box<[u8]
 /// With its `/`, if it is a folder's.
 fn first_name(path: &[u8]) -> &[u8] {
     path.split_inclusive(|&byte| byte == b'/').next().unwrap_or_default()
-}
-
-fn mode(kind: FileKind) -> Option<&'static str> {
-    Object::MODES.into_iter().find(|&(_, known)| known == kind).map(|(mode, _)| mode)
 }

@@ -44,6 +44,33 @@ pub(super) struct Workspace {
     head: Option<Objects>,
 }
 
+/// It is empty before the first commit.
+#[derive(Default)]
+struct Head {
+    commit: Option<String>,
+    /// The id of the subject's folder in that commit.
+    tree: Option<String>,
+    branch: Option<String>,
+}
+
+impl Head {
+    fn read(repository: &Repository) -> Result<Self, FreezeError> {
+        let Some(commit) = repository.head()? else { return Ok(Self::default()) };
+        let tree = repository.subject_tree(&commit)?;
+        Ok(Self { commit: Some(commit), tree, branch: repository.branch()? })
+    }
+}
+
+/// The files on disk, and those of the index. `None` if the repository ignores the whole folder.
+fn list_work_tree(
+    repository: &Repository,
+    scope: &Scope,
+) -> Result<Option<(Vec<ListedPath>, Objects)>, FreezeError> {
+    repository.check_work_tree()?;
+    let Some(index) = Index::read(repository, scope)? else { return Ok(None) };
+    Ok(Some((listing::walk(scope, &index)?, index.tracked)))
+}
+
 impl Workspace {
     pub(super) fn list(scope: Scope) -> Result<Self, FreezeError> {
         let Some(repository) = Repository::around(&scope.root)? else {
@@ -55,29 +82,20 @@ impl Workspace {
                 scope.root.display(),
             )));
         }
-        let read_head = || -> Result<_, FreezeError> {
-            let Some(id) = repository.head()? else { return Ok((None, None, None)) };
-            let tree = repository.subject_tree(&id)?;
-            Ok((Some(id), tree, repository.branch()?))
-        };
-        let listed = thread::scope(|threads| {
+        let (listed, head) = thread::scope(|threads| {
             // It mostly waits for git, and on one of rayon's threads would hold up the walk.
-            let head = threads.spawn(read_head);
-            repository.check_work_tree()?;
-            let Some(index) = Index::read(&repository, &scope)? else { return Ok(None) };
-            let entries = listing::walk(&scope, &index);
-            let head = head.join().unwrap_or_else(|cause| panic::resume_unwind(cause))?;
-            Ok(Some((entries?, index.tracked, head)))
-        })?;
-        let Some((entries, tracked, (commit, tree, branch))) = listed else {
-            return Self::plain(scope);
-        };
-        let head = match &commit {
+            let head = threads.spawn(|| Head::read(&repository));
+            let listed = list_work_tree(&repository, &scope);
+            (listed, head.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
+        });
+        let Some((entries, tracked)) = listed? else { return Self::plain(scope) };
+        let Head { commit, tree, branch } = head?;
+        let committed = match &commit {
             None => Objects::new(),
             Some(_) if tree.is_some_and(|tree| is_tree(&tracked, &tree)) => tracked,
             Some(commit) => commit::objects(&repository, commit, &scope)?,
         };
-        Ok(Self { root: scope.root, entries, commit, branch, head: Some(head) })
+        Ok(Self { root: scope.root, entries, commit, branch, head: Some(committed) })
     }
 
     /// A folder that is in no repository, or that its repository ignores.
