@@ -7,6 +7,10 @@ use serde::Deserialize;
 
 use super::Secret;
 
+/// Bytes that a pattern's automaton may grow to. With the default, those with long values fall
+/// back on a search that is fifteen times slower.
+const AUTOMATON: usize = 16 << 20;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct File {
@@ -56,8 +60,10 @@ impl Patterns {
         let File { name, pattern } = toml::from_str(text).expect("a valid file");
         let compile = |entry: Entry| {
             // In bytes and ASCII, which compiles in a fraction of the time.
-            let regex =
-                RegexBuilder::new(&entry.regex.replace("NAME", &name)).unicode(false).build();
+            let regex = RegexBuilder::new(&entry.regex.replace("NAME", &name))
+                .unicode(false)
+                .dfa_size_limit(AUTOMATON)
+                .build();
             (entry, regex.expect("a valid pattern"))
         };
         Self(pattern.into_iter().map(compile).collect())
