@@ -16,6 +16,7 @@ use self::{bench::Bench, expected::Expected};
 use crate::{
     Assize, Config, Error, Rerun, RerunResult, Result, Verification,
     confine::Secrets,
+    error::Advice,
     roles::Environment,
     stored::prose::Prose,
     system::{blocking, patience::Stop},
@@ -99,7 +100,7 @@ impl Auditor {
 
         let bench = bench.ok_or_else(|| {
             Error::invalid("nothing can be run again without the subject's files")
-                .with_hint("name a folder that holds them as the subject")
+                .advising(Advice::NameSubject)
         })?;
         let secrets = self.confines.then(|| self.secrets.and(bench.store.folder()));
         let environment = Environment::new(self.environment, secrets);

@@ -19,6 +19,7 @@ pub(super) fn with_commands(error: Error) -> Error {
         Advice::ListRules => "`assize catalog` lists its rules",
         Advice::ListenAddress => "--listen takes HOST:PORT",
         Advice::MatchFileToCheck => "`verify` takes a bundle, `verify --checkpoint` a checkpoint, and `cert verify` a certificate",
+        Advice::NameSubject => "--subject names a folder that holds them",
         Advice::ReadVerdict => "there is nothing left to do; `assize status` shows its verdict",
         Advice::RegisterAgent => "`assize agent register` adds one",
         Advice::RepeatWithKey => "repeat the command with the same --key: it then applies once",

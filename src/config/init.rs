@@ -40,10 +40,13 @@ fn scanners(folder: &Path, store: &Location) -> Result<String> {
     let mut text = String::new();
     for preset in presets::all() {
         let presets::Preset { name, summary, install, .. } = preset;
-        if presets::idle(&preset.role(name, &[], false), &files, &GlobSet::empty())?.is_some() {
+        let role = preset.role(name, &[], false);
+        if presets::idle(&role, &files, &GlobSet::empty())?.is_some() {
             continue;
         }
-        text += &format!("\n# Scanner: {name}. {summary}.\n");
+        let is_offline = role.program.is_some_and(|program| program.offline);
+        let network = if is_offline { "" } else { " It needs the network." };
+        text += &format!("\n# Scanner: {name}. {summary}.{network}\n");
         if which::which(preset.program()).is_ok() {
             text += &format!("[[role]]\nuses = \"{name}\"\n");
         } else {

@@ -17,6 +17,7 @@ assize_kernel::named! {
         ListRules = "the catalog lists its rules",
         ListenAddress = "the address is HOST:PORT",
         MatchFileToCheck = "bundles, checkpoints and certificates are each verified in their own way",
+        NameSubject = "name a folder that holds them as the subject",
         ReadVerdict = "there is nothing left to do; its status has the verdict",
         RegisterAgent = "register it first",
         RepeatWithKey = "repeat the request with the same idempotency key: it then applies once",

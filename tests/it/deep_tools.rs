@@ -182,6 +182,19 @@ fn after_a_kill_a_conversation_goes_on_from_its_last_settled_call() {
 }
 
 #[test]
+fn a_preflight_warns_of_a_budget_that_one_reading_would_pass() {
+    let scene = in_parts(100);
+    let mock = Mock::new(says("REFUTED"));
+    let warns = |budget: u32| {
+        configure(&scene, &mock, "", &format!("budget_tokens = {budget}"));
+        let printed = scene.run(&words(&DEEP.replace("assess", "preflight")), "");
+        assert!(printed.status.success(), "{printed:?}");
+        String::from_utf8(printed.stdout).unwrap().contains("the budget will run out")
+    };
+    assert!(warns(40_000) && !warns(1_000_000));
+}
+
+#[test]
 fn files_that_are_not_the_projects_own_are_left_out_unless_a_change_touches_them() {
     let scene = Scene::new(&[]);
     let mock = Mock::new(says("REFUTED"));

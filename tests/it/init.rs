@@ -39,6 +39,19 @@ fn where_none_applies_yet_none_is_turned_off() {
 }
 
 #[test]
+fn it_says_which_scanners_need_the_network() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/a.py", "");
+    with_tools(&sandbox, 0, "init repo");
+    let text = sandbox.read("repo/assize.toml");
+    let needs_it = |name: &str| {
+        let heading = format!("# Scanner: {name}.");
+        text.lines().find(|line| line.starts_with(&heading)).unwrap().contains("the network")
+    };
+    assert!(needs_it("semgrep") && !needs_it("bandit"), "{text}");
+}
+
+#[test]
 fn its_commented_settings_are_valid() {
     let sandbox = with_workflow(CLEAN);
     with_tools(&sandbox, 0, "init repo");

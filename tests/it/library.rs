@@ -5,7 +5,7 @@ use assize::{
 };
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, leases::mission};
 
 #[tokio::test]
 async fn the_library_and_the_command_see_the_same_assessment() {
@@ -26,6 +26,25 @@ async fn the_library_and_the_command_see_the_same_assessment() {
     assert_eq!(&source.text[source.span], r#""install": "make""#);
     let tail = assize.log(&view.id, view.revision - 1).await.unwrap();
     assert_eq!((tail.len(), &*tail[0].kind, &tail[0].digest), (1, "sealed", &view.head));
+}
+
+#[tokio::test]
+async fn the_library_revokes_leases_and_scores_agents() {
+    let sandbox = Sandbox::new();
+    let assize = Assize::open(sandbox.path("store")).await.unwrap();
+    let lease = async || assize.create_lease(mission("m", 100), None).await.unwrap().id;
+    let [first, second] = [lease().await, lease().await];
+    assert!(assize.revoke_lease(&first, None).await.unwrap().ended.is_some());
+    assert_eq!(sandbox.ok(&["lease", "show", &second])["ended"], json!(null));
+    assert_eq!(assize.lease_log(&first, 1).await.unwrap().len(), 1);
+    let revoked = assize.revoke_mission(&second, None).await.unwrap();
+    assert_eq!(json!(revoked.ended), "mission_revoked");
+    assert!(assize.pending_approvals().await.unwrap().is_empty());
+
+    assize.register_agent("bot", Default::default()).await.unwrap();
+    assert_eq!(assize.report_agent("bot", false, "test", None).await.unwrap().score, 480);
+    let history = assize.agent_history("bot", 0).await.unwrap();
+    assert_eq!(json!(history), sandbox.ok(&["agent", "history", "bot"])["entries"]);
 }
 
 const ROLES: &str = r#"

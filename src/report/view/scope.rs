@@ -103,7 +103,7 @@ impl Scope {
     /// Why it does not say how its registered repository stands.
     pub(crate) fn caveat(&self) -> Option<String> {
         let (name, why) = (self.repository.as_ref()?, self.shortfall()?);
-        Some(format!("This does not say how {name} stands, since {why}."))
+        Some(format!("This does not say how `{name}` stands, since {why}."))
     }
 
     /// What it lacks of a whole run.

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Sensitivity;
 
+/// Of source code, for an estimate.
+const USUAL_BYTES_PER_TOKEN: u64 = 4;
+
 /// The calls of one attempt.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
@@ -209,6 +212,13 @@ impl Egress {
             )
         }));
         lines.push(format!("It costs at most {} tokens, which is its budget", self.most_tokens));
+        let unread = self.bytes / self.parts.max(1) * (self.parts - reused);
+        let tokens = unread / USUAL_BYTES_PER_TOKEN;
+        if tokens > self.most_tokens {
+            lines.push(format!(
+                "Reading its parts once takes about {tokens} tokens, so the budget will run out first"
+            ));
+        }
         lines
     }
 }

@@ -146,12 +146,11 @@ impl Settings {
         deep.destinations.retain(|it| destinations.contains(&it));
         plan.deep = Some(deep);
         if survey.not_source > 0 || !self.deep.exclude.is_empty() {
-            let globs: String =
-                self.deep.exclude.iter().map(|glob| format!(", or under {glob}")).collect();
-            let why = format!(
-                "{} of media, fonts, lockfiles, links or submodules{globs}",
-                counted(survey.not_source, "file")
-            );
+            let files = counted(survey.not_source, "file");
+            let mut why = format!("{files} of media, fonts, lockfiles, links or submodules");
+            if !self.deep.exclude.is_empty() {
+                why += &format!(", or under {}", self.deep.exclude.join(" or "));
+            }
             plan.left_out.insert(CONTROL.into(), why);
         }
         Ok(survey)
