@@ -155,6 +155,21 @@ fn a_model_role_of_an_older_version_keeps_its_finished_parts_and_moves_the_rest(
 }
 
 #[test]
+fn a_baseline_under_the_first_rules_knows_its_write_scopes_and_no_others() {
+    let scene = Scene::new(&[]);
+    scene.write("baseline", fs::read(project("tests/fixtures/files/v1/baseline")).unwrap());
+    let signer = scene.ok(&["verify", "baseline"])["signer"].take();
+    let assess =
+        ["assess", "repo", "--baseline", "baseline", "--public-key", signer.as_str().unwrap()];
+    for (scopes, code) in [("issues: write", 0), ("issues: write, contents: write", 1)] {
+        let jobs = "jobs: {a: {runs-on: x, steps: [{run: make}]}}";
+        let workflow = format!("on: push\npermissions: {{{scopes}}}\n{jobs}\n");
+        scene.write("repo/.github/workflows/ci.yml", workflow);
+        scene.exits(code, &assess);
+    }
+}
+
+#[test]
 fn a_backup_of_an_old_version_is_migrated_as_it_is_restored() {
     let scene = Scene::new(&[]);
     let old = fs::read(project("tests/fixtures/stores/v1/assize.db")).unwrap();

@@ -61,7 +61,10 @@ impl Item<'_> {
 
 /// Whether `new` is no more severe than `old`, and has no further write scope or advisory.
 pub(super) fn is_no_worse(old: &Item, new: &Item) -> bool {
-    new.finding.severity() <= old.finding.severity() && old.includes(new)
+    // The first rules kept no list of those, but a fingerprint covers them.
+    let is_same = old.identity().is_none()
+        && old.finding.candidate.fingerprint == new.finding.candidate.fingerprint;
+    new.finding.severity() <= old.finding.severity() && (is_same || old.includes(new))
 }
 
 /// Whether `new` is `old` with more to it.
