@@ -15,6 +15,7 @@ jobs:
         with:
           fetch-depth: 2
           persist-credentials: false
-      - uses: ./
+      # actionlint follows this form to the action, and checks that too.
+      - uses: ./ # zizmor: ignore[self-repository]
         with:
           path: examples/passing
