@@ -14,8 +14,10 @@ inputs:
       Without this input, assize.toml is used if it exists.
     default: ""
   cache:
-    description: Keep the built command and the store between runs, with `true`.
-    default: "true"
+    description: >-
+      With `true`, keep the built command and the store between runs. That trusts everyone whose
+      pull requests can run a workflow, since they can write the cache.
+    default: "false"
 
 outputs:
   verdict:
