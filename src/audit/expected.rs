@@ -4,7 +4,8 @@ use std::{cell::Cell, collections::BTreeSet, io};
 
 use assize_analysis::{Policy, View};
 use assize_kernel::{
-    Builtin, Digest, FileRow, Plan, Program, Report, Role, State, Time, Waiver, Worker, named,
+    Builtin, Digest, FileRow, Obligation, Plan, Program, Report, Role, State, Time, Waiver, Worker,
+    named,
 };
 
 use super::Original;
@@ -65,9 +66,11 @@ impl Expected {
         found.course(state);
 
         let exclude = glob_set(&self.config.exclude)?;
-        let mut scratch = Plan { targets: state.plan.targets.clone(), ..Plan::default() };
+        let targets = &state.plan.targets;
+        let mut scratch = Plan { targets: targets.clone(), ..Plan::default() };
         let roles = applicable(&mut scratch, &self.config, &self.roles, &original.manifest, None)?;
         found.roles(&state.plan, &roles, &self.config);
+        found.gaps(&state.plan, &scratch.obligations);
         found.contracts(&state.plan, &self.config);
 
         let unread = Cell::new(false);
@@ -75,7 +78,6 @@ impl Expected {
             let bytes = files.ok_or(io::ErrorKind::NotFound.into()).and_then(|it| it.blob(digest));
             bytes.inspect_err(|_| unread.set(true))
         };
-        let targets = &state.plan.targets;
         let view = View { manifest: &original.manifest, targets, exclude: &exclude, read: &read };
         found.policies(
             &state.plan,
@@ -163,6 +165,15 @@ impl Found {
             extra.map(|it| it.model().map_or(&it.id, |it| &it.definition)).collect();
         for id in names {
             self.departs(Allowance::ExtraChecks, format!("the configuration has no role `{id}`"));
+        }
+    }
+
+    /// `expected` are the gaps of the roles that have nothing to work on.
+    fn gaps(&mut self, plan: &Plan, expected: &[Obligation]) {
+        for Obligation { id, .. } in expected {
+            if !plan.obligations.iter().any(|owed| owed.id == *id && owed.gap.is_some()) {
+                self.faults.push(format!("role `{id}` matches no file, and the plan has no gap"));
+            }
         }
     }
 

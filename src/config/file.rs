@@ -54,6 +54,7 @@ pub(super) struct Role {
     /// A command, or for an outside role the version itself.
     pub(super) version: Option<Spanned<Value>>,
     pub(super) each: Option<Vec<Text>>,
+    pub(super) optional: Option<Spanned<bool>>,
     #[serde(default)]
     pub(super) context: Vec<Text>,
     pub(super) batch: Option<Spanned<u32>>,
@@ -75,6 +76,15 @@ pub(super) struct Role {
 impl Role {
     pub(super) fn id(&self) -> Option<&Text> {
         self.id.as_ref().or(self.uses.as_ref())
+    }
+
+    pub(super) fn has_globs(&self) -> bool {
+        self.each.as_ref().is_some_and(|globs| !globs.is_empty())
+    }
+
+    /// Whether the operator expects its `each` to match a file.
+    pub(super) fn needs_a_file(&self) -> bool {
+        self.has_globs() && !self.optional.as_ref().is_some_and(|it| *it.get_ref())
     }
 
     /// The first of its keys that only a command has a use for.

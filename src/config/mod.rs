@@ -11,7 +11,7 @@ mod units;
 mod words;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     path::{Path, PathBuf},
 };
 
@@ -47,6 +47,8 @@ pub struct Config {
     pub(crate) roles: Vec<Role>,
     /// Each role's `inputs`.
     inputs: BTreeMap<String, Vec<String>>,
+    /// The roles that leave a gap if their `each` matches no file.
+    pub(crate) need_a_file: BTreeSet<String>,
     /// What relative paths lead from.
     folder: PathBuf,
     pub(crate) contracts: Vec<Contract>,
@@ -107,6 +109,10 @@ impl Config {
             deep: deep::settings(&source, &file.provider, &file.deep, &folder)?,
             inputs: (file.role.iter().map(Spanned::get_ref))
                 .filter_map(|role| Some((role.id()?.get_ref().clone(), plain(&role.inputs))))
+                .collect(),
+            need_a_file: (file.role.iter().map(Spanned::get_ref))
+                .filter(|role| role.needs_a_file())
+                .filter_map(|role| Some(role.id()?.get_ref().clone()))
                 .collect(),
             folder,
             digest: Digest::default(),

@@ -9,6 +9,9 @@ const MOST_IN_BATCH: u32 = 100_000;
 
 /// `None` if the table has none of them. The plan counts the units.
 pub(super) fn units(source: &Source, table: &file::Role, role: &Role) -> Result<Option<Units>> {
+    if let Some(optional) = table.optional.as_ref().filter(|_| !table.has_globs()) {
+        return Err(source.error(optional, "`optional` needs `each`"));
+    }
     let version = table.version.as_ref().filter(|_| !role.is_local());
     let is_cut = table.each.is_some() || table.batch.is_some() || !table.context.is_empty();
     if !is_cut && table.reuse.is_none() && version.is_none() {

@@ -35,7 +35,8 @@ impl Start {
 }
 
 /// Gives the roles that have work in `head`, and notes the others in the plan. One that had work
-/// at the base of a change is a gap, or deleting a lockfile would switch its scanner off.
+/// at the base of a change is a gap, or deleting a lockfile would switch its scanner off. So is one
+/// whose own `each` matches nothing, or a mistyped glob would.
 pub(crate) fn applicable(
     plan: &mut Plan,
     config: &Config,
@@ -57,17 +58,22 @@ pub(crate) fn applicable(
             Ok::<_, Error>(why.or(has_none.then(|| "no file matches its `each`".into())))
         };
         let at_base = base.map(|base| idle(&mut role.clone(), base)).transpose()?;
-        match (idle(&mut role, head)?, at_base) {
-            (None, _) => {
-                check_words(&role, head)?;
-                kept.push(role);
-            }
-            (Some(why), Some(None)) => {
-                let gap = Some(format!("it applied at the base, and no longer does: {why}"));
-                plan.obligations.push(Obligation { gap, ..Obligation::new(&role.id, vec![]) });
-            }
-            (Some(why), _) => _ = plan.left_out.insert(role.id, why),
-        }
+        let Some(why) = idle(&mut role, head)? else {
+            check_words(&role, head)?;
+            kept.push(role);
+            continue;
+        };
+        // The files that a change adds are not at its base.
+        let needs_a_file = config.need_a_file.contains(&role.id) && !plan.is_base;
+        let gap = if at_base == Some(None) {
+            format!("it applied at the base, and no longer does: {why}")
+        } else if needs_a_file && !matches_a_file(&role, head)? {
+            "no file matches its `each`; mend the glob, or add `optional = true`".into()
+        } else {
+            plan.left_out.insert(role.id, why);
+            continue;
+        };
+        plan.obligations.push(Obligation { gap: Some(gap), ..Obligation::new(&role.id, vec![]) });
     }
     let ids: BTreeSet<_> = kept.iter().map(|role| role.id.clone()).collect();
     let left_out: BTreeMap<_, _> =
@@ -84,6 +90,13 @@ pub(crate) fn applicable(
         role.after.retain(|id| ids.contains(id));
     }
     Ok(kept)
+}
+
+/// Targets and `exclude` play no part, since the operator chose those.
+fn matches_a_file(role: &Role, files: &Manifest) -> Result<bool> {
+    let Some(units) = &role.units else { return Ok(true) };
+    let each = glob_set(&units.each)?;
+    Ok(files.rows().iter().any(|row| row.kind.is_regular() && each.is_match(&row.path)))
 }
 
 /// Says in a role how many units it has among these files.

@@ -101,7 +101,32 @@ fn a_role_whose_each_matches_nothing_earns_no_pass() {
     let scene = scanned("", "");
     scene.write("assize.toml", scene.read("assize.toml").replace("*.py", "*.pyy"));
     let view = scene.exits(3, ASSESS);
+    assert!(view["coverage"].to_string().contains("mend the glob"), "{view}");
+
+    // The pass of another check does not hide it.
+    let other = printing("other", &json!({"disposition": "COMPLETE"}), "");
+    let strict = format!("{}\n", scene.read("assize.toml"));
+    scene.write("assize.toml", format!("{strict}{other}"));
+    scene.write("strict.toml", scene.read("assize.toml"));
+    scene.exits(3, ASSESS);
+
+    scene.write("assize.toml", format!("{strict}optional = true\n{other}"));
+    let view = scene.exits(0, ASSESS);
     assert_eq!(view["not_applicable"]["w"], "no file matches its `each`");
+    scene.ok(&words("verify latest --config assize.toml"));
+    let audit = scene.exits(1, &words("verify latest --config strict.toml"));
+    assert!(audit.to_string().contains("the plan has no gap"), "{audit}");
+}
+
+#[test]
+fn a_role_whose_files_are_all_left_out_on_purpose_is_no_gap() {
+    let scene = scanned("", "");
+    let other = printing("other", &json!({"disposition": "COMPLETE"}), "");
+    let config = format!("{}\n{other}", scene.read("assize.toml"));
+    scene.write("assize.toml", &config);
+    scene.exits(0, &[ASSESS, &["--target", "a.js"]].concat());
+    scene.write("assize.toml", format!("exclude = ['*.py']\n{config}"));
+    scene.exits(0, ASSESS);
 }
 
 const CONTRACT: &str = "[[contract]]\nid = 'c'\nweakness = 'w'\ncontrol = 'c'\nseverity = 'HIGH'\n\
@@ -118,7 +143,8 @@ fn a_validator_with_each_earns_no_pass_and_proposes_nothing() {
     Scene::new(&[check(""), CONTRACT.into()]).exits(3, ASSESS);
 
     // It still comes after the finder, though the role between them has nothing to do.
-    let between = printing("between", &proposal, "each = ['*.py']\nafter = ['find']");
+    let between =
+        printing("between", &proposal, "each = ['*.py']\noptional = true\nafter = ['find']");
     let roles = [printing("find", &proposal, ""), between, check("after = ['between']")];
     let view = Scene::new(&[roles.concat(), CONTRACT.into()]).exits(4, ASSESS);
     assert!(view["blockers"].to_string().contains("may propose no candidate"), "{view}");
@@ -157,6 +183,7 @@ fn keys_that_make_no_sense_are_refused() {
     let cases = [
         ("context = ['*.js']", "`context` needs `each`"),
         ("batch = 2", "`batch` needs `each`"),
+        ("optional = true", "`optional` needs `each`"),
         ("each = ['*']\nbatch = 0", "from 1 to"),
         ("each = ['./src/*']", "a glob of the subject's files"),
         ("each = ['*']\noutput = 'npm-audit'", "takes no `each`"),
