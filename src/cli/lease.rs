@@ -16,7 +16,7 @@ use super::{
     shell::Shell,
 };
 use crate::{
-    ErrorCode, Expiry, Guard, Result, Timestamp,
+    ErrorCode, Expiry, Guard, Result,
     effects::{Checked, Derive, Lease, Pending},
     ops::{
         leases::{
@@ -328,11 +328,8 @@ fn show(page: &mut Page, lease: &Lease) {
         "{DIM}lease {}, revision {}, {} spent{DIM:#}",
         lease.id, lease.revision, lease.spent
     ));
-    let expiries = [&lease.terms, &lease.terms["mission"]["constraints"]]
-        .into_iter()
-        .filter_map(|it| it["expires_at"].as_str()?.parse::<Timestamp>().ok());
-    if let Some(earliest) = expiries.min() {
-        page.line(format_args!("{DIM}valid until {}{DIM:#}", render::when(earliest)));
+    if let Some(expiry) = lease.valid_until {
+        page.line(format_args!("{DIM}valid until {}{DIM:#}", render::when(expiry)));
     }
     page.table(lease.facts.iter().map(|fact| {
         let source = match (&fact.selector, fact.host_supplied) {

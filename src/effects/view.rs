@@ -21,6 +21,10 @@ pub struct Lease {
     /// The code with which it denies everything, once it, an ancestor or a mission of theirs has
     /// ended.
     pub ended: Option<Code>,
+    /// The earliest expiry of it, its ancestors and their missions. `None` once it has ended.
+    #[schemars(with = "Option<String>")]
+    #[serde(default, serialize_with = "crate::text::time::write_optional")]
+    pub valid_until: Option<Timestamp>,
     /// What it was created with.
     pub terms: Value,
     /// What it and the leases under it have reserved, as an exact decimal.
@@ -86,6 +90,7 @@ impl Lease {
         let now = chain.clock(reader.now());
         let revoked = assize.ledger.revoked_at(reader, &chain)?.map(|_| Code::MissionRevoked);
         let ended = chain.leases().iter().filter_map(|lease| lease.end(now)).chain(revoked).min();
+        let expiry = chain.leases().iter().filter_map(|lease| lease.ends_at()).min();
         let terms = own.state.terms();
         let sees = assize.may(crate::Permission::Risk) || assize.may(crate::Permission::Disclose);
         let mut pending = Vec::new();
@@ -133,6 +138,7 @@ impl Lease {
             id: id.into(),
             revision: own.head.revision,
             ended,
+            valid_until: expiry.filter(|_| ended.is_none()).map(timestamp),
             terms: serde_json::to_value(terms).map_err(crate::Error::internal)?,
             spent: own.state.spent.into(),
             facts: terms

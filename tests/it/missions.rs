@@ -28,6 +28,19 @@ fn a_lease_is_shown_with_its_missions_expiry_if_that_comes_first() {
 }
 
 #[test]
+fn a_lease_is_valid_no_longer_than_its_parent() {
+    let scene = Scene::new(&[]);
+    let mut terms = mission("m", 100);
+    terms["expires_at"] = "2098-01-01T00:00:00Z".into();
+    let parent = create(&scene, &terms);
+    let child = create(&scene, &under(&parent, mission("part", 40)));
+    let valid_until = || scene.ok(&["lease", "show", &child])["valid_until"].take();
+    assert_eq!(valid_until(), "2098-01-01T00:00:00.000Z");
+    scene.ok(&["lease", "complete", &parent]);
+    assert_eq!(valid_until(), Value::Null);
+}
+
+#[test]
 fn no_later_lease_renews_raises_or_escapes_the_budget() {
     let scene = Scene::new(&[]);
     let [first, same, larger, smaller, none] = [Some(100), Some(100), Some(1000), Some(50), None]
