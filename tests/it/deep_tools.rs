@@ -189,7 +189,7 @@ fn a_preflight_warns_of_a_budget_that_one_reading_would_pass() {
         configure(&scene, &mock, "", &format!("budget_tokens = {budget}"));
         let printed = scene.run(&words(&DEEP.replace("assess", "preflight")), "");
         assert!(printed.status.success(), "{printed:?}");
-        String::from_utf8(printed.stdout).unwrap().contains("the budget will run out")
+        String::from_utf8(printed.stdout).unwrap().contains("the budget is likely to run out")
     };
     assert!(warns(40_000) && !warns(1_000_000));
 }

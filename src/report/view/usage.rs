@@ -216,7 +216,7 @@ impl Egress {
         let tokens = unread / USUAL_BYTES_PER_TOKEN;
         if tokens > self.most_tokens {
             lines.push(format!(
-                "Reading its parts once takes about {tokens} tokens, so the budget will run out first"
+                "Reading its parts once takes about {tokens} tokens, so the budget is likely to run out first"
             ));
         }
         lines
