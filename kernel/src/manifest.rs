@@ -72,9 +72,12 @@ impl Manifest {
     /// The stored form: `KIND SIZE DIGEST PATH` and a NUL for each row.
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = Vec::new();
+        let mut start = String::new();
         for row in &self.0 {
-            bytes.extend(format!("{} {} {} ", row.kind, row.size, row.digest).as_bytes());
-            bytes.extend(&*path_bytes(&row.path));
+            start.clear();
+            let _ = write!(start, "{} {} {} ", row.kind, row.size, row.digest);
+            bytes.extend_from_slice(start.as_bytes());
+            bytes.extend_from_slice(&path_bytes(&row.path));
             bytes.push(0);
         }
         bytes

@@ -301,6 +301,10 @@ fn is_object_id(id: &[u8]) -> bool {
 /// Splits `A B C<tab>PATH`, the record of both `ls-tree` and `ls-files --stage`.
 pub(super) fn split_record<const N: usize>(record: &[u8]) -> Option<([&str; N], &[u8])> {
     let mut halves = record.splitn(2, |&byte| byte == b'\t');
-    let words: Vec<_> = str::from_utf8(halves.next()?).ok()?.split(' ').collect();
-    Some((words.try_into().ok()?, halves.next()?))
+    let mut written = str::from_utf8(halves.next()?).ok()?.split(' ');
+    let mut words = [""; N];
+    for word in &mut words {
+        *word = written.next()?;
+    }
+    written.next().is_none().then_some((words, halves.next()?))
 }

@@ -8,7 +8,7 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::Path,
     sync::{
-        Mutex, OnceLock, PoisonError,
+        Mutex, PoisonError,
         atomic::{AtomicUsize, Ordering},
     },
 };
@@ -38,40 +38,29 @@ pub(super) struct Index<'a> {
     repository: Option<&'a Repository>,
     pub(super) tracked: Objects,
     /// Git walks the whole tree to find these, so it is asked only once a path is not tracked.
-    ignored: OnceLock<Ignored>,
-    /// Held by the one thread that asks.
-    asking: Mutex<()>,
+    ignored: Mutex<Option<Ignored>>,
 }
 
-#[derive(Default)]
-struct Ignored {
-    paths: HashSet<Vec<u8>>,
-    /// The subject's folder, as a whole.
-    is_all: bool,
-}
+/// The ignored paths, from the subject's folder. The empty one is that folder as a whole.
+type Ignored = HashSet<Vec<u8>>;
 
-impl Ignored {
-    fn read(repository: &Repository) -> Result<Self, FreezeError> {
-        let prefix = &*repository.prefix;
-        let mut ignored = Self::default();
-        let args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
-        repository.records(&args, |path| {
-            ignored.is_all |= path.ends_with(b"/") && prefix.starts_with(path);
-            if let Some(path) = path.strip_prefix(prefix) {
-                ignored.paths.insert(path.strip_suffix(b"/").unwrap_or(path).into());
-            }
-            Ok(())
-        })?;
-        Ok(ignored)
-    }
+fn read_ignored(repository: &Repository) -> Result<Ignored, FreezeError> {
+    let prefix = &*repository.prefix;
+    let mut ignored = Ignored::new();
+    let args = ["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"];
+    repository.records(&args, |path| {
+        if path.ends_with(b"/") && prefix.starts_with(path) {
+            ignored.insert(Vec::new());
+        } else if let Some(path) = path.strip_prefix(prefix) {
+            ignored.insert(path.strip_suffix(b"/").unwrap_or(path).into());
+        }
+        Ok(())
+    })?;
+    Ok(ignored)
 }
 
 impl<'a> Index<'a> {
-    /// `None` if the repository ignores the subject's folder as a whole.
-    pub(super) fn read(
-        repository: &'a Repository,
-        scope: &Scope,
-    ) -> Result<Option<Self>, FreezeError> {
+    pub(super) fn read(repository: &'a Repository, scope: &Scope) -> Result<Self, FreezeError> {
         let mut tracked = Vec::new();
         repository.records(&["ls-files", "-z", "-t", "--stage"], |record| {
             let ([tag, mode, id, _], path) = split_record(record)
@@ -85,19 +74,12 @@ impl<'a> Index<'a> {
             Ok(())
         })?;
         let tracked = tracked.into_iter().collect();
-        let index = Self { repository: Some(repository), tracked, ..Self::default() };
-        // Git never ignores the whole of a folder that has a tracked file.
-        let is_ignored = index.tracked.is_empty() && index.ignored()?.is_all;
-        Ok((!is_ignored).then_some(index))
+        Ok(Self { repository: Some(repository), tracked, ..Self::default() })
     }
 
-    fn ignored(&self) -> Result<&Ignored, FreezeError> {
-        let _turn = self.asking.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(ignored) = self.ignored.get() {
-            return Ok(ignored);
-        }
-        let ignored = self.repository.map(Ignored::read).transpose()?.unwrap_or_default();
-        Ok(self.ignored.get_or_init(|| ignored))
+    /// Whether the subject's folder is ignored as a whole. One with a tracked file never is.
+    pub(super) fn hides_all(&self) -> Result<bool, FreezeError> {
+        Ok(self.tracked.is_empty() && self.hides(b"")?)
     }
 
     fn tracks_inside(&self, folder: &[u8]) -> bool {
@@ -106,11 +88,16 @@ impl<'a> Index<'a> {
     }
 
     fn hides(&self, path: &[u8]) -> Result<bool, FreezeError> {
-        if self.repository.is_none() || self.tracked.contains_key(path) || self.tracks_inside(path)
-        {
+        let Some(repository) = self.repository else { return Ok(false) };
+        if self.tracked.contains_key(path) || self.tracks_inside(path) {
             return Ok(false);
         }
-        Ok(self.ignored()?.paths.contains(path))
+        let mut known = self.ignored.lock().unwrap_or_else(PoisonError::into_inner);
+        let ignored = match &*known {
+            Some(ignored) => ignored,
+            None => known.insert(read_ignored(repository)?),
+        };
+        Ok(ignored.contains(path))
     }
 
     fn submodule(&self, path: &[u8], folder: &Path) -> Option<String> {
@@ -145,7 +132,7 @@ fn is_repository(folder: &Path) -> bool {
         || is_small && fs::read(&git).is_ok_and(|text| text.starts_with(b"gitdir: "))
 }
 
-/// Every file that is not hidden; those of one folder are next to each other.
+/// Every file that is not hidden, in the order of their paths.
 pub(super) fn walk(scope: &Scope, index: &Index) -> Result<Vec<ListedPath>, FreezeError> {
     let mut entries = Vec::new();
     let count = AtomicUsize::new(0);
@@ -159,6 +146,7 @@ pub(super) fn walk(scope: &Scope, index: &Index) -> Result<Vec<ListedPath>, Free
             level.extend(folders);
         }
     }
+    entries.par_sort_unstable_by(|a, b| a.path.cmp(&b.path));
     Ok(entries)
 }
 

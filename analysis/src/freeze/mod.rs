@@ -294,9 +294,7 @@ impl Output<'_> {
 }
 
 impl Frozen {
-    fn new(mut rows: Vec<Row>, commit: Option<String>, dirty: bool) -> Self {
-        // A manifest's own order costs more to find, and differs only for paths that are not UTF-8.
-        rows.sort_unstable_by(|a, b| a.file.path.cmp(&b.file.path));
+    fn new(rows: Vec<Row>, commit: Option<String>, dirty: bool) -> Self {
         let kept = rows.iter().filter(|row| row.kept).map(|row| row.file.clone()).collect();
         let all = rows.into_iter().map(|row| row.file).collect();
         Self { manifest: Manifest::new(all), kept: Manifest::new(kept), commit, dirty }

@@ -195,6 +195,18 @@ fn a_clean_workspace_equals_its_commit() {
 }
 
 #[test]
+fn each_file_is_read_from_its_own_folder() {
+    // Some names begin like others, and the deepest folders push the upper ones out of the reader.
+    let folders = ["", "a/", "a-b/", "aa/", "a/a/", "a/a.b/", "a/b/c/d/e/f/g/", "a/b/c/", "a/b/d/"];
+    let files = folders.map(|folder| format!("{folder}0 {folder}z")).join(" ");
+    let manifest = Folder::with(&files).freeze("").manifest;
+    assert_eq!(manifest.rows().len(), 2 * folders.len());
+    for row in manifest.rows() {
+        assert_eq!(row.digest, Digest::of(row.path.as_bytes()), "{}", row.path);
+    }
+}
+
+#[test]
 fn a_trees_id_is_the_one_that_git_gives() {
     for format in ["sha1", "sha256"] {
         // As a folder, `a` sorts between these two files.

@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use assize_kernel::FileKind;
+use assize_kernel::{FileKind, is_within};
 use rayon::prelude::*;
 use rustix::{
     fs::{self, AtFlags, FileType, Mode, OFlags},
@@ -33,6 +33,8 @@ use super::{
 const PAUSES_MS: [u64; 4] = [0, 5, 25, 100];
 const OPEN: OFlags = OFlags::NOFOLLOW.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC);
 const OPEN_FOLDER: OFlags = OPEN.union(OFlags::DIRECTORY);
+/// How many folders one thread keeps open. A tree may be deeper than a process has descriptors.
+const OPEN_FOLDERS: usize = 4;
 
 #[derive(Debug)]
 pub(super) struct Workspace {
@@ -66,9 +68,21 @@ fn list_work_tree(
     repository: &Repository,
     scope: &Scope,
 ) -> Result<Option<(Vec<ListedPath>, Objects)>, FreezeError> {
-    repository.check_work_tree()?;
-    let Some(index) = Index::read(repository, scope)? else { return Ok(None) };
+    let (checked, index) = both(|| repository.check_work_tree(), || Index::read(repository, scope));
+    let index = checked.and(index)?;
+    if index.hides_all()? {
+        return Ok(None);
+    }
     Ok(Some((listing::walk(scope, &index)?, index.tracked)))
+}
+
+/// Runs two jobs at once. They mostly wait for git, and on rayon's threads would hold up a walk.
+fn both<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+    thread::scope(|threads| {
+        let first = threads.spawn(first);
+        let second = second();
+        (first.join().unwrap_or_else(|cause| panic::resume_unwind(cause)), second)
+    })
 }
 
 impl Workspace {
@@ -82,12 +96,8 @@ impl Workspace {
                 scope.root.display(),
             )));
         }
-        let (listed, head) = thread::scope(|threads| {
-            // It mostly waits for git, and on one of rayon's threads would hold up the walk.
-            let head = threads.spawn(|| Head::read(&repository));
-            let listed = list_work_tree(&repository, &scope);
-            (listed, head.join().unwrap_or_else(|cause| panic::resume_unwind(cause)))
-        });
+        let (head, listed) =
+            both(|| Head::read(&repository), || list_work_tree(&repository, &scope));
         let Some((entries, tracked)) = listed? else { return Self::plain(scope) };
         let Head { commit, tree, branch } = head?;
         let committed = match &commit {
@@ -119,7 +129,7 @@ impl Workspace {
     pub(super) fn freeze(&self, output: &Output) -> Result<Frozen, FreezeError> {
         let head = self.head.as_ref();
         let dirty = AtomicBool::new(head.is_some_and(|head| head.len() != self.entries.len()));
-        let reader = || Reader { root: &self.root, output, folder: None, parent: None };
+        let reader = || Reader { root: &self.root, output, folders: Vec::new() };
         let rows = self.entries.par_iter().map_init(reader, |reader, entry| {
             // One difference settles it, and saves git's hash of the other files.
             let unsettled = head.filter(|_| !dirty.load(Ordering::Relaxed));
@@ -147,10 +157,8 @@ impl Workspace {
 struct Reader<'a> {
     root: &'a Path,
     output: &'a Output<'a>,
-    /// The last folder opened, which usually holds the next file too.
-    folder: Option<(&'a [u8], OwnedFd)>,
-    /// The folder above that, which usually holds the next folder too.
-    parent: Option<(&'a [u8], OwnedFd)>,
+    /// The last folders on the way to the last file. The next file usually lies in one of them.
+    folders: Vec<(&'a [u8], OwnedFd)>,
 }
 
 enum Failure {
@@ -192,7 +200,7 @@ impl<'a> Reader<'a> {
             match self.read_once(path, is_regular, blob) {
                 Ok(file) => return Ok(file),
                 Err(Failure::Changed) => {
-                    (self.folder, self.parent) = (None, None);
+                    self.folders.clear();
                     is_regular = false;
                 }
                 Err(Failure::Io(cause)) => return Err(FreezeError::unreadable(&full(), cause)),
@@ -245,29 +253,26 @@ impl<'a> Reader<'a> {
         Ok((kind, content))
     }
 
+    /// Opens a folder one name at a time.
     fn open_folder(&mut self, path: &'a [u8]) -> Result<&OwnedFd, Errno> {
-        let folder = match self.folder.take() {
-            Some((open, folder)) if open == path => folder,
-            _ if path.is_empty() => open_within(self.root, path)?,
-            _ => {
-                let (above, name) = split_name(path);
-                let parent = match self.parent.take() {
-                    Some((open, parent)) if open == above => parent,
-                    _ => open_within(self.root, above)?,
-                };
-                let parent = &self.parent.insert((above, parent)).1;
-                fs::openat(parent, name, OPEN_FOLDER, Mode::empty())?
-            }
+        self.folders.retain(|(open, _)| open.is_empty() || is_within(path, open));
+        let (mut reached, mut folder) = match self.folders.pop() {
+            Some(nearest) => nearest,
+            None => (&path[..0], fs::open(self.root, OPEN_FOLDER, Mode::empty())?),
         };
-        Ok(&self.folder.insert((path, folder)).1)
+        while reached != path {
+            let start = if reached.is_empty() { 0 } else { reached.len() + 1 };
+            let slash = path[start..].iter().position(|&byte| byte == b'/');
+            let end = slash.map_or(path.len(), |length| start + length);
+            let inner = fs::openat(&folder, &path[start..end], OPEN_FOLDER, Mode::empty())?;
+            self.folders.push((reached, folder));
+            if self.folders.len() == OPEN_FOLDERS {
+                self.folders.remove(0);
+            }
+            (reached, folder) = (&path[..end], inner);
+        }
+        Ok(&self.folders.push_mut((reached, folder)).1)
     }
-}
-
-/// Opens a folder one name at a time.
-fn open_within(root: &Path, path: &[u8]) -> Result<OwnedFd, Errno> {
-    let root = fs::open(root, OPEN_FOLDER, Mode::empty())?;
-    (as_path(path).iter())
-        .try_fold(root, |folder, name| fs::openat(folder, name, OPEN_FOLDER, Mode::empty()))
 }
 
 /// What a write to a file changes.

@@ -22,6 +22,7 @@ const LARGE: u64 = 8 << 20;
 
 pub(super) type Parse = fn(&Text) -> Result<Node, Malformed>;
 
+#[derive(Clone)]
 pub(super) struct Report {
     policy: &'static str,
     findings: Vec<Finding>,

@@ -14,6 +14,8 @@ use serde::de::IgnoredAny;
 
 pub(crate) use self::stream::{Step, stream, values};
 pub use super::Malformed;
+use smol_str::SmolStr;
+
 use super::{Member, Node, Nodes, Span, Value, text::Text};
 
 /// Reads one JSON value from UTF-8, or from UTF-16 with its byte-order mark.
@@ -166,7 +168,7 @@ impl<'a> Reader<'a> {
     }
 
     /// A key, and the colon after it.
-    fn key(&mut self) -> Result<(Rc<str>, Span), Malformed> {
+    fn key(&mut self) -> Result<(SmolStr, Span), Malformed> {
         if self.peek() != Some(b'"') {
             return Err(self.expected("a key in double quotes"));
         }
@@ -187,7 +189,7 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn string(&mut self) -> Result<Rc<str>, Malformed> {
+    fn string(&mut self) -> Result<SmolStr, Malformed> {
         let body = self.rest().get(1..).unwrap_or_default();
         let plain = body.bytes().take_while(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).count();
         // Most strings have no escape, and are copied once.

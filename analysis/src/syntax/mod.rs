@@ -8,6 +8,7 @@ pub(crate) mod yaml;
 use std::{collections::HashSet, ops::Range, rc::Rc};
 
 use assize_kernel::limits;
+use smol_str::SmolStr;
 
 /// Bytes of the decoded text.
 pub(crate) type Span = Range<usize>;
@@ -22,7 +23,7 @@ pub struct Malformed {
     pub cause: String,
 }
 
-/// Cheap to clone, which is how YAML aliases are resolved.
+/// Cheap to clone, which is how YAML aliases are resolved. Short text needs no allocation.
 #[derive(Clone, Debug)]
 pub(crate) struct Node {
     /// A scalar's text, or the start of a collection.
@@ -37,14 +38,14 @@ pub(crate) enum Value {
     Bool(bool),
     /// JSON only: in YAML it is text.
     Number(serde_json::Number),
-    Text(Rc<str>),
+    Text(SmolStr),
     List(Rc<[Node]>),
     Map(Rc<[Member]>),
 }
 
 #[derive(Debug)]
 pub(crate) struct Member {
-    pub(crate) key: Rc<str>,
+    pub(crate) key: SmolStr,
     pub(crate) key_span: Span,
     pub(crate) node: Node,
 }
@@ -72,7 +73,12 @@ impl Node {
 }
 
 /// Makes a map, unless a key repeats.
-fn map(members: Vec<Member>, text: &text::Text) -> Result<Value, Malformed> {
+fn map(members: impl IntoIterator<Item = Member>, text: &text::Text) -> Result<Value, Malformed> {
+    let members: Rc<[Member]> = members.into_iter().collect();
+    // A lockfile's thousands of keys are in order, so none repeats.
+    if members.is_sorted_by(|a, b| a.key < b.key) {
+        return Ok(Value::Map(members));
+    }
     let mut seen = HashSet::new();
     let repeats = |&(index, member): &(usize, &Member)| match members.len() {
         // Most maps are small, and hashing their keys costs more than comparing them.
@@ -81,7 +87,7 @@ fn map(members: Vec<Member>, text: &text::Text) -> Result<Value, Malformed> {
     };
     match members.iter().enumerate().find(repeats) {
         Some((_, repeat)) => Err(text.malformed(repeat.key_span.start, DUPLICATE_KEY)),
-        None => Ok(Value::Map(members.into())),
+        None => Ok(Value::Map(members)),
     }
 }
 

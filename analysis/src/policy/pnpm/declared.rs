@@ -1,9 +1,8 @@
 //! The dependencies that pnpm expects of an importer, given its manifest and the settings.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    rc::Rc,
-};
+use std::collections::{BTreeMap, HashSet};
+
+use smol_str::SmolStr;
 
 use super::{lockfile::Lockfile, overrides, settings::Settings, specifier};
 use crate::{
@@ -28,7 +27,7 @@ pub(super) struct Declared {
     pub(super) span: Span,
 }
 
-type Dependencies = BTreeMap<Rc<str>, Declared>;
+type Dependencies = BTreeMap<SmolStr, Declared>;
 
 pub(super) fn read(
     input: &mut Input,

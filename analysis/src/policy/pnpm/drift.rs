@@ -1,11 +1,9 @@
 //! The rule that the lockfile was made from the project as it is now.
 
-use std::{
-    collections::{BTreeSet, HashSet},
-    rc::Rc,
-};
+use std::collections::{BTreeSet, HashSet};
 
 use assize_kernel::Severity;
+use smol_str::SmolStr;
 
 use super::{
     declared::{self, Declared},
@@ -188,7 +186,7 @@ fn changed_switches(view: &View, lock: &Lockfile, settings: &Settings) -> Vec<&'
 }
 
 /// The keys of a mapping, or the strings of a list.
-fn names(node: &Node) -> BTreeSet<Rc<str>> {
+fn names(node: &Node) -> BTreeSet<SmolStr> {
     let keys = node.members().unwrap_or_default().iter().map(|member| member.key.clone());
     keys.chain(node.items().unwrap_or_default().iter().filter_map(Node::text).map(Into::into))
         .collect()

@@ -1,9 +1,8 @@
 //! Whether a package that is installed from a folder, as by `file:`, still needs what is locked.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    rc::Rc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+
+use smol_str::SmolStr;
 
 use super::{
     declared::{self, Declared, OPTIONAL, REGULAR},
@@ -79,7 +78,7 @@ fn peers(node: &Node) -> BTreeMap<&str, (&str, bool)> {
 }
 
 /// The dependencies that a package brings along, and that pnpm therefore does not lock.
-fn bundled<'n>(root: &'n Node, all: &'n BTreeMap<Rc<str>, Declared>) -> HashSet<&'n str> {
+fn bundled<'n>(root: &'n Node, all: &'n BTreeMap<SmolStr, Declared>) -> HashSet<&'n str> {
     match field(root, "bundledDependencies").or(field(root, "bundleDependencies")) {
         Some(node) if boolean(node) == Some(true) => all.keys().map(|name| &**name).collect(),
         list => list.and_then(Node::items).into_iter().flatten().filter_map(Node::text).collect(),

@@ -1,9 +1,8 @@
 //! Reads pnpm-lock.yaml, and makes sure that it is whole.
 
-use std::{
-    collections::{BTreeMap, HashMap, HashSet},
-    rc::Rc,
-};
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use smol_str::SmolStr;
 
 use super::{
     declared::SECTIONS,
@@ -27,7 +26,7 @@ const TOOL_SECTIONS: [&str; 2] = [CONFIG, MANAGER];
 pub(super) struct Lockfile {
     pub(super) root: Node,
     /// By folder. The root's is `.`.
-    pub(super) importers: BTreeMap<Rc<str>, Importer>,
+    pub(super) importers: BTreeMap<SmolStr, Importer>,
     /// The root importer of the document before it.
     pub(super) tools: Option<Importer>,
     pub(super) catalogs: Catalogs,
@@ -42,7 +41,7 @@ pub(super) struct Importer {
 }
 
 pub(super) struct Locked {
-    pub(super) name: Rc<str>,
+    pub(super) name: SmolStr,
     pub(super) section: &'static str,
     pub(super) specifier: String,
     /// Without its peers and patch.
@@ -131,7 +130,7 @@ fn importers(
     input: &mut Input,
     document: &Node,
     sections: &[&'static str],
-) -> BTreeMap<Rc<str>, Importer> {
+) -> BTreeMap<SmolStr, Importer> {
     let snapshots = snapshots(input, document);
     let mut importers = BTreeMap::new();
     for Member { key, node, .. } in section(input, document, "importers") {

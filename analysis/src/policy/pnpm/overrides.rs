@@ -1,6 +1,8 @@
 //! Which override replaces a manifest's specifier.
 
-use std::{collections::HashMap, rc::Rc};
+use std::collections::HashMap;
+
+use smol_str::SmolStr;
 
 use super::{settings::Table, specifier};
 use crate::policy::node::{components, glob::LENGTH};
@@ -13,7 +15,7 @@ pub(super) struct Overrides {
     /// By selector.
     pub(super) values: Table,
     /// The selectors for each parent and name, as ordered in the file. The parent may be empty.
-    selectors: HashMap<(String, String), Vec<Rc<str>>>,
+    selectors: HashMap<(String, String), Vec<SmolStr>>,
 }
 
 /// Splits `parent>child`. A `>` that begins a comparison belongs to a range.
@@ -32,7 +34,7 @@ pub(super) fn target(selector: &str) -> (&str, &str) {
 }
 
 impl Overrides {
-    pub(super) fn add(&mut self, selector: &Rc<str>, value: Rc<str>) -> Result<(), String> {
+    pub(super) fn add(&mut self, selector: &SmolStr, value: SmolStr) -> Result<(), String> {
         let parent = specifier::split(split(selector).0).0;
         let known = self.selectors.entry((parent.into(), target(selector).0.into())).or_default();
         if selector.len().max(value.len()) > LENGTH {
@@ -48,7 +50,7 @@ impl Overrides {
 
     /// One that names the project as its parent wins. Of two whose ranges meet, the later does.
     pub(super) fn find(&self, project: (&str, &str), name: &str, wanted: &str) -> Option<&str> {
-        let applies = |selector: &&Rc<str>| {
+        let applies = |selector: &&SmolStr| {
             let parent_range = specifier::split(split(selector).0).1;
             specifier::selects(parent_range, project.1)
                 && (parent_range.is_empty() || !project.1.is_empty())

@@ -1,11 +1,10 @@
 //! What the root manifest and pnpm-workspace.yaml say about the whole install.
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
-    rc::Rc,
-};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use globset::{Glob, GlobSet};
+
+use smol_str::SmolStr;
 
 use super::{
     declared::SECTIONS, overrides::Overrides, release::Release, specifier, tools::Pin,
@@ -19,8 +18,8 @@ use crate::{
     syntax::{Member, Node, Value},
 };
 
-pub(super) type Table = BTreeMap<Rc<str>, Rc<str>>;
-pub(super) type Catalogs = BTreeMap<Rc<str>, Table>;
+pub(super) type Table = BTreeMap<SmolStr, SmolStr>;
+pub(super) type Catalogs = BTreeMap<SmolStr, Table>;
 
 /// A setting that a lockfile records.
 pub(super) struct Switch {
@@ -44,7 +43,7 @@ pub(super) struct Settings {
     pub(super) pin: Option<Pin>,
     /// Whether `pmOnFail` is `ignore`, if it is set.
     pub(super) ignores_pin: Option<bool>,
-    pub(super) config_dependencies: BTreeMap<Rc<str>, Node>,
+    pub(super) config_dependencies: BTreeMap<SmolStr, Node>,
     /// `linkWorkspacePackages`: a plain range may lead to a project of the workspace.
     pub(super) links_by_range: bool,
     /// The project names pnpm 12 or later, or no version.
@@ -55,11 +54,11 @@ pub(super) struct Settings {
     /// The path of each package's patch.
     pub(super) patched: Table,
     /// `ignoredOptionalDependencies` as written, and compiled.
-    pub(super) ignored: BTreeSet<Rc<str>>,
+    pub(super) ignored: BTreeSet<SmolStr>,
     ignoring: GlobSet,
     pub(super) extensions: Option<Node>,
     /// For each package in `extensions`, the dependencies that it is given.
-    pub(super) extended: HashMap<String, HashSet<Rc<str>>>,
+    pub(super) extended: HashMap<String, HashSet<SmolStr>>,
     /// Those of the [`SWITCHES`] that are set.
     pub(super) switches: Table,
     /// `pnpmfile` or `ignorePnpmfile` is set.
@@ -209,7 +208,7 @@ fn strings(input: &mut Input, node: &Node, name: &str) -> Table {
 }
 
 /// Every importer may use an entry, so a limit on its length keeps the work linear.
-pub(super) fn entry(input: &mut Input, key: &Rc<str>, node: &Node) -> Option<(Rc<str>, Rc<str>)> {
+pub(super) fn entry(input: &mut Input, key: &SmolStr, node: &Node) -> Option<(SmolStr, SmolStr)> {
     let text = input.text(node, quoted(key))?;
     if text.len() > LENGTH {
         input.gap(&node.span, format_args!("{} is past the limit of {LENGTH} bytes", quoted(key)));

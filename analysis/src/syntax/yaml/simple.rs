@@ -4,9 +4,8 @@
 //! around them. It refuses nothing: at anything else, such as a comment, a null or a mistake, it
 //! gives `None`, and the parser reads the whole file. Otherwise it gives the parser's own tree.
 
-use std::rc::Rc;
-
 use assize_kernel::limits;
+use smol_str::SmolStr;
 
 use super::{MERGE_KEY, is_null, needs_metering};
 use crate::syntax::{self, Member, Node, Nodes, Span, Value, text::Text};
@@ -15,13 +14,26 @@ const DOCUMENT_START: &str = "---\n";
 const DOCUMENT_END: &str = "...";
 /// YAML wants a `?` before a key of more than 1,024 characters.
 const LONGEST_KEY: usize = 1_000;
+/// For each byte, whether an unquoted scalar may end before it.
+const MAY_END: [bool; 256] = {
+    let mut table = [false; 256];
+    let mut byte = 0;
+    while byte < u8::MAX {
+        table[byte as usize] =
+            matches!(byte, b'\n' | b' ' | b':' | b',' | b'[' | b']' | b'{' | b'}');
+        byte += 1;
+    }
+    table
+};
 
 pub(super) fn documents(text: &Text) -> Option<Vec<Node>> {
     let source = text.as_str();
-    if !source.bytes().all(|byte| matches!(byte, b'\n' | b' '..=b'~')) || needs_metering(source) {
+    let is_odd = |byte: &u8| !matches!(byte, b'\n' | b' '..=b'~');
+    // Counting looks at many bytes at once, and a search that may end early does not.
+    if source.bytes().filter(is_odd).count() > 0 || needs_metering(source) {
         return None;
     }
-    let mut reader = Reader { text, at: 0, nodes: Nodes::default() };
+    let mut reader = Reader { text, source, at: 0, nodes: Nodes::default(), members: Vec::new() };
     let mut documents = Vec::new();
     while reader.next_indent().is_some() {
         if reader.eat(DOCUMENT_START).is_none() && !documents.is_empty() {
@@ -41,8 +53,11 @@ enum Place {
 
 struct Reader<'a> {
     text: &'a Text<'a>,
+    source: &'a str,
     at: usize,
     nodes: Nodes,
+    /// The members so far of every mapping that has not ended, the innermost last.
+    members: Vec<Member>,
 }
 
 impl<'a> Reader<'a> {
@@ -53,7 +68,7 @@ impl<'a> Reader<'a> {
             return None;
         }
         let start = self.at + indent;
-        let value = if self.rest()[indent..].starts_with("- ") {
+        let value = if self.rest()[indent..].starts_with(b"- ") {
             let mut items = Vec::new();
             while self.enter_line(indent) {
                 self.eat("- ")?;
@@ -61,7 +76,7 @@ impl<'a> Reader<'a> {
             }
             Value::List(items.into())
         } else {
-            let mut members = Vec::new();
+            let first = self.members.len();
             while self.enter_line(indent) {
                 let (key, key_span) = self.key(Place::Block)?;
                 let node = if self.eat("\n").is_some() {
@@ -71,9 +86,9 @@ impl<'a> Reader<'a> {
                     self.eat(" ")?;
                     self.rest_of_line()?
                 };
-                members.push(Member { key, key_span, node });
+                self.members.push(Member { key, key_span, node });
             }
-            syntax::map(members, self.text).ok()?
+            syntax::map(self.members.drain(first..), self.text).ok()?
         };
         self.node(start..start, value)
     }
@@ -81,15 +96,21 @@ impl<'a> Reader<'a> {
     fn rest_of_line(&mut self) -> Option<Node> {
         let bracket = self.at..self.at + 1;
         let node = if self.eat("[").is_some() {
-            let items = self.until("]", |reader| reader.value(Place::Brackets))?;
+            let mut items = Vec::new();
+            while self.has_item("]", items.is_empty())? {
+                items.push(self.value(Place::Brackets)?);
+            }
             self.node(bracket, Value::List(items.into()))?
         } else if self.eat("{").is_some() {
-            let members = self.until("}", |reader| {
-                let (key, key_span) = reader.key(Place::Brackets)?;
-                reader.eat(" ")?;
-                Some(Member { key, key_span, node: reader.value(Place::Brackets)? })
-            })?;
-            self.node(bracket, syntax::map(members, self.text).ok()?)?
+            let first = self.members.len();
+            while self.has_item("}", self.members.len() == first)? {
+                let (key, key_span) = self.key(Place::Brackets)?;
+                self.eat(" ")?;
+                let node = self.value(Place::Brackets)?;
+                self.members.push(Member { key, key_span, node });
+            }
+            let map = syntax::map(self.members.drain(first..), self.text).ok()?;
+            self.node(bracket, map)?
         } else {
             self.value(Place::Block)?
         };
@@ -97,19 +118,19 @@ impl<'a> Reader<'a> {
         Some(node)
     }
 
-    fn until<T>(&mut self, close: &str, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
-        let mut items = Vec::new();
-        while self.eat(close).is_none() {
-            if !items.is_empty() {
-                self.eat(", ")?;
-            }
-            items.push(item(self)?);
+    /// Passes the closing bracket, or else the comma before an item.
+    fn has_item(&mut self, close: &str, is_first: bool) -> Option<bool> {
+        if self.eat(close).is_some() {
+            return Some(false);
         }
-        Some(items)
+        if !is_first {
+            self.eat(", ")?;
+        }
+        Some(true)
     }
 
     /// A key, and the colon after it.
-    fn key(&mut self, place: Place) -> Option<(Rc<str>, Span)> {
+    fn key(&mut self, place: Place) -> Option<(SmolStr, Span)> {
         let (key, span) = self.scalar(place)?;
         self.eat(":")?;
         self.nodes.add(self.text, span.start).ok()?;
@@ -128,22 +149,21 @@ impl<'a> Reader<'a> {
     }
 
     fn quoted(&mut self) -> Option<&'a str> {
-        let text = self.take(self.rest().bytes().position(|byte| matches!(byte, b'\'' | b'\n'))?);
+        let text = self.take(self.rest().iter().position(|byte| matches!(byte, b'\'' | b'\n'))?);
         self.eat("'")?;
         Some(text)
     }
 
     fn plain(&mut self, place: Place) -> Option<&'a str> {
-        let ends = |pair: &[u8]| match pair {
-            [b'\n', _] | [b' ', b'#'] | [b':', b' ' | b'\n'] => true,
-            [b',' | b'[' | b']' | b'{' | b'}', _] | [b':', b',' | b'[' | b']' | b'{' | b'}'] => {
-                place == Place::Brackets
-            }
+        let rest = self.rest();
+        let ends = |at: usize| match rest[at..] {
+            [b'\n', ..] | [b' ', b'#', ..] | [b':', b' ' | b'\n', ..] => true,
+            [b',' | b'[' | b']' | b'{' | b'}', ..]
+            | [b':', b',' | b'[' | b']' | b'{' | b'}', ..] => place == Place::Brackets,
             _ => false,
         };
-        let rest = self.rest();
-        let length = rest.as_bytes().windows(2).position(ends);
-        let text = self.take(length.or(rest.len().checked_sub(1))?);
+        let length = (0..rest.len()).find(|&at| MAY_END[usize::from(rest[at])] && ends(at))?;
+        let text = self.take(length);
         let is_simple = text
             .starts_with(|c: char| c.is_ascii_alphanumeric() || "^~<=./_".contains(c))
             && !text.starts_with(DOCUMENT_END)
@@ -159,7 +179,7 @@ impl<'a> Reader<'a> {
 
     /// Whether the document has a next line, and that has this indent.
     fn has_line(&mut self, indent: usize) -> bool {
-        self.next_indent() == Some(indent) && !self.rest().starts_with(DOCUMENT_START)
+        self.next_indent() == Some(indent) && !self.comes(DOCUMENT_START)
     }
 
     /// Passes the next line's indent, if it is this one.
@@ -174,21 +194,25 @@ impl<'a> Reader<'a> {
     /// Passes empty lines, and gives the indent of the next. `None` if only spaces are left.
     fn next_indent(&mut self) -> Option<usize> {
         while self.eat("\n").is_some() {}
-        self.rest().bytes().position(|byte| byte != b' ')
+        self.rest().iter().position(|&byte| byte != b' ')
     }
 
     fn eat(&mut self, expected: &str) -> Option<()> {
-        self.rest().starts_with(expected).then(|| self.at += expected.len())
+        self.comes(expected).then(|| self.at += expected.len())
+    }
+
+    fn comes(&self, expected: &str) -> bool {
+        self.rest().starts_with(expected.as_bytes())
     }
 
     fn take(&mut self, length: usize) -> &'a str {
-        let taken = &self.rest()[..length];
+        let taken = &self.source[self.at..self.at + length];
         self.at += length;
         taken
     }
 
-    fn rest(&self) -> &'a str {
-        &self.text.as_str()[self.at..]
+    fn rest(&self) -> &'a [u8] {
+        &self.source.as_bytes()[self.at..]
     }
 }
 

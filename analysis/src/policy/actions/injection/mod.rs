@@ -47,12 +47,17 @@ const CALL_DEPTH: usize = 20;
 /// settles. Once is enough where no file gives another anything of an outsider's.
 fn examine(view: &View, report: &mut Report) -> io::Result<()> {
     let mut known = Calls::new();
+    let mut of_workflows = read_workflows(view, &known)?;
     for _ in 0..=CALL_DEPTH {
-        *report = Report::new(POLICY.id);
-        let mut calls = read_all(view, report, &known)?;
+        let mut calls;
+        (*report, calls) = of_workflows.clone();
+        read_actions(view, report, &known, &mut calls)?;
         calls.retain(|_, call| *call != Call::default());
         if calls == known {
             return Ok(());
+        }
+        if workflows(view).any(|row| calls.get(&row.path) != known.get(&row.path)) {
+            of_workflows = read_workflows(view, &calls)?;
         }
         known = calls;
     }
@@ -62,7 +67,9 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
     Ok(())
 }
 
-fn read_all(view: &View, report: &mut Report, known: &Calls) -> io::Result<Calls> {
+/// Gives what is found in them, and the calls that they make.
+fn read_workflows(view: &View, known: &Calls) -> io::Result<(Report, Calls)> {
+    let mut report = Report::new(POLICY.id);
     let mut calls = Calls::new();
     let uncalled = Call::default();
     let mut read = 0;
@@ -78,7 +85,16 @@ fn read_all(view: &View, report: &mut Report, known: &Calls) -> io::Result<Calls
         }
     }
     report.notes.push(format!("read {}", counted(read, "workflow")));
+    Ok((report, calls))
+}
 
+fn read_actions(
+    view: &View,
+    report: &mut Report,
+    known: &Calls,
+    calls: &mut Calls,
+) -> io::Result<()> {
+    let uncalled = Call::default();
     let mut read = 0;
     let mut action_gaps = Vec::new();
     for row in view.rows().filter(|row| is_action(&row.path)) {
@@ -87,7 +103,7 @@ fn read_all(view: &View, report: &mut Report, known: &Calls) -> io::Result<Calls
         let before = report.gaps.len();
         let was_read = report.check(view, row, yaml::read, |input, root| {
             let action = Action::read(input, root);
-            Walk::new(input, called, &mut calls).action(&action);
+            Walk::new(input, called, calls).action(&action);
         })?;
         if was_read {
             read += 1;
@@ -106,7 +122,7 @@ fn read_all(view: &View, report: &mut Report, known: &Calls) -> io::Result<Calls
             report.notes.extend(notes);
         }
     }
-    Ok(calls)
+    Ok(())
 }
 
 /// A relative path as the manifest spells it.
