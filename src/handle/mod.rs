@@ -21,7 +21,7 @@ use self::{identity::Identity, waiting::Patience};
 use crate::{Result, SigningKey, confine::Secrets, system::blocking};
 
 pub(crate) use assessments::resolve;
-pub(crate) use blobs::BlobSink;
+pub(crate) use blobs::{BlobSink, JustStored};
 pub(crate) use files::Outside;
 pub use guard::Guard;
 pub(crate) use guard::{digest_of, idempotency};
@@ -52,6 +52,7 @@ pub struct Assize {
     pub(crate) patience: Patience,
     /// Whether its runs confine the roles that do not say otherwise.
     pub(crate) confines: bool,
+    just_stored: Option<JustStored>,
 }
 
 impl std::fmt::Debug for Assize {
@@ -104,6 +105,7 @@ impl Assize {
                 identity: None,
                 patience: Patience::default(),
                 confines: true,
+                just_stored: None,
             })
         })
         .await
@@ -157,8 +159,16 @@ impl Assize {
         Request::new(&self.actor, command)
     }
 
+    /// For the run that follows a start.
+    pub(crate) fn holding(&self, just_stored: Option<JustStored>) -> Self {
+        Self { just_stored, ..self.clone() }
+    }
+
     /// Reads blobs for a callback of the analysis crate.
     pub(crate) fn blob(&self, digest: &Digest) -> std::io::Result<Vec<u8>> {
+        if let Some(bytes) = self.just_stored.as_ref().and_then(|it| it.files.get(digest)) {
+            return Ok(bytes.clone());
+        }
         let read = || Ok(self.store().read(|reader| reader.blob(digest))?);
         Ok(self.wait().repeat_blocking(read)?)
     }

@@ -4,18 +4,25 @@ use assize_kernel::{Command, Digest, Frame, Idempotency};
 use assize_recovery::{Receipt, Request};
 use assize_store::Scope;
 
-use crate::{Assize, Result, Start, system::new_id};
+use crate::{Assize, Result, Start, handle::JustStored, system::new_id};
 
 /// What a start writes.
 pub(super) struct Creation {
     pub(super) request: Request,
     /// The id and the start of the base's assessment, for [`Baseline::Base`](crate::Baseline::Base).
     pub(super) base: Option<(String, Request)>,
+    pub(super) just_stored: Option<JustStored>,
+}
+
+pub(crate) struct Begun {
+    pub(crate) receipt: Receipt,
+    /// A repeat stores nothing.
+    pub(crate) just_stored: Option<JustStored>,
 }
 
 impl Assize {
     /// Gives the new assessment, or the one that the key had started.
-    pub(crate) async fn begin(&self, start: Start) -> Result<Receipt> {
+    pub(crate) async fn begin(&self, start: Start) -> Result<Begun> {
         let begun = self.create(start.clone()).await;
         if let Err(error) = &begun {
             self.note_refusal_of(start, error).await;
@@ -23,14 +30,15 @@ impl Assize {
         begun
     }
 
-    async fn create(&self, start: Start) -> Result<Receipt> {
-        let Creation { request, base } = self.blocking(move |this| this.creation(&start)).await?;
+    async fn create(&self, start: Start) -> Result<Begun> {
+        let Creation { request, base, just_stored } =
+            self.blocking(move |this| this.creation(&start)).await?;
         let id = new_id();
         let written = self.commit(Scope::of(&id, None), move |session| match base {
             Some((base, first)) => session.start_after(&base, first, &id, request),
             None => session.start(&id, request),
         });
-        Ok(written.await?)
+        Ok(Begun { receipt: written.await?, just_stored })
     }
 
     fn creation(&self, start: &Start) -> Result<Creation> {
@@ -41,7 +49,7 @@ impl Assize {
         // The session answers a repeat by its key alone, so nothing is stored for it.
         let idempotency = self.start_key(start, self.content_of(start)?)?;
         let request = Request { idempotency, ..self.request(Command::Reconcile) };
-        Ok(Creation { request, base: None })
+        Ok(Creation { request, base: None, just_stored: None })
     }
 
     /// Whether this caller has started an assessment with the key.

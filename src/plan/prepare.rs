@@ -103,10 +103,12 @@ impl Assize {
 
     /// Freezes the subject, and its base if that is the baseline.
     pub(super) fn prepare(&self, start: &Start) -> Result<Creation> {
-        let Planned { mut plan, blobs, content, .. } = self.plan(start, &BlobSink::new(self))?;
+        let sink = BlobSink::new(self);
+        let Planned { mut plan, blobs, content, manifest, .. } = self.plan(start, &sink)?;
         if start.expected.preflight.is_some() {
             start.expected.check_preflight(&preflight_digest(&plan, start)?.to_string())?;
         }
+        let just_stored = Some(sink.finish_subject(plan.subject.digest, manifest)?);
         let mut base = None;
         if start.baseline == Some(Baseline::Base) {
             let commit = plan.subject.base.as_ref().map(|base| base.commit.clone());
@@ -117,7 +119,7 @@ impl Assize {
         }
         let idempotency = self.start_key(start, content)?;
         let request = Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) };
-        Ok(Creation { request, base })
+        Ok(Creation { request, base, just_stored })
     }
 
     /// What [`prepare`](Self::prepare) would give a key to remember. It stores nothing.
@@ -151,6 +153,10 @@ impl Assize {
         };
         let mut reports = reports::freeze_supplied(start, sink)?;
         let frozen = sink.freeze(tree, &keep)?;
+        // Files that turn out not to be the expected ones should not be stored.
+        if start.expected.digest.is_none() {
+            sink.send_ahead()?;
+        }
         let registered = self.registered_for(start, frozen.commit.as_deref())?;
         let name = start.name.as_ref().or(registered.as_ref().map(|it| &it.name));
         let mut subject = subject(start, name, tree, &frozen, sink)?;
@@ -193,7 +199,6 @@ impl Assize {
             subject.outlines = Some(sink.add(outlines.encode())?);
         }
         let extract = bundle.as_ref().map(|bundle| sink.add(bundle.extract.clone())).transpose()?;
-        sink.finish()?;
 
         let mut blobs = vec![subject.digest, subject.kept];
         blobs.extend(

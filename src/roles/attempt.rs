@@ -65,8 +65,9 @@ impl Local {
             Ok(request) => self.submit(request, &stderr).await?,
             Err(failure) => self.fail(failure, &stderr).await?,
         }
-        self.report(&stderr).await?;
-        self.assize.remove_copies(self.assize.load(&self.assessment.id).await?).await
+        let after = self.assize.load(&self.assessment.id).await?;
+        self.report(after.clone(), &stderr).await?;
+        self.assize.remove_copies(after).await
     }
 
     /// Gives the request that completes the attempt.
@@ -110,8 +111,7 @@ impl Local {
     }
 
     /// Tells of a failure as the journal has it, since the worker may have recorded its own.
-    async fn report(&self, stderr: &str) -> Result<()> {
-        let assessment = self.assize.load(&self.assessment.id).await?;
+    async fn report(&self, assessment: Arc<Assessment>, stderr: &str) -> Result<()> {
         let attempt = assessment.state.attempts.get(self.id.0);
         let Some((cause, revision)) = attempt.and_then(|it| Some((it.cause?, it.revision))) else {
             return Ok(());

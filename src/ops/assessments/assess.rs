@@ -16,14 +16,15 @@ impl Operation for Assess {
     type Answer = Assessment;
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Assessment> {
-        let receipt = assize.begin(self.start).await?;
+        let begun = assize.begin(self.start).await?;
+        let receipt = begun.receipt;
         let work = |runner: Runner| async move {
             let id = &receipt.assessment.id;
             let base = runner.assize.open_base(id).await?;
             runner.assize.reopen_if_repeated(&receipt, base.as_ref().unwrap_or(id)).await?;
             runner.run(id, Guard::default()).await
         };
-        self.run.carry_out(assize, work).await
+        self.run.carry_out(&assize.holding(begun.just_stored), work).await
     }
 }
 

@@ -37,7 +37,7 @@ impl Operation for StartOnHost {
     type Answer = Assessment;
 
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Assessment> {
-        let receipt = assize.begin(self.start).await?;
+        let receipt = assize.begin(self.start).await?.receipt;
         let id = receipt.assessment.id.clone();
         if let Some(base) = assize.open_base(&id).await? {
             assize.reopen_if_repeated(&receipt, &base).await?;
@@ -140,7 +140,7 @@ impl StartAssessment {
         let intent = if is_repeat { Intent::Repeat } else { Intent::Start };
         let start = self.resolved(&caller.assize, intent, upload).await?;
         let start = Start { request: Some(request), ..start };
-        let id = caller.heavy(caller.assize.begin(start)).await?.assessment.id.clone();
+        let id = caller.heavy(caller.assize.begin(start)).await?.receipt.assessment.id.clone();
         caller.hand_over(&id);
         caller.assize.standing(&id).await
     }

@@ -1,5 +1,7 @@
 //! The owner's loop: look at the journal, do what it calls for, wait for news.
 
+mod attempts;
+
 use std::{
     collections::BTreeMap,
     sync::Arc,
@@ -7,27 +9,24 @@ use std::{
 };
 
 use assize_kernel::{
-    AttemptId, Cause, Chore, Command, Context, Launch, Manifest, Refusal, State, Status,
+    AttemptId, Cause, Chore, Command, Context, Launch, Manifest, Refusal, State, Status, Time,
 };
-use assize_recovery::{self as recovery, Ownership, Receipt, Request, fence_digest};
+use assize_recovery::{self as recovery, Ownership, Receipt, Request};
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
+use self::attempts::Tool;
 use super::Runner;
 use crate::{
-    Assize, Error, ErrorCode, Result,
-    roles::{Failure, Local, POLL, builtin, command::Source, model, worker::new_fence},
-    stored::manifests::shared_manifest,
+    Assize, Error, Result,
+    roles::{Failure, POLL, builtin, command::Source, model},
 };
 
 type Loaded = Arc<recovery::Assessment>;
 
-const FIRST_BACKOFF: Duration = Duration::from_millis(500);
-const LONGEST_BACKOFF: Duration = Duration::from_secs(60);
 /// The timeout of a built-in role, unless a resume gives it another.
 const BUILTIN_TIMEOUT_MS: u64 = 60 * 60 * 1000;
-/// For so long, the units of a role share one look at its tool and its version.
-const TOOL_LASTS: Duration = Duration::from_secs(60);
-/// With more roles and attempts than this, the observer is not told of every change.
+/// With more roles and attempts than this, or with only built-in roles, which take milliseconds,
+/// the observer is not told of every change.
 const FEW: usize = 100;
 /// Then the run works this many times as long as a view takes, before it makes the next.
 const WORK_FOR_A_VIEW: u32 = 20;
@@ -49,7 +48,7 @@ pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Re
         ended_at: BTreeMap::new(),
         seen: 0,
         shown: 0,
-        next_view: Instant::now(),
+        next_view: Instant::now() + POLL,
         is_current: false,
         barred: BTreeMap::new(),
         tools: BTreeMap::new(),
@@ -76,12 +75,6 @@ pub(super) async fn drive(runner: &Runner, id: &str, ownership: Ownership) -> Re
         assize.sweep(id).await?;
     }
     Ok(())
-}
-
-/// What an attempt gets if its role was updated between the look at its program and its start.
-fn outdated() -> Source {
-    let failure = Failure::new(Cause::Interrupted, "its program was updated as it started");
-    Source::Unready(failure, String::new())
 }
 
 /// An attempt whose worker is at work. Its time is taken by the monotonic clock.
@@ -115,13 +108,6 @@ struct Driver<'a> {
     tools: BTreeMap<usize, Tool>,
     /// Held so that the built-in roles share one reading of it.
     manifest: Option<Arc<Manifest>>,
-}
-
-struct Tool {
-    launch: Launch,
-    found: Instant,
-    /// How often its role had been updated by then.
-    updates: usize,
 }
 
 impl Driver<'_> {
@@ -163,19 +149,13 @@ impl Driver<'_> {
             } else if let Some(upgrade) = self.upgrade(state) {
                 self.execute(upgrade).await?;
             } else if news && state.can_advance(context.now) {
-                while self.execute(Command::Advance).await?.is_some_and(|receipt| receipt.changed) {
-                }
+                self.advance(context.now).await?;
             } else if let Some(command) = self.assize.matching(&assessment).await? {
                 self.record_matching(command).await?;
             } else if let Some(due) = state.chores().next() {
                 self.do_chore(&assessment, due).await?;
-            } else if let Some(role) = self.next_role(state) {
-                match self.start(&assessment, role).await {
-                    Err(error) if error.code() == ErrorCode::Unauthorized => {
-                        _ = self.barred.insert(role, error)
-                    }
-                    started => started?,
-                }
+            } else if let roles @ [_, ..] = &self.next_roles(state)[..] {
+                self.start(&assessment, roles).await?;
             } else if self.tasks.is_empty()
                 && let Some((_, refusal)) = self.barred.pop_first()
             {
@@ -190,10 +170,18 @@ impl Driver<'_> {
         Ok(false)
     }
 
+    /// Takes the steps that are due and need no worker.
+    async fn advance(&self, now: Time) -> Result<()> {
+        let has_more = |step: Receipt| step.changed && step.assessment.state.can_advance(now);
+        while self.execute(Command::Advance).await?.is_some_and(has_more) {}
+        Ok(())
+    }
+
     async fn show(&mut self, state: &State) -> Result<()> {
         let began = Instant::now();
         let is_small = state.progress.len() + state.attempts.len() <= FEW;
-        if self.shown != self.seen && (is_small || began >= self.next_view) {
+        let shows_each = is_small && state.plan.roles.iter().any(|role| role.builtin().is_none());
+        if self.shown != self.seen && (shows_each || began >= self.next_view) {
             self.assize.show(self.id).await?;
             self.shown = self.seen;
             self.next_view = Instant::now() + began.elapsed() * WORK_FOR_A_VIEW;
@@ -228,24 +216,6 @@ impl Driver<'_> {
         }
     }
 
-    /// A local role that is ready, if there is room for it and its backoff is over.
-    fn next_role(&self, state: &State) -> Option<usize> {
-        if self.tasks.len() >= self.runner.jobs {
-            return None;
-        }
-        let rested = |role: usize| {
-            let Some(ended) = self.ended_at.get(&role) else { return true };
-            let backoff = match state.failures_before(role).checked_sub(1) {
-                Some(earlier) => LONGEST_BACKOFF.min(FIRST_BACKOFF * (1 << earlier.min(16))),
-                None => Duration::ZERO,
-            };
-            ended.is_some_and(|ended| ended.elapsed() >= backoff)
-        };
-        state.ready_roles().find(|&role| {
-            state.plan.roles[role].is_local() && rested(role) && !self.barred.contains_key(&role)
-        })
-    }
-
     async fn do_chore(&mut self, assessment: &Loaded, (role, chore): (usize, Chore)) -> Result<()> {
         let planned = &assessment.state.plan.roles[role];
         let is_reused = planned.reuse_ms().is_some() && !assessment.state.plan.no_reuse;
@@ -262,77 +232,6 @@ impl Driver<'_> {
             return Ok(());
         }
         self.assize.do_chore(assessment, (role, chore), launch, Some(self.generation)).await
-    }
-
-    /// What a role's command would run.
-    async fn tool(&mut self, assessment: &Loaded, role: usize) -> Source {
-        let progress = &assessment.state.progress[role];
-        let updates = progress.replaced.len();
-        let is_fresh = |tool: &&Tool| tool.updates == updates && tool.found.elapsed() < TOOL_LASTS;
-        if let Some(tool) = self.tools.get(&role).filter(is_fresh) {
-            return Source::Command(tool.launch.clone());
-        }
-        let Runner { environment, stop, .. } = self.runner;
-        let planned = &assessment.state.plan.roles[role];
-        let source = Source::find(self.assize, environment, planned, stop).await;
-        if let (Source::Command(launch), Some(_)) = (&source, &progress.queue) {
-            self.tools
-                .insert(role, Tool { launch: launch.clone(), found: Instant::now(), updates });
-        }
-        source
-    }
-
-    async fn hold_manifest(&mut self, state: &State, role: usize) {
-        if self.manifest.is_none() && state.plan.roles[role].builtin().is_some() {
-            let digest = state.plan.subject.digest;
-            let read = move |assize: &Assize| shared_manifest(assize.store(), digest);
-            // If it cannot be read, the role's attempt waits or fails with the reason.
-            self.manifest = self.assize.blocking(read).await.ok();
-        }
-    }
-
-    /// Commits an attempt, and only then starts its worker.
-    async fn start(&mut self, before: &Loaded, role: usize) -> Result<()> {
-        self.hold_manifest(&before.state, role).await;
-        let token = new_fence()?;
-        let fence = fence_digest(&token);
-        let kept = Source::kept(self.assize, before, role).await?;
-        // What was kept is of the units that were next then, and no others.
-        let expected_revision = kept.as_ref().map(|_| before.state.revision);
-        let source = match kept {
-            Some(kept) => kept,
-            None => self.tool(before, role).await,
-        };
-        if self.runner.stop.reason().is_some() {
-            return Ok(());
-        }
-        let name = before.state.plan.roles[role].id.clone();
-        let has_units = before.state.progress[role].queue.is_some();
-        let claim = self.request(Command::Claim { role: name, fence, launch: source.launch() });
-        let claim = Request { expected_revision: expected_revision.filter(|_| has_units), ..claim };
-        if let Some(Receipt { assessment, .. }) = self.commit(claim).await?
-            && let Some(id) = assessment.state.attempt_with(&fence).map(|attempt| attempt.id)
-        {
-            let planned = &before.state.plan.roles[role];
-            let source =
-                if *planned == assessment.state.plan.roles[role] { source } else { outdated() };
-            let (stop, stopped) = oneshot::channel();
-            let waited_before = self.runner.stop.waited();
-            self.watched.insert(id, Watched { began: Instant::now(), waited_before, stop });
-            if !has_units {
-                self.ended_at.insert(role, None);
-            }
-            let local = Local {
-                assize: self.assize.clone(),
-                stop: self.runner.stop.clone(),
-                environment: self.runner.environment.clone(),
-                assessment,
-                id,
-                fence: token,
-            };
-            self.tasks.spawn(async move { local.run(source, stopped).await.map(|()| role) });
-        }
-        Ok(())
     }
 
     /// Nobody else can make a trace or a comparison invalid, so a refusal would only be repeated.
