@@ -162,13 +162,15 @@ async fn open_for(shell: &Shell, mut args: StartArgs) -> Result<(Assize, Start)>
         ));
     }
     let config = args.config.take().map(Config::load).transpose()?.unwrap_or_default();
-    let mut start = Start { config, ..args.into_start()? };
+    let start = Start { config, ..args.into_start()? };
     // A mistake should not leave a new store behind.
     let store = shell.store()?;
-    if !store.exists().await? {
-        start = start.prechecked(store).await?;
-    }
-    let assize = shell.open().await?.with_patience(shell.patience);
+    let (assize, start) = if store.exists().await? {
+        (shell.open().await?, start)
+    } else {
+        start.check_and_create(store, shell.open()).await?
+    };
+    let assize = assize.with_patience(shell.patience);
     // The key that signs here is trusted for a baseline too.
     let has_bundle = matches!(start.baseline, Some(Baseline::Bundle(_)));
     Ok((if has_bundle { signing(assize)? } else { assize }, start))

@@ -3,6 +3,7 @@
 mod baseline;
 mod begin;
 mod change;
+mod check;
 mod membership;
 #[cfg(feature = "cli")]
 mod parcel;

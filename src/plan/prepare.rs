@@ -10,8 +10,9 @@ use assize_recovery::Request;
 
 use super::{
     begin::Creation,
+    check::{Checked, Work},
     reports, scanners,
-    start::{Checked, resolved},
+    start::resolved,
 };
 use crate::{
     Assize, Baseline, Error, Preflight, Profile, Result, Start,
@@ -133,7 +134,8 @@ impl Assize {
 
     fn plan(&self, start: &Start, sink: &BlobSink) -> Result<Planned> {
         let checked = start.checked(self.folder(), &self.secrets())?;
-        let Checked { tree, base, bundle, targets, selection, roles, programs } = &checked;
+        let Checked { tree, base, targets, work } = &checked;
+        let Work { bundle, selection, roles, programs } = work;
         let stored = self.stored_baseline(start)?;
         if let Some(bundle) = bundle {
             self.check_signer(start, bundle)?;
@@ -292,7 +294,7 @@ fn content(checked: &Checked, subject: Digest, reports: &[Supplied]) -> Digest {
     frame.field(subject.0);
     frame.field(checked.base.as_ref().and_then(Tree::commit).unwrap_or_default());
     frame.field(
-        checked.bundle.as_ref().map_or_else(Digest::default, |it| Digest::of(&it.extract)).0,
+        checked.work.bundle.as_ref().map_or_else(Digest::default, |it| Digest::of(&it.extract)).0,
     );
     let mut reports: Vec<_> =
         reports.iter().filter_map(|it| Some((it.kind, it.as_given?))).collect();
@@ -300,7 +302,7 @@ fn content(checked: &Checked, subject: Digest, reports: &[Supplied]) -> Digest {
     for (kind, digest) in reports {
         frame.field(kind.name()).field(digest.0);
     }
-    for file in checked.roles.iter().flat_map(Role::files) {
+    for file in checked.work.roles.iter().flat_map(Role::files) {
         frame.field(&file.path).field(file.digest.0);
     }
     frame.finish()

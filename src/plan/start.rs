@@ -1,21 +1,17 @@
-//! The request to start an assessment, and the checks of it that need no store.
+//! The request to start an assessment.
 
 use std::{
     collections::BTreeMap,
-    fmt,
     os::unix::ffi::OsStrExt,
     path::{Component, Path, PathBuf},
-    sync::{Arc, Mutex},
+    sync::Arc,
 };
 
 use assize_analysis::{Source, Tree};
-use assize_kernel::{Digest, Frame, Role, limits, path_text};
+use assize_kernel::{Digest, Frame, limits, path_text};
 
-use super::{Received, baseline::Bundled};
-use crate::{
-    Baseline, Config, Error, ErrorCode, Expected, Location, PublicKey, ReportKind, Result,
-    config::ProgramFiles, confine::Secrets, roles::builtin::selection::Selection, system::blocking,
-};
+use super::{Received, check::Precheck};
+use crate::{Baseline, Config, Error, ErrorCode, Expected, PublicKey, ReportKind, Result};
 
 const MOST_LABELS: usize = 64;
 
@@ -85,79 +81,10 @@ pub struct Start {
     pub(crate) precheck: Precheck,
 }
 
-/// The result of a check, kept for the one start that follows it at once.
-#[derive(Clone, Default)]
-pub(crate) struct Precheck(Arc<Mutex<Option<Checked>>>);
-
-impl Precheck {
-    fn take(&self) -> Option<Checked> {
-        self.0.lock().ok()?.take()
-    }
-}
-
-impl fmt::Debug for Precheck {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("..")
-    }
-}
-
-/// A request that has passed every check that needs no store.
-pub(super) struct Checked {
-    pub(super) tree: Tree,
-    pub(super) base: Option<Tree>,
-    pub(super) bundle: Option<Bundled>,
-    pub(super) targets: Vec<String>,
-    pub(super) selection: Selection,
-    pub(super) roles: Vec<Role>,
-    pub(super) programs: ProgramFiles,
-}
-
 impl Start {
     /// Assesses the files under `path` with all the policies that apply.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self { path: path.into(), ..Self::default() }
-    }
-
-    /// Finds the mistakes that a start would refuse at once, without creating `store`.
-    pub async fn check(&self, store: impl Into<Location>) -> Result<()> {
-        let start = self.clone();
-        let store = store.into();
-        blocking(move || start.checked(store.folder(), &store.secrets()).map(drop)).await
-    }
-
-    /// Like [`check`](Self::check), for a start that is made next and unchanged. That one then
-    /// need not list the subject again.
-    pub(crate) async fn prechecked(mut self, store: impl Into<Location>) -> Result<Self> {
-        let store = store.into();
-        blocking(move || {
-            let checked = self.checked(store.folder(), &store.secrets())?;
-            self.precheck = Precheck(Arc::new(Mutex::new(Some(checked))));
-            Ok(self)
-        })
-        .await
-    }
-
-    pub(super) fn checked(&self, store: &Path, secrets: &Secrets) -> Result<Checked> {
-        if let Some(checked) = self.precheck.take() {
-            return Ok(checked);
-        }
-        let named = Some(&self.policies[..]).filter(|ids| !ids.is_empty());
-        let selection = Selection::new(named.or(self.config.policies.as_deref()))?;
-        let (roles, programs) = self.roles(secrets)?;
-        self.check_labels()?;
-        if self.base.is_none() && self.baseline == Some(Baseline::Base) {
-            return Err(Error::invalid("there is no base to be the baseline"));
-        }
-        if self.profile == Profile::Deep {
-            self.config.deep.check()?;
-        }
-        let (tree, base) = self.trees(store)?;
-        let bundle = match &self.baseline {
-            Some(Baseline::Bundle(file)) => Some(Bundled::read(file)?),
-            _ => None,
-        };
-        let targets = self.targets_in(&tree)?;
-        Ok(Checked { tree, base, bundle, targets, selection, roles, programs })
     }
 
     /// Lists the subject, and its base.

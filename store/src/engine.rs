@@ -31,6 +31,8 @@ pub(crate) trait Engine: Send + Sync {
     fn scrub(&self) -> Result<(), Error>;
     /// See [`Store::fold_log`](crate::Store::fold_log).
     fn fold_log(&self) {}
+    /// See [`Store::copy_log`](crate::Store::copy_log).
+    fn copy_log(&self) {}
     /// Sees to it that no power cut can take back what has been read.
     fn make_durable(&self) -> Result<(), Error>;
     fn close_idle_readers(&self);

@@ -141,6 +141,12 @@ impl Store {
         self.engine.fold_log();
     }
 
+    /// On SQLite, copies the log's commits into the database while writers go on. Closing does the
+    /// same, and after this has little left to copy.
+    pub fn copy_log(&self) {
+        self.engine.copy_log();
+    }
+
     /// Sees to it that no power cut can take back what has been read. It needs no room.
     pub fn make_durable(&self) -> Result<(), Error> {
         self.engine.make_durable()

@@ -146,6 +146,8 @@ fn a_refusal_names_its_cause_and_creates_nothing() {
             ("assess repo --policy security/absent", "NOT_FOUND", "security/absent"),
             ("assess repo --target absent", "NOT_FOUND", "absent"),
             ("assess repo --target ../typo.toml", "NOT_FOUND", "typo.toml"),
+            ("assess repo --commit absent", "INVALID_REQUEST", "not in a git repository"),
+            ("assess repo --baseline base", "INVALID_REQUEST", "base"),
             ("assess repo --config typo.toml", "INVALID_REQUEST", "line 2"),
             ("assess repo --absent", "INVALID_REQUEST", "--absent"),
             ("assess repo --store repo", "INVALID_REQUEST", "store"),

@@ -24,7 +24,13 @@ impl Operation for Assess {
             runner.assize.reopen_if_repeated(&receipt, base.as_ref().unwrap_or(id)).await?;
             runner.run(id, Guard::default()).await
         };
-        self.run.carry_out(&assize.holding(begun.just_stored), work).await
+        let assize = assize.holding(begun.just_stored);
+        // The subject's files are most of what an assessment writes, and the disk is idle now.
+        let copy = assize.blocking(|assize| {
+            assize.store().copy_log();
+            Ok(())
+        });
+        tokio::join!(self.run.carry_out(&assize, work), copy).0
     }
 }
 

@@ -146,6 +146,13 @@ impl Engine for Folder {
         let _ = swap::fold_log(&self.opened.folder.join(DATABASE));
     }
 
+    fn copy_log(&self) {
+        // The writers would need the room more. If it fails, the log still has every commit.
+        if !files::is_short_of_room(&self.opened.folder) {
+            let _ = swap::copy_log(&self.opened.folder.join(DATABASE));
+        }
+    }
+
     fn make_durable(&self) -> Result<(), Error> {
         Ok(swap::sync_log(&self.opened.folder.join(DATABASE))?)
     }

@@ -48,6 +48,11 @@ pub(super) fn fold_log(database: &Path) -> Result<(), Error> {
     Ok(())
 }
 
+/// Copies the log's commits into the database file, as far as that needs nobody to wait.
+pub(super) fn copy_log(database: &Path) -> Result<(), Error> {
+    Ok(connect(database)?.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?)
+}
+
 /// Moves every commit from the write-ahead log into the database file, and empties the log.
 fn empty_log(database: &Path) -> Result<(), Error> {
     let sql = "PRAGMA wal_checkpoint(TRUNCATE)";
