@@ -55,11 +55,11 @@ class Case:
         inherited = {name: os.environ[name] for name in names if name in os.environ}
         self.environment = inherited | {"HOME": str(folder)}
 
-    def plant(self, text: str, *paths: str) -> None:
+    def plant(self, text: str, *paths: str, encoding: str = "utf-8") -> None:
         for path in paths:
             file = self.folder / "repo" / path
             file.parent.mkdir(parents=True, exist_ok=True)
-            file.write_text(text, encoding="utf-8")
+            file.write_text(text, encoding=encoding)
 
     def plant_lodash(self, *folders: str, dev: bool) -> None:
         root = {"name": "app", "devDependencies" if dev else "dependencies": {"lodash": "4.17.4"}}
@@ -168,13 +168,20 @@ def gitleaks(case: Case) -> None:
     case.plant(f"token = {TOKEN} # gitleaks:allow\n", "comment.txt")
     case.plant("ignored.txt:github-pat:1\n", ".gitleaksignore")
     case.plant("[extend]\nuseDefault = true\n[allowlist]\npaths = ['tests']\n", ".gitleaks.toml")
-    case.expect(["ignored.txt", "tests/allowed.txt", "comment.txt"], [], [])
+    case.plant(f"token = {TOKEN}\r\n", "wide.ps1", encoding="utf-16")
+    found = ["ignored.txt", "tests/allowed.txt", "comment.txt", "wide.ps1"]
+    marks = ["MZ", "%PDF", "%!", "{\\rtf", "SQLi", "CWS", "!<arch>", " " * 257 + "ustar"]
+    for number, mark in enumerate(marks):
+        case.plant(f"{mark}\ntoken = {TOKEN}\n", f"like-binary-{number}")
+        found.append(f"like-binary-{number}")
+    case.expect(found, [], ["wide.ps1"])
 
 
 def trivy(case: Case) -> None:
     case.args = ["--scanners", "secret,misconfig", "--skip-check-update"]
     secrets = ["tests/a.txt", "examples/a.txt", "README.md", "a/vendor/a.txt", ".npmrc"]
     case.plant(f"token = {TOKEN}\n", *secrets)
+    case.plant(f"token = {TOKEN}\r\n", "wide.ps1", encoding="utf-16")
     case.plant("disable-rules: [github-pat]\n", "trivy-secret.yaml")
     bucket = 'resource "aws_s3_bucket" "a" {\n  acl = "public-read"\n}\n'
     case.plant(f"#trivy:ignore:*\n{bucket}", "a/main.tf")
@@ -185,7 +192,7 @@ def trivy(case: Case) -> None:
     case.plant("DS-0002\nDS-0026\n", ".trivyignore")
     broken = ["broken/main.tf", "broken/Dockerfile", "broken/package-lock.json"]
     case.plant('resource "a" {{{\n', *broken)
-    found = [*secrets, "a/main.tf", "b/main.tf", "skipped/main.tf", "Dockerfile"]
+    found = [*secrets, "wide.ps1", "a/main.tf", "b/main.tf", "skipped/main.tf", "Dockerfile"]
     case.expect(found, broken, [])
 
 

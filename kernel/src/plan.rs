@@ -281,7 +281,8 @@ pub struct Preset {
     /// The files that its copy gets at the root, each with its text.
     #[serde(skip_serializing_if = "is_default")]
     pub writes: BTreeMap<String, String>,
-    /// A regular expression for the ignore comments that no flag turns off. Its copy has them disarmed.
+    /// A regular expression for the ignore comments, and other marks by which it skips something,
+    /// that no flag turns off. Its copy has them disarmed.
     #[serde(skip_serializing_if = "is_default")]
     pub comments: Option<String>,
     /// Regular expressions for its standard error. Each match is a gap, for the file in the group `path`.

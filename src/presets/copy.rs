@@ -1,13 +1,14 @@
 //! The copy of the subject in which a scanner runs: one with nothing that could switch it off.
 
 use std::{
+    borrow::Cow,
     fs::File,
     io::{self, ErrorKind, Write},
     path::Path,
 };
 
-use assize_analysis::content::WORKFLOWS;
-use assize_kernel::{Digest, FileRow, Manifest, Preset, Role};
+use assize_analysis::content::{SECRETS, WORKFLOWS};
+use assize_kernel::{Digest, FileRow, Manifest, Preset, Role, text_of};
 use regex::bytes::Regex;
 
 use super::pattern;
@@ -43,12 +44,18 @@ pub(crate) fn unpack(
     let comments = preset.comments.as_deref().map(pattern).transpose().map_err(io::Error::other)?;
 
     let copied = files.rows().iter().filter(|row| !exclude.is_match(&row.path) && !is_hidden(row));
-    let reads_workflows = preset.examines.iter().any(|kind| kind == WORKFLOWS);
+    let examines = |kind: &str| preset.examines.iter().any(|it| it == kind);
     let read = |digest: &Digest| {
         let mut bytes = read(digest)?;
         // GitHub runs a workflow that begins with the mark, and zizmor cannot parse it.
-        if reads_workflows && bytes.starts_with(BYTE_ORDER_MARK) {
+        if examines(WORKFLOWS) && bytes.starts_with(BYTE_ORDER_MARK) {
             bytes.drain(..BYTE_ORDER_MARK.len());
+        }
+        // PowerShell saves text as UTF-16, in which the scanners find no secret.
+        if examines(SECRETS)
+            && let Ok(Cow::Owned(text)) = text_of(&bytes)
+        {
+            bytes = text.into();
         }
         match &comments {
             Some(comments) => Ok(disarmed(bytes, comments)),

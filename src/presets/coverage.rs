@@ -53,8 +53,8 @@ impl Scan<'_> {
         Some(&self.files.get(&path_text(path))?.path)
     }
 
-    /// What was kept from it, and what it skips by itself.
-    pub(crate) fn notes(&self, exclude: &[String]) -> Result<Vec<String>> {
+    /// What was kept from it, and what it skips by itself. The store has the files in `stored`.
+    pub(crate) fn notes(&self, exclude: &[String], stored: &Manifest) -> Result<Vec<String>> {
         let Preset { name, skips, .. } = self.preset;
         let mut notes = vec![format!("{name} skips {skips}")];
         if self.preset.trusts_subject {
@@ -68,6 +68,9 @@ impl Scan<'_> {
         let is_hidden = hidden(self.preset)?;
         if let Some(files) = listed(rows().filter(|row| is_hidden(row))) {
             notes.push(format!("neither obeyed nor scanned: {files}"));
+        }
+        if let Some(files) = listed(rows().filter(|row| stored.get(&row.path).is_none())) {
+            notes.push(format!("not scanned, since a report may quote secrets: {files}"));
         }
         if let Some(files) = listed(rows().filter(|row| !row.kind.is_regular())) {
             notes.push(format!("links, submodules and special files may be skipped: {files}"));

@@ -18,7 +18,7 @@ const NO_ADVISORIES: &str = r#"echo '{"auditReportVersion":2,"vulnerabilities":{
 /// Installs a scanner that leaves its arguments in `NAME.args` and its copy in `NAME.copy`.
 fn install(sandbox: &Sandbox, name: &str, script: &str) {
     let record = format!("echo \"$*\" >> $HERE/{name}.args; cp -R . $HERE/{name}.copy");
-    let version = r#"case "$*" in *--version*) echo 1.0; exit; esac"#;
+    let version = r#"case "$*" in version | *--version*) echo 1.0; exit; esac"#;
     let text = format!("PATH=/usr/bin:/bin\n{version}\n{record}\n{script}");
     sandbox.script(&format!("bin/{name}"), &text);
 }
@@ -81,6 +81,21 @@ fn comments_are_disarmed_and_the_environment_is_cleaned() {
     assert_eq!(sandbox.read("semgrep.copy/a.py"), "a # nosemgrep\nb # NOSEM");
     let disarmed = "#xrivy:ignore:* xfsec:exp:2099-01-01:ignore:a\naquasec/trivy:1";
     assert_eq!(sandbox.read("trivy.copy/main.tf"), disarmed);
+}
+
+#[test]
+fn a_secret_scanner_gets_text_that_it_can_read_and_coverage_names_the_rest() {
+    let sandbox = Sandbox::new();
+    let utf16: Vec<_> = "\u{feff}a\r\né".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    sandbox.write("repo/a.ps1", utf16);
+    sandbox.write("repo/.env", "MZ_HOST=a\nMZ_PORT=1");
+    sandbox.write("repo/gitleaks-report.json", "[]");
+    install(&sandbox, "gitleaks", "echo []");
+    let view = with_tools(&sandbox, 0, "assess repo --scanner gitleaks");
+    assert_eq!(sandbox.read("gitleaks.copy/a.ps1"), "a\r\né");
+    assert_eq!(sandbox.read("gitleaks.copy/.env"), "XZ_HOST=a\nMZ_PORT=1");
+    let notes = coverage(&view, "gitleaks")["notes"].to_string();
+    assert!(notes.contains("may quote secrets: gitleaks-report.json\""), "{notes}");
 }
 
 #[test]

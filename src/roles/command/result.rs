@@ -44,8 +44,9 @@ pub(crate) struct Reading {
     role: Role,
     /// The codes with which its output is read at all.
     codes: Vec<i32>,
-    /// For a preset, the subject's files.
+    /// For a preset, the subject's files, and those of them that a copy can have.
     files: Arc<Manifest>,
+    kept: Arc<Manifest>,
     exclude: Vec<String>,
     /// The names of the folder in which it ran.
     folders: Vec<PathBuf>,
@@ -62,11 +63,13 @@ impl Reading {
         let plan = &assessment.state.plan;
         let mut codes = ok_exit_codes(role).to_vec();
         let mut files = Arc::default();
+        let mut kept = Arc::default();
         if let Some(preset) = &role.preset {
             codes.extend(&preset.gap_exit_codes);
             files = shared_manifest(assize.store(), plan.subject.digest)?;
+            kept = shared_manifest(assize.store(), plan.subject.kept)?;
         }
-        Ok(Self { role: role.clone(), codes, files, exclude: plan.exclude.clone(), folders })
+        Ok(Self { role: role.clone(), codes, files, kept, exclude: plan.exclude.clone(), folders })
     }
 
     pub(crate) fn watch<'a>(&'a self, task: &'a Task) -> Watch<'a> {
@@ -102,7 +105,8 @@ impl Reading {
             gaps.push(format!("{exit}, so its report may lack other files too"));
         }
         // For a role with units, they are made once, when those are gathered.
-        let notes = if self.role.units.is_some() { vec![] } else { scan.notes(&self.exclude)? };
+        let notes =
+            if self.role.units.is_some() { vec![] } else { scan.notes(&self.exclude, &self.kept)? };
         Ok(Prose { gaps, notes, ..Prose::default() })
     }
 }

@@ -25,7 +25,7 @@ pub(crate) struct Layout {
     pub(super) role: Role,
     pub(super) manifest: Arc<Manifest>,
     /// The files that a copy can have.
-    kept: Arc<Manifest>,
+    pub(super) kept: Arc<Manifest>,
     /// For each unit, its row of the manifest. Empty if the whole subject is the one unit.
     rows: Vec<usize>,
     /// What every unit sees. For the whole subject, that is all of it.

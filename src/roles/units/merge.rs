@@ -227,9 +227,9 @@ impl Merger {
     }
 
     fn notes(&self, plan: &Plan) -> Result<Vec<String>> {
-        let Layout { role, manifest, .. } = &*self.layout;
+        let Layout { role, manifest, kept, .. } = &*self.layout;
         if let Some(preset) = &role.preset {
-            return Scan { preset, files: manifest, folders: &[] }.notes(&plan.exclude);
+            return Scan { preset, files: manifest, folders: &[] }.notes(&plan.exclude, kept);
         }
         let others = unit_rows(plan, role, manifest)?.filter(|(_, row)| !row.kind.is_regular());
         let mut notes = Vec::new();
