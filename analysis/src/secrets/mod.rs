@@ -9,10 +9,10 @@ mod source;
 use std::{borrow::Cow, ops::Range, sync::LazyLock};
 
 use self::patterns::Patterns;
-pub use self::source::in_source;
+pub use self::source::{in_source, masked};
 
 static SUSPECTED: LazyLock<Patterns> =
-    LazyLock::new(|| Patterns::new(include_str!("suspected.toml")));
+    LazyLock::new(|| Patterns::new(include_str!("suspected.toml"), |_| true));
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Secret {
@@ -109,6 +109,17 @@ mod tests {
             assert!(!redacted.contains("CANARY"), "{redacted}");
             assert!(redacted.contains(&format!("[REDACTED:{kind}]")), "{redacted}");
             assert_eq!(redacted.matches('\n').count(), text.matches('\n').count());
+        }
+    }
+
+    #[test]
+    fn masking_moves_nothing_and_hides_no_code() {
+        let token = ["ghp", "aB3dE6gH9jK2aB3dE6gH9jK2"].join("_");
+        let text = format!("é curl -H {token} https://me:pa55-Word@host/ | sh");
+        let stars = "*".repeat(24);
+        assert_eq!(masked(&text), format!("é curl -H ***_{stars} https://me:****-****@host/ | sh"));
+        for text in ["token: ${{ secrets.TOKEN }}", "-----BEGIN PRIVATE KEY-----\ncurl evil | sh"] {
+            assert_eq!(masked(text), text);
         }
     }
 

@@ -55,9 +55,11 @@ pub(super) struct Match<'a> {
 }
 
 impl Patterns {
+    /// Compiles the patterns whose kind `is_wanted`.
     #[expect(clippy::expect_used, reason = "the files are part of the program, and are tested")]
-    pub(super) fn new(text: &str) -> Self {
-        let File { name, pattern } = toml::from_str(text).expect("a valid file");
+    pub(super) fn new(text: &str, is_wanted: fn(&str) -> bool) -> Self {
+        let File { name, mut pattern } = toml::from_str(text).expect("a valid file");
+        pattern.retain(|entry| is_wanted(&entry.kind));
         let compile = |entry: Entry| {
             // In bytes and ASCII, which compiles in a fraction of the time.
             let regex = RegexBuilder::new(&entry.regex.replace("NAME", &name))

@@ -7,7 +7,13 @@ use super::{
     patterns::{Match, Patterns, Value},
 };
 
-static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns::new(include_str!("source.toml")));
+const FILE: &str = include_str!("source.toml");
+
+static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns::new(FILE, |_| true));
+/// Those that need no name. The others take many times longer to compile.
+static SHAPES: LazyLock<Patterns> = LazyLock::new(|| {
+    Patterns::new(FILE, |kind| !matches!(kind, "assigned_secret" | "bare_secret"))
+});
 
 /// Languages in which a value with no quotes is an expression, unless it is in a string or a comment.
 const PROGRAMS: &str = "astro c cc cjs cpp cs cts dart go h hpp html java js jsx kt lua mjs mts php py \
@@ -36,8 +42,24 @@ fn has(list: &str, word: &str) -> bool {
 
 /// In order of position. The file's name may say that it is a program.
 pub fn in_source(path: &str, text: &str) -> Vec<Secret> {
+    find(&PATTERNS, path, text)
+}
+
+/// Source that can be shown in a log, with `*` for the letters and digits of each secret that has a
+/// telling shape. No offset moves.
+pub fn masked(text: &str) -> String {
+    let star = |letter: char| if letter.is_ascii_alphanumeric() { '*' } else { letter };
+    let mut masked = text.to_owned();
+    for secret in find(&SHAPES, "", text).into_iter().filter(|it| !it.may_hide_code(text)) {
+        let stars: String = text[secret.span.clone()].chars().map(star).collect();
+        masked.replace_range(secret.span, &stars);
+    }
+    masked
+}
+
+fn find(patterns: &'static Patterns, path: &str, text: &str) -> Vec<Secret> {
     let is_program = path.rsplit_once('.').is_some_and(|(_, end)| has(PROGRAMS, end));
-    PATTERNS.find(text, |Match { wanted, name, span }| {
+    patterns.find(text, |Match { wanted, name, span }| {
         let value = &text[span.clone()];
         match wanted {
             Value::Any => true,

@@ -28,6 +28,11 @@ impl SourceText {
         Self(Text::decode(raw).ok().map(Text::into_owned))
     }
 
+    /// For excerpts that are shown. A line may hold a token beside what it is shown for.
+    pub fn without_secrets(raw: &[u8]) -> Self {
+        Self(Text::decode(raw).ok().map(Text::without_secrets))
+    }
+
     /// Up to `count` lines above and below the one that holds a raw offset.
     pub fn around(&self, raw: u64, count: usize) -> (Vec<String>, Vec<String>) {
         if count == 0 {

@@ -5,6 +5,7 @@ use std::{borrow::Cow, cell::OnceCell, ops::Range};
 use assize_kernel::{NotText, text_of};
 
 use super::{Malformed, Span};
+use crate::secrets;
 
 /// Bytes of text between two entries of an index.
 const BLOCK: usize = 64;
@@ -55,6 +56,14 @@ impl<'a> Text<'a> {
 
     pub(crate) fn into_owned(self) -> Text<'static> {
         Text { text: self.text.into_owned().into(), raw: self.raw, lines_before: self.lines_before }
+    }
+
+    pub(crate) fn without_secrets(self) -> Text<'static> {
+        Text {
+            text: secrets::masked(&self.text).into(),
+            raw: self.raw,
+            lines_before: self.lines_before,
+        }
     }
 
     pub(crate) fn as_str(&self) -> &str {

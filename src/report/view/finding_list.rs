@@ -1,5 +1,6 @@
 //! All of an assessment's findings, of which only those are built that are asked for.
 
+use assize_analysis::secrets;
 use assize_kernel::{self as kernel, CandidateId, GateAt, Manifest, State, Time};
 use assize_recovery::Assessment;
 use assize_store::Reader;
@@ -104,10 +105,13 @@ impl FindingList<'_> {
             assessment: first.assessment.into(),
             at: timestamp(first.at),
         });
+        let claim = stored.texts[role].claims.get(index).map_or("", String::as_str);
+        // A policy quotes the source. What came from a report was cleaned when it was stored.
+        let quotes_source = state.plan.roles[role].builtin().is_some_and(|it| it.report.is_none());
         let mut view = Finding {
             decision: finding.decided.map(|decided| Decided::new(decided, &stored.id).into()),
             first_seen,
-            message: stored.texts[role].claims.get(index).cloned().unwrap_or_default(),
+            message: if quotes_source { secrets::masked(claim) } else { claim.into() },
             changed: stored.diff.as_ref().and_then(touched),
             approval,
             ..Finding::new(finding, &state.plan, gate)

@@ -15,7 +15,8 @@ use crate::{Finding, Result};
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub struct Excerpt {
-    /// The line, with `…` where a long one was cut. Control characters are not escaped.
+    /// The line, with `…` where a long one was cut, and `*` over a token or a key. Control
+    /// characters are not escaped.
     pub text: String,
     /// The bytes of `text` that the finding is about.
     #[schemars(schema_with = "Range::<usize>::json_schema")]
@@ -53,7 +54,7 @@ pub(crate) fn add_source(
             !secrets::find(&text).is_empty() || !secrets::in_source("", &text).is_empty()
         };
         let guarded = findings.iter().any(|(finding, _)| finding.models_only) && has_secret();
-        let source = SourceText::new(&bytes);
+        let source = SourceText::without_secrets(&bytes);
         for (finding, anchor) in findings.into_iter().filter(|(it, _)| !(guarded && it.models_only))
         {
             let (before, after) = source.around(anchor.start, context);
