@@ -84,7 +84,13 @@ impl Rig {
     /// The auditor's role that has the same program, if it may be run.
     fn own_role(&self, planned: &Role) -> Result<&Role, NoResult> {
         let own = self.own.iter().find(|role| role.id == planned.id);
-        let own = own.ok_or_else(|| not_rerun("no configuration was given that has it"))?;
+        let own = own.ok_or_else(|| match &planned.preset {
+            Some(preset) => not_rerun(format!(
+                "no configuration was given that has a role with `uses = \"{}\"`",
+                preset.name
+            )),
+            None => not_rerun("no configuration was given that has it"),
+        })?;
         if planned.program.is_none() || program_digest(own) != program_digest(planned) {
             Err(not_rerun("its program is not the configuration's"))
         } else if own.mission.is_some() {

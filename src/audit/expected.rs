@@ -66,8 +66,8 @@ impl Expected {
         found.course(state);
 
         let exclude = glob_set(&self.config.exclude)?;
-        let targets = &state.plan.targets;
-        let mut scratch = Plan { targets: targets.clone(), ..Plan::default() };
+        let Plan { targets, is_base, .. } = &*state.plan;
+        let mut scratch = Plan { targets: targets.clone(), is_base: *is_base, ..Plan::default() };
         let roles = applicable(&mut scratch, &self.config, &self.roles, &original.manifest, None)?;
         found.roles(&state.plan, &roles, &self.config);
         found.gaps(&state.plan, &scratch.obligations);

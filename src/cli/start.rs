@@ -163,7 +163,7 @@ async fn open_for(shell: &Shell, mut args: StartArgs) -> Result<(Assize, Start)>
     }
     let config = args.config.take().map(Config::load).transpose()?.unwrap_or_default();
     let start = Start { config, ..args.into_start()? };
-    // A mistake should not leave a new store behind.
+    // A mistyped command should not leave a new store behind.
     let store = shell.store()?;
     let (assize, start) = if store.exists().await? {
         (shell.open().await?, start)

@@ -7,52 +7,44 @@ use std::{
 };
 
 use assize_analysis::{Frozen, Keep, Tree};
-use assize_kernel::{Digest, FileKind, FileRow, Manifest};
+use assize_kernel::{Digest, FileKind, FileRow};
 use assize_store::{Pending, Scope};
 
-use crate::{Assize, Result, stored::manifests::share_manifest};
+use crate::{Assize, Result};
 
 /// Blobs are committed in batches of about this size, so that memory stays bounded and other
 /// writers get their turn.
 const BATCH_BYTES: usize = 8 << 20;
 
-type Blobs = BTreeMap<Digest, Vec<u8>>;
+/// The blobs of a batch that were new to the store. The others must be read from there, since that
+/// shows if their stored copy is damaged.
+pub(crate) type NewBlobs = Arc<BTreeMap<Digest, Vec<u8>>>;
 
-/// What a start has just stored and still has in memory. Its run need not read that back.
-#[derive(Clone)]
-pub(crate) struct JustStored {
-    /// The last batch of the subject's files.
-    pub(super) files: Arc<Blobs>,
-    /// It is shared for as long as it is held.
-    _manifest: Arc<Manifest>,
+#[derive(Default)]
+struct Batch {
+    blobs: BTreeMap<Digest, Vec<u8>>,
+    bytes: usize,
 }
 
 /// A batch whose commit is queued.
 #[derive(Default)]
 struct Sent {
-    blobs: Arc<Blobs>,
-    /// `None` if the store has them all.
+    blobs: NewBlobs,
+    /// `None` if there is nothing to wait for.
     write: Option<Pending<(), assize_store::Error>>,
 }
 
 impl Sent {
-    fn wait(self) -> Result<Arc<Blobs>> {
-        self.write.map(Pending::wait).transpose()?;
-        Ok(self.blobs)
+    fn wait(&mut self) -> Result<()> {
+        Ok(self.write.take().map_or(Ok(()), Pending::wait)?)
     }
-}
-
-#[derive(Default)]
-struct Batch {
-    blobs: Blobs,
-    bytes: usize,
 }
 
 /// Bytes on their way into the store. What is there already is not written again.
 pub(crate) struct BlobSink<'a> {
     assize: &'a Assize,
     batch: Mutex<Batch>,
-    /// What [`send_ahead`](Self::send_ahead) has taken out of the batch.
+    /// What [`send_ahead`](Self::send_ahead) last took out of the batch.
     ahead: Mutex<Sent>,
     dry: bool,
 }
@@ -94,36 +86,30 @@ impl<'a> BlobSink<'a> {
         let mut batch = self.batch();
         batch.bytes += bytes.len();
         batch.blobs.insert(digest, bytes);
-        if batch.bytes < BATCH_BYTES { Ok(()) } else { self.send(&mut batch)?.wait().map(drop) }
+        if batch.bytes < BATCH_BYTES { Ok(()) } else { self.send(&mut batch)?.wait() }
     }
 
+    /// Until [`finish`](Self::finish), the store alone may lack what was added.
     pub(crate) fn read(&self, digest: &Digest) -> io::Result<Vec<u8>> {
         let held = self.batch().blobs.get(digest).cloned();
         let held = held.or_else(|| self.ahead().blobs.get(digest).cloned());
         held.map_or_else(|| self.assize.blob(digest), Ok)
     }
 
-    pub(crate) fn finish(&self) -> Result<()> {
-        self.send(&mut self.batch())?.wait().map(drop)
-    }
-
-    /// Has the subject's files written while the caller plans. It is called once, and then
-    /// [`finish_subject`](Self::finish_subject) waits for them.
+    /// Has the batch written while the caller goes on.
     pub(crate) fn send_ahead(&self) -> Result<()> {
-        *self.ahead() = self.send(&mut self.batch())?;
-        Ok(())
+        let sent = self.send(&mut self.batch())?;
+        std::mem::replace(&mut *self.ahead(), sent).wait()
     }
 
-    /// `digest` is that of the manifest.
-    pub(crate) fn finish_subject(
-        &self,
-        digest: Digest,
-        manifest: Arc<Manifest>,
-    ) -> Result<JustStored> {
-        self.finish()?;
-        let files = std::mem::take(&mut *self.ahead()).wait()?;
-        share_manifest(digest, &manifest);
-        Ok(JustStored { files, _manifest: manifest })
+    pub(crate) fn sent_ahead(&self) -> NewBlobs {
+        self.ahead().blobs.clone()
+    }
+
+    /// Waits until the store has all that was added.
+    pub(crate) fn finish(&self) -> Result<()> {
+        let mut last = self.send(&mut self.batch())?;
+        self.ahead().wait().and(last.wait())
     }
 
     pub(crate) fn freeze(
@@ -141,16 +127,17 @@ impl<'a> BlobSink<'a> {
         if self.dry || batch.blobs.is_empty() {
             return Ok(Sent::default());
         }
-        let blobs = Arc::new(std::mem::take(batch).blobs);
-        let digests: Vec<_> = blobs.keys().copied().collect();
+        let mut held = std::mem::take(batch).blobs;
+        let digests: Vec<_> = held.keys().copied().collect();
         let missing = self.assize.store().read(|reader| reader.missing_blobs(&digests))?;
         if missing.is_empty() {
-            return Ok(Sent { blobs, write: None });
+            return Ok(Sent::default());
         }
-        let all = blobs.clone();
+        let new = missing.iter().filter_map(|digest| held.remove_entry(digest));
+        let blobs = NewBlobs::new(new.collect());
+        let queued = blobs.clone();
         let write = self.assize.store().write_in(Scope::blobs(), move |writer| {
-            let mut new = missing.iter().filter_map(|digest| all.get_key_value(digest));
-            new.try_for_each(|(digest, bytes)| writer.put_blob(digest, bytes))
+            queued.iter().try_for_each(|(digest, bytes)| writer.put_blob(digest, bytes))
         });
         Ok(Sent { blobs, write: Some(write) })
     }

@@ -21,7 +21,7 @@ use self::{identity::Identity, waiting::Patience};
 use crate::{Result, SigningKey, confine::Secrets, system::blocking};
 
 pub(crate) use assessments::resolve;
-pub(crate) use blobs::{BlobSink, JustStored};
+pub(crate) use blobs::{BlobSink, NewBlobs};
 pub(crate) use files::Outside;
 pub use guard::Guard;
 pub(crate) use guard::{digest_of, idempotency};
@@ -52,7 +52,8 @@ pub struct Assize {
     pub(crate) patience: Patience,
     /// Whether its runs confine the roles that do not say otherwise.
     pub(crate) confines: bool,
-    just_stored: Option<JustStored>,
+    /// Files that a start has just written, which its run need not read back.
+    just_stored: NewBlobs,
 }
 
 impl std::fmt::Debug for Assize {
@@ -105,7 +106,7 @@ impl Assize {
                 identity: None,
                 patience: Patience::default(),
                 confines: true,
-                just_stored: None,
+                just_stored: NewBlobs::default(),
             })
         })
         .await
@@ -160,13 +161,13 @@ impl Assize {
     }
 
     /// For the run that follows a start.
-    pub(crate) fn holding(&self, just_stored: Option<JustStored>) -> Self {
+    pub(crate) fn holding(&self, just_stored: NewBlobs) -> Self {
         Self { just_stored, ..self.clone() }
     }
 
     /// Reads blobs for a callback of the analysis crate.
     pub(crate) fn blob(&self, digest: &Digest) -> std::io::Result<Vec<u8>> {
-        if let Some(bytes) = self.just_stored.as_ref().and_then(|it| it.files.get(digest)) {
+        if let Some(bytes) = self.just_stored.get(digest) {
             return Ok(bytes.clone());
         }
         let read = || Ok(self.store().read(|reader| reader.blob(digest))?);

@@ -4,20 +4,20 @@ use assize_kernel::{Command, Digest, Frame, Idempotency};
 use assize_recovery::{Receipt, Request};
 use assize_store::Scope;
 
-use crate::{Assize, Result, Start, handle::JustStored, system::new_id};
+use crate::{Assize, Result, Start, handle::NewBlobs, system::new_id};
 
 /// What a start writes.
 pub(super) struct Creation {
     pub(super) request: Request,
     /// The id and the start of the base's assessment, for [`Baseline::Base`](crate::Baseline::Base).
     pub(super) base: Option<(String, Request)>,
-    pub(super) just_stored: Option<JustStored>,
+    pub(super) just_stored: NewBlobs,
 }
 
 pub(crate) struct Begun {
     pub(crate) receipt: Receipt,
-    /// A repeat stores nothing.
-    pub(crate) just_stored: Option<JustStored>,
+    /// The last of the subject's files that it wrote.
+    pub(crate) just_stored: NewBlobs,
 }
 
 impl Assize {
@@ -49,7 +49,7 @@ impl Assize {
         // The session answers a repeat by its key alone, so nothing is stored for it.
         let idempotency = self.start_key(start, self.content_of(start)?)?;
         let request = Request { idempotency, ..self.request(Command::Reconcile) };
-        Ok(Creation { request, base: None, just_stored: None })
+        Ok(Creation { request, base: None, just_stored: NewBlobs::default() })
     }
 
     /// Whether this caller has started an assessment with the key.

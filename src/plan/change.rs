@@ -7,7 +7,7 @@ use assize_kernel::{Digest, Obligation, Plan, Report};
 
 use super::baseline::Earlier;
 use crate::{
-    Assize, Error, ErrorCode, Result, Start, roles::builtin::selection::Selection, text::glob_set,
+    Error, ErrorCode, Result, Start, roles::builtin::selection::Selection, text::glob_set,
 };
 
 /// What a start must find. Any drift is a `CONFLICT`, and creates no assessment.
@@ -81,49 +81,45 @@ impl Start {
     }
 }
 
-impl Assize {
-    /// Makes a gap of each selected policy that applied at the base or in the baseline, and does
-    /// not apply to `head`. That holds even for one that was asked for, and so still runs.
-    pub(super) fn keep_checks_on(
-        &self,
-        plan: &mut Plan,
-        selection: &Selection,
-        head: &View,
-        base: Option<&Survey>,
-        baseline: Option<&Earlier>,
-    ) -> Result<()> {
-        for policy in &selection.policies {
-            let lacking = policy.applies(head).err().filter(|_| reports(plan, policy).is_empty());
-            let Some(why) = lacking else { continue };
-            let place = match (base, baseline) {
-                (Some(base), _) if applied_at(base, policy, head) => "at the base",
-                (_, Some(earlier)) if self.applied_in(earlier, policy, head)? => "in the baseline",
-                _ => continue,
-            };
-            add_gap(plan, policy.id, format!("it applied {place}, and no longer does: {why}"));
-        }
-        if let Some(earlier) = baseline {
-            keep_scanners_on(plan, &earlier.state.plan);
-        }
-        Ok(())
+/// Makes a gap of each selected policy that applied at the base or in the baseline, and does
+/// not apply to `head`. That holds even for one that was asked for, and so still runs.
+pub(super) fn keep_checks_on(
+    plan: &mut Plan,
+    selection: &Selection,
+    head: &View,
+    base: Option<&Survey>,
+    baseline: Option<&Earlier>,
+) -> Result<()> {
+    for policy in &selection.policies {
+        let lacking = policy.applies(head).err().filter(|_| reports(plan, policy).is_empty());
+        let Some(why) = lacking else { continue };
+        let place = match (base, baseline) {
+            (Some(base), _) if applied_at(base, policy, head) => "at the base",
+            (_, Some(earlier)) if applied_in(earlier, policy, head)? => "in the baseline",
+            _ => continue,
+        };
+        add_gap(plan, policy.id, format!("it applied {place}, and no longer does: {why}"));
     }
+    if let Some(earlier) = baseline {
+        keep_scanners_on(plan, &earlier.state.plan);
+    }
+    Ok(())
+}
 
-    fn applied_in(&self, earlier: &Earlier, policy: &Policy, head: &View) -> Result<bool> {
-        let plan = &earlier.state.plan;
-        let manifest = &earlier.manifest;
-        let ran =
-            plan.roles.iter().any(|role| role.builtin().is_some_and(|b| b.policy == policy.id));
-        // Its input may only lie outside today's targets, which are the operator's choice.
-        if !ran || policy.applies(&View { targets: &plan.targets, ..*head }).is_ok() {
-            return Ok(false);
-        }
-        // It may have run only because it was asked for. Without the bytes to tell, it applied.
-        let unread = Cell::new(false);
-        let read = |digest: &Digest| self.blob(digest).inspect_err(|_| unread.set(true));
-        let exclude = glob_set(&plan.exclude)?;
-        let then = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
-        Ok(!reports(plan, policy).is_empty() || policy.applies(&then).is_ok() || unread.get())
+fn applied_in(earlier: &Earlier, policy: &Policy, head: &View) -> Result<bool> {
+    let plan = &earlier.state.plan;
+    let manifest = &earlier.manifest;
+    let ran = plan.roles.iter().any(|role| role.builtin().is_some_and(|b| b.policy == policy.id));
+    // Its input may only lie outside today's targets, which are the operator's choice.
+    if !ran || policy.applies(&View { targets: &plan.targets, ..*head }).is_ok() {
+        return Ok(false);
     }
+    // It may have run only because it was asked for. Without the bytes to tell, it applied.
+    let unread = Cell::new(false);
+    let read = |digest: &Digest| (head.read)(digest).inspect_err(|_| unread.set(true));
+    let exclude = glob_set(&plan.exclude)?;
+    let then = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
+    Ok(!reports(plan, policy).is_empty() || policy.applies(&then).is_ok() || unread.get())
 }
 
 fn applied_at(base: &Survey, policy: &Policy, head: &View) -> bool {

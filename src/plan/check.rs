@@ -55,8 +55,9 @@ impl Start {
         blocking(move || start.checked(store.folder(), &store.secrets()).map(drop)).await
     }
 
-    /// Awaits `create` once the request is known to have no mistake. The start that is then made
-    /// with it, unchanged, need not list the subject again.
+    /// Awaits `create` once no option or name in the request is mistaken. A subject that cannot be
+    /// listed or read may still be refused after that. The start that is made next, unchanged,
+    /// need not list it again.
     pub(crate) async fn check_and_create(
         mut self,
         store: Location,

@@ -10,6 +10,7 @@ use assize_recovery::Request;
 
 use super::{
     begin::Creation,
+    change::keep_checks_on,
     check::{Checked, Work},
     reports, scanners,
     start::resolved,
@@ -105,11 +106,11 @@ impl Assize {
     /// Freezes the subject, and its base if that is the baseline.
     pub(super) fn prepare(&self, start: &Start) -> Result<Creation> {
         let sink = BlobSink::new(self);
-        let Planned { mut plan, blobs, content, manifest, .. } = self.plan(start, &sink)?;
+        let Planned { mut plan, blobs, content, .. } = self.plan(start, &sink)?;
         if start.expected.preflight.is_some() {
             start.expected.check_preflight(&preflight_digest(&plan, start)?.to_string())?;
         }
-        let just_stored = Some(sink.finish_subject(plan.subject.digest, manifest)?);
+        sink.finish()?;
         let mut base = None;
         if start.baseline == Some(Baseline::Base) {
             let commit = plan.subject.base.as_ref().map(|base| base.commit.clone());
@@ -120,7 +121,7 @@ impl Assize {
         }
         let idempotency = self.start_key(start, content)?;
         let request = Request { idempotency, blobs, ..self.request(Command::Start(plan.into())) };
-        Ok(Creation { request, base, just_stored })
+        Ok(Creation { request, base, just_stored: sink.sent_ahead() })
     }
 
     /// What [`prepare`](Self::prepare) would give a key to remember. It stores nothing.
@@ -224,7 +225,7 @@ impl Assize {
         };
         let survey = deep.then(|| start.config.deep.plan(&mut plan, &view, before)).transpose()?;
         start.check_folder(&mut plan, selection)?;
-        self.keep_checks_on(&mut plan, selection, &view, base_survey.as_ref(), earlier)?;
+        keep_checks_on(&mut plan, selection, &view, base_survey.as_ref(), earlier)?;
         plan.gate.baseline = earlier.map(|earlier| kernel::Baseline {
             bundle: extract,
             denied: earlier.denied_since.clone(),

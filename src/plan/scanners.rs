@@ -13,6 +13,9 @@ use crate::{
     text::glob_set,
 };
 
+const NO_MATCH: &str = "no file matches its `each`";
+const ALL_LEFT_OUT: &str = "the targets or `exclude` leave out all of its files";
+
 impl Start {
     /// The configured roles, and one for each named scanner that none of them uses.
     /// It gives the files of their programs too, and blocks.
@@ -54,8 +57,11 @@ pub(crate) fn applicable(
         let idle = |role: &mut Role, files| {
             count_units(plan, role, files)?;
             let has_none = role.units.as_ref().is_some_and(|units| units.total == 0) && !validates;
-            let why = presets::idle(role, files, &exclude)?;
-            Ok::<_, Error>(why.or(has_none.then(|| "no file matches its `each`".into())))
+            Ok::<_, Error>(match presets::idle(role, files, &exclude)? {
+                None if has_none && matches_a_file(role, files)? => Some(ALL_LEFT_OUT.into()),
+                None if has_none => Some(NO_MATCH.into()),
+                why => why,
+            })
         };
         let at_base = base.map(|base| idle(&mut role.clone(), base)).transpose()?;
         let Some(why) = idle(&mut role, head)? else {
@@ -68,7 +74,11 @@ pub(crate) fn applicable(
         let gap = if at_base == Some(None) {
             format!("it applied at the base, and no longer does: {why}")
         } else if needs_a_file && !matches_a_file(&role, head)? {
-            "no file matches its `each`; mend the glob, or add `optional = true`".into()
+            let globs: Vec<_> = role.units.iter().flat_map(|units| &units.each).collect();
+            format!(
+                "{NO_MATCH}, {globs:?}; mend the glob (`*` stays within one folder, and `**` does \
+                 not), or add `optional = true` if the subject may lack such files"
+            )
         } else {
             plan.left_out.insert(role.id, why);
             continue;

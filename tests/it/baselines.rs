@@ -61,6 +61,23 @@ fn a_policy_that_applied_in_the_baseline_must_still_apply() {
 }
 
 #[test]
+fn a_baseline_is_judged_with_the_files_that_are_not_stored_yet() {
+    let sandbox = Sandbox::new();
+    sandbox.write("repo/package.json", "{}");
+    let old = sandbox.run(&words("assess repo --policy security/pnpm-lockfile-integrity"), "");
+    assert_ne!(old.status.code(), Some(2));
+    sandbox.ok(&words("export latest --format bundle -o old.bundle"));
+    let key = sandbox.ok(&words("key show"))["public_key"].take();
+    let digest = sandbox.ok(&words("status latest"))["subject"]["digest"].take();
+    // With an expected digest, nothing is stored until the plan is made.
+    sandbox.ok(&words(&format!(
+        "--store other assess repo --baseline old.bundle --public-key {} --expect-digest {}",
+        key.as_str().unwrap(),
+        digest.as_str().unwrap(),
+    )));
+}
+
+#[test]
 fn a_bundle_is_verified_and_needs_a_trusted_signer() {
     let sandbox = with_workflow(UNPINNED);
     sandbox.exits(1, &words("assess repo"));

@@ -119,6 +119,20 @@ fn a_role_whose_each_matches_nothing_earns_no_pass() {
 }
 
 #[test]
+fn a_change_may_add_the_first_file_of_a_role() {
+    let complete = json!({"disposition": "COMPLETE"});
+    let roles = [printing("w", &complete, "each = ['*.go']"), printing("other", &complete, "")];
+    let scene = Scene::new(&roles);
+    scene.write("repo/a.txt", "");
+    git(&scene, "init");
+    commit(&scene);
+    scene.write("repo/a.go", "");
+    let view = scene.ok(&words("assess repo --config assize.toml --base HEAD --baseline base"));
+    let base = view["gate"]["baseline"].as_str().unwrap();
+    scene.ok(&["verify", base, "--config", "assize.toml"]);
+}
+
+#[test]
 fn a_role_whose_files_are_all_left_out_on_purpose_is_no_gap() {
     let scene = scanned("", "");
     let other = printing("other", &json!({"disposition": "COMPLETE"}), "");

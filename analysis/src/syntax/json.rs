@@ -11,11 +11,10 @@ use std::{collections::HashSet, rc::Rc};
 
 use assize_kernel::limits;
 use serde::de::IgnoredAny;
+use smol_str::SmolStr;
 
 pub(crate) use self::stream::{Step, stream, values};
 pub use super::Malformed;
-use smol_str::SmolStr;
-
 use super::{Member, Node, Nodes, Span, Value, text::Text};
 
 /// Reads one JSON value from UTF-8, or from UTF-16 with its byte-order mark.

@@ -56,7 +56,7 @@ impl Assessment {
             (self.interrupted, "interrupted".into()),
             (self.handed_over, "handed over".into()),
             (
-                !self.coverage.iter().any(|check| check.counts),
+                tally.blocking == 0 && !self.coverage.iter().any(|check| check.counts),
                 "no policy or role applies, so nothing was checked".into(),
             ),
             (self.verdict == Some(Verdict::Satisfied), "nothing blocks".into()),

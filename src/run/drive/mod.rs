@@ -154,8 +154,10 @@ impl Driver<'_> {
                 self.record_matching(command).await?;
             } else if let Some(due) = state.chores().next() {
                 self.do_chore(&assessment, due).await?;
-            } else if let roles @ [_, ..] = &self.next_roles(state)[..] {
-                self.start(&assessment, roles).await?;
+            } else if let roles = self.next_roles(state)
+                && !roles.is_empty()
+            {
+                self.start(&assessment, &roles).await?;
             } else if self.tasks.is_empty()
                 && let Some((_, refusal)) = self.barred.pop_first()
             {

@@ -14,7 +14,7 @@ const DOCUMENT_START: &str = "---\n";
 const DOCUMENT_END: &str = "...";
 /// YAML wants a `?` before a key of more than 1,024 characters.
 const LONGEST_KEY: usize = 1_000;
-/// For each byte, whether an unquoted scalar may end before it.
+/// For each byte, whether one of the endings in [`Reader::plain`] begins with it.
 const MAY_END: [bool; 256] = {
     let mut table = [false; 256];
     let mut byte = 0;

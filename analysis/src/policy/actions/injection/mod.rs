@@ -49,13 +49,14 @@ fn examine(view: &View, report: &mut Report) -> io::Result<()> {
     let mut known = Calls::new();
     let mut of_workflows = read_workflows(view, &known)?;
     for _ in 0..=CALL_DEPTH {
-        let mut calls;
-        (*report, calls) = of_workflows.clone();
+        let (so_far, mut calls) = of_workflows.clone();
+        *report = so_far;
         read_actions(view, report, &known, &mut calls)?;
         calls.retain(|_, call| *call != Call::default());
         if calls == known {
             return Ok(());
         }
+        // Usually only actions are given anything, and the workflows need no second reading.
         if workflows(view).any(|row| calls.get(&row.path) != known.get(&row.path)) {
             of_workflows = read_workflows(view, &calls)?;
         }
