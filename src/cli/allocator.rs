@@ -10,8 +10,6 @@ pub(super) fn return_large_buffers() {
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, LARGE);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * LARGE);
-        // A thread's heap would otherwise grow by a system call for each page.
-        libc::mallopt(libc::M_TOP_PAD, LARGE);
     }
 }
 

@@ -5,6 +5,7 @@ mod blobs;
 mod files;
 mod guard;
 mod identity;
+mod inputs;
 mod keys;
 mod location;
 mod notice;
@@ -26,6 +27,7 @@ pub(crate) use files::Outside;
 pub use guard::Guard;
 pub(crate) use guard::{digest_of, idempotency};
 pub(crate) use identity::{TRUSTED_FOR, local_actor, refuse_a_role};
+pub(crate) use inputs::Inputs;
 pub use keys::new_signing_key;
 pub(crate) use keys::{KEY_FILE, stored_public_key};
 pub use location::Location;
@@ -52,8 +54,6 @@ pub struct Assize {
     pub(crate) patience: Patience,
     /// Whether its runs confine the roles that do not say otherwise.
     pub(crate) confines: bool,
-    /// Files that a start has just written, which its run need not read back.
-    just_stored: NewBlobs,
 }
 
 impl std::fmt::Debug for Assize {
@@ -106,7 +106,6 @@ impl Assize {
                 identity: None,
                 patience: Patience::default(),
                 confines: true,
-                just_stored: NewBlobs::default(),
             })
         })
         .await
@@ -160,16 +159,8 @@ impl Assize {
         Request::new(&self.actor, command)
     }
 
-    /// For the run that follows a start.
-    pub(crate) fn holding(&self, just_stored: NewBlobs) -> Self {
-        Self { just_stored, ..self.clone() }
-    }
-
     /// Reads blobs for a callback of the analysis crate.
     pub(crate) fn blob(&self, digest: &Digest) -> std::io::Result<Vec<u8>> {
-        if let Some(bytes) = self.just_stored.get(digest) {
-            return Ok(bytes.clone());
-        }
         let read = || Ok(self.store().read(|reader| reader.blob(digest))?);
         Ok(self.wait().repeat_blocking(read)?)
     }

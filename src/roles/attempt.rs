@@ -16,7 +16,9 @@ use super::{
     failure::Failure,
     model, units,
 };
-use crate::{Assize, Error, Notice, Result, stored::prose::Farewell, system::patience::Stop};
+use crate::{
+    Assize, Error, Notice, Result, handle::Inputs, stored::prose::Farewell, system::patience::Stop,
+};
 
 /// The least and the most time between two signs of life of a local attempt.
 const BEATS: (Duration, Duration) = (Duration::from_secs(2), Duration::from_secs(30));
@@ -32,6 +34,7 @@ pub(crate) struct Local {
     /// Its run's.
     pub(crate) stop: Stop,
     pub(crate) environment: Arc<Environment>,
+    pub(crate) inputs: Arc<Inputs>,
     /// As it stood when the attempt started.
     pub(crate) assessment: Arc<Assessment>,
     pub(crate) id: AttemptId,

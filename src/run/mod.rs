@@ -20,6 +20,7 @@ use std::{
 
 use crate::{
     Assize, Error, Result,
+    handle::{Inputs, NewBlobs},
     roles::Environment,
     system::{STORE_VARIABLE, patience::Stop},
 };
@@ -43,6 +44,8 @@ pub struct Run {
     /// Variables with credentials, which command roles do not inherit.
     pub(crate) hidden: Vec<String>,
     pub(crate) signal: Option<Signal>,
+    /// What the start before it has just written.
+    pub(crate) just_stored: NewBlobs,
 }
 
 pub(crate) type Signal = Pin<Box<dyn Future<Output = ()> + Send>>;
@@ -56,6 +59,7 @@ pub(crate) struct Runner {
     jobs: usize,
     local_only: bool,
     environment: Arc<Environment>,
+    inputs: Arc<Inputs>,
 }
 
 impl Run {
@@ -84,6 +88,7 @@ impl Run {
             jobs: self.jobs.unwrap_or(cores.max(4)).max(1),
             local_only: self.local_only,
             environment: environment.into(),
+            inputs: Inputs::new(self.just_stored).into(),
         }));
         let signal = self.signal.unwrap_or_else(|| Box::pin(future::pending()));
         tokio::select! {

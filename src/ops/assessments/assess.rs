@@ -4,6 +4,7 @@ use crate::{
     Assessment, Assize, Guard, Permission, Result, Run, Start,
     ops::{Operation, caller::Caller},
     run::Runner,
+    stored::manifests::shared_manifest,
 };
 
 struct Assess {
@@ -18,19 +19,21 @@ impl Operation for Assess {
     async fn run(self, Caller { assize, .. }: &Caller) -> Result<Assessment> {
         let begun = assize.begin(self.start).await?;
         let receipt = begun.receipt;
+        let subject = receipt.assessment.state.plan.subject.digest;
         let work = |runner: Runner| async move {
             let id = &receipt.assessment.id;
             let base = runner.assize.open_base(id).await?;
             runner.assize.reopen_if_repeated(&receipt, base.as_ref().unwrap_or(id)).await?;
             runner.run(id, Guard::default()).await
         };
-        let assize = assize.holding(begun.just_stored);
-        // The subject's files are most of what an assessment writes, and the disk is idle now.
-        let copy = assize.blocking(|assize| {
+        let run = Run { just_stored: begun.just_stored, ..self.run };
+        // The run and the closing would otherwise wait for these. The manifest is shared while held.
+        let beside = assize.blocking(move |assize| {
+            let manifest = shared_manifest(assize.store(), subject);
             assize.store().copy_log();
-            Ok(())
+            manifest
         });
-        tokio::join!(self.run.carry_out(&assize, work), copy).0
+        tokio::join!(run.carry_out(assize, work), beside).0
     }
 }
 

@@ -15,6 +15,7 @@ use self::selection::{DERIVED_AGAIN, POLICY_WEAKNESS};
 use super::{attempt::Local, failure::Failure};
 use crate::{
     Assize, Error, Result,
+    handle::Inputs,
     stored::{
         manifests::shared_manifest,
         outlines::Outlines,
@@ -34,9 +35,7 @@ pub(super) async fn run(
     let own = local.clone();
     let builtin = builtin.clone();
     let seen = ended.clone();
-    let work = local
-        .assize
-        .patiently(move |assize| work(assize, &own.assessment, own.role(), &builtin, &seen));
+    let work = local.assize.patiently(move |_| work(&own, &builtin, &seen));
     tokio::select! {
         done = work => Ok(done?),
         failure = stop => {
@@ -46,17 +45,13 @@ pub(super) async fn run(
     }
 }
 
-fn work(
-    assize: &Assize,
-    assessment: &Assessment,
-    role: &Role,
-    builtin: &Builtin,
-    ended: &Stop,
-) -> Result<Submission> {
+fn work(local: &Local, builtin: &Builtin, ended: &Stop) -> Result<Submission> {
+    let Local { assize, assessment, inputs, .. } = local;
+    let role = local.role();
     let state = &assessment.state;
     let plan = &assessment.state.plan;
     let manifest = shared_manifest(assize.store(), plan.subject.digest)?;
-    let examination = examine(assize, assessment, role, builtin, &manifest, ended)?;
+    let examination = examine(assize, assessment, role, builtin, &manifest, inputs, ended)?;
     let Some(finder) = &builtin.validates else {
         let room = limits::FINDINGS.saturating_sub(state.candidates);
         return Ok(propose(&role.id, examination, room, &manifest, plan.rules));
@@ -81,7 +76,15 @@ pub(crate) fn again(assize: &Assize, assessment: &Assessment, index: usize) -> R
         return Ok(proving_all(finder, state.progress[finder].candidates()));
     }
     let manifest = assize.store().read(|reader| reader.manifest(&state.plan.subject.digest))?;
-    let examination = examine(assize, assessment, role, builtin, &manifest, &Stop::default())?;
+    let examination = examine(
+        assize,
+        assessment,
+        role,
+        builtin,
+        &manifest,
+        &Inputs::default(),
+        &Stop::default(),
+    )?;
     let is_full = state.candidates >= limits::FINDINGS;
     let room = if is_full { state.progress[index].candidates() } else { limits::FINDINGS };
     Ok(propose(&role.id, examination, room, &manifest, state.plan.rules))
@@ -110,6 +113,7 @@ fn examine(
     role: &Role,
     builtin: &Builtin,
     manifest: &Manifest,
+    inputs: &Inputs,
     ended: &Stop,
 ) -> Result<Examination> {
     let id = &builtin.policy;
@@ -123,7 +127,7 @@ fn examine(
     let plan = &assessment.state.plan;
     let exclude = glob_set(&plan.exclude)?;
     let goes_on = || ended.reason().map_or(Ok(()), |why| Err(io::Error::other(why)));
-    let read = |digest: &Digest| goes_on().and_then(|()| assize.blob(digest));
+    let read = |digest: &Digest| goes_on().and_then(|()| inputs.get(assize, digest));
     let view = View { manifest, targets: &plan.targets, exclude: &exclude, read: &read };
     let is_rated_anew =
         |rule: &Rule| matches!(plan.gate.rules.get(rule.id), Some(RuleSetting::Severity(_)));

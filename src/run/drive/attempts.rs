@@ -125,6 +125,7 @@ impl Driver<'_> {
             assize: self.assize.clone(),
             stop: self.runner.stop.clone(),
             environment: self.runner.environment.clone(),
+            inputs: self.runner.inputs.clone(),
             assessment,
             id,
             fence: token,

@@ -50,7 +50,17 @@ pub(super) fn fold_log(database: &Path) -> Result<(), Error> {
 
 /// Copies the log's commits into the database file, as far as that needs nobody to wait.
 pub(super) fn copy_log(database: &Path) -> Result<(), Error> {
-    Ok(connect(database)?.execute_batch("PRAGMA wal_checkpoint(PASSIVE)")?)
+    const TRIES: usize = 5;
+    let connection = connect(database)?;
+    let mut copied: Option<i64> = None;
+    // SQLite syncs the file only after a copy that no commit overtook. The next one shows that.
+    for _ in 0..TRIES {
+        let pages = connection.query_row("PRAGMA wal_checkpoint(PASSIVE)", [], |row| row.get(1))?;
+        if copied.replace(pages).is_some_and(|before| pages <= before) {
+            break;
+        }
+    }
+    Ok(())
 }
 
 /// Moves every commit from the write-ahead log into the database file, and empties the log.
